@@ -1,0 +1,1 @@
+"""The built-in components. They register through the same hooks as any plugin."""
