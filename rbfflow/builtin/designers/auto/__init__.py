@@ -1,0 +1,5 @@
+"""The default designer."""
+
+from rbfflow.builtin.designers.auto.designer import Auto
+
+__all__ = ["Auto"]
