@@ -1,0 +1,32 @@
+"""Centers and widths that several designers start from."""
+
+import numpy as np
+from scipy.spatial.distance import pdist
+
+from rbfflow.plugin import Floats, Ints
+
+# Mean distances are taken among at most this many points, as their cost is quadratic.
+_MOST_POINTS = 2000
+
+# A width under this share of the average one is rounding error, and no real spread.
+NEGLIGIBLE = 1e-6
+
+
+def average_width(centers: Floats, X: Floats) -> float:
+    """Half the mean distance between the centers; between the rows, if the centers coincide."""
+    for points in (centers, X):
+        distances = pdist(points[:: 1 + len(points) // _MOST_POINTS])
+        if distances.any():
+            return float(distances.mean() / 2)
+    return 1.0
+
+
+def distinct_rows(X: Floats, most: int, rng: np.random.Generator) -> Ints:
+    """Up to `most` random rows that all differ. Only as many rows are read as that takes."""
+    size = most
+    while True:
+        size = min(4 * size, len(X))
+        drawn = rng.choice(len(X), size, replace=False)
+        first = np.unique(X[drawn], axis=0, return_index=True)[1]
+        if len(first) >= most or size == len(X):
+            return drawn[np.sort(first)[:most]]

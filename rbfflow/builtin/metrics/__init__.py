@@ -1,0 +1,36 @@
+"""The built-in metrics. Each returns None for rows that lack the classes it needs."""
+
+from collections.abc import Callable
+
+from rbfflow.builtin.metrics.brier import Brier
+from rbfflow.builtin.metrics.labels import F1, MCC, Accuracy
+from rbfflow.builtin.metrics.ranking import AveragePrecision, PrecisionAt, RocAuc
+from rbfflow.builtin.metrics.recalls import BalancedAccuracy, GMean
+from rbfflow.plugin import Metric, hookimpl
+
+__all__ = [
+    "F1",
+    "MCC",
+    "Accuracy",
+    "AveragePrecision",
+    "BalancedAccuracy",
+    "Brier",
+    "GMean",
+    "PrecisionAt",
+    "RocAuc",
+]
+
+
+@hookimpl
+def rbfflow_metrics() -> dict[str, Callable[..., Metric]]:
+    return {
+        "gmean": GMean,
+        "balanced_accuracy": BalancedAccuracy,
+        "roc_auc": RocAuc,
+        "average_precision": AveragePrecision,
+        "f1": F1,
+        "mcc": MCC,
+        "accuracy": Accuracy,
+        "brier": Brier,
+        "precision_at": PrecisionAt,
+    }

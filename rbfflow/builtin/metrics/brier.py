@@ -1,0 +1,20 @@
+"""The metric of the probabilities."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from sklearn.base import BaseEstimator
+from sklearn.metrics import brier_score_loss
+
+from rbfflow.plugin import Predictions
+
+
+@dataclass
+class Brier(BaseEstimator):
+    """The mean squared error of the probabilities: 0 to 1 for two classes, 0 to 2 for more."""
+
+    higher_is_better: ClassVar[bool] = False
+
+    def score(self, predictions: Predictions) -> float | None:
+        labels = list(range(len(predictions.classes)))
+        return float(brier_score_loss(predictions.truth, predictions.probabilities, labels=labels))

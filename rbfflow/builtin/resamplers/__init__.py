@@ -1,0 +1,40 @@
+"""The built-in resamplers: imbalanced-learn's, made safe for tiny and well separated classes.
+
+Each imports imbalanced-learn only when it runs, so that listing the catalogue stays quick.
+"""
+
+from collections.abc import Callable
+
+from rbfflow.builtin.resamplers.cleaning import Enn, SmoteEnn, SmoteTomek, Tomek
+from rbfflow.builtin.resamplers.plain import Duplicate, NoResampling, Undersample
+from rbfflow.builtin.resamplers.synthetic import Adasyn, BorderlineSmote, Smote
+from rbfflow.plugin import Resampler, hookimpl
+
+__all__ = [
+    "Adasyn",
+    "BorderlineSmote",
+    "Duplicate",
+    "Enn",
+    "NoResampling",
+    "Smote",
+    "SmoteEnn",
+    "SmoteTomek",
+    "Tomek",
+    "Undersample",
+]
+
+
+@hookimpl
+def rbfflow_resamplers() -> dict[str, Callable[..., Resampler]]:
+    return {
+        "none": NoResampling,
+        "duplicate": Duplicate,
+        "undersample": Undersample,
+        "smote": Smote,
+        "borderline_smote": BorderlineSmote,
+        "adasyn": Adasyn,
+        "smote_enn": SmoteEnn,
+        "smote_tomek": SmoteTomek,
+        "tomek": Tomek,
+        "enn": Enn,
+    }

@@ -1,0 +1,43 @@
+"""Epochs of the LMS rule over chosen rows, for the solvers that learn a row at a time."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from rbfflow.builtin.metrics.recalls import gmean
+from rbfflow.plugin import Context, Floats, Ints, Network, Problem, Solution
+
+# Up to this many activations (64 MB) are kept between epochs; more are computed anew in each.
+_KEPT_ACTIVATIONS = 8_000_000
+
+
+def descend(
+    problem: Problem,
+    context: Context,
+    start: Solution | None,
+    epochs: Iterable[Ints],
+    rates: Floats,
+    with_bias: bool,
+) -> Solution:
+    """Go on from `start`, or from zero. Each epoch lists the rows to learn from, in order."""
+    from rbfflow.builtin.solvers.lms_loop import adapt
+
+    rows, units, constant = problem.rows, problem.units, float(with_bias)
+    weights = np.zeros((len(units), rows.n_classes)) if start is None else start.weights.copy()
+    bias = start.bias.copy() if start is not None and with_bias else np.zeros(rows.n_classes)
+    kept = problem.known_activations
+    if kept is None and len(rows) * len(units) <= _KEPT_ACTIVATIONS:
+        kept = problem.activations()
+    for epoch, order in enumerate(epochs, start=1):
+        if kept is not None:
+            adapt(kept, rows.y, order, rates, weights, bias, constant)
+        else:
+            for part in np.array_split(order, 1 + len(order) * len(units) // _KEPT_ACTIVATIONS):
+                activations = units.activations(rows.X[part])
+                adapt(
+                    activations, rows.y[part], np.arange(len(part)), rates, weights, bias, constant
+                )
+        if context.listener is not None:
+            predicted = Network(units, weights, bias).outputs(rows.X).argmax(axis=1)
+            context.report(epoch, solver_gmean=gmean(rows.y, predicted), solver_units=len(units))
+    return Solution(weights, bias)
