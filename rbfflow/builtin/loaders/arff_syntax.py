@@ -1,0 +1,188 @@
+"""The syntax that Weka's ARFF and KEEL's .dat files share.
+
+One reader serves both, because scipy's fails on KEEL's ranges and `@inputs`, and liac-arff on
+ranges, dates and trailing comments.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import pandas as pd
+
+from rbfflow.builtin.loaders.limits import check_shape
+from rbfflow.plugin import InputError, listing, note
+
+_QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
+_BEFORE_COMMENT = re.compile(rf"(?:(?<!\w)(?:{_QUOTED})|[^%])*")
+_CELL = re.compile(rf"\s*((?:\d+\s+)?(?:{_QUOTED})\s*|[^,]*)(,|$)")
+_WORD = re.compile(rf"{_QUOTED}|\S+")
+_ATTRIBUTE = re.compile(rf"({_QUOTED}|[^\s{{]+)\s*(?:\{{(.*)\}}|([A-Za-z]+)\b.*)")
+_ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
+_GAPS = frozenset({"?", "<null>", ""})
+_NUMERIC = frozenset({"real", "integer", "numeric"})
+
+Value = float | str | None
+
+
+class _LineError(Exception):
+    """What is wrong with the line that is being read."""
+
+
+@dataclass
+class _Attribute:
+    name: str
+    numeric: bool
+    levels: list[str] = field(default_factory=list)
+    undeclared: dict[str, None] = field(default_factory=dict)
+
+    @cached_property
+    def _declared(self) -> frozenset[str]:
+        return frozenset(self.levels)
+
+    @property
+    def zero(self) -> Value:
+        """The value that a sparse row leaves out."""
+        return 0.0 if self.numeric else next(iter(self.levels), None)
+
+    def read(self, cell: str) -> Value:
+        if cell in _GAPS:
+            return None
+        text = _unquoted(cell)
+        if self.numeric:
+            try:
+                return float(text)
+            except ValueError:
+                raise _LineError(f"{text[:40]!r} is no number, as {self.name!r} must be") from None
+        if self.levels and text not in self._declared:
+            self.undeclared[text] = None
+        return text
+
+
+@dataclass
+class _Relation:
+    name: str
+    attributes: dict[str, _Attribute] = field(default_factory=dict)
+    inputs: list[str] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+    in_data: bool = False
+    rows: list[list[Value]] = field(default_factory=list)
+
+    def declare(self, line: str) -> None:
+        keyword, rest = [*line.split(maxsplit=1), ""][:2]
+        match keyword.lower():
+            case "@relation":
+                pass
+            case "@attribute":
+                attribute = _attribute(rest)
+                if self.attributes.setdefault(attribute.name, attribute) is not attribute:
+                    raise _LineError(f"the attribute {attribute.name!r} is declared twice")
+                check_shape(self.name, 0, len(self.attributes))
+            case "@input" | "@inputs":
+                self.inputs += self._named(rest)
+            case "@output" | "@outputs":
+                self.outputs += self._named(rest)
+            case "@data" if self.attributes:
+                self.in_data = True
+            case _:
+                raise _LineError(f"expected @attribute, and found {line[:40]!r}")
+
+    def add_row(self, line: str) -> None:
+        attributes = list(self.attributes.values())
+        if line.startswith("{") and line.endswith("}"):
+            self.rows.append(_sparse_row(line[1:-1], attributes))
+            check_shape(self.name, len(self.rows), len(attributes))
+            return
+        cells = _cells(line)
+        if len(cells) == 1 < len(attributes):
+            cells = _WORD.findall(line)
+        if len(cells) != len(attributes):
+            raise _LineError(f"{len(cells)} values for {len(attributes)} attributes")
+        self.rows.append([a.read(cell) for a, cell in zip(attributes, cells, strict=True)])
+
+    def _named(self, text: str) -> list[str]:
+        declared = {name.casefold(): name for name in self.attributes}
+        names = [_unquoted(cell) for cell in _cells(text) if cell]
+        if unknown := [name for name in names if name.casefold() not in declared]:
+            raise _LineError(f"no attribute is called {listing(unknown)}")
+        return [name if name in self.attributes else declared[name.casefold()] for name in names]
+
+
+def parse(lines: Iterable[str], name: str) -> tuple[pd.DataFrame, str | None]:
+    """The table, and its target where `@outputs` or `@inputs` tells it."""
+    relation, number = _Relation(name), 1
+    try:
+        for number, raw in enumerate(lines, 1):  # noqa: B007
+            if line := _uncommented(raw).strip():
+                (relation.add_row if relation.in_data else relation.declare)(line)
+        if not relation.in_data:
+            raise _LineError("the file ends before @data")
+    except _LineError as fault:
+        raise InputError(f"{name}, line {number}: {fault}.") from None
+
+    cells = pd.DataFrame(relation.rows, columns=list(relation.attributes), dtype=object)
+    columns = {}
+    for attribute in relation.attributes.values():
+        columns[attribute.name] = cells[attribute.name].astype(
+            float if attribute.numeric else "category"
+        )
+        if attribute.undeclared:
+            note(
+                f"{name} does not declare {listing(attribute.undeclared)} for "
+                f"{attribute.name!r}. Each was read as a level."
+            )
+    frame = pd.DataFrame(columns)
+    if relation.inputs and relation.outputs:
+        frame = frame[[c for c in frame if c in {*relation.inputs, *relation.outputs}]]
+    outputs = relation.outputs or [c for c in frame if c not in relation.inputs]
+    if len(relation.outputs) > 1:
+        note(f"{name} has several outputs, {listing(outputs)}. Leave the others out with --drop.")
+    return frame, outputs[-1] if outputs and (relation.inputs or relation.outputs) else None
+
+
+def _attribute(text: str) -> _Attribute:
+    if not (found := _ATTRIBUTE.fullmatch(text)):
+        raise _LineError("write an attribute as '@attribute NAME TYPE' or '@attribute NAME {a, b}'")
+    name, levels, kind = _unquoted(found[1]), found[2], (found[3] or "").lower()
+    if levels is not None:
+        return _Attribute(name, False, [_unquoted(cell) for cell in _cells(levels) if cell])
+    if kind not in {*_NUMERIC, "string", "date"}:
+        raise _LineError(
+            f"{name!r} has the type {kind!r}, which is not supported. "
+            "Use real, integer, numeric, string, date or a list of levels"
+        )
+    return _Attribute(name, kind in _NUMERIC)
+
+
+def _sparse_row(text: str, attributes: list[_Attribute]) -> list[Value]:
+    row = [attribute.zero for attribute in attributes]
+    for cell in filter(None, _cells(text)):
+        pair = re.fullmatch(r"([0-9]{1,9})\s+(.+)", cell)
+        if not pair or (index := int(pair[1])) >= len(row):
+            raise _LineError(f"{cell[:40]!r} is not an index below {len(row)} with a value")
+        row[index] = attributes[index].read(pair[2])
+    return row
+
+
+def _uncommented(line: str) -> str:
+    return found[0] if "%" in line and (found := _BEFORE_COMMENT.match(line)) else line
+
+
+def _cells(text: str) -> list[str]:
+    if "'" not in text and '"' not in text:
+        return [cell.strip() for cell in text.split(",")]
+    cells = []
+    for found in _CELL.finditer(text):
+        cells.append(found[1].strip())
+        if not found[2]:
+            break
+    return cells
+
+
+def _unquoted(cell: str) -> str:
+    if not cell.startswith(("'", '"')):
+        return cell
+    if not re.fullmatch(_QUOTED, cell):
+        raise _LineError(f"the quote in {cell[:40]!r} is not closed")
+    return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), cell[1:-1]).strip()

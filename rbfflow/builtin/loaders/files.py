@@ -1,0 +1,92 @@
+"""Opening a user's file, compressed or not."""
+
+import bz2
+import gzip
+import io
+import lzma
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+
+from rbfflow.builtin.loaders.limits import expansion_limit, too_expanded
+from rbfflow.plugin import InputError, listing
+
+
+def _only_member(path: Path) -> IO[bytes]:
+    with zipfile.ZipFile(path) as archive:
+        names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
+        if len(names) != 1:
+            raise InputError(
+                f"{path.name} must hold one file, and holds {listing(names) or 'none'}. "
+                "Unpack it and name the table."
+            )
+        try:
+            return archive.open(names[0])
+        except RuntimeError as fault:  # encrypted, or packed by an unknown method
+            raise InputError(f"{path.name} cannot be opened ({fault}). Unpack it.") from None
+
+
+_OPENERS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda path: pa.input_stream(path, compression="zstd"),
+    ".zip": _only_member,
+}
+
+
+def is_compressed(path: Path) -> bool:
+    return path.suffix.lower() in _OPENERS
+
+
+def unpacked(path: Path) -> Path:
+    """The path without the suffix of its compression."""
+    return path.with_suffix("") if is_compressed(path) else path
+
+
+class _Expanding(io.RawIOBase):
+    """A compressed file's content, up to the limit on its size."""
+
+    def __init__(self, path: Path, content: IO[bytes]) -> None:
+        self._path, self._content, self._left = path, content, expansion_limit(path)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        block = self._content.read(len(buffer))
+        self._left -= len(block)
+        if self._left < 0:
+            raise too_expanded(self._path)
+        buffer[: len(block)] = block
+        return len(block)
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    try:
+        if is_compressed(path):
+            with _OPENERS[path.suffix.lower()](path) as content:
+                yield io.BufferedReader(_Expanding(path, content), 2**16)
+        else:
+            with path.open("rb") as content:
+                yield content
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as fault:
+        raise InputError(f"{path.name} cannot be read: {fault}.") from None
+
+
+@contextmanager
+def open_text(path: Path, charset: str | None) -> Iterator[IO[str]]:
+    try:
+        with open_bytes(path) as content, io.TextIOWrapper(content, charset or "utf-8-sig") as text:
+            yield text
+    except UnicodeError:
+        raise InputError(
+            f"{path.name} is not {charset or 'UTF-8'} text. Name its character set with --charset: "
+            "cp1252 for a Western Windows file, utf-16 for a spreadsheet's 'Unicode text'."
+        ) from None
