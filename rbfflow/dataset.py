@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -29,12 +29,15 @@ class Schema:
         target: The target column's name.
         ids: The id columns, which predictions carry through.
         reading: The reading options in force, as JSON values. Never a secret.
+        spellings: The levels of the target and of each nominal column that has few, so that a
+            later file's `TRUE` is the level `True`.
     """
 
     features: Mapping[str, Kind]
     target: str | None = None
     ids: tuple[str, ...] = ()
     reading: Mapping[str, Any] = field(default_factory=dict)
+    spellings: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +54,9 @@ class Dataset:
         groups: For grouped folds, each row's group as a code.
         times: For time-ordered folds, each row's time as float64 or datetime64.
         folds: The held-out rows of each fold, where the source brings its own partition.
+        family: The table that this one was cut from, where several data sets share one.
         notes: What was assumed or left out in reading.
+        family: The table that this one was cut from, where several data sets share their rows.
     """
 
     X: pd.DataFrame
@@ -63,7 +68,9 @@ class Dataset:
     groups: pd.Series | None = None
     times: pd.Series | None = None
     folds: tuple[Ints, ...] = ()
+    family: str | None = None
     notes: tuple[str, ...] = ()
+    family: str | None = None
 
     @cached_property
     def class_counts(self) -> dict[str, int]:
