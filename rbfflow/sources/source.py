@@ -1,6 +1,15 @@
 """Where a table is, how to read it, and which role each column has."""
 
-from pydantic import BaseModel, ConfigDict
+import re
+from typing import Literal, TypedDict
+
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, field_validator
+
+_URL_PASSWORD = re.compile(
+    r"://[^/:]*:[^?]*@|://[^/:]*:[^/]*@|(?:[?&;]|%3B)\w*(?:password|passwd|pwd)(?:=|%3D)",
+    re.IGNORECASE,
+)
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
 class Source(BaseModel):
@@ -9,20 +18,104 @@ class Source(BaseModel):
     A reading option left at None is worked out from the file.
     """
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, hide_input_in_errors=True, use_attribute_docstrings=True
+    )
 
     data: str
+    """A file, a folder of KEEL partitions, or scheme:rest such as keel:yeast4."""
     target: str | None = None
+    """The column of labels. By default the last, unless the file names another."""
     drop: list[str] = []
+    """Columns to leave out."""
     id: list[str] = []
+    """Columns that identify a row: never trained on, and carried into predictions."""
     nominal: list[str] = []
+    """Columns to read as categories, exactly as typed."""
+    numeric: list[str] = []
+    """Columns to read as numbers, though they look like codes or ids."""
     group: str | None = None
+    """A column whose rows must stay on one side of every split."""
     time: str | None = None
+    """A column of dates or numbers that orders the folds."""
 
     separator: str | None = None
-    decimal: str | None = None
+    """The character between cells, or 'tab' or 'space'."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. The other one may group thousands."""
     header: bool | None = None
-    skip_rows: int | None = None
+    """Whether the first row names the columns."""
+    skip_rows: NonNegativeInt | None = None
+    """The number of lines above the table."""
+    totals_row: bool | None = None
+    """Whether the last row holds totals, and is left out."""
     charset: str | None = None
+    """The file's character set. UTF-8 by default."""
     missing: list[str] | None = None
+    """Cell values that mean a gap."""
+    date_format: str | None = None
+    """How the time column is written, such as %d/%m/%Y."""
     sheet: str | None = None
+    """The sheet of a workbook."""
+
+    table: str | None = None
+    """For sql: sources, the table or view to read."""
+    query: str | None = None
+    """For sql: sources, the query to run."""
+    password_env: str | None = None
+    """The environment variable that holds the database password."""
+    password_secret: str | None = None
+    """The Prefect Secret block that holds the database password."""
+
+    @field_validator("data")
+    @classmethod
+    def _holds_no_password(cls, data: str) -> str:
+        if _URL_PASSWORD.search(data):
+            raise ValueError(
+                "The URL holds a password, which would be logged with the run. Take it out, and "
+                "name its environment variable with --password-env"
+            )
+        return data
+
+    @field_validator("separator")
+    @classmethod
+    def _is_one_character(cls, separator: str | None) -> str | None:
+        if separator is None:
+            return None
+        character = _SEPARATOR_NAMES.get(separator.lower(), separator)
+        if len(character) != 1 or not character.isascii() or character in '"\r\n\0':
+            raise ValueError("The separator must be one ASCII character, or 'tab' or 'space'")
+        return character
+
+    @field_validator("charset")
+    @classmethod
+    def _is_known(cls, charset: str | None) -> str | None:
+        try:
+            "a".encode(charset or "utf-8")
+        except LookupError:
+            raise ValueError(f"Unknown character set {charset!r}. Try cp1252 or utf-16") from None
+        return charset
+
+
+class SourceFields(TypedDict, total=False):
+    """The keywords of `load`: every field of Source but `data` and `password_secret`."""
+
+    target: str | None
+    drop: list[str]
+    id: list[str]
+    nominal: list[str]
+    numeric: list[str]
+    group: str | None
+    time: str | None
+    separator: str | None
+    decimal: Literal[".", ","] | None
+    header: bool | None
+    skip_rows: int | None
+    totals_row: bool | None
+    charset: str | None
+    missing: list[str] | None
+    date_format: str | None
+    sheet: str | None
+    table: str | None
+    query: str | None
+    password_env: str | None

@@ -2,11 +2,26 @@
 
 from collections.abc import Callable, Mapping
 
+from rbfflow.builtin.loaders.agrawal import Agrawal
 from rbfflow.builtin.loaders.arff import Arff
 from rbfflow.builtin.loaders.bundled import Bundled
+from rbfflow.builtin.loaders.delimited import Delimited
+from rbfflow.builtin.loaders.parquet import Parquet
+from rbfflow.builtin.loaders.sql import Sql
+from rbfflow.builtin.loaders.workbook import Workbook
 from rbfflow.plugin import Loader, hookimpl
+
+__all__ = ["Agrawal", "Arff", "Bundled", "Delimited", "Parquet", "Sql", "Workbook"]
 
 
 @hookimpl
 def rbfflow_loaders() -> Mapping[str, Callable[..., Loader]]:
-    return {"arff": Arff, "sklearn": Bundled}
+    return {
+        "csv": Delimited,
+        "parquet": Parquet,
+        "excel": Workbook,
+        "arff": Arff,
+        "sql": Sql,
+        "sklearn": Bundled,
+        "agrawal": Agrawal,
+    }

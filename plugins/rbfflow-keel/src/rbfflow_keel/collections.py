@@ -29,7 +29,7 @@ _LATER = """
 
 _MULTICLASS = """
     automobile balance car cleveland contraceptive dermatology flare hayes-roth lymphography
-    newthyroid page-blocks post-operative splice zoo
+    newthyroid page-blocks splice zoo
     """
 
 COLLECTIONS = {

@@ -1,0 +1,62 @@
+"""Parquet files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from sklearn.base import BaseEstimator
+
+from rbfflow.builtin.loaders.limits import check_shape
+from rbfflow.plugin import InputError, Request, Table
+
+_BATCH_CELLS = 2**21
+
+
+@dataclass
+class Parquet(BaseEstimator):
+    """Reads a Parquet file. Its text columns are nominal, whatever they hold."""
+
+    suffixes: ClassVar[tuple[str, ...]] = (".parquet", ".pq")
+
+    def load(self, request: Request) -> Table:
+        path = Path(request.location)
+        with _opened(path) as file:
+            check_shape(path.name, file.metadata.num_rows, file.metadata.num_columns)
+            return Table(_frame(file.read()), path.stem)
+
+    def batches(self, request: Request) -> Iterator[Table]:
+        path = Path(request.location)
+        with _opened(path) as file:
+            check_shape(path.name, 0, file.metadata.num_columns)
+            if not file.metadata.num_rows:
+                yield Table(_frame(file.read()), path.stem)
+            for batch in file.iter_batches(_BATCH_CELLS // max(file.metadata.num_columns, 1)):
+                yield Table(_frame(pa.table(batch)), path.stem)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[pq.ParquetFile]:
+    try:
+        with pq.ParquetFile(path, pre_buffer=False) as file:
+            yield file
+    except (pa.ArrowException, OSError) as fault:
+        raise InputError(f"{path.name} cannot be read as Parquet: {fault}") from None
+
+
+def _frame(table: pa.Table) -> pd.DataFrame:
+    # pandas stores an unnamed index as a last column, where it would be taken for the target.
+    stored = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    index = [name for name in stored if name in table.column_names]
+    named = [name for name in index if not name.startswith("__index_level_")]
+    if index:
+        table = table.select([*named, *(name for name in table.column_names if name not in index)])
+    # Whole numbers with gaps would otherwise become floats, which lose the digits of long ids.
+    whole = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+    return table.to_pandas(
+        ignore_metadata=True, strings_to_categorical=True, types_mapper=whole.get
+    )

@@ -1,0 +1,148 @@
+"""Tables and queries of SQL databases, through SQLAlchemy."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from sklearn.base import BaseEstimator
+
+from rbfflow.plugin import InputError, Request, Table, unknown
+
+if TYPE_CHECKING:
+    import sqlalchemy as sa
+
+_BATCH_ROWS = 50_000
+_SQLITE = re.compile(r"(sqlite(?:\+\w+)?:///)([^?]+)(.*)")
+# SQLSTATE: connection faults, deadlocks, too many connections, a server that stops or starts.
+_PASSING_STATES = ("08", "40", "53", "57P")
+# Drivers give no code for a failure to connect.
+_PASSING_WORDS = re.compile(
+    r"connection (refused|reset|timed out|timeout|is lost)|timeout expired|server closed"
+    r"|(can't|could not) connect|(resolve|translate) host|no route to host|network is unreachable"
+    r"|is the server running|system is (starting up|shutting down|in recovery|not yet)"
+    r"|too many (clients|connections)|connection slots|database is locked",
+    re.IGNORECASE,
+)
+
+
+@dataclass
+class Sql(BaseEstimator):
+    """Reads a table or a query from a database, as in sql:postgresql://user@host/name.
+
+    A fault that may pass, such as a refused connection, is a ConnectionError.
+
+    Args:
+        table: The table or view, as NAME or SCHEMA.NAME.
+        query: A query, in place of a table.
+    """
+
+    table: str | None = None
+    query: str | None = None
+
+    def load(self, request: Request) -> Table:
+        with self._result(request) as result:
+            frames = [_frame(rows, result) for rows in result.partitions(_BATCH_ROWS)]
+            return self._table(pd.concat(frames or [_frame([], result)], ignore_index=True))
+
+    def batches(self, request: Request) -> Iterator[Table]:
+        with self._result(request) as result:
+            yield self._table(_frame(result.fetchmany(_BATCH_ROWS), result))
+            for rows in result.partitions(_BATCH_ROWS):
+                yield self._table(_frame(rows, result))
+
+    def relative_to(self, location: str, folder: Path) -> str:
+        found = _SQLITE.fullmatch(location)
+        if not found or found[2].startswith((":memory:", "file:")):
+            return location
+        return f"{found[1]}{(folder / found[2]).absolute()}{found[3]}"
+
+    def _table(self, frame: pd.DataFrame) -> Table:
+        frame = frame.infer_objects()
+        for index in range(frame.shape[1]):
+            if pd.api.types.infer_dtype(frame.iloc[:, index]) == "string":
+                frame.isetitem(index, frame.iloc[:, index].astype("category"))
+        return Table(frame, self.table or "query")
+
+    @contextmanager
+    def _result(self, request: Request) -> Iterator["sa.CursorResult[Any]"]:
+        import sqlalchemy as sa
+
+        if (self.table is None) == (self.query is None):
+            raise InputError("An sql: source needs one of --table and --query.")
+        try:
+            # The transaction is never committed, so a query cannot change the data.
+            with _engine(request).connect() as connection:
+                connection.execution_options(stream_results=True, no_parameters=True)
+                if self.query is not None:
+                    result = connection.exec_driver_sql(self.query)
+                else:
+                    result = connection.execute(_select(connection, str(self.table)))
+                if not result.returns_rows:
+                    raise InputError("The query returns no table. Write a SELECT.")
+                with result:
+                    yield result
+        except sa.exc.SQLAlchemyError as fault:
+            raise _explained(fault, request.password) from None
+
+
+def _engine(request: Request) -> "sa.Engine":
+    import sqlalchemy as sa
+
+    try:
+        url = sa.make_url(request.location)
+    except (sa.exc.ArgumentError, ValueError):
+        raise InputError(
+            "What follows sql: is not a database URL. Write sql:postgresql://user@host/name or "
+            "sql:sqlite:///file.db."
+        ) from None
+    if url.drivername in ("postgres", "postgresql"):
+        url = url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite":
+        url = url.set(password=request.password)
+    elif "uri" not in url.query:
+        # SQLite would create a missing file, and commits a DROP without being asked.
+        path = Path(url.database or "").absolute()
+        if not path.is_file():
+            raise InputError(f"There is no database file {path}.")
+        url = url.set(database=path.as_uri(), query={**url.query, "mode": "ro", "uri": "true"})
+    try:
+        return sa.create_engine(url, poolclass=sa.NullPool)
+    except ImportError as fault:
+        package = "'rbfflow[postgres]'" if fault.name == "psycopg" else fault.name
+        raise InputError(f"The database driver is missing. Run: pip install {package}") from None
+
+
+def _select(connection: "sa.Connection", name: str) -> "sa.Select[Any]":
+    import sqlalchemy as sa
+
+    catalog = sa.inspect(connection)
+    schema, _, table = name.partition(".")
+    owner = schema if table and schema in catalog.get_schema_names() else None
+    table = table if owner else name
+    if not catalog.has_table(table, owner):
+        names = [*catalog.get_table_names(owner), *catalog.get_view_names(owner)]
+        raise unknown("table", table, names)
+    # Rows come in no fixed order, and folds and the digest depend on it.
+    key = catalog.get_pk_constraint(table, owner)["constrained_columns"]
+    source = sa.table(table, *map(sa.column, key), schema=owner)
+    return sa.select(sa.text("*")).select_from(source).order_by(*source.columns)
+
+
+def _frame(rows: Sequence["sa.Row[Any]"], result: "sa.CursorResult[Any]") -> pd.DataFrame:
+    return pd.DataFrame(list(map(tuple, rows)), columns=list(result.keys()), dtype=object)
+
+
+def _explained(fault: Exception, password: str | None) -> Exception:
+    cause = getattr(fault, "orig", None) or fault
+    message = str(cause).strip().partition("\n")[0]
+    state = getattr(cause, "sqlstate", None)
+    passing = state.startswith(_PASSING_STATES) if state else _PASSING_WORDS.search(message)
+    if password:
+        message = message.replace(password, "***")
+    if passing or getattr(fault, "connection_invalidated", False):
+        return ConnectionError(f"The database is not available: {message}")
+    return InputError(f"The database refused: {message}")

@@ -1,0 +1,98 @@
+"""Spreadsheet workbooks."""
+
+import zipfile
+from dataclasses import dataclass
+from datetime import date, time
+from pathlib import Path
+from typing import Any, ClassVar
+
+import pandas as pd
+from pydantic import NonNegativeInt
+from sklearn.base import BaseEstimator
+
+from rbfflow.builtin.loaders.layout import SAMPLE_ROWS, find_layout, without_totals
+from rbfflow.builtin.loaders.limits import expansion_limit, too_expanded
+from rbfflow.plugin import InputError, Request, Table, listing, note, unknown
+
+
+@dataclass
+class Workbook(BaseEstimator):
+    """Reads one sheet of an Excel or OpenDocument workbook. Needs the extra rbfflow[excel].
+
+    Args:
+        sheet: The sheet's name. By default the visible sheet with the most cells.
+        header: Whether the first row names the columns. By default, unless it looks like data.
+        skip_rows: The number of rows above the table. By default a title is skipped.
+        totals_row: Whether the last row holds totals. By default, if it starts with "Total".
+    """
+
+    suffixes: ClassVar[tuple[str, ...]] = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+    sheet: str | None = None
+    header: bool | None = None
+    skip_rows: NonNegativeInt | None = None
+    totals_row: bool | None = None
+
+    def load(self, request: Request) -> Table:
+        path = Path(request.location)
+        sheet, rows = self._read(path, request.reading.get("sheet"))
+        skipped = self.skip_rows or 0
+        sample = [list(map(_text, row)) for row in rows[skipped : skipped + SAMPLE_ROWS]]
+        layout = find_layout(sample, path.name, request, self.header, self.skip_rows is not None)
+        body = rows[skipped + layout.above + layout.header :]
+        cells = pd.DataFrame(body, columns=range(len(layout.names)), dtype=object)
+        cells = without_totals(cells, path.name, self.totals_row)
+        frame = pd.DataFrame({column: _typed(cells[column]) for column in cells})
+        frame.columns = layout.names
+        reading = {"sheet": sheet, "header": layout.header, "skip_rows": skipped + layout.above}
+        return Table(frame, path.stem, reading=reading)
+
+    def _read(self, path: Path, trained_on: str | None) -> tuple[str, list[list[Any]]]:
+        try:
+            import python_calamine as calamine
+        except ImportError:
+            raise InputError("To read workbooks, run: pip install 'rbfflow[excel]'") from None
+        try:
+            _check_expansion(path)
+            with calamine.CalamineWorkbook.from_path(path) as book:
+                visible = calamine.SheetVisibleEnum.Visible
+                names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
+                by_key = {name.strip().casefold(): name for name in book.sheet_names}
+                if self.sheet is not None:
+                    if self.sheet.strip().casefold() not in by_key:
+                        raise unknown("sheet", self.sheet, book.sheet_names)
+                    names = [by_key[self.sheet.strip().casefold()]]
+                sheets = [book.get_sheet_by_name(name) for name in names or book.sheet_names]
+                sheets = [sheet for sheet in sheets if sheet.height]
+                if not sheets:
+                    raise InputError(f"{path.name} is empty.")
+                chosen = max(sheets, key=lambda s: (s.name == trained_on, s.height * s.width))
+                if len(sheets) > 1:
+                    note(
+                        f"Of the sheets {listing(sheet.name for sheet in sheets)} in {path.name}, "
+                        f"{chosen.name!r} was read. Name another with --sheet."
+                    )
+                return chosen.name, chosen.to_python(skip_empty_area=False)
+        except (calamine.CalamineError, zipfile.BadZipFile, OSError) as fault:
+            raise InputError(f"{path.name} cannot be read as a workbook: {fault}.") from None
+
+
+def _check_expansion(path: Path) -> None:
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > expansion_limit(path):
+                raise too_expanded(path)
+
+
+def _typed(cells: pd.Series) -> pd.Series:
+    """Numbers where the whole column holds numbers, which need no decimal mark, else text."""
+    cells = cells.where(cells != "")
+    if pd.api.types.infer_dtype(cells) in ("floating", "integer", "mixed-integer-float"):
+        return cells.astype(float)
+    return cells.map(_text, na_action="ignore").astype("string")
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return cell.isoformat() if isinstance(cell, date | time) else str(cell)

@@ -1,0 +1,144 @@
+"""Which columns are features, and of which kind."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from rbfflow.dataset import Schema
+from rbfflow.errors import InputError, listing, note
+from rbfflow.sources.dates import are_dates, is_dated
+from rbfflow.sources.levels import (
+    GAP_WORDS,
+    as_levels,
+    is_typed_text,
+    level_counts,
+    merge_spellings,
+    spelled_as,
+    without,
+)
+from rbfflow.sources.numbers import Numbers, is_code
+
+MOST_LEVELS = 1_000_000
+
+ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(index|key|row|unnamed: 0)$)|[a-z]I[dD]$"
+)
+_DATE_NAME = re.compile(r"(^|[\W_])(date|timestamp|datetime)($|[\W_])|_at$", re.IGNORECASE)
+_ROWS_TO_JUDGE = 10
+_SMALLEST_DATE = 20_000  # 1954 as a spreadsheet's serial number; other notations are larger.
+
+
+@dataclass(frozen=True)
+class Features:
+    """Reads the columns that have no other role.
+
+    Attributes:
+        gaps: The user's spellings of a gap, if any were given.
+    """
+
+    numbers: Numbers
+    gaps: Collection[str] | None
+
+    def infer(
+        self, frame: pd.DataFrame, nominal: Collection[str], numeric: Collection[str]
+    ) -> pd.DataFrame:
+        """The columns worth training on. Each of the others is named in a note."""
+        features, unfit = {}, dict[str, list[str]]()
+        for name, column in frame.items():
+            if name in nominal:
+                features[name] = self._nominal(column)
+            elif name in numeric:
+                features[name] = self.numbers.read(column, required=True)
+            elif isinstance(found := self._guess(column), str):
+                unfit.setdefault(found, []).append(name)
+            else:
+                features[name] = found
+        asides = [f"{listing(names)} ({reason})" for reason, names in unfit.items()]
+        advice = "To train on such a column, name it with --nominal or --numeric."
+        if not features:
+            why = f"These were set aside: {'; '.join(asides)}. {advice}" if asides else ""
+            raise InputError(
+                f"No column is left to train on. {why or 'Check --separator and --drop.'}"
+            )
+        for aside in asides:
+            note(f"Set aside, and not trained on: {aside}. {advice}")
+        for name, column in features.items():
+            if column.dtype == "category" and len(column.cat.categories) > MOST_LEVELS:
+                raise InputError(
+                    f"{name!r} has {len(column.cat.categories):,} levels, and the limit is "
+                    f"{MOST_LEVELS:,}. Leave it out with --drop."
+                )
+        return pd.DataFrame(features, copy=False)
+
+    def conform(self, frame: pd.DataFrame, like: Schema) -> pd.DataFrame:
+        """A model's features, each of the kind that it had in training."""
+        features = {
+            name: self.numbers.read(frame[name], required=True)
+            if kind == "numeric"
+            else self._as_trained(frame[name], like)
+            for name, kind in like.features.items()
+        }
+        return pd.DataFrame(features, copy=False)
+
+    def _as_trained(self, column: pd.Series, like: Schema) -> pd.Series:
+        known = like.spellings.get(column.name, ())
+        # A typed source may have had `NA` as a level.
+        gaps = [gap for gap in self._gaps_in(column) if gap not in known]
+        return spelled_as(as_levels(column, gaps), known)
+
+    def _gaps_in(self, column: pd.Series) -> Collection[str]:
+        if self.gaps is not None:
+            return self.gaps
+        return GAP_WORDS if is_typed_text(column) else ()
+
+    def _nominal(self, column: pd.Series) -> pd.Series:
+        levels, gaps = as_levels(column), self._gaps_in(column)
+        if self.gaps is None and "NA" in gaps and "NA" in levels.cat.categories:
+            note(f"NA in {column.name!r} was read as a gap. If it is a level, pass --missing ''.")
+        return without(levels, gaps)
+
+    def _guess(self, column: pd.Series) -> pd.Series | str:
+        """The column as a feature, or why it is not one."""
+        if is_dated(column):
+            return "dates"
+        values = self.numbers.read(column, required=False)
+        if values is not None and not is_code(column, values):
+            return _unfit_numbers(values) or values
+        levels = self._nominal(column)
+        if reason := _unfit_levels(levels):
+            return reason
+        if values is not None:
+            note(f"{column.name!r} holds codes, so it is nominal. If not, pass --numeric.")
+        return merge_spellings(levels)
+
+
+def _unfit_numbers(column: pd.Series) -> str | None:
+    values, name = column.to_numpy(), str(column.name)
+    if np.isnan(values[:1]).all() and np.isnan(values).all():
+        return "empty"
+    if _DATE_NAME.search(name) and np.nanmin(values) >= _SMALLEST_DATE:
+        return "dates"
+    counts_up = values[0] in (0, 1) and values[-1] == values[0] + len(values) - 1
+    if len(values) >= 2 * _ROWS_TO_JUDGE and counts_up and (np.diff(values) == 1).all():
+        return "row numbers"
+    if ID_NAME.search(name) and (values % 1 == 0).all() and column.nunique() > 0.9 * len(values):
+        return "ids"
+    return None
+
+
+def _unfit_levels(column: pd.Series) -> str | None:
+    levels, filled = column.cat.categories, level_counts(column).sum()
+    if not filled:
+        return "empty"
+    if are_dates(levels):
+        return "dates"
+    if filled >= _ROWS_TO_JUDGE or ID_NAME.search(str(column.name)):
+        words = levels[:: len(levels) // 200 + 1].str.count(" ").to_numpy().mean() + 1
+        if words >= 4 and len(levels) > 0.5 * filled:
+            return "free text"
+        if len(levels) > 0.9 * filled:
+            return "ids"
+    return None

@@ -1,0 +1,64 @@
+"""The target column."""
+
+from collections.abc import Collection
+
+import pandas as pd
+
+from rbfflow.errors import InputError, listing, note
+from rbfflow.sources.levels import GAP_WORDS, as_levels, level_counts, merge_spellings
+
+MOST_CLASSES = 1000
+
+_MANY_CLASSES = 20
+_MANY_NUMBERED_CLASSES = 100
+
+
+def read_labels(column: pd.Series, missing: Collection[str]) -> pd.Series:
+    """The labels as typed, without the rows that have none. `NA` and `None` are labels."""
+    labels = as_levels(column, ["?", *missing])
+    if unlabeled := int(labels.isna().sum()):
+        if unlabeled == len(labels):
+            raise InputError(f"The target {column.name!r} is empty. Name another with --target.")
+        rows = "1 row has" if unlabeled == 1 else f"{unlabeled:,} rows have"
+        note(f"Left out: {rows} no value in the target {column.name!r}.")
+        return labels.dropna()
+    return labels
+
+
+def as_classes(labels: pd.Series, declared_nominal: bool) -> pd.Series:
+    """The labels, if a classifier can be trained on them."""
+    name, classes = labels.name, labels.cat.categories
+    if len(classes) > _MANY_CLASSES and not declared_nominal:
+        advice = "Name the column of labels with --target or, if these are classes, pass --nominal."
+        numbers = pd.to_numeric(classes.str.replace(",", "."), errors="coerce").dropna()
+        sparse = 2 * len(classes) > len(labels)
+        continuous = sparse or len(classes) > _MANY_NUMBERED_CLASSES or (numbers % 1 > 0).any()
+        if len(numbers) > 0.9 * len(classes) and continuous:
+            raise InputError(
+                f"The target {name!r} has {len(classes):,} distinct numbers: this looks like "
+                f"regression, and rbfflow classifies. {advice}"
+            )
+        if sparse:
+            raise InputError(
+                f"The target {name!r} has {len(classes):,} distinct values in {len(labels):,} "
+                f"rows, as an id or a date has. {advice}"
+            )
+    if len(classes) > MOST_CLASSES:
+        raise InputError(
+            f"The target {name!r} has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}."
+        )
+    if not declared_nominal:
+        labels = merge_spellings(labels)
+    classes = labels.cat.categories
+    if len(classes) < 2:
+        raise InputError(
+            f"The target {name!r} has one class, {listing(classes)}, and training needs two. "
+            "If the labels are in another column, name it with --target."
+        )
+    for label, count in zip(classes, level_counts(labels), strict=True):
+        if label in GAP_WORDS and len(classes) > 2:
+            note(
+                f"{label!r} in the target was read as a class ({count:,} of the rows). "
+                f"If it is a gap, pass --missing {label!r}."
+            )
+    return labels

@@ -1,0 +1,102 @@
+"""Nominal columns: cells as categories of text, with their gaps and their spellings."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pandas as pd
+
+from rbfflow.arrays import Ints
+from rbfflow.errors import listing, note
+
+# `None` and `-` are absent because they are common levels.
+GAP_WORDS = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<null>", "<NA>", "\\N")
+
+
+def is_typed_text(column: pd.Series) -> bool:
+    """Whether the cells are text whose meaning the source leaves open."""
+    if column.dtype == object:
+        return pd.api.types.infer_dtype(column) in ("string", "mixed-integer", "mixed")
+    return isinstance(column.dtype, pd.StringDtype)
+
+
+def as_levels(column: pd.Series, gaps: Collection[str] = ()) -> pd.Series:
+    """Any column as sorted categories of unpadded text. Empty cells and `gaps` are gaps."""
+    if column.dtype == object:
+        column = column.map(_text, na_action="ignore")
+    codes, distinct = pd.factorize(column)
+    if isinstance(distinct, pd.CategoricalIndex):
+        distinct = distinct.astype(distinct.categories.dtype)
+    if not isinstance(distinct.dtype, pd.StringDtype):
+        distinct = pd.Index([_text(value) for value in distinct.to_numpy()], dtype="string")
+    levels = distinct.str.strip()
+    return _recoded(column, codes, levels.where(~levels.isin(["", *gaps])))
+
+
+def level_counts(column: pd.Series) -> Ints:
+    return np.bincount(column.cat.codes.to_numpy(int) + 1, minlength=_size(column) + 1)[1:]
+
+
+def without(column: pd.Series, gaps: Collection[str]) -> pd.Series:
+    """The column with these levels as gaps."""
+    found = column.cat.categories[column.cat.categories.isin(list(gaps))]
+    return column.cat.remove_categories(found) if len(found) else column
+
+
+def merge_spellings(column: pd.Series) -> pd.Series:
+    """Levels such as `Yes` and `yes`, or `1` and `1.0`, as the commonest of them."""
+    levels = column.cat.categories
+    keys = pd.Index([_key(level) for level in levels.tolist()])
+    if keys.is_unique:
+        return column
+    commonest = pd.Series(level_counts(column)).groupby(keys).transform("idxmax")
+    merged = levels[commonest.to_numpy()]
+    odd = merged != levels
+    note(
+        f"In {column.name!r}, {listing(levels[odd])} was read as {listing(merged[odd])}. "
+        "To keep such spellings apart, name the column with --nominal."
+    )
+    return _recoded(column, column.cat.codes.to_numpy(), merged)
+
+
+def spelled_as(column: pd.Series, known: Sequence[str]) -> pd.Series:
+    """Levels in the spelling of the training table, where only one of its levels fits."""
+    levels, exact = column.cat.categories.tolist(), set(known)
+    if not known or exact.issuperset(levels):
+        return column
+    fitting: dict[str, list[str]] = {}
+    for level in known:
+        fitting.setdefault(_code_key(level), []).append(level)
+    for index, level in enumerate(levels):
+        if level not in exact and len(fits := fitting.get(_code_key(level), [])) == 1:
+            levels[index] = fits[0]
+    return _recoded(column, column.cat.codes.to_numpy(), pd.Index(levels))
+
+
+def _size(column: pd.Series) -> int:
+    return len(column.cat.categories)
+
+
+def _recoded(column: pd.Series, codes: Ints, levels: pd.Index) -> pd.Series:
+    """The column in which code i means `levels[i]`, which may repeat or be a gap."""
+    renumbered, distinct = pd.factorize(levels, sort=True)
+    cells = pd.Categorical.from_codes(np.append(renumbered, -1)[codes], distinct.astype(str))
+    return pd.Series(cells, column.index, name=column.name)
+
+
+def _text(value: object) -> str:
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def _key(level: str) -> str:
+    key = " ".join(unicodedata.normalize("NFC", level).casefold().split())
+    return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", key) if key.endswith("0") else key
+
+
+def _code_key(level: str) -> str:
+    """A spreadsheet saves the code 007 as 7."""
+    key = _key(level)
+    return key.lstrip("0") if key.isdigit() else key

@@ -1,0 +1,128 @@
+"""Which loader a source names, and the place that it points to."""
+
+import glob
+import re
+from pathlib import Path
+
+from rbfflow.builtin.loaders.files import is_compressed, open_bytes, unpacked
+from rbfflow.catalogue import installed
+from rbfflow.components import Component
+from rbfflow.errors import InputError, listing, unknown
+
+# A scheme has two letters or more, so that C:\data.csv is a path.
+_SCHEME = re.compile(r"([A-Za-z][\w-]+):(.*)", re.DOTALL)
+
+
+def locate(data: str) -> tuple[Component, str]:
+    """The loader for a source, and the location to hand it."""
+    if not (found := _scheme(data)):
+        path = _existing(data)
+        return _loader_of_file(path), str(path)
+    scheme, location = found
+    if location.startswith("//") and scheme not in installed().of_kind("loader"):
+        raise InputError(
+            f"There is no loader for {scheme}:// addresses. Download the file first or, for a "
+            "database, put sql: before the URL."
+        )
+    if scheme == "keel" and scheme not in installed().of_kind("loader"):
+        advice = "keel: sources need the package rbfflow-keel, from plugins/rbfflow-keel."
+        raise InputError(" ".join([advice, *installed().faults]))
+    loader = installed().find("loader", scheme)
+    return loader, str(_existing(location)) if _suffixes(loader) else location
+
+
+def expand(data: str) -> list[str]:
+    """The single sources that a glob or a collection such as `keel:classic` stands for."""
+    scheme, location = _scheme(data) or ("", data)
+    prefix = scheme and f"{scheme}:"
+    loader = installed().of_kind("loader").get(scheme)
+    if loader and hasattr(loader.factory, "expand"):
+        return [prefix + part for part in loader.create({}).expand(location)]
+    path = Path(location).expanduser()
+    if not _is_path(scheme) or not re.search(r"[*?[]", location) or path.exists():
+        return [data]
+    # A folder that exists is taken literally, though its name may hold brackets.
+    root = next(parent for parent in path.parents if parent.exists())
+    pattern = Path(glob.escape(str(root))) / path.relative_to(root)
+    if not (paths := sorted(glob.glob(str(pattern), recursive=True))):  # noqa: PTH207
+        raise InputError(f"No file matches {location}.")
+    return [prefix + path for path in paths]
+
+
+def relative_to(data: str, folder: Path) -> str:
+    """The source with its path, if it has one, taken from `folder`."""
+    found = _SCHEME.fullmatch(data)
+    scheme, location = found.groups() if found and not _exists(folder / data) else ("", data)
+    prefix = scheme and f"{scheme}:"
+    if _is_path(scheme):
+        return prefix + str((folder / Path(location).expanduser()).absolute())
+    loader = installed().of_kind("loader").get(scheme)
+    if loader and hasattr(loader.factory, "relative_to"):
+        return prefix + loader.create({}).relative_to(location, folder)
+    return data
+
+
+def _scheme(data: str) -> tuple[str, str] | None:
+    if _exists(Path(data)):
+        return None
+    if found := _SCHEME.fullmatch(data):
+        return found[1], found[2]
+    return (data, "") if data in installed().of_kind("loader") else None
+
+
+def _exists(path: Path) -> bool:
+    try:
+        return path.exists()
+    except OSError:  # A URL may be too long for a file's name.
+        return False
+
+
+def _is_path(scheme: str) -> bool:
+    loader = installed().of_kind("loader").get(scheme)
+    return not scheme or bool(loader and _suffixes(loader))
+
+
+def _suffixes(loader: Component) -> tuple[str, ...]:
+    return tuple(getattr(loader.factory, "suffixes", ()))
+
+
+def _existing(location: str) -> Path:
+    path = Path(location).expanduser()
+    if not location.strip():
+        raise InputError("Name the data: a file, or a source such as sklearn:breast_cancer.")
+    if not _exists(path):
+        beside = [p.name for p in path.parent.glob("*")] if _exists(path.parent) else []
+        advice = re.search(r" Did you mean .*", str(unknown("file", path.name, beside)))
+        raise InputError(f"There is no file {location}.{advice[0] if advice else ''}")
+    if not (path.is_file() or path.is_dir()):
+        raise InputError(f"{location} is a pipe or a device. Save the table to a file first.")
+    return path
+
+
+def _loader_of_file(path: Path) -> Component:
+    loaders = installed().of_kind("loader")
+    if path.is_dir():
+        return loaders["arff"]
+    name = unpacked(path).name.lower()
+    if name.endswith((".dat", ".txt")) or (is_compressed(path) and "." not in name):
+        return loaders["arff" if _declares_relation(path) else "csv"]
+    suffixes: dict[str, Component] = {}
+    for loader in loaders.values():
+        for suffix in _suffixes(loader):
+            suffixes.setdefault(suffix.lower(), loader)
+    for suffix in sorted(suffixes, key=len, reverse=True):
+        if name.endswith(suffix) or path.name.lower().endswith(suffix):
+            return suffixes[suffix]
+    if "." not in name:
+        return loaders["csv"]
+    raise InputError(
+        f"No loader reads files like {path.name}. Known endings are {listing(suffixes, most=30)}. "
+        f"If it is delimited text, write csv:{path}"
+    )
+
+
+def _declares_relation(path: Path) -> bool:
+    """KEEL's files share the ending .dat with plain tables."""
+    with open_bytes(path) as content:
+        start = content.read(2**16).replace(b"\0", b"")
+    return bool(re.search(rb"(?im)^\W{0,4}@(relation|attribute)\s|\A%", start))
