@@ -11,7 +11,8 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
 from rbfflow.builtin.designers.geometry import NEGLIGIBLE, average_width, distinct_rows
-from rbfflow.plugin import Context, Design, Floats, Ints, Rows, Solver, Units
+from rbfflow.builtin.designers.sampling import equal_shares
+from rbfflow.plugin import Context, Design, Floats, Rows, Solver, Units
 
 
 @dataclass
@@ -41,21 +42,13 @@ class KMeans(BaseEstimator):
         room = np.array([len(distinct_rows(X, self.units, context.rng)) for X in groups])
         clusters = [
             _cluster(X, count, context.rng)
-            for X, count in zip(groups, _shares(self.units, room), strict=True)
+            for X, count in zip(groups, equal_shares(self.units, room), strict=True)
         ]
         centers, spreads = (np.concatenate(parts) for parts in zip(*clusters, strict=True))
         widths = np.full(len(centers), average_width(centers, rows.X))
         if self.width == "cluster":
             widths = np.where(spreads > NEGLIGIBLE * widths, spreads, widths)
         return Design(Units(centers, widths))
-
-
-def _shares(units: int, room: Ints) -> Ints:
-    """Equal shares of the units; what a group has no room for goes to the others."""
-    shares = np.zeros_like(room)
-    for served, group in enumerate(np.argsort(room, kind="stable")):
-        shares[group] = np.clip((units - shares.sum()) // (len(room) - served), 1, room[group])
-    return shares
 
 
 def _cluster(X: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:

@@ -1,13 +1,14 @@
 """The class-weighted solver of Fu, Wang, Chua and Chu (2002), equations 10 to 17."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from pydantic import PositiveFloat
 from sklearn.base import BaseEstimator
 
 from rbfflow.builtin.solvers.least_squares import least_squares
-from rbfflow.plugin import Context, Floats, InputError, Problem, Rows, Solution
+from rbfflow.plugin import Context, Floats, InputError, Problem, Rows, Solution, unknown
 
 
 @dataclass
@@ -17,12 +18,12 @@ class Weighted(BaseEstimator):
     Each row of Φ and T, of class i, is multiplied by √(N/Nᵢ); then W = Φ⁺T.
 
     Args:
-        costs: What an error costs on a row of each class, in place of N/Nᵢ: one number a class,
-            in the order of the sorted labels, such as [1, 10].
+        costs: What an error costs on a row of each class, in place of N/Nᵢ. Either by label,
+            as {"fraud":10} with 1 for the rest, or a list in the order of the model's classes.
         bias: Whether each output has a constant term. The 2002 network has one.
     """
 
-    costs: list[PositiveFloat] | None = None
+    costs: dict[Any, PositiveFloat] | list[PositiveFloat] | None = None
     bias: bool = True
 
     def solve(self, problem: Problem, context: Context, start: Solution | None = None) -> Solution:
@@ -31,9 +32,18 @@ class Weighted(BaseEstimator):
     def _row_weights(self, rows: Rows) -> Floats:
         if self.costs is None:
             return rows.weights
-        if len(self.costs) != rows.n_classes:
+        costs = _in_order(self.costs, rows.classes) if isinstance(self.costs, dict) else self.costs
+        if len(costs) != rows.n_classes:
             raise InputError(
-                f"The solver 'weighted' has {len(self.costs)} costs for {rows.n_classes} classes. "
-                "Give one for each class, in the order of the sorted labels."
+                f"The solver 'weighted' has {len(costs)} costs for {rows.n_classes} classes. "
+                'Give one for each class, or name them, as in costs={"fraud":10}.'
             )
-        return np.asarray(self.costs, dtype=float)[rows.y]
+        return np.asarray(costs, dtype=float)[rows.y]
+
+
+def _in_order(costs: dict[Any, float], classes: tuple[str, ...]) -> list[float]:
+    by_label = {str(label): cost for label, cost in costs.items()}
+    for label in by_label:
+        if label not in classes:
+            raise unknown("class in the costs of the solver 'weighted':", label, classes)
+    return [by_label.get(label, 1.0) for label in classes]
