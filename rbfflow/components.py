@@ -79,7 +79,9 @@ class Component:
     @cached_property
     def options(self) -> dict[str, Option]:
         documented = docstring_parser.parse(inspect.getdoc(self.factory) or "").params
-        helps = {entry.arg_name: " ".join((entry.description or "").split()) for entry in documented}
+        helps = {
+            entry.arg_name: " ".join((entry.description or "").split()) for entry in documented
+        }
         return {
             name: Option(
                 name,
@@ -91,18 +93,21 @@ class Component:
             if keyword.kind not in (keyword.VAR_POSITIONAL, keyword.VAR_KEYWORD)
         }
 
+    def convert(self, name: str, value: object) -> object:
+        """One option's value, checked and of the annotated type."""
+        if name not in self.options:
+            raise unknown(f"option of the {self.kind} {self.name!r}:", name, self.options)
+        try:
+            return self.options[name].convert(value)
+        except ValueError as fault:
+            raise InputError(
+                f"The {self.kind} {self.name!r} cannot take {name}={value}: {fault}."
+            ) from None
+
     def resolve(self, given: Mapping[str, object]) -> dict[str, object]:
-        """Every option's value: the given ones checked and converted, the rest at their default."""
+        """Every option's value: the given ones converted, the rest at their default."""
         values = {name: option.default for name, option in self.options.items()}
-        for name, value in given.items():
-            if name not in self.options:
-                raise unknown(f"option of the {self.kind} {self.name!r}:", name, self.options)
-            try:
-                values[name] = self.options[name].convert(value)
-            except ValueError as fault:
-                raise InputError(
-                    f"The {self.kind} {self.name!r} cannot take {name}={value}: {fault}."
-                ) from None
+        values |= {name: self.convert(name, value) for name, value in given.items()}
         for name, option in self.options.items():
             if option.required and name not in given:
                 raise InputError(

@@ -54,7 +54,6 @@ class Dataset:
         groups: For grouped folds, each row's group as a code.
         times: For time-ordered folds, each row's time as float64 or datetime64.
         folds: The held-out rows of each fold, where the source brings its own partition.
-        family: The table that this one was cut from, where several data sets share one.
         notes: What was assumed or left out in reading.
         family: The table that this one was cut from, where several data sets share their rows.
     """
@@ -68,7 +67,6 @@ class Dataset:
     groups: pd.Series | None = None
     times: pd.Series | None = None
     folds: tuple[Ints, ...] = ()
-    family: str | None = None
     notes: tuple[str, ...] = ()
     family: str | None = None
 

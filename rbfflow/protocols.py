@@ -10,7 +10,12 @@ from rbfflow.training import Context, Design, Problem, Rows, Solution
 
 @runtime_checkable
 class Loader(Protocol):
-    """Reads a table from `name:location`, or from a file that ends in one of its `suffixes`."""
+    """Reads a table from `name:location`, or from a file that ends in one of its `suffixes`.
+
+    Three methods are optional. `batches(request)` yields Tables, for files larger than memory.
+    `expand(location)` lists the locations in a collection. `relative_to(location, folder)`
+    anchors a location that holds a relative path.
+    """
 
     def load(self, request: Request) -> Table: ...
 

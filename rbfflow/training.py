@@ -21,12 +21,14 @@ class Rows:
         inner_folds: None when the rows are original and independent, so that leave-one-out or
             any random split of them is honest. Otherwise whatever is tuned must be judged on
             these folds, which are built on first use. Empty when the rows are too few to split.
+        classes: The labels as text, for options that name a class.
     """
 
     X: Floats
     y: Ints
     n_classes: int
     inner_folds: "Sequence[InnerFold] | None" = None
+    classes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.y)

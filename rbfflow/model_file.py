@@ -1,0 +1,164 @@
+"""The model file: a zip of `model.json` and numpy arrays, with no pickle.
+
+A change to what is written needs a new FORMAT, and the reader must go on reading the old ones.
+"""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rbfflow.calibration import Calibration
+from rbfflow.dataset import Schema
+from rbfflow.encoding import Encoding, Lookup, Scaling
+from rbfflow.errors import InputError
+from rbfflow.features import names_of
+from rbfflow.files import replacing
+from rbfflow.model import Model
+from rbfflow.network import Network, Units
+from rbfflow.origin import Origin
+
+FORMAT = 1
+_HEADER = "model.json"
+_MOST_BYTES = 8 << 30
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    LookupError,
+    TypeError,
+    ValueError,
+    RuntimeError,
+    OSError,
+)
+
+
+def save_model(model: Model, path: Path) -> None:
+    # Bare ZipInfos carry no date, so that equal models are equal files.
+    with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(_header(model), indent=1))
+        for name, array in _arrays(model).items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def load_model(path: str | PathLike[str]) -> Model:
+    """Read a model file. It predicts without the plugins that trained it."""
+    if not Path(path).is_file():
+        raise InputError(f"There is no model file at {path}.")
+    with Path(path).open("rb") as file:
+        try:
+            return _read(zipfile.ZipFile(file), str(path))
+        except InputError:
+            raise
+        except _DAMAGE as fault:
+            raise InputError(
+                f"{path} is damaged, or is not an rbfflow model ({fault}). "
+                "Copy it again, or train anew."
+            ) from None
+
+
+def _header(model: Model) -> dict[str, Any]:
+    schema, origin = model.schema, model.origin
+    return {
+        "format": FORMAT,
+        "classes": [c.item() if isinstance(c, np.generic) else c for c in model.classes_],
+        "positive": model.positive,
+        "features": dict(schema.features),
+        "target": schema.target,
+        "ids": schema.ids,
+        "reading": dict(schema.reading),
+        "spellings": dict(schema.spellings),
+        "tamed": model.encoding.scaling.tamed,
+        "lookups": [{"levels": k.levels, "learned": k.learned} for k in model.encoding.lookups],
+        "slope": model.calibration.slope,
+        "recipe": origin.recipe,
+        "seed": origin.seed,
+        "class_counts": origin.class_counts,
+    }
+
+
+def _arrays(model: Model) -> dict[str, NDArray[Any]]:
+    scaling, network = model.encoding.scaling, model.network
+    return {
+        "scaling/center": scaling.center,
+        "scaling/scale": scaling.scale,
+        "scaling/fill": scaling.fill,
+        "scaling/flagged": scaling.flagged,
+        **{f"lookups/{n}": lookup.table for n, lookup in enumerate(model.encoding.lookups)},
+        "centers": network.units.centers,
+        "widths": network.units.widths,
+        "weights": network.weights,
+        "bias": network.bias,
+        "offsets": model.offsets,
+        "intercepts": model.calibration.intercepts,
+    }
+
+
+def _read(archive: zipfile.ZipFile, name: str) -> Model:
+    if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
+        raise ValueError(f"it unpacks to more than {_MOST_BYTES >> 30} GiB")
+    header = json.loads(archive.read(_HEADER))
+    if header["format"] > FORMAT:
+        raise InputError(
+            f"{name} is a model of format {header['format']}, and this rbfflow reads up to format "
+            f"{FORMAT}. Upgrade rbfflow."
+        )
+    if (damaged := archive.testzip()) is not None:
+        raise ValueError(f"{damaged} fails its checksum")
+
+    def array(member: str) -> NDArray[Any]:
+        return np.lib.format.read_array(archive.open(f"{member}.npy"), allow_pickle=False)
+
+    model = _model(header, array)
+    _check_parts_agree(model)
+    return model
+
+
+def _model(header: dict[str, Any], array: Callable[[str], NDArray[Any]]) -> Model:
+    center, scale, fill, flagged = (
+        array(f"scaling/{n}") for n in ("center", "scale", "fill", "flagged")
+    )
+    lookups = tuple(
+        Lookup(tuple(lookup["levels"]), array(f"lookups/{n}"), lookup["learned"])
+        for n, lookup in enumerate(header["lookups"])
+    )
+    classes = header["classes"]
+    return Model(
+        schema=Schema(
+            header["features"],
+            header["target"],
+            tuple(header["ids"]),
+            header["reading"],
+            header["spellings"],
+        ),
+        encoding=Encoding(Scaling(center, scale, fill, flagged, header["tamed"]), lookups),
+        network=Network(Units(array("centers"), array("widths")), array("weights"), array("bias")),
+        classes_=np.array(classes, dtype=object if isinstance(classes[0], str) else None),
+        positive=header["positive"],
+        offsets=array("offsets"),
+        calibration=Calibration(header["slope"], array("intercepts")),
+        origin=Origin(header["recipe"], header["seed"], tuple(header["class_counts"])),
+    )
+
+
+def _check_parts_agree(model: Model) -> None:
+    network, encoding, kinds = model.network, model.encoding, model.schema.features
+    units, classes = len(network.units), len(model.classes_)
+    per_class = (network.bias, model.offsets, model.calibration.intercepts)
+    if not (
+        len(encoding.scaling.center) == len(names_of(kinds, "numeric"))
+        and len(encoding.lookups) == len(names_of(kinds, "nominal"))
+        and all(len(lookup.table) == len(lookup.levels) + 2 for lookup in encoding.lookups)
+        and network.units.centers.shape == (units, encoding.width)
+        and network.units.widths.shape in ((units,), (units, encoding.width))
+        and network.weights.shape == (units, classes)
+        and all(array.shape == (classes,) for array in per_class)
+    ):
+        raise ValueError("its parts do not fit together")
