@@ -1,5 +1,6 @@
 """The synthetic loan applicants of Agrawal, Imielinski and Swami (1993)."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated
@@ -29,7 +30,7 @@ class Agrawal(BaseEstimator):
 
     rows: Annotated[int, Field(ge=2, le=10_000_000)] = 4000
     share: Annotated[float, Field(gt=0, lt=1)] = 0.1025
-    columns: list[str] | str | None = None
+    columns: str | None = None
     seed: NonNegativeInt = 0
     function: Annotated[int, Field(ge=1, le=5)] = 5
 
@@ -46,9 +47,7 @@ class Agrawal(BaseEstimator):
         return Table(frame[[*columns, "group"]], "agrawal", "group", reading=self.get_params())
 
     def _columns(self) -> list[str]:
-        names = self.columns or COLUMNS
-        if isinstance(names, str):
-            names = names.replace("+", " ").replace(",", " ").split()
+        names = re.findall(r"\w+", self.columns or "") or COLUMNS
         for name in names:
             if name not in COLUMNS:
                 raise unknown("column of Agrawal's data:", name, COLUMNS)

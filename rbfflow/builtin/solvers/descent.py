@@ -38,6 +38,7 @@ def descend(
                     activations, rows.y[part], np.arange(len(part)), rates, weights, bias, constant
                 )
         if context.listener is not None:
-            predicted = Network(units, weights, bias).outputs(rows.X).argmax(axis=1)
-            context.report(epoch, solver_gmean=gmean(rows.y, predicted), solver_units=len(units))
+            network = Network(units, weights, bias)
+            outputs = network.outputs(rows.X) if kept is None else kept @ weights + bias
+            context.report(epoch, gmean=gmean(rows.y, outputs.argmax(axis=1)), units=len(units))
     return Solution(weights, bias)
