@@ -15,7 +15,7 @@ from rbfflow.examples import Examples
 from rbfflow.inner_folds import InnerFolds
 from rbfflow.model import Model
 from rbfflow.network import Network
-from rbfflow.origin import Origin
+from rbfflow.origin import KEEP_ROWS, KeptRows, Origin
 from rbfflow.plan import Plan
 from rbfflow.training import Context
 
@@ -56,8 +56,14 @@ class Fit:
     reports: tuple[Report, ...]
 
 
-def fit(examples: Examples, plan: Plan, seed: int, runner: Runner = run_directly) -> Fit:
-    """Encode, resample, design, solve and decide."""
+def fit(
+    examples: Examples,
+    plan: Plan,
+    seed: int,
+    runner: Runner = run_directly,
+    keep_rows: int = KEEP_ROWS,
+) -> Fit:
+    """Encode, resample, design, solve and decide. The model keeps up to `keep_rows` rows."""
     rng = np.random.default_rng(seed)
     reports: list[Report] = []
     seconds: list[float] = []
@@ -92,6 +98,7 @@ def fit(examples: Examples, plan: Plan, seed: int, runner: Runner = run_directly
         examples.positive,
         Context(rng),
     )
+    kept = KeptRows.draw(examples, keep_rows, seed)
     model = Model(
         schema=examples.schema,
         encoding=encoding,
@@ -100,6 +107,6 @@ def fit(examples: Examples, plan: Plan, seed: int, runner: Runner = run_directly
         positive=examples.positive,
         offsets=offsets,
         calibration=calibration,
-        origin=Origin(plan.specs, seed, tuple(examples.counts.tolist())),
+        origin=Origin(plan.specs, seed, tuple(examples.counts.tolist()), kept),
     )
     return Fit(model, rows.counts, sum(seconds), tuple(reports))

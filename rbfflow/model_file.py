@@ -12,17 +12,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from rbfflow.calibration import Calibration
 from rbfflow.dataset import Schema
 from rbfflow.encoding import Encoding, Lookup, Scaling
 from rbfflow.errors import InputError
-from rbfflow.features import names_of
+from rbfflow.features import Features, names_of
 from rbfflow.files import replacing
 from rbfflow.model import Model
 from rbfflow.network import Network, Units
-from rbfflow.origin import Origin
+from rbfflow.origin import KeptRows, Origin
 
 FORMAT = 1
 _HEADER = "model.json"
@@ -81,6 +82,7 @@ def _header(model: Model) -> dict[str, Any]:
         "recipe": origin.recipe,
         "seed": origin.seed,
         "class_counts": origin.class_counts,
+        "kept": origin.kept is not None,
     }
 
 
@@ -98,6 +100,18 @@ def _arrays(model: Model) -> dict[str, NDArray[Any]]:
         "bias": network.bias,
         "offsets": model.offsets,
         "intercepts": model.calibration.intercepts,
+        **_kept_arrays(model),
+    }
+
+
+def _kept_arrays(model: Model) -> dict[str, NDArray[Any]]:
+    if (kept := model.origin.kept) is None:
+        return {}
+    nominal = zip(model.encoding.lookups, kept.features.nominal, strict=True)
+    return {
+        "kept/y": kept.y,
+        "kept/numeric": np.ascontiguousarray(kept.features.numeric),
+        **{f"kept/nominal/{n}": k.codes(column) for n, (k, column) in enumerate(nominal)},
     }
 
 
@@ -130,6 +144,7 @@ def _model(header: dict[str, Any], array: Callable[[str], NDArray[Any]]) -> Mode
         for n, lookup in enumerate(header["lookups"])
     )
     classes = header["classes"]
+    kept = _kept_rows(header, array) if header["kept"] else None
     return Model(
         schema=Schema(
             header["features"],
@@ -144,8 +159,17 @@ def _model(header: dict[str, Any], array: Callable[[str], NDArray[Any]]) -> Mode
         positive=header["positive"],
         offsets=array("offsets"),
         calibration=Calibration(header["slope"], array("intercepts")),
-        origin=Origin(header["recipe"], header["seed"], tuple(header["class_counts"])),
+        origin=Origin(header["recipe"], header["seed"], tuple(header["class_counts"]), kept),
     )
+
+
+def _kept_rows(header: dict[str, Any], array: Callable[[str], NDArray[Any]]) -> KeptRows:
+    nominal = []
+    for n, lookup in enumerate(header["lookups"]):
+        codes, levels = array(f"kept/nominal/{n}"), lookup["levels"]
+        nominal.append(pd.Categorical.from_codes(np.where(codes < len(levels), codes, -1), levels))
+    features = Features(header["features"], array("kept/numeric"), tuple(nominal))
+    return KeptRows(features, array("kept/y"))
 
 
 def _check_parts_agree(model: Model) -> None:
@@ -160,5 +184,15 @@ def _check_parts_agree(model: Model) -> None:
         and network.units.widths.shape in ((units,), (units, encoding.width))
         and network.weights.shape == (units, classes)
         and all(array.shape == (classes,) for array in per_class)
+        and _kept_rows_agree(model)
     ):
         raise ValueError("its parts do not fit together")
+
+
+def _kept_rows_agree(model: Model) -> bool:
+    kept = model.origin.kept
+    return kept is None or (
+        kept.features.numeric.shape == (len(kept.y), len(model.encoding.scaling.center))
+        and all(len(column) == len(kept.y) for column in kept.features.nominal)
+        and np.array_equal(np.unique(kept.y), np.arange(len(model.classes_)))
+    )
