@@ -37,7 +37,7 @@ def named(frame: pd.DataFrame) -> pd.DataFrame:
 def is_blank(column: pd.Series) -> Bools:
     blank = column.isna().to_numpy()
     if isinstance(column.dtype, pd.StringDtype):
-        return blank | ((column == "") | column.str.isspace()).to_numpy(bool, na_value=True)
+        return blank | (column.str.lstrip(" \t") == "").to_numpy(bool, na_value=True)
     return blank
 
 
@@ -46,7 +46,7 @@ def blank_rows(frame: pd.DataFrame) -> Bools:
     for _, column in frame.items():
         if not blank.any():
             break
-        blank[blank] = is_blank(column if blank.all() else column[blank])
+        blank[blank] = is_blank(column if blank.all() else column.iloc[np.flatnonzero(blank)])
     return blank
 
 

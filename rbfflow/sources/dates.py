@@ -1,5 +1,6 @@
 """Dates: recognizing a column of them, and reading the column that orders the rows."""
 
+import re
 import warnings
 
 import numpy as np
@@ -12,15 +13,24 @@ from rbfflow.sources.levels import GAP_WORDS, as_levels
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"[0-3]?\d(?:st|nd|rd|th)?"
 _YEAR = r"(?:1[6-9]|2[01])\d\d"
-_DATE = (
+_DATE = re.compile(
     rf"(?i)(?:[a-z]{{3,9}},? )?(?:{_YEAR}[-/.][01]?\d[-/.]{_DAY}|{_DAY}[-/.]{_DAY}[-/.]{_YEAR}"
     rf"|{_DAY}/{_DAY}/\d\d|{_DAY}\.?[- ]?{_MONTH}[-, ]*\d{{2,4}}|{_MONTH} {_DAY},? {_YEAR})"
     r"(?:[T, ]+\d\d?[:.]\d\d.*)?"
 )
 
+# The years 1990 to 2050 as spreadsheet serial numbers, as YYYYMMDD, and in Unix seconds and ms.
+_NUMBERED_DATES = ((32_874, 54_789), (19_900_101, 20_500_101), (6.3e8, 2.6e9), (6.3e11, 2.6e12))
+
+
+def may_be_dates(numbers: pd.Series) -> bool:
+    least, most = numbers.min(), numbers.max()
+    return any(first <= least < most <= last for first, last in _NUMBERED_DATES)
+
 
 def are_dates(levels: pd.Index) -> bool:
-    return len(levels) > 0 and levels[:: len(levels) // 200 + 1].str.fullmatch(_DATE).mean() > 0.8
+    sample = levels[:: len(levels) // 200 + 1].tolist()
+    return sum(bool(_DATE.fullmatch(level)) for level in sample) > 0.8 * len(sample)
 
 
 def is_dated(column: pd.Series) -> bool:
@@ -48,7 +58,7 @@ def read_dates(
                 date_format = guess_datetime_format(levels[dates.isna()][0], dayfirst=day_first)
             dates = dates.where(dates.notna(), _parsed(levels, date_format or "ISO8601"))
         if dates.hasnans:
-            rest = levels.where(dates.isna() & levels.str.fullmatch(_DATE))
+            rest = levels.where(dates.isna() & levels.str.fullmatch(_DATE.pattern))
             dates = dates.where(dates.notna(), _parsed(rest, "mixed", day_first))
     if dates.hasnans:
         cell = levels[dates.isna()][0]

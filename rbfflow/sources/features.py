@@ -2,19 +2,20 @@
 
 import re
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from rbfflow.dataset import Schema
-from rbfflow.errors import InputError, listing, note
-from rbfflow.sources.dates import are_dates, is_dated
+from rbfflow.errors import InputError, collected_notes, listing, note
+from rbfflow.sources.dates import are_dates, is_dated, may_be_dates
 from rbfflow.sources.levels import (
     GAP_WORDS,
     as_levels,
     is_typed_text,
-    level_counts,
     merge_spellings,
     spelled_as,
     without,
@@ -28,7 +29,6 @@ ID_NAME = re.compile(
 )
 _DATE_NAME = re.compile(r"(^|[\W_])(date|timestamp|datetime)($|[\W_])|_at$", re.IGNORECASE)
 _ROWS_TO_JUDGE = 10
-_SMALLEST_DATE = 20_000  # 1954 as a spreadsheet's serial number; other notations are larger.
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,23 @@ class Features:
         self, frame: pd.DataFrame, nominal: Collection[str], numeric: Collection[str]
     ) -> pd.DataFrame:
         """The columns worth training on. Each of the others is named in a note."""
+
+        def read(column: pd.Series) -> pd.Series | str:
+            if column.name in nominal:
+                return self._nominal(column)
+            if column.name in numeric:
+                return self.numbers.read(column, required=True)
+            return self._guess(column)
+
+        # pyarrow does the work and releases the GIL. Sorting keeps the notes in a fixed order.
+        with collected_notes() as notes, ThreadPoolExecutor(pa.cpu_count()) as pool:
+            columns = list(pool.map(read, (column for _, column in frame.items())))
+        for message in sorted(notes):
+            note(message)
+
         features, unfit = {}, dict[str, list[str]]()
-        for name, column in frame.items():
-            if name in nominal:
-                features[name] = self._nominal(column)
-            elif name in numeric:
-                features[name] = self.numbers.read(column, required=True)
-            elif isinstance(found := self._guess(column), str):
+        for name, found in zip(frame, columns, strict=True):
+            if isinstance(found, str):
                 unfit.setdefault(found, []).append(name)
             else:
                 features[name] = found
@@ -119,7 +129,7 @@ def _unfit_numbers(column: pd.Series) -> str | None:
     values, name = column.to_numpy(), str(column.name)
     if np.isnan(values[:1]).all() and np.isnan(values).all():
         return "empty"
-    if _DATE_NAME.search(name) and np.nanmin(values) >= _SMALLEST_DATE:
+    if _DATE_NAME.search(name) and may_be_dates(column):
         return "dates"
     counts_up = values[0] in (0, 1) and values[-1] == values[0] + len(values) - 1
     if len(values) >= 2 * _ROWS_TO_JUDGE and counts_up and (np.diff(values) == 1).all():
@@ -130,7 +140,7 @@ def _unfit_numbers(column: pd.Series) -> str | None:
 
 
 def _unfit_levels(column: pd.Series) -> str | None:
-    levels, filled = column.cat.categories, level_counts(column).sum()
+    levels, filled = column.cat.categories, column.count()
     if not filled:
         return "empty"
     if are_dates(levels):

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.tree import DecisionTreeClassifier
 
-from rbfflow.arrays import Ints
+from rbfflow.arrays import Floats, Ints
 from rbfflow.dataset import Dataset, Kind
 from rbfflow.errors import listing
+from rbfflow.sources.dates import may_be_dates
 from rbfflow.sources.features import ID_NAME
 
 _FEWEST_TO_VALIDATE = 5
 _GIVEAWAY_RECALL = 0.99
 _ROWS_PER_CLASS = 10_000
-_BINS = 50
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,9 @@ def _warnings(dataset: Dataset, features: list[Feature]) -> Iterator[str]:
         )
     if names := [f.name for f in features if _is_text_of_numbers(dataset.X[f.name], f)]:
         yield f"Nominal, though every level is a number: {listing(names)}. Consider --numeric."
+    numeric = [f.name for f in features if f.kind == "numeric"]
+    if names := [name for name in numeric if may_be_dates(dataset.X[name])]:
+        yield f"May be dates written as numbers: {listing(names)}. If so, use --time or --drop."
     rows = _sample(classes)
     if names := [
         n for n, column in dataset.X.items() if _gives_away(column.iloc[rows], classes[rows])
@@ -117,31 +121,31 @@ def _sample(classes: Ints) -> Ints:
 
 
 def _gives_away(column: pd.Series, classes: Ints) -> bool:
-    """Whether the column's value in the other rows tells nearly every row's class."""
+    """Whether the column alone tells the class of nearly every row of every class."""
     sizes = np.bincount(classes)
     judged = sizes >= _FEWEST_TO_VALIDATE
     if judged.sum() < 2:
         return False
-    if column.dtype != "category" and column.nunique() > _BINS:
-        column = _runs(column, classes)
-    values = pd.factorize(column, use_na_sentinel=False)[0]
-    counts = pd.DataFrame({"value": values, "class": classes}).value_counts().reset_index()
-    # A row is told if its class has the largest share at its value, with the row itself left out.
+    tell = _told_by_level if column.dtype == "category" else _told_by_range
+    return bool((tell(column, classes, sizes) / sizes)[judged].min() >= _GIVEAWAY_RECALL)
+
+
+def _told_by_level(column: pd.Series, classes: Ints, sizes: Ints) -> Floats:
+    """Each class's rows at the levels where it has the largest share. A lone row proves nothing."""
+    pairs = pd.DataFrame({"level": column.cat.codes.to_numpy(), "class": classes})
+    counts = pairs.value_counts().reset_index()
     counts["share"] = counts["count"] / sizes[counts["class"]]
-    best = counts.loc[counts.groupby("value")["share"].idxmax()]
+    best = counts.loc[counts.groupby("level")["share"].idxmax()]
     best = best[best["count"] > 1]
-    told = np.bincount(best["class"], best["count"], len(sizes))
-    return bool((told / sizes)[judged].min() >= _GIVEAWAY_RECALL)
+    return np.bincount(best["class"], best["count"], len(sizes)).astype(float)
 
 
-def _runs(column: pd.Series, classes: Ints) -> pd.Series:
-    """Numbers cut at each class's own extremes, so that classes that do not overlap fall apart."""
-    groups = column.groupby(classes)
-    edges = np.concatenate(
-        [groups.quantile(0.002, "lower"), np.nextafter(groups.quantile(0.998, "higher"), np.inf)]
-    )
-    cut = np.searchsorted(np.sort(edges[~np.isnan(edges)])[1:-1], column, side="right")
-    return pd.Series(cut).where(column.notna().to_numpy())
+def _told_by_range(column: pd.Series, classes: Ints, sizes: Ints) -> Floats:
+    """Each class's rows that a few cuts of the column get right. Gaps rank lowest."""
+    ranks = column.rank(method="dense", na_option="top").to_numpy(np.float32)[:, None]
+    tree = DecisionTreeClassifier(max_leaf_nodes=len(sizes) + 1, random_state=0)
+    tree.fit(ranks, classes, sample_weight=1 / sizes[classes])
+    return np.bincount(classes, tree.predict(ranks) == classes).astype(float)
 
 
 def _contradictory_rows(X: pd.DataFrame, classes: Ints) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import pandas as pd
 
 from rbfflow.errors import InputError, listing, note
-from rbfflow.sources.levels import GAP_WORDS, as_levels, level_counts, merge_spellings
+from rbfflow.sources.levels import GAP_WORDS, as_levels, merge_spellings
 
 MOST_CLASSES = 1000
 
@@ -55,10 +55,6 @@ def as_classes(labels: pd.Series, declared_nominal: bool) -> pd.Series:
             f"The target {name!r} has one class, {listing(classes)}, and training needs two. "
             "If the labels are in another column, name it with --target."
         )
-    for label, count in zip(classes, level_counts(labels), strict=True):
-        if label in GAP_WORDS and len(classes) > 2:
-            note(
-                f"{label!r} in the target was read as a class ({count:,} of the rows). "
-                f"If it is a gap, pass --missing {label!r}."
-            )
+    for label in classes.intersection(GAP_WORDS) if len(classes) > 2 else ():
+        note(f"The label {label!r} was read as a class. If it is a gap, pass --missing {label!r}.")
     return labels

@@ -12,6 +12,10 @@ from rbfflow.errors import listing, note
 
 # `None` and `-` are absent because they are common levels.
 GAP_WORDS = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<null>", "<NA>", "\\N")
+# Past this many levels a column is taken as typed, and a model keeps no spellings for it.
+MOST_SPELLINGS = 100_000
+
+_WHOLE = re.compile(r"(-?\d+)[.,]00?")
 
 
 def is_typed_text(column: pd.Series) -> bool:
@@ -30,7 +34,7 @@ def as_levels(column: pd.Series, gaps: Collection[str] = ()) -> pd.Series:
         distinct = distinct.astype(distinct.categories.dtype)
     if not isinstance(distinct.dtype, pd.StringDtype):
         distinct = pd.Index([_text(value) for value in distinct.to_numpy()], dtype="string")
-    levels = distinct.str.strip()
+    levels = distinct.str.strip().str.rstrip("\0")
     return _recoded(column, codes, levels.where(~levels.isin(["", *gaps])))
 
 
@@ -47,6 +51,8 @@ def without(column: pd.Series, gaps: Collection[str]) -> pd.Series:
 def merge_spellings(column: pd.Series) -> pd.Series:
     """Levels such as `Yes` and `yes`, or `1` and `1.0`, as the commonest of them."""
     levels = column.cat.categories
+    if len(levels) > MOST_SPELLINGS:
+        return column
     keys = pd.Index([_key(level) for level in levels.tolist()])
     if keys.is_unique:
         return column
@@ -54,7 +60,7 @@ def merge_spellings(column: pd.Series) -> pd.Series:
     merged = levels[commonest.to_numpy()]
     odd = merged != levels
     note(
-        f"In {column.name!r}, {listing(levels[odd])} was read as {listing(merged[odd])}. "
+        f"In {column.name!r}, {listing(levels[odd])} was read as {listing(merged[odd].unique())}. "
         "To keep such spellings apart, name the column with --nominal."
     )
     return _recoded(column, column.cat.codes.to_numpy(), merged)
@@ -81,7 +87,8 @@ def _size(column: pd.Series) -> int:
 def _recoded(column: pd.Series, codes: Ints, levels: pd.Index) -> pd.Series:
     """The column in which code i means `levels[i]`, which may repeat or be a gap."""
     renumbered, distinct = pd.factorize(levels, sort=True)
-    cells = pd.Categorical.from_codes(np.append(renumbered, -1)[codes], distinct.astype(str))
+    lookup = np.append(renumbered, -1).astype(np.min_scalar_type(-len(levels) - 2))
+    cells = pd.Categorical.from_codes(lookup.take(codes), distinct.astype(str), validate=False)
     return pd.Series(cells, column.index, name=column.name)
 
 
@@ -92,8 +99,9 @@ def _text(value: object) -> str:
 
 
 def _key(level: str) -> str:
-    key = " ".join(unicodedata.normalize("NFC", level).casefold().split())
-    return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", key) if key.endswith("0") else key
+    key = " ".join(unicodedata.normalize("NFKC", level).casefold().split())
+    key = key.removesuffix(".") or key
+    return whole[1] if (whole := _WHOLE.fullmatch(key)) else key
 
 
 def _code_key(level: str) -> str:

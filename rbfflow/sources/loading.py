@@ -39,10 +39,10 @@ def tables(
     for option in sorted(options.keys() - component.options.keys()):
         flag = option.replace("_", "-")
         raise InputError(f"--{flag} does not apply to the {component.name} loader. Leave it out.")
-    if not hasattr(component.factory, "suffixes") and component.options:
-        if re.match(r"\s*\w+\s*=", location):
-            options |= parse_spec(f"{component.name}:{location}")[1]
-            location = ""
+    reads_files = hasattr(component.factory, "suffixes")
+    if component.options and not reads_files and re.match(r"\s*\w+\s*=", location):
+        options |= parse_spec(f"{component.name}:{location}")[1]
+        location = ""
     request = Request(location, password=_password(source, password))
     if like is not None:
         same_loader = like.reading.get("loader") == component.name

@@ -51,8 +51,7 @@ def expand(data: str) -> list[str]:
 
 def relative_to(data: str, folder: Path) -> str:
     """The source with its path, if it has one, taken from `folder`."""
-    found = _SCHEME.fullmatch(data)
-    scheme, location = found.groups() if found and not _exists(folder / data) else ("", data)
+    scheme, location = _scheme(data, folder) or ("", data)
     prefix = scheme and f"{scheme}:"
     if _is_path(scheme):
         return prefix + str((folder / Path(location).expanduser()).absolute())
@@ -62,8 +61,8 @@ def relative_to(data: str, folder: Path) -> str:
     return data
 
 
-def _scheme(data: str) -> tuple[str, str] | None:
-    if _exists(Path(data)):
+def _scheme(data: str, folder: Path = Path()) -> tuple[str, str] | None:
+    if _exists(folder / data):
         return None
     if found := _SCHEME.fullmatch(data):
         return found[1], found[2]

@@ -17,11 +17,12 @@ from rbfflow.sources.source import Source
 
 _SAMPLE_ROWS = 1000
 _FEW_NUMBERS = 10
+_POWERS = 10.0 ** np.arange(20)
 _GAP = r"(?i)^([-–—?.]+|n\.?/?a\.?|-?nan|<?(null|na)>?|none|missing|\\n|#[a-z/0]+[!?]?)$"
 _PARTS = (
     r"^(?P<open>\(?)(?P<sign>[-+]?)(?P<currency>[$€£¥₹]?) ?(?P<inner_sign>-?)"
     r"(?P<digits>[.,]?\d(?:[\d.,'’ ]*[\d.])?(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?))(?P<minus>-?)"
-    r"(?P<unit> ?[%$€£¥₹]| [\pL°][\pL°/23]{0,9}|[\pL°][\pL/]{1,4}|)(?P<close>\)?)$"
+    r"(?P<unit> ?[%$€£¥₹]| [A-Za-z°μ][A-Za-z/23]{0,9}|[A-Za-z°μ][A-Za-z/]{1,4}|)(?P<close>\)?)$"
 )
 _NUMBER = (
     r"^((\d+|[1-9]\d{{0,2}}(([{group} '’]\d{{3}})+|({group}\d\d)+{group}\d{{3}}))({mark}\d*)?"
@@ -94,17 +95,17 @@ class Numbers:
         missing = tuple(source.missing or ())
         if source.decimal:
             return cls(frozenset(source.decimal), True, missing)
-        columns = [c for _, c in features.head(_SAMPLE_ROWS).items() if is_typed_text(c)]
         marks, doubtful = set(), []
-        for column in columns:
-            if (plain := _plain(column, ".")) is not None and _shows_point(column, plain):
-                marks.add(".")
-            elif _matches(_arrow(column), r"\d[.,]|[.,]\d").any():
-                cells = _Cells(column, missing)
-                fitting = cells.marks()
-                if cells.share(cells.fits[fitting[0]]) > 0.9:
-                    marks.update(fitting if len(fitting) == 1 else ())
-                    doubtful += cells.holding(".")
+        for _, column in features.head(_SAMPLE_ROWS).items():
+            if not is_typed_text(column):
+                continue
+            if not _matches(_arrow(column), "," if "." in marks else "[.,]").any():
+                continue
+            cells = _Cells(column, missing)
+            fitting = cells.marks()
+            if cells.share(cells.fits[fitting[0]]) > 0.9:
+                marks.update(fitting if len(fitting) == 1 else ())
+                doubtful += cells.holding(".")
         if not marks and earlier_mark:
             marks = {earlier_mark}
         elif not marks and doubtful:
@@ -123,7 +124,7 @@ class Numbers:
         values = None
         if _holds_numbers(column) or (required and column.dtype.kind == "b"):
             values = column.astype(float).to_numpy()
-        elif is_typed_text(column) or required:
+        elif required or (is_typed_text(column) and not _is_wordy(column)):
             if len(self.marks) < 2:
                 values = _plain(column, self.decimal or ".")
             if values is None:
@@ -173,8 +174,11 @@ def is_code(column: pd.Series, values: pd.Series) -> bool:
     if not is_typed_text(column):
         return column.dtype.kind in "iu" and bool((np.abs(whole) > 2**53).any())
     text = _arrow(column)
-    long = pc.greater(pc.binary_length(text), 1)
-    suspects = pc.or_(pc.and_(long, pc.less(text, "1")), pa.array(whole > 2**53))
+    # Only a cell that is longer than its number's digits can have a leading zero.
+    lengths = pc.binary_length(text).fill_null(0).to_numpy(zero_copy_only=False)
+    suspects = (lengths > 1) & (whole < _POWERS.take(lengths - 1, mode="clip")) | (whole > 2**53)
+    if not suspects.any():
+        return False
     return bool(_matches(text.filter(suspects), r"^\s*(0\d+|\d{16,})\s*$").any())
 
 
@@ -191,9 +195,10 @@ def _is_nominal(cells: _Cells, numbers: Bools, words: Bools, unit: str) -> bool:
     if cells.share(numbers) > 0.5 and (rare or (many and words.sum() <= 5)):
         return False
     if many or cells.share(numbers) > 0.5:
+        examples = listing(cells.column.cat.categories[words], most=3)
         note(
-            f"{cells.column.name!r} mixes numbers with {listing(cells.column.cat.categories[words], 3)}, "
-            "so it was read as text. If those are gaps, name them with --missing."
+            f"{cells.column.name!r} mixes numbers with {examples}, so it was read as text. "
+            "If those are gaps, name them with --missing."
         )
     return True
 
@@ -232,10 +237,11 @@ def _plain(column: pd.Series, mark: str) -> Floats | None:
     return None
 
 
-def _shows_point(column: pd.Series, values: Floats) -> bool:
-    """Whether some plain number's point cannot be a thousands separator, as in 0.5."""
-    size = np.abs(values)
-    return bool(((size > 0) & (size < 1)).any()) and _matches(_arrow(column), r"\.").any()
+def _is_wordy(column: pd.Series) -> bool:
+    """Whether a sample already shows that the column is text."""
+    text = _arrow(column.iloc[:: len(column) // _SAMPLE_ROWS + 1])
+    words = _matches(text, "^ *[A-Za-z]") & ~_matches(pc.ascii_trim_whitespace(text), _GAP)
+    return bool(words.sum() > 0.9 * len(text))
 
 
 def _unpadded_with_gaps(text: pa.Array) -> pa.Array:

@@ -11,19 +11,17 @@ from pydantic import ValidationError
 
 from rbfflow.arrays import Ints
 from rbfflow.dataset import Dataset, Schema, kind_of
-from rbfflow.errors import InputError, collected_notes, note, unknown
+from rbfflow.errors import InputError, collected_notes, listing, note, unknown
 from rbfflow.sources.columns import as_trained, blank_rows, find, is_blank, named, tidy_name
 from rbfflow.sources.dates import read_dates
 from rbfflow.sources.features import Features
 from rbfflow.sources.labels import as_classes, read_labels
-from rbfflow.sources.levels import GAP_WORDS, as_levels, merge_spellings, spelled_as
+from rbfflow.sources.levels import GAP_WORDS, MOST_SPELLINGS, as_levels, merge_spellings, spelled_as
 from rbfflow.sources.loading import tables
 from rbfflow.sources.numbers import Numbers
 from rbfflow.sources.roles import Roles
 from rbfflow.sources.source import Source, SourceFields
 from rbfflow.tables import Table
-
-_MOST_SPELLINGS = 1000
 
 
 def load(data: str | PathLike[str], **fields: Unpack[SourceFields]) -> Dataset:
@@ -153,7 +151,10 @@ def _without_padding(table: Table) -> pd.DataFrame:
     """The table without the nameless, empty columns that spreadsheets leave around it."""
     frame = named(table.frame)
     nameless = frame.columns[[not tidy_name(name) for name in table.frame.columns]]
-    return frame.drop(columns=[name for name in nameless if is_blank(frame[name]).all()])
+    empty = [name for name in nameless if is_blank(frame[name]).all()]
+    if empty and table.reading.get("header") is False:
+        note(f"Left out, as empty: {listing(empty)}.")
+    return frame.drop(columns=empty)
 
 
 def _groups(column: pd.Series, source: Source, as_typed: bool) -> pd.Series:
@@ -185,7 +186,7 @@ def _spellings(X: pd.DataFrame, labels: pd.Series) -> dict[str, list[str]]:
     return {
         column.name: column.cat.categories.tolist()
         for column in nominal
-        if len(column.cat.categories) <= _MOST_SPELLINGS
+        if len(column.cat.categories) <= MOST_SPELLINGS
     }
 
 

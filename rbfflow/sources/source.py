@@ -6,7 +6,7 @@ from typing import Literal, TypedDict
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, field_validator
 
 _URL_PASSWORD = re.compile(
-    r"://[^/:]*:[^?]*@|://[^/:]*:[^/]*@|(?:[?&;]|%3B)\w*(?:password|passwd|pwd)(?:=|%3D)",
+    r"://[^/:]*:[^?]*@|://[^/:]*:(?!\d+/).*@|(?:[?&;]|%3B)\w*(?:password|passwd|pwd)(?:=|%3D)",
     re.IGNORECASE,
 )
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}

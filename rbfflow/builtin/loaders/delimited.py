@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import ClassVar
@@ -82,8 +82,9 @@ class Delimited(BaseEstimator):
         # A header may end in separators that its rows lack.
         while len(layout.names) > usual_width(rows)[0] and layout.header and not layout.names[-1]:
             layout.names.pop()
-        above = skipped + ends[layout.above + layout.header]
-        return Body(path, charset, separator, above, len(layout.names)), layout
+        above = skipped + ends[layout.above_data]
+        body = Body(path, charset, separator, above, len(layout.names))
+        return body, replace(layout, above=skipped + ends[layout.above])
 
     def _table(self, cells: pa.Table, body: Body, layout: Layout, last: bool) -> Table:
         frame = cells.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
@@ -93,7 +94,7 @@ class Delimited(BaseEstimator):
         reading = {
             "separator": body.separator,
             "header": layout.header,
-            "skip_rows": body.lines_above - layout.header,
+            "skip_rows": layout.above,
             "charset": body.charset,
         }
         return Table(frame, unpacked(body.path).stem, reading=reading)

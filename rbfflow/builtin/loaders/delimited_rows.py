@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from rbfflow.builtin.loaders.files import open_bytes, open_text
@@ -23,7 +24,7 @@ from rbfflow.plugin import InputError, note
 
 _BLOCK_BYTES = 2**22
 _BLOCK_CELLS = 2**19
-_REMARK = re.compile(r"#.*|\(\d+ rows?( affected)?\)")
+_REMARK = re.compile(r"#.*|```|\(\d+ rows?( affected)?\)")
 _PADDED_QUOTE = re.compile(r'" +(?=[,;|\t]|$)')
 
 
@@ -118,9 +119,16 @@ class Body:
 
 
 def _is_plain(block: pa.RecordBatch) -> bool:
-    """Whether no cell holds a line end or a quote, the signs of quoting that may have gone wrong."""
+    """Whether no cell holds a line end, the sign of an open quote, or a quote after padding."""
     for column in block.columns:
         text = np.frombuffer(column.buffers()[2] or b"", np.uint8)
-        if text.min(initial=255) <= ord('"') and any((text == byte).any() for byte in b'\n\r"'):
+        if text.min(initial=255) > ord('"'):
+            continue
+        ends_line, returns, quotes = ((text == byte).any() for byte in b'\n\r"')
+        if (
+            ends_line
+            or returns
+            or (quotes and pc.any(pc.match_substring_regex(column, '^ +"')).as_py())
+        ):
             return False
     return True

@@ -21,9 +21,10 @@ _TOTAL = re.compile(r"(?:grand |sub)?(?:totals?|sum|average)\s?:?", re.IGNORECAS
 
 @dataclass(frozen=True)
 class Layout:
-    """The rows above the table, whether a header follows them, and the columns' names."""
+    """The number of rows above the table and above its data, and the columns' names."""
 
     above: int
+    above_data: int
     header: bool
     names: list[str]
 
@@ -65,13 +66,20 @@ def find_layout(
                     f"The first row of {name} looks like data, so the columns were named column_1 "
                     "and so on. If it is a header, pass --header."
                 )
+            elif not expected and any(map(is_number, top)):
+                note(f"The first row of {name} was read as a header. If not, pass --no-header.")
     if first:
         title = next(filter(None, sample.rows[0]))
         note(
             f"The text above the table in {name} ({title[:40]!r}) was skipped. "
             "Set --skip-rows to start elsewhere."
         )
-    return Layout(filled[first], header, list(top) if header else [""] * len(top))
+    if not header:
+        return Layout(filled[first], filled[first], False, [""] * len(top))
+    if not at_top and sample.holds_units(first + 1):
+        note(f"The row of units below the header of {name} was skipped.")
+        return Layout(filled[first], filled[first + 1] + 1, True, list(top))
+    return Layout(filled[first], filled[first] + 1, True, list(top))
 
 
 class _Sample:
@@ -113,6 +121,16 @@ class _Sample:
         words = [cell for cell in cells if not is_number(cell) and not _GAP.fullmatch(cell)]
         return bool(words) and 2 * len(words) >= sum(map(bool, cells))
 
+    def holds_units(self, index: int) -> bool:
+        """Whether a row has words over the numbers, no number, and no level of a text column."""
+        if len(self.rows) < index + 3 or len(row := self.rows[index]) != self.width:
+            return False
+        below = {cell for other in self.rows[index + 1 :] for cell in other}
+        cells = [cell for cell in row if not _GAP.fullmatch(cell)]
+        like_data = any(is_number(cell) or cell in below for cell in cells)
+        words = sum(row[column] in cells for column in self.numeric)
+        return not like_data and (words > 1 or words == len(cells) == 1)
+
     def is_header(self, index: int) -> bool:
         row = self.rows[index]
         if len(row) != self.width or self.has_words_over_numbers(index):
@@ -128,11 +146,12 @@ class _Sample:
         if not numbers:
             return 2 * sum(recurs) <= len(recurs)
         # Columns may be named by numbers: 0, 1, 2, or years or wavelengths beside a label's name.
+        seen = [cell in levels for cell, levels in zip(row, columns, strict=True)]
         if len(row) > 2 and list(row) == list(map(str, range(len(row)))):
-            return not all(cell in levels for cell, levels in zip(row, columns, strict=True))
+            return not all(seen)
         order = [(len(number), number) for number in numbers]
         rising = all(map(str.isdigit, numbers)) and order == sorted(set(order))
-        return rising and bool(recurs) and not any(recurs)
+        return rising and bool(recurs) and not any(seen) and len(below) > 3
 
     def _is_data(self, row: Row) -> bool:
         if len(row) != self.width:

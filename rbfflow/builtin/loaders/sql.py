@@ -61,7 +61,6 @@ class Sql(BaseEstimator):
         return f"{found[1]}{(folder / found[2]).absolute()}{found[3]}"
 
     def _table(self, frame: pd.DataFrame) -> Table:
-        frame = frame.infer_objects()
         for index in range(frame.shape[1]):
             if pd.api.types.infer_dtype(frame.iloc[:, index]) == "string":
                 frame.isetitem(index, frame.iloc[:, index].astype("category"))
@@ -74,7 +73,7 @@ class Sql(BaseEstimator):
         if (self.table is None) == (self.query is None):
             raise InputError("An sql: source needs one of --table and --query.")
         try:
-            # The transaction is never committed, so a query cannot change the data.
+            # The transaction is never committed, so a mistyped query changes nothing.
             with _engine(request).connect() as connection:
                 connection.execution_options(stream_results=True, no_parameters=True)
                 if self.query is not None:
@@ -133,12 +132,15 @@ def _select(connection: "sa.Connection", name: str) -> "sa.Select[Any]":
 
 
 def _frame(rows: Sequence["sa.Row[Any]"], result: "sa.CursorResult[Any]") -> pd.DataFrame:
-    return pd.DataFrame(list(map(tuple, rows)), columns=list(result.keys()), dtype=object)
+    cells = pd.DataFrame(list(map(tuple, rows)), columns=list(result.keys()), dtype=object)
+    return cells.infer_objects()
 
 
 def _explained(fault: Exception, password: str | None) -> Exception:
     cause = getattr(fault, "orig", None) or fault
-    message = str(cause).strip().partition("\n")[0]
+    # A host may have several addresses, each with its line. A server's own answer counts most.
+    lines = str(cause).strip().splitlines() or [""]
+    message = next((line for line in lines if "FATAL:" in line), lines[0])
     state = getattr(cause, "sqlstate", None)
     passing = state.startswith(_PASSING_STATES) if state else _PASSING_WORDS.search(message)
     if password:

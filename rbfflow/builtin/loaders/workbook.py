@@ -1,5 +1,6 @@
 """Spreadsheet workbooks."""
 
+import re
 import zipfile
 from dataclasses import dataclass
 from datetime import date, time
@@ -13,6 +14,9 @@ from sklearn.base import BaseEstimator
 from rbfflow.builtin.loaders.layout import SAMPLE_ROWS, find_layout, without_totals
 from rbfflow.builtin.loaders.limits import expansion_limit, too_expanded
 from rbfflow.plugin import InputError, Request, Table, listing, note, unknown
+
+_MOST_CELLS = 100_000_000
+_DIMENSION = re.compile(r'<dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"')
 
 
 @dataclass
@@ -39,7 +43,7 @@ class Workbook(BaseEstimator):
         skipped = self.skip_rows or 0
         sample = [list(map(_text, row)) for row in rows[skipped : skipped + SAMPLE_ROWS]]
         layout = find_layout(sample, path.name, request, self.header, self.skip_rows is not None)
-        body = rows[skipped + layout.above + layout.header :]
+        body = rows[skipped + layout.above_data :]
         cells = pd.DataFrame(body, columns=range(len(layout.names)), dtype=object)
         cells = without_totals(cells, path.name, self.totals_row)
         frame = pd.DataFrame({column: _typed(cells[column]) for column in cells})
@@ -53,7 +57,7 @@ class Workbook(BaseEstimator):
         except ImportError:
             raise InputError("To read workbooks, run: pip install 'rbfflow[excel]'") from None
         try:
-            _check_expansion(path)
+            _check_size(path)
             with calamine.CalamineWorkbook.from_path(path) as book:
                 visible = calamine.SheetVisibleEnum.Visible
                 names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
@@ -77,11 +81,24 @@ class Workbook(BaseEstimator):
             raise InputError(f"{path.name} cannot be read as a workbook: {fault}.") from None
 
 
-def _check_expansion(path: Path) -> None:
+def _check_size(path: Path) -> None:
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > expansion_limit(path):
                 raise too_expanded(path)
+            for name in archive.namelist():
+                with archive.open(name) as part:
+                    corner = _DIMENSION.search(part.read(2**11).decode("latin-1"))
+                # calamine allocates every cell up to the last, and aborts if it cannot.
+                if corner and _column_number(corner[1]) * int(corner[2]) > _MOST_CELLS:
+                    raise InputError(
+                        f"A sheet of {path.name} reaches the cell {corner[1]}{corner[2]}, and the "
+                        f"limit is {_MOST_CELLS:,} cells. Delete the rows and columns around the table."
+                    )
+
+
+def _column_number(letters: str) -> int:
+    return sum((ord(letter) - 64) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
 def _typed(cells: pd.Series) -> pd.Series:

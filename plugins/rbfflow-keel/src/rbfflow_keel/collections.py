@@ -39,7 +39,8 @@ COLLECTIONS = {
 }
 
 _FAMILY = re.compile(
-    r"kr-vs-k|page-blocks|hayes-roth|post-operative|led7digit|movement_libras|new.?thyroid|[a-z]+"
+    r"kr-vs-k|page-blocks|hayes-roth|post-operative|led7digit|movement_libras|new.?thyroid"
+    r"|winequality-[a-z]+|[a-z]+"
 )
 
 

@@ -1,0 +1,79 @@
+"""What `rbfflow.load` costs on a large CSV file, beside pandas with pyarrow.
+
+Run with `python -m benchmarks.reading`. It fails if a ratio of CPU times is above 1.5.
+"""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+import rbfflow
+
+TARGET = 1.5
+
+
+def measurements(rows: int, rng: np.random.Generator) -> dict[str, object]:
+    return {f"x{i}": rng.normal(size=rows).round(6) for i in range(20)}
+
+
+def transactions(rows: int, rng: np.random.Generator) -> dict[str, object]:
+    """Amounts with gaps, counts, and text with few and with many levels."""
+    columns: dict[str, object] = {}
+    for i in range(8):
+        amounts = rng.lognormal(4, 1, rows).round(2)
+        columns[f"amount{i}"] = pa.array(amounts, mask=rng.random(rows) < 0.02)
+    for i in range(6):
+        columns[f"count{i}"] = rng.poisson(4**i, rows)
+    for i, levels in enumerate((2, 3, 8, 30, 200, 5000)):
+        columns[f"kind{i}"] = pa.array([f"level{j}" for j in range(levels)]).take(
+            rng.integers(levels, size=rows)
+        )
+    return columns
+
+
+def timed(read: Callable[[Path], object], path: Path) -> tuple[float, float]:
+    cpu, wall = time.process_time(), time.perf_counter()
+    read(path)
+    return time.process_time() - cpu, time.perf_counter() - wall
+
+
+def compare(path: Path, repeats: int) -> list[list[float]]:
+    """The median CPU and wall seconds of pandas, then of rbfflow. They run by turns."""
+    readers = (lambda path: pd.read_csv(path, engine="pyarrow"), rbfflow.load)
+    rounds = [[timed(read, path) for read in readers] for _ in range(repeats + 1)]
+    return np.median(rounds[1:], axis=0).tolist()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--repeats", type=int, default=5)
+    arguments = parser.parse_args()
+    rng, ratios = np.random.default_rng(0), []
+    print("| Table | MB | pandas, CPU s | rbfflow, CPU s | CPU ratio | Wall ratio |")
+    print("|---|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "table.csv"
+        for make in (measurements, transactions):
+            labels = np.where(rng.random(arguments.rows) < 0.01, "fraud", "ok")
+            table = pa.table({**make(arguments.rows, rng), "label": labels})
+            pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(quoting_style="none"))
+            (peer_cpu, peer_wall), (cpu, wall) = compare(path, arguments.repeats)
+            ratios.append(cpu / peer_cpu)
+            print(
+                f"| {make.__name__} | {path.stat().st_size / 1e6:.0f} | {peer_cpu:.2f} | "
+                f"{cpu:.2f} | {ratios[-1]:.2f} | {wall / peer_wall:.2f} |"
+            )
+    if max(ratios) > TARGET:
+        raise SystemExit(f"Reading costs more than {TARGET} times what pandas takes.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,131 @@
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rbfflow import InputError
+from rbfflow.builtin.loaders.arff_syntax import parse
+from rbfflow.errors import collected_notes
+from rbfflow.sources import Source, read_dataset
+
+KEEL = """\
+@relation shapes
+@attribute class{round, flat}
+@attribute 'side length' real[0.0,9.0]
+@attribute corners integer [0, 8]
+@attribute unused real
+@input 'side length', corners
+@outputs Class
+@data
+round   , 1.5, 0, 1
+flat, <null>, 4, 2
+"""
+ARFF = """\
+% Shapes, 100% made up
+@RELATION "some shapes"
+@ATTRIBUTE\tsize\tNUMERIC % in cm
+@attribute seen date "yyyy-MM-dd"
+@attribute color {'red, dark', ' blue' , 'it\\'s 5%'}
+@attribute name string
+@attribute class {a, b}
+
+@DATA
+1.5,"2024-01-02",'red, dark','?',a % the first
+?,"2024-01-03", blue,o'clock,b
+{1 "2024-01-04", 2 'it\\'s 5%', 3 x}
+"""
+
+
+def read(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    return read_dataset(Source(data=str(tmp_path / name)))
+
+
+def test_keel_file_names_its_inputs_and_output(tmp_path):
+    data = read(tmp_path, "shapes.dat", KEEL)
+    assert list(data.X) == ["side length", "corners"]
+    np.testing.assert_array_equal(data.X, [[1.5, 0], [np.nan, 4]])
+    assert data.y.tolist() == ["round", "flat"]
+
+
+def test_arff_quotes_comments_dates_and_sparse_rows(tmp_path):
+    data = read(tmp_path, "shapes.arff", ARFF)
+    np.testing.assert_array_equal(data.X["size"], [1.5, np.nan, 0])
+    assert data.X["color"].tolist() == ["red, dark", "blue", "it's 5%"]
+    assert data.X["name"].tolist() == ["?", "o'clock", "x"]
+    assert (list(data.carried), data.y.tolist()) == (["seen"], ["a", "b", "a"])
+
+
+def test_undeclared_level_is_kept_with_a_note(tmp_path):
+    assert "does not declare 'oval'" in read(tmp_path, "s.dat", KEEL + "oval,1,1,1").notes[0]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("integer", "interval", "line 4: 'corners' has the type 'interval'"),
+        ("unused", "corners", "line 5: the attribute 'corners' is declared twice"),
+        ("Class", "kind", "line 7: no attribute is called 'kind'"),
+        ("1.5, 0", "1.5", "line 9: 3 values for 4 attributes"),
+        ("<null>", "wide", "line 10: 'wide' is no number"),
+        ("flat, <", "'flat, <", "line 10: the quote"),
+    ],
+)
+def test_faults_name_their_line(tmp_path, old, new, cause):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, "shapes.dat", KEEL.replace(old, new))
+
+
+def test_folder_of_partitions_keeps_its_folds(tmp_path):
+    header = KEEL[: KEEL.index("round   ")]
+    for fold in range(1, 11):
+        (tmp_path / f"shapes-10-{fold}tst.dat").write_text(
+            f"{header}round,{fold},0,0\nflat,{fold},4,0\n"
+        )
+    data = read_dataset(Source(data=str(tmp_path)))
+    assert [data.X.iloc[fold, 0].tolist() for fold in data.folds] == [[i, i] for i in range(1, 11)]
+    assert (data.name, data.y.name) == ("shapes", "class")
+    (tmp_path / "shapes-10-3tst.dat").unlink()
+    with pytest.raises(InputError, match="9 of the 10 test files"):
+        read_dataset(Source(data=str(tmp_path)))
+
+
+SCRAPS = st.text("@{}[],'\"\\%? \t\n019.-ea\0é", max_size=6)
+
+
+@settings(derandomize=True, deadline=None, max_examples=500)
+@given(
+    st.sampled_from([KEEL, ARFF]),
+    st.lists(
+        st.tuples(st.integers(0, len(ARFF)), st.integers(0, 30), SCRAPS), min_size=1, max_size=3
+    ),
+)
+def test_damaged_file_is_read_or_refused_with_a_line_number(text, damages):
+    for start, length, scrap in damages:
+        text = text[:start] + scrap + text[start + length :]
+    lines = text.split("\n")
+    try:
+        with collected_notes():
+            frame, target = parse(lines, "damaged")
+    except InputError as refusal:
+        line = int(re.match(r"damaged, line (\d+): ", str(refusal))[1])
+        assert 1 <= line <= len(lines)
+    else:
+        assert target is None or target in frame
+
+
+LEVELS = st.text("ab,'\"\\%{}? é", min_size=1, max_size=6).map(str.strip).filter(bool)
+
+
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(st.lists(st.tuples(st.floats(allow_nan=False), LEVELS), min_size=1, max_size=5))
+def test_written_rows_are_read_back(rows):
+    def quoted(level):
+        return "'" + re.sub(r"['\\]", r"\\\g<0>", level) + "'"
+
+    declared = ",".join(quoted(level) for _, level in rows)
+    lines = ["@attribute x real", f"@attribute c {{{declared}}}", "@data"]
+    frame, _ = parse(lines + [f"{x!r}, {quoted(level)}" for x, level in rows], "written")
+    assert list(frame.itertuples(index=False, name=None)) == rows

@@ -1,0 +1,45 @@
+from datetime import date
+from decimal import Decimal
+
+import pandas as pd
+import pytest
+
+import rbfflow
+from rbfflow import InputError
+from rbfflow.builtin.loaders import parquet
+from rbfflow.sources import Source, read_batches, read_dataset
+
+
+def test_types_are_kept_and_a_stored_index_is_not_the_target(tmp_path):
+    columns = {
+        "zip": ["100", "200", "NA"],
+        "price": [Decimal("1.10"), None, Decimal("3.00")],
+        "count": pd.array([1, None, 3], "Int64"),
+        "paid": [True, None, False],
+        "day": [date(2024, 1, 1)] * 3,
+        "tags": [["a"], [], None],
+        "fraud": [0, 1, 0],
+    }
+    pd.DataFrame(columns, index=[7, 3, 5]).to_parquet(tmp_path / "t.parquet")
+    data = read_dataset(Source(data=str(tmp_path / "t.parquet")))
+    assert data.X.iloc[0, :4].tolist() == ["100", 1.1, 1, "True"]
+    assert data.X.isna().sum().tolist() == [0, 1, 1, 1, 1]
+    assert (list(data.carried), data.y.tolist()) == (["day"], ["0", "1", "0"])
+
+
+def test_same_table_has_one_digest_and_streams(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "_BATCH_CELLS", 30)
+    frame = pd.DataFrame({"x": [0.5, 2] * 20, "c": list("pq") * 20, "y": list("aabb") * 10})
+    frame.to_parquet(tmp_path / "t.parquet")
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    data = rbfflow.load(tmp_path / "t.csv")
+    assert rbfflow.load(tmp_path / "t.parquet").digest == data.digest
+    batches = list(read_batches(Source(data=str(tmp_path / "t.parquet")), data.schema))
+    assert len(batches) == 4
+    pd.testing.assert_frame_equal(pd.concat(batches), data.X)
+
+
+def test_damaged_file_is_refused(tmp_path):
+    (tmp_path / "t.parquet").write_text("x,y")
+    with pytest.raises(InputError, match="cannot be read as Parquet"):
+        rbfflow.load(tmp_path / "t.parquet")

@@ -1,0 +1,59 @@
+import pytest
+
+from rbfflow import InputError
+from rbfflow.sources import features
+
+ROWS = range(40)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "reason"),
+    [
+        ("ref", [f"C-{i * 7}" for i in ROWS], "ids"),
+        ("customer_id", [i * 7 + 100 for i in ROWS], "ids"),
+        ("n", [i + 1 for i in ROWS], "row numbers"),
+        ("remark", [f"called back on day {i % 25}" for i in ROWS], "free text"),
+        ("seen", [f"2024-01-{i % 9 + 1:02d} 10:00" for i in ROWS], "dates"),
+        ("seen", [f"{i % 9 + 1}/02/2024" for i in ROWS], "dates"),
+        ("seen", [f"Mar {i % 9 + 1}, 2024" for i in ROWS], "dates"),
+        ("order_date", [45300 + i % 9 for i in ROWS], "dates"),
+        ("spare", ["" for _ in ROWS], "empty"),
+    ],
+)
+def test_unfit_columns_are_carried_with_a_note(read_column, name, cells, reason):
+    data = read_column(cells, name)
+    assert (list(data.X), list(data.carried)) == (["other"], [name])
+    assert f"{name!r} ({reason})" in data.notes[0]
+    assert read_column(cells, name, nominal=[name]).schema.features[name] == "nominal"
+
+
+def test_distinct_measurements_are_not_ids(read_column):
+    assert "paid" in read_column([i * 7 + 100 for i in ROWS], "paid").X
+
+
+def test_fifty_thousand_levels_stay_one_feature(read_column):
+    data = read_column([f"shop{i % 50_000}" for i in range(75_000)])
+    assert len(data.X["x"].cat.categories) == 50_000
+
+
+def test_too_many_levels_are_refused(read_column, monkeypatch):
+    monkeypatch.setattr(features, "MOST_LEVELS", 3)
+    with pytest.raises(InputError, match="'x' has 4 levels, and the limit is 3"):
+        read_column("pqrs" * 5)
+
+
+def test_refusal_names_what_was_set_aside_when_nothing_is_left(read):
+    with pytest.raises(InputError, match=r"No column is left.*'day' \(dates\)"):
+        read("day,y\n2024-01-01,a\n2024-01-02,b")
+
+
+def test_spellings_of_a_level_are_merged_unless_declared_nominal(read_column):
+    cells = ["Red", "Red", " red ", "RED", "blue"]
+    assert read_column(cells).X["x"].tolist() == ["Red"] * 4 + ["blue"]
+    assert read_column(cells, nominal=["x"]).X["x"].nunique() == 4
+
+
+def test_none_is_a_level_and_na_a_gap_unless_told_otherwise(read_column):
+    cells = ["EU", "NA", "None", "?", ""]
+    assert read_column(cells).X["x"].isna().tolist() == [False, True, False, True, True]
+    assert read_column(cells, missing=[""]).X["x"].dropna().tolist() == cells[:4]

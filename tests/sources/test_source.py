@@ -1,0 +1,39 @@
+import subprocess
+import sys
+
+import pytest
+from pydantic import ValidationError
+
+from rbfflow.sources.source import Source, SourceFields
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://ann:s3cret@127.0.0.1/shop",
+        "postgresql://ann:s3cret/?#@127.0.0.1/shop",
+        "postgresql://ann@127.0.0.1/shop?password=s3cret",
+        "mssql+pyodbc:///?odbc_connect=UID%3Dann%3BPWD%3Ds3cret",
+    ],
+)
+def test_password_in_a_url_is_refused_and_not_echoed(url):
+    with pytest.raises(ValidationError, match="--password-env") as refusal:
+        Source(data=f"sql:{url}")
+    assert "s3cret" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("url", ["postgresql://ann@127.0.0.1:5432/shop", "sqlite:///C:/a@b.db"])
+def test_other_urls_pass(url):
+    assert Source(data=f"sql:{url}").data.endswith(url)
+
+
+def test_load_has_a_keyword_for_each_field():
+    assert set(Source.model_fields) - set(SourceFields.__annotations__) == {
+        "data",
+        "password_secret",
+    }
+
+
+def test_source_is_imported_without_pandas():
+    code = "import sys; from rbfflow.sources import Source; sys.exit('pandas' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,0 +1,33 @@
+import csv
+import io
+
+import pandas as pd
+import pytest
+
+from rbfflow.sources import write_predictions
+
+
+def written(*frames):
+    stream = io.StringIO()
+    write_predictions(frames, stream)
+    return list(csv.reader(io.StringIO(stream.getvalue(), newline="")))
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t1"])
+def test_formulas_stay_text_in_cells_and_header(text):
+    assert written(pd.DataFrame({text: pd.Categorical([text])})) == [[f"'{text}"]] * 2
+
+
+@pytest.mark.parametrize("text", ["-1", "+1", "-0.5", "-", "<=50K", "a,b", "é/ü", "NA", "007"])
+def test_other_text_is_written_as_typed(text):
+    assert written(pd.DataFrame({"id": [text]})) == [["id"], [text]]
+
+
+def test_return_in_a_cell_starts_no_row():
+    assert written(pd.DataFrame({"id": ["a\r=1"]})) == [["id"], ["a\n=1"]]
+
+
+def test_batches_share_one_header_and_gaps_are_empty():
+    frame = pd.DataFrame({"id": pd.array([2**60, None], "Int64"), "p": [0.1, 1 / 3]})
+    rows = [[str(2**60), "0.1"], ["", repr(1 / 3)]]
+    assert written(frame, frame) == [["id", "p"], *rows, *rows]
