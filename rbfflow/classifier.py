@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
     check_consistent_length,
@@ -22,6 +22,7 @@ from rbfflow.examples import Examples
 from rbfflow.fitting import fit
 from rbfflow.plan import Plan
 from rbfflow.protocols import Designer, Resampler, Solver
+from rbfflow.recipe import KEEP_ROWS
 from rbfflow.splits import Dependence
 
 _NUMBERS = {"dtype": [np.float64, np.float32], "ensure_all_finite": False}
@@ -41,6 +42,7 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
         threshold: The decision rule. By default gmean with ridge, and none with other solvers.
         positive: The class that a threshold's recall, precision, cost or budget is about. By
             default, the rarest.
+        keep_rows: How many training rows the model keeps, to measure its explanations on.
         random_state: The seed.
 
     Attributes:
@@ -57,6 +59,7 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
         encoding: str | None = None,
         threshold: str | None = None,
         positive: object = None,
+        keep_rows: int = KEEP_ROWS,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.designer = designer
@@ -65,6 +68,7 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
         self.encoding = encoding
         self.threshold = threshold
         self.positive = positive
+        self.keep_rows = keep_rows
         self.random_state = random_state
 
     def fit(
@@ -77,6 +81,7 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
             times: Each row's time. Tuning judges a fit only on later rows.
             gap: How much later: a number, or with dates a duration such as "7d".
         """
+        check_scalar(self.keep_rows, "keep_rows", (int, np.integer), min_val=0)
         plan = Plan.of(self.encoding, self.resampler, self.designer, self.solver, self.threshold)
         if isinstance(X, pd.DataFrame) and not X.empty:
             X, y = validate_data(self, X, y, skip_check_array=True)
@@ -91,7 +96,7 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
             np.resize(distinct := pd.unique(y), min(len(y), 3 * len(distinct)))
         )
         examples = Examples.of(X, y, self.positive, Dependence.of(groups, times, gap))
-        self.model_ = fit(examples, plan, self._seed()).model
+        self.model_ = fit(examples, plan, self._seed(), keep_rows=self.keep_rows).model
         self.classes_ = self.model_.classes_
         return self
 

@@ -15,7 +15,7 @@ from rbfflow.examples import Examples
 from rbfflow.inner_folds import InnerFolds
 from rbfflow.model import Model
 from rbfflow.network import Network
-from rbfflow.origin import KEEP_ROWS, KeptRows, Origin
+from rbfflow.origin import KeptRows, Origin
 from rbfflow.plan import Plan
 from rbfflow.training import Context
 
@@ -61,7 +61,7 @@ def fit(
     plan: Plan,
     seed: int,
     runner: Runner = run_directly,
-    keep_rows: int = KEEP_ROWS,
+    keep_rows: int = 0,
 ) -> Fit:
     """Encode, resample, design, solve and decide. The model keeps up to `keep_rows` rows."""
     rng = np.random.default_rng(seed)

@@ -8,7 +8,6 @@ from rbfflow.arrays import Ints
 from rbfflow.examples import Examples
 from rbfflow.features import Features
 
-KEEP_ROWS = 4_000
 _MOST_KEPT_CELLS = 1_000_000
 
 

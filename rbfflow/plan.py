@@ -91,6 +91,12 @@ class Plan:
         return {"encoding": self.encoding} | {c.component.kind: c.spec for c in self.choices}
 
     @property
+    def title(self) -> str:
+        """The recipe in short, to name a run by."""
+        parts = [self.resampler] * self.resamples + [self.designer, self.solver]
+        return " + ".join(choice.spec for choice in parts)
+
+    @property
     def resamples(self) -> bool:
         return self.resampler.name != "none"
 

@@ -2,6 +2,9 @@
 
 from pydantic import BaseModel, ConfigDict
 
+# How many training rows a model keeps by default, to measure its explanations on.
+KEEP_ROWS = 4_000
+
 
 class Recipe(BaseModel):
     """Each component is `name` or `name:option=value,option=value`."""

@@ -1,0 +1,66 @@
+"""The command line: arguments in, results out. Results go to stdout and all else to stderr."""
+
+import os
+import sys
+import warnings
+from importlib.metadata import version
+
+from cyclopts import App, CycloptsError, Parameter
+
+from rbfflow.cli import terminal
+from rbfflow.errors import InputError, Note, PluginError
+
+# A command's module is imported only when it is run, which keeps --help quick.
+_COMMANDS = {
+    "inspect": "Show how a table is read: its columns, classes and warnings.",
+    "train": "Cross-validate a recipe, refit it on all rows, and log the run.",
+    "evaluate": "Score a trained model on a labeled table, and log the run.",
+    "predict": "Write a model's labels and probabilities for a table, as CSV.",
+    "run": "Run a job file now.",
+    "up": "Start a Prefect server and the MLflow UI for this folder.",
+    "plugins": "List the installed components, or show one's options.",
+}
+_QUIET = {
+    "MLFLOW_LOGGING_LEVEL": "ERROR",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
+}
+
+
+def main() -> None:
+    """Exits 0 on success, 2 for a fault in the user's input, and 1 otherwise."""
+    for name, value in _QUIET.items():
+        os.environ.setdefault(name, value)
+    warnings.simplefilter("ignore")
+    warnings.simplefilter("default", Note)
+    warnings.showwarning = lambda message, *_, **__: terminal.print_note(str(message))
+    try:
+        _app()(exit_on_error=False, print_error=False)
+    except (InputError, CycloptsError) as fault:
+        terminal.print_error(str(fault))
+        sys.exit(2)
+    except BrokenPipeError:
+        # The reader, such as `head`, has all it wants. Python would complain at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (PluginError, OSError) as fault:
+        terminal.print_error(str(fault))
+        sys.exit(1)
+    except KeyboardInterrupt:
+        terminal.print_error("Interrupted.")
+        sys.exit(1)
+
+
+def _app() -> App:
+    app = App(
+        name="rbfflow",
+        help="Train radial basis function networks on imbalanced tables.",
+        help_format="plaintext",
+        version=lambda: version("rbfflow"),
+        default_parameter=Parameter(negative=()),
+        suppress_keyboard_interrupt=False,
+        result_action="return_none",
+    )
+    for place, (name, summary) in enumerate(_COMMANDS.items()):
+        app.command(f"rbfflow.cli.{name}:{name}", name=name, help=summary, sort_key=place)
+    return app

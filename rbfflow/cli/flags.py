@@ -1,0 +1,83 @@
+"""A command's flags, derived from its job, so that flags and job keys cannot drift apart."""
+
+import inspect
+from collections.abc import Callable, Collection
+from typing import Annotated, Any, TypeVar
+
+from cyclopts import Group, Parameter
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from rbfflow.jobs.kinds import Validation
+from rbfflow.jobs.validating import validated
+from rbfflow.recipe import Recipe
+from rbfflow.sources import Source
+
+M = TypeVar("M", bound=BaseModel)
+
+Json = Annotated[bool, Parameter(help="Print the result as JSON.", show_default=False)]
+
+_COLUMNS = ("target", "positive", "drop", "id", "nominal", "numeric")
+_GROUPS = {
+    Group("Columns", sort_key=1): _COLUMNS,
+    Group("Recipe", sort_key=2): tuple(Recipe.model_fields),
+    Group("Validation", sort_key=3): (*Validation.model_fields, "group", "time", "metric"),
+    Group("Reading", sort_key=5): tuple(Source.model_fields),
+}
+_OUTPUT = Group("Output", sort_key=4)
+
+
+def flags_of(
+    job: type[M], *arguments: str, without: Collection[str] = ()
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Turn `command(job, *, extra)` into one that takes the job's keys as arguments and flags."""
+    fields = {field.alias or name: field for name, field in job.model_fields.items()}
+    flags = [key for key in fields if key not in (*arguments, *without)]
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        def from_flags(*values: str, **keywords: Any) -> None:
+            given = {key: keywords.pop(key) for key in flags if key in keywords}
+            given |= dict(zip(arguments, values, strict=True))
+            command(validated(job, given, spell), **keywords)
+
+        def spell(key: str) -> str:
+            return key.upper() if key in arguments else f"--{key.replace('_', '-')}"
+
+        extras = list(inspect.signature(command).parameters.values())[1:]
+        parameters = [
+            *(_argument(key, fields[key]) for key in arguments),
+            *(_flag(key, fields[key]) for key in flags),
+            *(
+                p.replace(annotation=Annotated[p.annotation, Parameter(group=_OUTPUT)])
+                for p in extras
+            ),
+        ]
+        from_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        from_flags.__annotations__ = {p.name: p.annotation for p in parameters}
+        return from_flags
+
+    return decorate
+
+
+def _argument(key: str, field: FieldInfo) -> inspect.Parameter:
+    annotation = Annotated[str, Parameter(help=field.description)]
+    return inspect.Parameter(key, inspect.Parameter.POSITIONAL_ONLY, annotation=annotation)
+
+
+def _flag(key: str, field: FieldInfo) -> inspect.Parameter:
+    flag = key.replace("_", "-")
+    annotation: Any = field.annotation
+    is_switch = annotation in (bool, bool | None)
+    parameter = Parameter(
+        name=["--output", "-o"] if key == "output" else f"--{flag}",
+        negative=f"--no-{flag}" if is_switch else (),
+        help=" ".join((field.description or "").split()),
+        group=next((group for group, keys in _GROUPS.items() if key in keys), _OUTPUT),
+        show_default=field.default not in (None, []),
+    )
+    return inspect.Parameter(
+        key,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=field.default,
+        annotation=Annotated[annotation, parameter],
+    )

@@ -1,0 +1,92 @@
+"""rbfflow plugins"""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+from rich import box
+from rich.table import Table
+
+from rbfflow.cli.flags import Json
+from rbfflow.cli.terminal import out, plain, print_json
+from rbfflow.errors import unknown
+
+if TYPE_CHECKING:
+    from rbfflow.components import Component
+
+
+def plugins(
+    name: Annotated[str | None, Parameter(help="A component, or a kind such as solver.")] = None,
+    /,
+    *,
+    json: Json = False,
+) -> None:
+    from rbfflow import catalogue
+    from rbfflow.thresholds import THRESHOLDS
+
+    components = list(catalogue.installed())
+    named = [c for c in (*components, *THRESHOLDS.values()) if c.name == name]
+    if name is not None:
+        everything = [*components, *THRESHOLDS.values()]
+        components = named or [c for c in everything if name in (c.kind, f"{c.kind}s")]
+        if not components:
+            raise unknown("component", name, (c.name for c in everything))
+    if json:
+        print_json([_as_json(component) for component in components])
+    elif named:
+        for component in named:
+            _print_options(component)
+    else:
+        _print_list(components)
+
+
+def _as_json(component: "Component") -> dict[str, Any]:
+    def simple(value: object) -> object:
+        return value if isinstance(value, str | int | float | None) else repr(value)
+
+    return {
+        "kind": component.kind,
+        "name": component.name,
+        "package": component.package,
+        "version": component.version,
+        "description": component.description,
+        "options": [
+            {
+                "name": option.name,
+                "required": option.required,
+                "default": None if option.required else simple(option.default),
+                "help": option.help,
+            }
+            for option in component.options.values()
+        ],
+    }
+
+
+def _print_list(components: list["Component"]) -> None:
+    table = Table("Kind", "Name", "Package", "Description", box=box.SIMPLE_HEAD)
+    for column in table.columns[:3]:
+        column.no_wrap = True
+    kind = None
+    for component in components:
+        table.add_row(
+            "" if component.kind == kind else component.kind,
+            plain(component.name, "bold"),
+            plain(f"{component.package} {component.version}", "dim"),
+            plain(component.description),
+        )
+        kind = component.kind
+    out.print(table)
+    out.print("rbfflow plugins NAME shows a component's options.")
+
+
+def _print_options(component: "Component") -> None:
+    origin = f"{component.package} {component.version}".strip()
+    out.print(plain(component.name, "bold"), plain(f"({component.kind}, from {origin})"))
+    out.print(plain(component.description))
+    if not component.options:
+        out.print("It has no options.\n")
+        return
+    table = Table("Option", "Default", "Meaning", box=box.SIMPLE_HEAD)
+    for option in component.options.values():
+        default = "(required)" if option.required else str(option.default)
+        table.add_row(plain(option.name, "bold"), plain(default), plain(option.help))
+    out.print(table)

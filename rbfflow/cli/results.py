@@ -1,0 +1,65 @@
+"""Printing the result of a training or an evaluation."""
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from rbfflow.cli.terminal import out, plain, print_json, print_note
+from rbfflow.jobs.results import Result, TrainResult
+
+
+def print_result(result: Result, as_json: bool, saved_to: str | None = None) -> None:
+    for message in result.notes:
+        print_note(message)
+    if as_json:
+        print_json(result.model_dump(mode="json"))
+        return
+    out.print(
+        Text.assemble(
+            plain(result.dataset, "bold"),
+            f": {result.rows:,} rows, target ",
+            plain(result.target, "bold"),
+            f", imbalance ratio {result.imbalance_ratio:,.1f}",
+        )
+    )
+    if isinstance(result, TrainResult):
+        out.print(plain(", ".join(f"{kind} {spec}" for kind, spec in result.recipe.items())))
+        cost = f"{result.units:,} units, {result.fit_seconds:.2f} s a fit"
+        out.print(f"{cost}, scored on {result.validation}")
+    out.print(_metrics(result))
+    out.print(_classes(result))
+    places = {"Run": result.run_url or result.run_id, "Model": result.model_uri, "File": saved_to}
+    for name, place in places.items():
+        if place:
+            out.print(plain(f"{name:<6} {place}"), soft_wrap=True)
+
+
+def _metrics(result: Result) -> Table:
+    spread = result.spread if isinstance(result, TrainResult) else {}
+    table = _table("Metric", "Mean" if spread else "Score", *["± std"] * bool(spread))
+    for name, value in result.metrics.items():
+        deviation = [Text(_figure(spread.get(name)), "dim")] * bool(spread)
+        table.add_row(plain(name), _figure(value), *deviation)
+    return table
+
+
+def _classes(result: Result) -> Table:
+    table = _table("Class", "Recall", "Precision", "F1", "Rows")
+    table.add_column(style="dim")
+    for label, scores in sorted(result.per_class.items(), key=lambda pair: pair[1].support):
+        figures = (_figure(value) for value in (scores.recall, scores.precision, scores.f1))
+        role = "← positive" if label == result.positive else ""
+        table.add_row(plain(label), *figures, f"{scores.support:,}", role)
+    return table
+
+
+def _table(subject: str, *figures: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD)
+    table.add_column(subject, overflow="fold")
+    for heading in figures:
+        table.add_column(heading, justify="right", no_wrap=True)
+    return table
+
+
+def _figure(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:,.3f}"

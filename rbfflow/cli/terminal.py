@@ -1,0 +1,58 @@
+"""Messages and progress on stderr, and results on stdout."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.text import Text
+
+from rbfflow.progress import watched_by
+
+# Users' text is never markup. Off a terminal, nothing is folded to an imagined width.
+out = Console(
+    markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 160
+)
+err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Users' text with any terminal codes in it made visible."""
+    return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in text), style)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def print_note(message: str) -> None:
+    err.print(Text.assemble(("Note: ", "cyan"), plain(message)), soft_wrap=True)
+
+
+def print_error(message: str) -> None:
+    lines = Text("\n").join(plain(line) for line in message.splitlines())
+    err.print(Text.assemble(("Error: ", "bold red"), lines), soft_wrap=True)
+
+
+@contextmanager
+def showing_progress(activity: str) -> Iterator[None]:
+    """On a terminal, a line that follows what the flow announces and goes when it ends."""
+    from rich import progress
+
+    columns = (
+        progress.SpinnerColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TimeElapsedColumn(),
+    )
+    bar = progress.Progress(
+        *columns, console=err, transient=True, disable=not err.is_terminal, redirect_stdout=False
+    )
+    task = bar.add_task(activity, total=None)
+
+    def show(activity: str, done: int, total: int | None) -> None:
+        bar.update(task, description=plain(activity).plain, completed=done, total=total)
+
+    with bar, watched_by(show):
+        yield

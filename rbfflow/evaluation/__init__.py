@@ -1,0 +1,1 @@
+"""Scores, and the plots and tables made of them."""

@@ -1,0 +1,78 @@
+"""A model's predictions for labeled rows, and their scores."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from rbfflow.arrays import Floats, Ints
+from rbfflow.contracts import blaming, check_score
+from rbfflow.dataset import Dataset
+from rbfflow.evidence import margins
+from rbfflow.model import Model
+from rbfflow.plan import Choice, choose
+from rbfflow.predictions import Predictions
+from rbfflow.protocols import Metric
+
+# Every run has these, so that any two can be compared.
+STANDARD_METRICS = (
+    "gmean",
+    "balanced_accuracy",
+    "roc_auc",
+    "average_precision",
+    "f1",
+    "mcc",
+    "accuracy",
+    "brier",
+)
+
+Metrics = Mapping[str, Choice[Metric]]
+
+
+def choose_metrics(extra: Iterable[str]) -> Metrics:
+    """The standard metrics and the extra ones, by name; by spec where a name comes twice."""
+    choices = (choose("metric", spec) for spec in (*STANDARD_METRICS, *extra))
+    distinct = {choice.spec: choice for choice in choices}
+    uses = Counter(choice.name for choice in distinct.values())
+    return {c.name if uses[c.name] == 1 else spec: c for spec, c in distinct.items()}
+
+
+def raw_columns(dataset: Dataset) -> pd.DataFrame:
+    """The features and the columns carried beside them."""
+    carried = dataset.carried.drop(columns=dataset.X.columns, errors="ignore")
+    return dataset.X.join(carried) if len(carried.columns) else dataset.X
+
+
+def predict(
+    model: Model, columns: pd.DataFrame, truth: Ints, classes: tuple[str, ...], positive: int
+) -> Predictions:
+    """Predictions over `classes`, which hold the model's and perhaps some that it never saw."""
+    known = np.array([classes.index(label) for label in model.labels])
+    outputs = model.outputs(columns)
+
+    def widened(values: Floats, absent: float) -> Floats:
+        wide = np.full((len(values), len(classes)), absent)
+        wide[:, known] = values
+        return wide
+
+    scores = margins(outputs + model.offsets)
+    return Predictions(
+        classes=classes,
+        positive=positive,
+        truth=truth,
+        predicted=known[model.winners(outputs)],
+        scores=widened(scores, scores.min() - 1),
+        probabilities=widened(model.calibration.probabilities(outputs), 0.0),
+        columns=columns,
+    )
+
+
+def score(predictions: Predictions, metrics: Metrics) -> dict[str, float | None]:
+    scores = {}
+    for key, metric in metrics.items():
+        with blaming(metric, "score"):
+            value = metric.instance.score(predictions)
+            check_score(value)
+        scores[key] = None if value is None else float(value)
+    return scores

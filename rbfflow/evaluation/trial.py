@@ -1,0 +1,115 @@
+"""One recipe on one data set: the fits and scores of its folds."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from rbfflow.dataset import Dataset
+from rbfflow.errors import collected_notes
+from rbfflow.evaluation.assessment import Assessment, Scored
+from rbfflow.evaluation.folding import Folding, make_folds
+from rbfflow.evaluation.scoring import Metrics, choose_metrics, predict, raw_columns
+from rbfflow.examples import Examples
+from rbfflow.files import check_writable
+from rbfflow.fitting import Fit, Runner, fit, run_directly
+from rbfflow.jobs.kinds import TrainJob
+from rbfflow.plan import Plan
+from rbfflow.stages import check_asked_size
+
+_FIGURES = re.compile(r"\d[\d,.]*")
+
+
+@dataclass(frozen=True, eq=False)
+class FoldResult:
+    """How one fold went."""
+
+    scored: Scored
+    train_rows: int
+    resampled_rows: int
+    units: int
+    fit_seconds: float
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """Everything that a training needs, checked and ready to run."""
+
+    dataset: Dataset
+    examples: Examples
+    folding: Folding
+    plan: Plan
+    metrics: Metrics
+    seed: int
+    keep_rows: int = 0
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def prepare(cls, job: TrainJob, dataset: Dataset) -> "Trial":
+        """Raises InputError for whatever is wrong with the job, before any fitting."""
+        plan, metrics = check_options(job)
+        with collected_notes() as notes:
+            examples = Examples.from_dataset(dataset, job.positive, job.gap)
+            folding = make_folds(examples, job, dataset.folds)
+        check_asked_size(plan, len(examples))
+        told = (*dataset.notes, *notes)
+        return cls(dataset, examples, folding, plan, metrics, job.seed, job.keep_rows, told)
+
+    def run_fold(self, index: int, runner: Runner = run_directly) -> FoldResult:
+        """Fit on the fold's training rows, which are all that the fit is handed, and score it."""
+        fold, examples = self.folding.folds[index], self.examples
+        fitted = fit(examples.take(fold.train), self.plan, self.seed + 1 + index, runner)
+
+        def score() -> Scored:
+            columns, truth = (
+                raw_columns(self.dataset).iloc[fold.held_out],
+                examples.y[fold.held_out],
+            )
+            predictions = predict(fitted.model, columns, truth, examples.labels, examples.positive)
+            return Scored.of(predictions, self.metrics)
+
+        return FoldResult(
+            scored=runner("score", score),
+            train_rows=len(fold.train),
+            resampled_rows=int(fitted.resampled_counts.sum()),
+            units=len(fitted.model.network.units),
+            fit_seconds=fitted.seconds,
+        )
+
+    def refit(self) -> Fit:
+        """The model of all rows: the one that RBFClassifier makes with the same seed."""
+        return fit(self.examples, self.plan, self.seed, keep_rows=self.keep_rows)
+
+    def all_notes(self, of_folds: list[str], of_refit: list[str]) -> list[str]:
+        """The folds' notes mostly repeat the refit's with other figures, so each is told once."""
+        told = {_FIGURES.sub("", text): text for text in of_refit}
+        for text in of_folds:
+            told.setdefault(_FIGURES.sub("", text), f"In a fold: {text}")
+        return [*self.notes, *told.values()]
+
+    def assess(self, results: list[FoldResult]) -> Assessment:
+        return Assessment(tuple(result.scored for result in results), self.folding.repeats)
+
+
+def check_options(job: TrainJob) -> tuple[Plan, Metrics]:
+    """What can be checked without reading the table."""
+    if job.output is not None:
+        check_writable(Path(job.output))
+    return Plan.from_recipe(job), choose_metrics(job.metric)
+
+
+def fold_table(results: list[FoldResult]) -> pd.DataFrame:
+    """A row per fold: its sizes, its time and its scores."""
+    return pd.DataFrame(
+        {
+            "fold": number,
+            "train_rows": result.train_rows,
+            "resampled_rows": result.resampled_rows,
+            "held_out_rows": len(result.scored.predictions.truth),
+            "units": result.units,
+            "fit_seconds": result.fit_seconds,
+            **result.scored.scores,
+        }
+        for number, result in enumerate(results, start=1)
+    )

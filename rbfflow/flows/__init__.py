@@ -1,0 +1,8 @@
+"""The Prefect flows, with the jobs that they take. No other package imports Prefect."""
+
+import rbfflow.flows.environment  # noqa: F401  (Prefect reads its settings on import.)
+from rbfflow.flows.evaluating import evaluate
+from rbfflow.flows.training import train
+from rbfflow.jobs.kinds import EvaluateJob, TrainJob
+
+__all__ = ["EvaluateJob", "TrainJob", "evaluate", "train"]

@@ -1,0 +1,1 @@
+"""What to run, as plain data: the keys of a job file, the flags, and the flows' parameters."""

@@ -1,0 +1,100 @@
+"""The jobs that train, evaluate and predict."""
+
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from rbfflow import sources
+from rbfflow.recipe import KEEP_ROWS, Recipe
+from rbfflow.sources import Source
+
+MODEL_SCHEMES = ("models:/", "runs:/")
+
+# In TOML, people write the label 1 or true without quotes.
+Label = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
+
+
+class Tracking(BaseModel):
+    """What is scored, and where it is recorded."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    positive: Label | None = None
+    """The class that two-class metrics and thresholds are about. By default, the minority."""
+    metric: list[str] = []
+    """Metrics to add to the standard ones, such as precision_at."""
+    experiment: Annotated[str, Field(min_length=1, max_length=250)] = "rbfflow"
+    """The MLflow experiment."""
+
+
+class Validation(BaseModel):
+    """How rows are held out."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    folds: Annotated[int, Field(ge=2, le=1000)] | None = None
+    """The number of folds. By default the source's own, or else 5."""
+    holdout: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """The share of rows to hold out, in place of folds."""
+    repeats: Annotated[int, Field(ge=1, le=1000)] = 1
+    """How many times to split anew."""
+    gap: str | float = 0
+    """With a time column, how long labels take to arrive: a number, or a duration such as 7d."""
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    """The seed of the splits and the fits."""
+
+    @model_validator(mode="after")
+    def _splits_one_way(self) -> Self:
+        if self.folds is not None and self.holdout is not None:
+            raise ValueError("Give either folds or holdout, not both")
+        return self
+
+
+class TrainJob(Tracking, Validation, Recipe, Source):
+    """Cross-validate a recipe on a table, refit it on all rows, and log the run."""
+
+    output: str | None = None
+    """A model file to write as well."""
+    keep_rows: Annotated[int, Field(ge=0)] = KEEP_ROWS
+    """How many training rows the model keeps, to measure its explanations on. 0 keeps none."""
+
+    def anchored(self, folder: Path) -> Self:
+        """The job with its relative paths taken from `folder`."""
+        data, output = sources.relative_to(self.data, folder), _anchor(self.output, folder)
+        return self.model_copy(update={"data": data, "output": output})
+
+
+class _ModelJob(Source):
+    model: str
+    """A model file, a run id, or an MLflow model URI such as models:/fraud@champion."""
+
+    def anchored(self, folder: Path) -> Self:
+        """The job with its relative paths taken from `folder`."""
+        model = self.model if is_tracked(self.model) else _anchor(self.model, folder)
+        data = sources.relative_to(self.data, folder)
+        return self.model_copy(update={"data": data, "model": model})
+
+
+class EvaluateJob(Tracking, _ModelJob):
+    """Score a trained model on a labeled table, and log the run."""
+
+
+class PredictJob(_ModelJob):
+    """Write a model's predictions for a table."""
+
+    output: str | None = None
+    """The CSV file to write. By default, standard output."""
+
+    def anchored(self, folder: Path) -> Self:
+        return super().anchored(folder).model_copy(update={"output": _anchor(self.output, folder)})
+
+
+def is_tracked(model: str) -> bool:
+    """Whether MODEL names something in MLflow, by a URI or a run id, and not a file."""
+    is_run_id = len(model) == 32 and set(model) <= set("0123456789abcdef")
+    return model.startswith(MODEL_SCHEMES) or is_run_id
+
+
+def _anchor(path: str | None, folder: Path) -> str | None:
+    return None if path is None else str(folder / Path(path).expanduser())

@@ -1,0 +1,34 @@
+"""A model's predictions for a source, written as CSV a batch at a time."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from rbfflow.files import replacing
+from rbfflow.jobs.kinds import PredictJob
+from rbfflow.model import Model
+from rbfflow.sources import read_batches, write_predictions
+
+
+def predict_to_csv(model: Model, job: PredictJob, password: str | None = None) -> int:
+    """Write to the job's output, whole or not at all, or else to stdout. Returns the rows."""
+    rows = 0
+
+    def answered() -> Iterator[pd.DataFrame]:
+        nonlocal rows
+        for batch in read_batches(job, model.schema, password=password):
+            rows += len(batch)
+            ids = [name for name in batch if name in job.id or name not in model.schema.features]
+            yield pd.concat([model.answers(batch), batch[ids]], axis="columns")
+
+    if job.output is None:
+        write_predictions(answered(), sys.stdout)
+    else:
+        with (
+            replacing(Path(job.output)) as draft,
+            draft.open("w", encoding="utf-8", newline="") as file,
+        ):
+            write_predictions(answered(), file)
+    return rows

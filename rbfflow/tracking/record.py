@@ -1,0 +1,144 @@
+"""What a run holds: its params, metrics and tags, under the keys that docs/tracking.md lists."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from statistics import fmean
+from typing import Any
+
+from rbfflow.dataset import Dataset
+from rbfflow.evaluation.assessment import Assessment
+from rbfflow.evaluation.examination import Examination
+from rbfflow.evaluation.trial import FoldResult, Trial
+from rbfflow.fitting import Fit
+from rbfflow.plan import Choice
+from rbfflow.tracking.keys import keys_for
+
+
+@dataclass(frozen=True)
+class Record:
+    """Values to log in one batch.
+
+    Attributes:
+        metrics: One that is None is left out.
+        curves: Stepped metrics, as (key, step, value).
+    """
+
+    params: Mapping[str, object] = field(default_factory=dict)
+    metrics: Mapping[str, float | None] = field(default_factory=dict)
+    tags: Mapping[str, str] = field(default_factory=dict)
+    curves: tuple[tuple[str, int, float], ...] = ()
+
+    def __or__(self, other: "Record") -> "Record":
+        return Record(
+            {**self.params, **other.params},
+            {**self.metrics, **other.metrics},
+            {**self.tags, **other.tags},
+            self.curves + other.curves,
+        )
+
+
+def of_dataset(dataset: Dataset, classes: tuple[str, ...]) -> Record:
+    keys = keys_for(classes)
+    return Record(
+        params={"dataset": dataset.name, "target": dataset.y.name},
+        metrics={
+            "imbalance_ratio": dataset.imbalance_ratio,
+            "rows": len(dataset.y),
+            "features": dataset.X.shape[1],
+            **{f"rows/{key}": dataset.class_counts.get(label, 0) for label, key in keys.items()},
+        },
+        tags={
+            "dataset.digest": dataset.digest,
+            "dataset.source": dataset.source,
+            "version.rbfflow": version("rbfflow"),
+            "class_keys": json.dumps(
+                {key: label for label, key in keys.items()}, ensure_ascii=False
+            ),
+        },
+    )
+
+
+def of_choices(choices: Iterable[Choice[Any]]) -> Record:
+    """Each component by its bare name, so that runs group by it, and each option apart."""
+    params: dict[str, object] = {}
+    tags = {}
+    for choice in choices:
+        component = choice.component
+        params[component.kind] = choice.name
+        params |= {f"{component.kind}.{name}": value for name, value in choice.options.items()}
+        if component.version:
+            tags[f"version.{component.kind}"] = f"{component.package} {component.version}"
+    return Record(params, tags=tags)
+
+
+def of_metric_choices(metrics: Mapping[str, Choice[Any]]) -> Record:
+    params: dict[str, object] = {}
+    tags = {}
+    for name, key in keys_for(metrics).items():
+        component = metrics[name].component
+        params |= {f"metric.{key}.{option}": v for option, v in metrics[name].options.items()}
+        if component.package != "rbfflow":
+            tags[f"version.metric.{key}"] = f"{component.package} {component.version}"
+    return Record(params, tags=tags)
+
+
+def of_trial(trial: Trial) -> Record:
+    """All that is known before fitting, so that a failed run shows what was tried."""
+    params = {
+        "encoding": trial.plan.encoding,
+        "validation": trial.folding.description,
+        "positive": trial.examples.labels[trial.examples.positive],
+        "seed": trial.seed,
+    }
+    dataset = of_dataset(trial.dataset, trial.examples.labels)
+    return (
+        dataset | of_choices(trial.plan.choices) | of_metric_choices(trial.metrics) | Record(params)
+    )
+
+
+def of_examination(examination: Examination, model_uri: str) -> Record:
+    model, classes = examination.model, examination.classes
+    recipe = {kind: spec.partition(":")[0] for kind, spec in model.origin.recipe.items()}
+    params = {**recipe, "model": model_uri, "positive": classes[examination.positive]}
+    own = Record(params, {"units": len(model.network.units)})
+    return of_dataset(examination.dataset, classes) | of_metric_choices(examination.metrics) | own
+
+
+def of_assessment(assessment: Assessment) -> Record:
+    names = keys_for(assessment.means)
+    metrics = {names[name]: mean for name, mean in assessment.means.items()}
+    metrics |= {f"std/{names[name]}": spread for name, spread in assessment.spread.items()}
+    for label, key in keys_for(assessment.classes).items():
+        metrics |= {f"{name}/{key}": value for name, value in assessment.per_class[label]}
+    # Data sets name their classes differently, and these keys compare across them.
+    positive = assessment.per_class[assessment.classes[assessment.positive]]
+    return Record(metrics=metrics | {"recall": positive.recall, "precision": positive.precision})
+
+
+def of_folds(results: list[FoldResult]) -> Record:
+    return Record(metrics={"fit_seconds": fmean(result.fit_seconds for result in results)})
+
+
+def of_fit(fit: Fit) -> Record:
+    """The refit on all rows."""
+    counts, keys = fit.resampled_counts, keys_for(fit.model.labels).values()
+    names = keys_for(name for report in fit.reports for name in report.values)
+    return Record(
+        metrics={
+            "units": len(fit.model.network.units),
+            "resampled_imbalance_ratio": counts.max() / counts.min(),
+            **{f"resampled_rows/{key}": count for key, count in zip(keys, counts, strict=True)},
+        },
+        curves=tuple(
+            (f"{report.stage}/{names[name]}", report.step, value)
+            for report in fit.reports
+            for name, value in report.values.items()
+        ),
+    )
+
+
+def of_notes(notes: Iterable[str]) -> Record:
+    text = "\n".join(notes)
+    return Record(tags={"notes": text} if text else {})

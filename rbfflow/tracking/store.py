@@ -1,0 +1,116 @@
+"""The MLflow store: the one that MLFLOW_TRACKING_URI names, or else this folder's."""
+
+import hashlib
+import os
+import tempfile
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import mlflow
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+from sqlalchemy import URL, make_url
+
+from rbfflow.errors import InputError
+from rbfflow.workspace import running_servers, store_folder
+
+
+@dataclass(frozen=True)
+class Store:
+    """An open store.
+
+    Attributes:
+        database: Its SQLite file, if it is one.
+    """
+
+    uri: str
+    client: MlflowClient
+    database: Path | None
+
+    @classmethod
+    def open(cls) -> "Store":
+        uri = os.environ.get("MLFLOW_TRACKING_URI") or _chosen_in_code() or local_uri()
+        database = _sqlite_file(uri)
+        with _lock(database):
+            if database is not None and not database.exists():
+                _create(database)
+            try:
+                return cls(uri, MlflowClient(uri, uri), database)
+            except MlflowException as fault:
+                if "db upgrade" not in fault.message:
+                    raise InputError(f"MLflow cannot open its store: {fault.message}") from None
+                raise InputError(
+                    "The MLflow store was made by another version of MLflow. Back it up, then "
+                    f"run: mlflow db upgrade {uri if database else '$MLFLOW_TRACKING_URI'}"
+                ) from None
+
+    def experiment_id(self, name: str) -> str:
+        """The experiment of that name, which is made if there is none."""
+        with _lock(self.database):
+            experiment = self.client.get_experiment_by_name(name)
+            if experiment is None:
+                try:
+                    return self.client.create_experiment(name, self._artifact_location(name))
+                except MlflowException:
+                    # On a shared server, another client may just have made it.
+                    if (experiment := self.client.get_experiment_by_name(name)) is None:
+                        raise
+        if experiment.lifecycle_stage != "active":
+            raise InputError(
+                f"The MLflow experiment {name!r} was deleted, but keeps its name. Choose another "
+                "with --experiment, or run: "
+                f"mlflow experiments restore -x {experiment.experiment_id}"
+            )
+        return str(experiment.experiment_id)
+
+    @property
+    def ui_url(self) -> str | None:
+        """Where this store can be browsed, if that is known. Without any credentials."""
+        parts = urlsplit(self.uri)
+        if parts.scheme in ("http", "https"):
+            return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")
+        servers = running_servers()
+        return servers.mlflow if servers else None
+
+    def _artifact_location(self, experiment: str) -> str | None:
+        """Beside a SQLite file. MLflow would put them under whichever folder is current."""
+        if self.database is None:
+            return None
+        folder = hashlib.sha256(experiment.encode()).hexdigest()[:12]
+        return (self.database.parent / "artifacts" / folder).as_uri()
+
+
+def local_uri() -> str:
+    return _sqlite_uri(store_folder() / "mlflow.db")
+
+
+def _chosen_in_code() -> str | None:
+    return mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
+
+
+def _sqlite_uri(database: Path) -> str:
+    return URL.create("sqlite", database=str(database)).render_as_string()
+
+
+def _sqlite_file(uri: str) -> Path | None:
+    name = make_url(uri).database if uri.startswith("sqlite") else None
+    return Path(name).resolve() if name and name != ":memory:" else None
+
+
+def _lock(database: Path | None) -> AbstractContextManager[object]:
+    """Processes that create a SQLite store or an experiment at once corrupt it for good."""
+    if database is None:
+        return nullcontext()
+    database.parent.mkdir(parents=True, exist_ok=True)
+    return FileLock(f"{database}.lock")
+
+
+def _create(database: Path) -> None:
+    """Under another name first, so that a kill midway leaves no half-made store."""
+    with tempfile.TemporaryDirectory(dir=database.parent, prefix=".creating-") as folder:
+        draft = Path(folder, database.name)
+        MlflowClient(_sqlite_uri(draft))
+        draft.replace(database)
