@@ -2,7 +2,8 @@
 
 import rbfflow.flows.environment  # noqa: F401  (Prefect reads its settings on import.)
 from rbfflow.flows.evaluating import evaluate
+from rbfflow.flows.predicting import predict
 from rbfflow.flows.training import train
-from rbfflow.jobs.kinds import EvaluateJob, TrainJob
+from rbfflow.jobs.kinds import EvaluateJob, PredictJob, TrainJob
 
-__all__ = ["EvaluateJob", "TrainJob", "evaluate", "train"]
+__all__ = ["EvaluateJob", "PredictJob", "TrainJob", "evaluate", "predict", "train"]

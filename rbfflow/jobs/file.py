@@ -1,4 +1,4 @@
-"""A job file: one TOML table that says what to run."""
+"""A job file: one TOML table that says what to run, and perhaps another that says when."""
 
 import tomllib
 from pathlib import Path
@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, model_validator
 
 from rbfflow.errors import InputError
 from rbfflow.jobs.kinds import EvaluateJob, PredictJob, TrainJob
+from rbfflow.jobs.schedule import Schedule
 from rbfflow.jobs.validating import validated
 
 Job = TrainJob | EvaluateJob | PredictJob
@@ -19,6 +20,12 @@ class JobFile(BaseModel):
     train: TrainJob | None = None
     evaluate: EvaluateJob | None = None
     predict: PredictJob | None = None
+    schedule: Schedule | None = None
+
+    @property
+    def kind(self) -> str:
+        """The name of the job's table, which is also its flow's."""
+        return next(kind for kind, value in self if isinstance(value, Job))
 
     @property
     def job(self) -> Job:
