@@ -93,20 +93,14 @@ def biased_mutation(unit: Unit, its_class: int, habitat: Habitat) -> Unit:
 
 def _offspring(network: Individual, habitat: Habitat) -> tuple[list[Unit], Solution]:
     """The next generation's units, and the weights that its solver may go on from."""
-    rng, units, columns = habitat.rng, list(network.units), columns_of(network.units)
-    solution = Solution(network.solution.weights.copy(), network.solution.bias)
+    rng, solution, score = habitat.rng, network.solution, network.score
+    units, columns = list(network.units), columns_of(network.units)
     inside, wrong = columns > INSIDE, predict(columns, solution) != habitat.rows.y
-    odds = fuzzy.operator_probabilities(
-        *credit(geometry_of(units), solution.weights, inside, wrong)
-    )
+    credits = credit(geometry_of(units), solution.weights, inside, wrong)
+    odds = fuzzy.operator_probabilities(*credits)
     operators = (rng.random((len(units), 1)) > odds.cumsum(axis=1)[:, :-1]).sum(axis=1)
 
-    for i in np.flatnonzero(operators == fuzzy.REMOVE):
-        neglected = wrong & (columns.max(axis=0) <= INSIDE) if rng.random() < 0.5 else None
-        units[i] = habitat.unit_on(neglected, beside=units)
-        columns[i], solution.weights[i] = units[i].column, 0
-
-    score = habitat.score(predict(columns, solution))
+    # Mutants are judged first, while the network still has every unit that it was solved with.
     for i, operator in enumerate(operators):
         if operator == fuzzy.RANDOM_MUTATION:
             mutant = random_mutation(units[i], habitat)
@@ -118,4 +112,11 @@ def _offspring(network: Individual, habitat: Habitat) -> tuple[list[Unit], Solut
         if (mutant_score := habitat.score(predict(columns, solution))) >= score:
             units[i], score = mutant, mutant_score
         columns[i] = units[i].column
-    return units, solution
+
+    removed = operators == fuzzy.REMOVE
+    for i in range(len(units)):
+        if removed[i]:
+            neglected = wrong & (columns.max(axis=0) <= INSIDE) if rng.random() < 0.5 else None
+            units[i] = habitat.unit_on(neglected, beside=units)
+            columns[i] = units[i].column
+    return units, Solution(solution.weights * ~removed[:, None], solution.bias)

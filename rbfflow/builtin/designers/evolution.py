@@ -95,10 +95,14 @@ class Habitat:
         return Individual(tuple(units), solution, self.score(predict(columns, solution)))
 
     def score(self, predicted: Ints) -> float:
-        """The G-mean. Where it is zero, the mean recall less 1, so that the search has a slope."""
+        """The G-mean, less one for each class that is never found.
+
+        Among many classes the G-mean itself can be zero for every network, and guide no search.
+        """
         rows = self.rows
         recalls = np.bincount(rows.y, predicted == rows.y) / rows.counts
-        return float((recalls ** (1 / len(recalls))).prod() or recalls.sum() / len(recalls) - 1)
+        missed = len(recalls) - np.count_nonzero(recalls)
+        return float((recalls ** (1 / len(recalls))).prod() - missed)
 
     def design(self, best: Individual) -> Design:
         """The best network, with the weights that it was selected with where they are sound."""
