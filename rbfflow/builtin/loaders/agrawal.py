@@ -35,6 +35,10 @@ class Agrawal(BaseEstimator):
     function: Annotated[int, Field(ge=1, le=5)] = 5
 
     def load(self, request: Request) -> Table:
+        if request.location:
+            raise InputError(
+                f"Agrawal's data takes options, not {request.location!r}. Write agrawal:rows=4000."
+            )
         columns = self._columns()
         size_of_a = round(self.share * self.rows)
         if not 0 < size_of_a < self.rows:

@@ -58,3 +58,8 @@ def test_options_follow_the_scheme(columns):
 def test_faulty_options_are_refused(options, cause):
     with pytest.raises(InputError, match=cause):
         frame_of(**options)
+
+
+def test_a_bare_value_is_not_ignored():
+    with pytest.raises(InputError, match="agrawal:rows="):
+        rbfflow.load("agrawal:100")
