@@ -1,6 +1,6 @@
 """Numeric columns: numbers as people and spreadsheets write them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
@@ -37,7 +37,7 @@ _PATTERNS = {
 class _Cells:
     """The distinct cells of a text column, each taken apart into sign, digits and unit."""
 
-    def __init__(self, column: pd.Series, missing: Iterable[str]) -> None:
+    def __init__(self, column: pd.Series, missing: Collection[str]) -> None:
         self.column = as_levels(column, missing)
         self.counts = level_counts(self.column)
         text = pa.array(self.column.cat.categories.array, pa.large_string())
@@ -95,7 +95,7 @@ class Numbers:
         missing = tuple(source.missing or ())
         if source.decimal:
             return cls(frozenset(source.decimal), True, missing)
-        marks, doubtful = set(), []
+        marks, doubtful = set[str](), []
         for _, column in features.head(_SAMPLE_ROWS).items():
             if not is_typed_text(column):
                 continue
@@ -240,7 +240,9 @@ def _plain(column: pd.Series, mark: str) -> Floats | None:
 def _is_wordy(column: pd.Series) -> bool:
     """Whether a sample already shows that the column is text."""
     text = _arrow(column.iloc[:: len(column) // _SAMPLE_ROWS + 1])
-    words = _matches(text, "^ *[A-Za-z]") & ~_matches(pc.ascii_trim_whitespace(text), _GAP)
+    words = _matches(text, "^ *[A-Za-z]")
+    if words.any():
+        words = words & ~_matches(pc.ascii_trim_whitespace(text), _GAP)
     return bool(words.sum() > 0.9 * len(text))
 
 

@@ -28,7 +28,8 @@ class Roles:
         drop, ids = each(source.drop), each(source.id)
         nominal, numeric = each(source.nominal), each(source.numeric)
         group, time = (name and find(name, columns) for name in (source.group, source.time))
-        taken = {"drop": drop, "id": ids, "group": [group], "time": [time], "numeric": numeric}
+        taken = {"drop": drop, "id": ids, "numeric": numeric}
+        taken |= {role: [name] for role, name in (("group", group), ("time", time)) if name}
         free = [name for name in columns if not any(name in names for names in taken.values())]
         if source.target is not None:
             target = find(source.target, columns)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -116,25 +116,39 @@ def _first_lines(path: Path, charset: str | None, skipped: int) -> list[str]:
     return lines
 
 
+class _Fit(NamedTuple):
+    """The share of rows that a separator splits alike, and of the cells that are numbers."""
+
+    even: float
+    numbers: float
+
+
 def _separator(lines: list[str], request: Request) -> str:
-    """The separator that splits most rows alike. Spaces are common in text, so they come last."""
-    shares = {}
-    for separator in _SEPARATORS:
-        try:
-            rows = [row for row in split_lines(lines, separator, False) if not is_blank(row)]
-        except csv.Error:
-            continue
-        width, count = usual_width(rows)
-        if width > 1:
-            numbers = sum(map(is_number, rows[-1])) / len(rows[-1])
-            shares[separator] = (count / len(rows), numbers)
-    if len(request.columns) == 1 and all(share < 1 for share, _ in shares.values()):
-        return "\t"  # One feature and no target: the lines are the cells.
-    marks = {separator: score for separator, score in shares.items() if separator != " "}
-    if not marks:
-        return next(iter(shares), ",")
-    best = max(marks, key=lambda separator: marks[separator][0])
-    # In `1,5 2,5 a` the commas split evenly too, but only the spaces give numbers.
-    if best == "," and " " in shares and shares[" "][0] > marks[best][0] and shares[" "][1]:
-        return " " if all(", " not in line for line in lines) else best
-    return best
+    if _is_one_column(lines, request):
+        return "\t"
+    fits = {mark: fit for mark in _SEPARATORS if (fit := _fit(lines, mark))}
+    # Spaces are common in text, so they must also yield more numbers than any other mark.
+    spaced = fits.pop(" ", None)
+    if spaced and all(spaced.numbers > f.numbers and spaced.even >= f.even for f in fits.values()):
+        return " "
+    return max(fits, key=fits.__getitem__, default=",")
+
+
+def _is_one_column(lines: list[str], request: Request) -> bool:
+    """Whether the file holds only a model's one feature, so that each line is a cell."""
+    if len(request.columns) != 1:
+        return False
+    named = request.columns[0].casefold() in (line.strip().casefold() for line in lines)
+    return named or (request.reading.get("decimal") == "," and all(map(is_number, lines)))
+
+
+def _fit(lines: list[str], separator: str) -> _Fit | None:
+    try:
+        rows = [row for row in split_lines(lines, separator, strict=False) if not is_blank(row)]
+    except csv.Error:
+        return None
+    width, count = usual_width(rows)
+    if width < 2:
+        return None
+    cells = [cell for row in rows[-5:] for cell in row]
+    return _Fit(count / len(rows), sum(map(is_number, cells)) / len(cells))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -11,10 +11,11 @@ from rbfflow.builtin.loaders.limits import check_shape
 from rbfflow.plugin import InputError, Request, note
 
 SAMPLE_ROWS = 200
+_ROWS_TO_TYPE = 30
 
 Row = Sequence[str]
 
-_NUMBER = re.compile(r"[-+−($€£]*\s?[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?[-)%$€£]?")
+_NUMBER = re.compile(r"[-+−($€£]*\s?[.,]?\d(?:[\d.,']|\s\d{3})*(?:[eE][-+]?\d+)?[-)%$€£]?")
 _GAP = re.compile(r"|[-?.]|n/?a|nan|null|none|\\n|#.*", re.IGNORECASE)
 _TOTAL = re.compile(r"(?:grand |sub)?(?:totals?|sum|average)\s?:?", re.IGNORECASE)
 
@@ -58,9 +59,9 @@ def find_layout(
     top = sample.rows[first]
     if header is None:
         if request.reading.get("header") is False:
-            header = sample.has_words_over_numbers(first)
+            header = sample.has_words_over_numbers(top)
         else:
-            header = bool(expected & {cell.casefold() for cell in top}) or sample.is_header(first)
+            header = bool(expected & {cell.casefold() for cell in top}) or sample.is_header(top)
             if not header:
                 note(
                     f"The first row of {name} looks like data, so the columns were named column_1 "
@@ -89,83 +90,95 @@ class _Sample:
         self.rows = rows
         self.width, _ = usual_width(rows)
         self.body = [row for row in rows if len(row) == self.width]
-        # A title and a header are at the top, so the lower half shows what the columns hold.
-        lower = self.body[len(self.body) // 2 :]
-        self.numeric = []
-        self.used = 0
-        for column in range(self.width):
-            cells = [row[column] for row in lower if not _GAP.fullmatch(row[column])]
-            self.used += bool(cells)
-            if 2 * sum(map(is_number, cells)) > len(cells):
-                self.numeric.append(column)
+        # A title and a header are at the top, so the last rows show what the columns hold.
+        lower = self.body[len(self.body) // 2 :][-_ROWS_TO_TYPE:]
+        cells = [
+            [c for c in column if not _GAP.fullmatch(c)] for column in zip(*lower, strict=True)
+        ]
+        self.used = [i for i, column in enumerate(cells) if column] or [0]
+        self.numeric = {i for i in self.used if _most(map(is_number, cells[i]))}
+        self.nominal = {
+            i
+            for i in set(self.used) - self.numeric
+            if 2 * len({row[i] for row in self.body[1:]}) <= len(self.body)
+        }
 
     def first_row(self, expected: set[str]) -> int:
         """The header, or the first row of data where there is none."""
-        matches = [len(expected & {cell.casefold() for cell in row}) for row in self.rows]
-        if 2 * max(matches) > len(expected):
+        matches = [len(expected & set(map(str.casefold, row))) for row in self.rows if expected]
+        if matches and 2 * max(matches) > len(expected):
             return matches.index(max(matches))
-        data = next((i for i, row in enumerate(self.rows) if self._is_data(row)), len(self.rows))
-        # A header names every column but an index, which a title or a line of metadata does not.
-        named = [sum(map(bool, row)) for row in self.rows[:data]]
-        wide = [i for i, count in enumerate(named) if 2 * count > min(self.used, self.width)]
-        if self.width == 2 and self.rows[0][0] == "":
-            return 0
+        data = next((i for i, row in enumerate(self.rows) if self._is_data(row)), None)
+        wide = [i for i, row in enumerate(self.rows[:data]) if self._spans_table(row)]
         fitting = [i for i in wide if len(self.rows[i]) == self.width] or wide
         if not fitting:
-            return data if data < len(self.rows) else 0
-        return max(fitting, key=lambda i: named[i] + (self.rows[i][0] == ""))
+            return data or 0
+        if not self.numeric:
+            return fitting[0]
+        # A header names every column but an index, which a line of metadata does not.
+        return max(fitting, key=lambda i: sum(map(bool, self.rows[i][1:])))
 
-    def has_words_over_numbers(self, index: int) -> bool:
-        row = self.rows[index]
-        cells = [row[column] for column in self.numeric if column < len(row)]
-        words = [cell for cell in cells if not is_number(cell) and not _GAP.fullmatch(cell)]
-        return bool(words) and 2 * len(words) >= sum(map(bool, cells))
+    def has_words_over_numbers(self, row: Row) -> bool:
+        cells = self._over_numbers(row)
+        return bool(cells) and not _most(map(is_number, cells))
 
     def holds_units(self, index: int) -> bool:
-        """Whether a row has words over the numbers, no number, and no level of a text column."""
+        """Whether a row has words over the numbers, no number, and no cell that recurs."""
         if len(self.rows) < index + 3 or len(row := self.rows[index]) != self.width:
             return False
-        below = {cell for other in self.rows[index + 1 :] for cell in other}
-        cells = [cell for cell in row if not _GAP.fullmatch(cell)]
-        like_data = any(is_number(cell) or cell in below for cell in cells)
-        words = sum(row[column] in cells for column in self.numeric)
-        return not like_data and (words > 1 or words == len(cells) == 1)
+        cells = [i for i, cell in enumerate(row) if not _GAP.fullmatch(cell)]
+        if any(is_number(row[i]) or self._recurs(row, i) for i in cells):
+            return False
+        words = len(self._over_numbers(row))
+        return words > 1 or words == len(cells) == 1
 
-    def is_header(self, index: int) -> bool:
-        row = self.rows[index]
-        if len(row) != self.width or self.has_words_over_numbers(index):
+    def is_header(self, row: Row) -> bool:
+        if len(row) != self.width or self.has_words_over_numbers(row):
             return True
-        below = [other for other in self.rows[index + 1 :] if len(other) == self.width]
-        columns = [{other[column] for other in below} for column in range(self.width)]
-        recurs = [
-            row[column] in levels
-            for column, levels in enumerate(columns)
-            if column not in self.numeric and 2 * len(levels) <= len(below) and row[column]
-        ]
-        numbers = [row[column] for column in self.numeric if is_number(row[column])]
+        numbers = [i for i in sorted(self.numeric) if is_number(row[i])]
         if not numbers:
-            return 2 * sum(recurs) <= len(recurs)
-        # Columns may be named by numbers: 0, 1, 2, or years or wavelengths beside a label's name.
-        seen = [cell in levels for cell, levels in zip(row, columns, strict=True)]
+            return not self._has_levels(row)
+        # Columns may be named by numbers: 0, 1, 2, or years or pixels beside the label's name.
         if len(row) > 2 and list(row) == list(map(str, range(len(row)))):
-            return not all(seen)
-        order = [(len(number), number) for number in numbers]
-        rising = all(map(str.isdigit, numbers)) and order == sorted(set(order))
-        return rising and bool(recurs) and not any(seen) and len(below) > 3
+            return not all(self._recurs(row, i) for i in numbers)
+        order = [(len(row[i]), row[i]) for i in numbers]
+        rising = all(row[i].isdigit() for i in numbers) and order == sorted(set(order))
+        words = [i for i in self.numeric | self.nominal if row[i][:1].isalpha()]
+        new = words if len(numbers) > 2 else words + numbers
+        named = bool(words) and not any(self._recurs(row, i) or _GAP.fullmatch(row[i]) for i in new)
+        return rising and named and len(self.body) > 3
+
+    def _over_numbers(self, row: Row) -> list[str]:
+        return [c for i, c in enumerate(row) if i in self.numeric and not _GAP.fullmatch(c)]
+
+    def _recurs(self, row: Row, column: int) -> bool:
+        return any(other[column] == row[column] for other in self.body if other is not row)
+
+    def _has_levels(self, row: Row) -> bool:
+        return _most(self._recurs(row, i) for i in self.nominal if row[i])
+
+    def _spans_table(self, row: Row) -> bool:
+        reaches_end = len(row) == self.width and bool(row[self.used[-1]])
+        return reaches_end or 2 * sum(map(bool, row)) > len(self.used)
 
     def _is_data(self, row: Row) -> bool:
         if len(row) != self.width:
-            return len(row) > 1 and all(is_number(cell) for cell in row[:-1])
-        cells = [row[column] for column in self.numeric if not _GAP.fullmatch(row[column])]
-        titled = bool(row[0]) and 0 in self.numeric and not is_number(row[0]) and len(cells) < 3
-        return 2 * sum(map(is_number, cells)) > len(cells) and not titled
+            return len(row) > 1 and all(map(is_number, row[:-1]))
+        if not (cells := self._over_numbers(row)):
+            return self._has_levels(row)
+        return _most(map(is_number, cells)) and (self._spans_table(row) or is_number(row[0]))
+
+
+def _most(truths: Iterable[bool]) -> bool:
+    return sum(1 if truth else -1 for truth in truths) > 0
 
 
 def without_totals(frame: pd.DataFrame, name: str, totals_row: bool | None) -> pd.DataFrame:
     """The last rows of a table, without a final row of totals."""
     if totals_row is False:
         return frame
-    tail = frame.tail(SAMPLE_ROWS).astype(object).fillna("").astype(str).to_numpy().tolist()
+    cells = frame.tail(SAMPLE_ROWS).to_numpy(object, na_value="")
+    tail = [list(map(str, row)) for row in cells]
     while tail and is_blank(tail[-1]):
         tail.pop()
     if not tail:

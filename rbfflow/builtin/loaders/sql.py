@@ -111,8 +111,8 @@ def _engine(request: Request) -> "sa.Engine":
     try:
         return sa.create_engine(url, poolclass=sa.NullPool)
     except ImportError as fault:
-        package = "'rbfflow[postgres]'" if fault.name == "psycopg" else fault.name
-        raise InputError(f"The database driver is missing. Run: pip install {package}") from None
+        fix = "Run: pip install 'rbfflow[postgres]'" if fault.name == "psycopg" else "Install it."
+        raise InputError(f"The database driver {fault.name} is missing. {fix}") from None
 
 
 def _select(connection: "sa.Connection", name: str) -> "sa.Select[Any]":

@@ -93,7 +93,7 @@ def _check_size(path: Path) -> None:
                 if corner and _column_number(corner[1]) * int(corner[2]) > _MOST_CELLS:
                     raise InputError(
                         f"A sheet of {path.name} reaches the cell {corner[1]}{corner[2]}, and the "
-                        f"limit is {_MOST_CELLS:,} cells. Delete the rows and columns around the table."
+                        f"limit is {_MOST_CELLS:,} cells. Delete what lies around the table."
                     )
 
 

@@ -154,6 +154,11 @@ def test_faults_are_named(source, content, cause):
         ("size,color,y\nlow,blue,b\nhigh,red,a\nhigh,red,b\nlow,red,a\n", True),
         ("0,1,2\n0.5,1.5,0\n0.7,2.5,1\n", True),
         ("2019,2020,label\n5,6,a\n7,8,b\n5,8,a\n7,6,b\n", True),
+        ("label,1,2,3\n1,2,3,4\n0,4,1,1\n1,6,1,3\n0,1,1,1\n", True),
+        ("c,,,y\n1,2,3,p\n4,5,6,q\n", True),
+        (",,p\n1,2,q\n3,1,p\n4,2,q\n", False),
+        ("1,5 2,5 p\n3,5 4,5 q\n", False),
+        ("1,a|b,p\n2,c|d,q\n", False),
         (",x,y\n0,1.5,a\n1,2.5,b\n", True),
     ],
 )
