@@ -2,7 +2,9 @@
 
 import inspect
 from collections.abc import Callable, Collection
-from typing import Annotated, Any, TypeVar
+from functools import reduce
+from operator import or_
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
 from cyclopts import Group, Parameter
 from pydantic import BaseModel
@@ -66,7 +68,7 @@ def _argument(key: str, field: FieldInfo) -> inspect.Parameter:
 
 def _flag(key: str, field: FieldInfo) -> inspect.Parameter:
     flag = key.replace("_", "-")
-    annotation: Any = field.annotation
+    annotation = _unconstrained(field.annotation)
     is_switch = annotation in (bool, bool | None)
     parameter = Parameter(
         name=["--output", "-o"] if key == "output" else f"--{flag}",
@@ -81,3 +83,12 @@ def _flag(key: str, field: FieldInfo) -> inspect.Parameter:
         default=field.default,
         annotation=Annotated[annotation, parameter],
     )
+
+
+def _unconstrained(annotation: Any) -> Any:
+    """The bare type. Bounds are the job's to check, since it words its refusals for users."""
+    if get_origin(annotation) is Annotated:
+        return get_args(annotation)[0]
+    if get_origin(annotation) is Union:
+        return reduce(or_, map(_unconstrained, get_args(annotation)))
+    return annotation

@@ -25,7 +25,7 @@ def keys_for(texts: Iterable[str]) -> dict[str, str]:
 def _readable(text: str) -> str:
     for sign, word in _WORDS.items():
         text = text.replace(sign, word)
-    return re.sub(r"[^\w.\-]+|\.\.+", "_", text)[:_LONGEST]
+    return re.sub(r"[^\w.\-]+|\.\.+|^\.$", "_", text)[:_LONGEST]
 
 
 def _hash(text: str) -> str:

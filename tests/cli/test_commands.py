@@ -1,0 +1,114 @@
+import io
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import rbfflow
+
+TRACE = {"PYTHONPROFILEIMPORTTIME": "1"}
+
+
+def imported(outcome):
+    return set(re.findall(r"^import time:.*\| +(\w+)", outcome.err, re.MULTILINE))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, make_claims):
+    folder = tmp_path_factory.mktemp("claims")
+    make_claims().to_csv(folder / "claims.csv", index=False)
+    data = rbfflow.load(folder / "claims.csv")
+    model = rbfflow.RBFClassifier(designer="kmeans:units=8", random_state=0).fit(data.X, data.y)
+    model.save(folder / "m.rbf")
+    return folder
+
+
+@pytest.mark.parametrize("command", [["--help"], ["train", "--help"]])
+def test_help_imports_nothing_heavy(cli, command):
+    outcome = cli(*command, env=TRACE)
+    assert "Usage: rbfflow" in outcome.out
+    assert "cyclopts" in imported(outcome)
+    assert not imported(outcome) & {"numpy", "pandas", "prefect", "mlflow"}
+
+
+def test_inspect_gives_the_documented_keys_without_prefect_or_mlflow(cli, folder, make_claims):
+    outcome = cli("inspect", "claims.csv", "--json", cwd=folder, env=TRACE)
+    found = outcome.json
+    assert (found["rows"], found["target"], found["imbalance_ratio"]) == (300, "status", 9)
+    assert found["classes"] == {"ok": 270, "fraud": 30}
+    assert [(f["name"], f["kind"], f["missing"]) for f in found["features"]] == [
+        ("amount", "numeric", 0),
+        ("age", "numeric", make_claims()["age"].isna().sum()),
+        ("channel", "nominal", 0),
+    ]
+    assert not imported(outcome) & {"prefect", "mlflow"}
+
+
+def test_plugins_lists_components_with_their_packages(cli):
+    outcome = cli("plugins", env=TRACE)
+    assert re.search(r"keel +rbfflow-keel \d\S+ +\w+", outcome.out)
+    assert not imported(outcome) & {"prefect", "mlflow"}
+    assert re.search(r"epochs +10 +Passes", cli("plugins", "lms").out)
+
+
+def test_predict_writes_a_row_per_row_and_carries_ids(cli, folder, make_claims):
+    rows = make_claims(20, seed=1).assign(claim=[f"{n:03}" for n in range(19)] + ["=1+1"])
+    rows.drop(columns="status").to_csv(folder / "new.csv", index=False)
+    outcome = cli("predict", "m.rbf", "new.csv", "--id", "claim", cwd=folder, env=TRACE)
+    written = pd.read_csv(io.StringIO(outcome.out), dtype={"claim": str})
+    model = rbfflow.load_model(folder / "m.rbf")
+    assert list(written) == ["prediction", "probability_fraud", "probability_ok", "claim"]
+    assert written["prediction"].tolist() == model.predict(rows).tolist()
+    assert np.allclose(written.iloc[:, 1:3], model.predict_proba(rows))
+    assert written["claim"].tolist()[-2:] == ["018", "'=1+1"]
+    assert not imported(outcome) & {"prefect", "mlflow"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train nowhere.csv", "nowhere.csv"),
+        ("train claims.csv --target staus", "Did you mean 'status'?"),
+        ("train claims.csv --solver ridge:penalti=1", "Did you mean 'penalty'?"),
+        ("train claims.csv --folds 1", "--folds: It should be greater than or equal to 2."),
+        ("train claims.csv --solvr svd", "--solver"),
+        ("train claims.csv -o nowhere/m.rbf", "the folder nowhere does not exist"),
+        ("evaluate claims.csv claims.csv", "claims.csv is damaged, or is not an rbfflow model"),
+        ("run nowhere.toml", "Cannot read the job file nowhere.toml"),
+        ("plugins kmens", "Did you mean 'kmeans'?"),
+    ],
+)
+def test_bad_input_is_one_message_before_prefect_starts(cli, folder, arguments, message):
+    outcome = cli(*arguments.split(), cwd=folder, env=TRACE)
+    (said,) = [line for line in outcome.err.splitlines() if not line.startswith("import time:")]
+    assert (outcome.status, outcome.out) == (2, "")
+    assert message in said
+    assert "prefect" not in imported(outcome)
+    assert not (folder / "mlruns").exists()
+
+
+def test_train_prints_a_table_and_no_chatter(cli, project, make_claims):
+    make_claims().replace({"status": {"fraud": "[bold]x"}}).to_csv("claims.csv", index=False)
+    outcome = cli("train", "claims.csv", "--designer", "kmeans:units=8", "--holdout", "0.3")
+    assert (outcome.status, outcome.err) == (0, "")
+    assert "claims: 300 rows, target status, imbalance ratio 9.0" in outcome.out
+    assert re.search(r"gmean +0\.\d{3}", outcome.out)
+    assert re.search(r"\[bold\]x( +[01]\.\d{3}){3} +9 +← positive", outcome.out)
+
+
+def test_a_job_trains_and_its_run_evaluates(cli, project, make_claims):
+    Path("jobs").mkdir()
+    make_claims().to_csv("jobs/claims.csv", index=False)
+    Path("jobs/a.toml").write_text(
+        '[train]\ndata = "claims.csv"\nfolds = 2\nmetric = ["precision_at"]'
+    )
+    trained = cli("run", "jobs/a.toml", "--json").json
+    evaluated = cli("evaluate", trained["run_id"], "jobs/claims.csv", "--json").json
+    assert 0.5 < trained["metrics"]["precision_at"] <= 1
+    assert evaluated["model_uri"] == trained["model_uri"]
+    for result in (trained, evaluated):
+        assert (result["imbalance_ratio"], result["per_class"]["fraud"]["support"]) == (9, 30)
+        assert set(result["per_class"]["ok"]) == {"recall", "precision", "f1", "support"}
+        assert result["metrics"]["gmean"] > 0.8

@@ -1,0 +1,136 @@
+import json
+import time
+
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.filters import FlowRunFilter
+
+import rbfflow
+from rbfflow import flows
+from rbfflow.progress import watched_by
+from rbfflow.tracking.store import Store
+
+QUICK = {"designer": "kmeans:units=8", "folds": 2}
+
+
+def only_run():
+    client = Store.open().client
+    (run,) = client.search_runs([client.get_experiment_by_name("rbfflow").experiment_id])
+    return run
+
+
+@pytest.fixture
+def claims(project, make_claims):
+    table = make_claims().replace({"status": {"fraud": ">50K", "ok": "<=50K"}})
+    table.to_csv("claims.csv", index=False)
+    return table
+
+
+def test_a_run_holds_the_recipe_the_data_the_scores_and_the_model(claims, monkeypatch):
+    result = flows.train(flows.TrainJob(data="claims.csv", resampler="smote", seed=3, **QUICK))
+    run, store = only_run(), Store.open()
+    params, metrics, tags = run.data.params, run.data.metrics, run.data.tags
+
+    assert (run.info.status, run.info.run_id) == ("FINISHED", result.run_id)
+    recipe = {"designer": "kmeans", "designer.units": "8", "solver": "ridge", "resampler": "smote"}
+    assert (
+        params.items()
+        >= (recipe | {"threshold": "gmean", "encoding": "minmax", "seed": "3"}).items()
+    )
+    assert tags["version.designer"].startswith("rbfflow ")
+    assert run.inputs.dataset_inputs[0].dataset.digest == rbfflow.load("claims.csv").digest
+    assert json.loads(tags["class_keys"]) == {"gt_50K": ">50K", "le_50K": "<=50K"}
+    assert (metrics["imbalance_ratio"], metrics["resampled_imbalance_ratio"]) == (9, 1)
+    assert (metrics["rows/gt_50K"], metrics["resampled_rows/gt_50K"]) == (30, 270)
+    assert (metrics["support/gt_50K"], metrics["units"]) == (30, 8)
+    assert metrics["recall/gt_50K"] == metrics["recall"] == result.per_class[">50K"].recall
+    assert metrics["fit_seconds"] > 0
+
+    table = mlflow.artifacts.download_artifacts(f"{run.info.artifact_uri}/folds.json")
+    gmeans = pd.read_json(table, orient="split")["gmean"]
+    assert (metrics["gmean"], metrics["std/gmean"]) == pytest.approx((gmeans.mean(), gmeans.std()))
+    pictures = {"confusion_matrix.png", "precision_recall.png", "roc.png", "reliability.png"}
+    assert pictures <= {file.path for file in store.client.list_artifacts(result.run_id)}
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", store.uri)
+    answers = mlflow.pyfunc.load_model(result.model_uri).predict(claims)
+    assert list(answers) == ["prediction", "probability_<=50K", "probability_>50K"]
+    assert (answers["prediction"] == claims["status"]).mean() > 0.8
+
+
+def test_the_flow_and_the_classifier_make_the_same_model_and_a_seed_repeats(claims):
+    job = flows.TrainJob(data="claims.csv", folds=2, seed=7, output="flow.rbf")
+    assert flows.train(job).metrics == flows.train(job).metrics
+    data = rbfflow.load("claims.csv")
+    direct, tracked = (
+        rbfflow.RBFClassifier(random_state=7).fit(data.X, data.y),
+        rbfflow.load_model("flow.rbf"),
+    )
+    assert np.array_equal(tracked.decision_function(data.X), direct.decision_function(data.X))
+    assert np.array_equal(tracked.predict_proba(data.X), direct.predict_proba(data.X))
+
+
+def test_prefect_sees_a_dag_of_named_stages(claims):
+    state = flows.train(flows.TrainJob(data="claims.csv", **QUICK), return_state=True)
+    of_this_run = FlowRunFilter(id={"any_": [state.state_details.flow_run_id]})
+    stages = ["encode", "resample", "design", "solve", "decide", "score"]
+    expected = {
+        "load": set(),
+        "split": {"load"},
+        "refit": {"score fold 1", "score fold 2"},
+        "log": {"refit"},
+    }
+    for fold in (1, 2):
+        names = [f"{stage} fold {fold}" for stage in stages]
+        expected |= {name: {before} for before, name in zip(["split", *names], names, strict=False)}
+
+    # The server records tasks a moment after they end.
+    for _ in range(120):
+        with get_client(sync_client=True) as client:
+            tasks = {task.id: task for task in client.read_task_runs(flow_run_filter=of_this_run)}
+        if len(tasks) >= len(expected) and all(task.state.is_final() for task in tasks.values()):
+            break
+        time.sleep(0.5)
+    edges = {
+        task.name: {tasks[edge.id].name for edge in task.task_inputs["after"]}
+        for task in tasks.values()
+    }
+    assert edges == expected
+
+
+def test_an_iterative_designers_progress_becomes_curves(claims):
+    result = flows.train(
+        flows.TrainJob(data="claims.csv", designer="co2rbfn:generations=6", solver="svd", folds=2)
+    )
+    history = Store.open().client.get_metric_history(result.run_id, "design/gmean")
+    assert len({point.step for point in history}) >= 6
+
+
+def test_a_resamplers_workaround_is_on_record(project, make_claims):
+    make_claims(50).to_csv("few.csv", index=False)
+    result = flows.train(flows.TrainJob(data="few.csv", resampler="smote", **QUICK))
+    (remark,) = [text for text in result.notes if "neighbor" in text]
+    assert remark in only_run().data.tags["notes"]
+
+
+def test_a_failed_run_ends_as_failed_with_its_cause(claims):
+    with pytest.raises(rbfflow.InputError):
+        flows.train(flows.TrainJob(data="claims.csv", target="staus"))
+    run = only_run()
+    assert run.info.status == "FAILED"
+    assert "Did you mean 'status'" in run.data.tags["cause"]
+
+
+def test_an_interrupted_run_ends_as_killed(claims):
+    def interrupt(activity, done, total):
+        if activity.startswith("Fold 2"):
+            raise KeyboardInterrupt
+
+    with watched_by(interrupt), pytest.raises(KeyboardInterrupt):
+        flows.train(flows.TrainJob(data="claims.csv", **QUICK))
+    run = only_run()
+    assert (run.info.status, run.data.params["designer"]) == ("KILLED", "kmeans")
+    assert "KeyboardInterrupt" in run.data.tags["cause"]
