@@ -7,10 +7,20 @@ if TYPE_CHECKING:
     from rbfflow.classifier import RBFClassifier
     from rbfflow.dataset import Dataset
     from rbfflow.errors import InputError, Note, PluginError
+    from rbfflow.explanation import explain
     from rbfflow.model_file import load_model
     from rbfflow.sources import load
 
-__all__ = ["Dataset", "InputError", "Note", "PluginError", "RBFClassifier", "load", "load_model"]
+__all__ = [
+    "Dataset",
+    "InputError",
+    "Note",
+    "PluginError",
+    "RBFClassifier",
+    "explain",
+    "load",
+    "load_model",
+]
 
 # Names load on first use, so that the command line answers --help without importing numpy.
 _HOMES = {
@@ -19,6 +29,7 @@ _HOMES = {
     "Note": "errors",
     "PluginError": "errors",
     "RBFClassifier": "classifier",
+    "explain": "explanation",
     "load": "sources",
     "load_model": "model_file",
 }

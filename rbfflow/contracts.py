@@ -1,13 +1,22 @@
 """Checks on what a component hands back, so that a fault is named where it was made."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from rbfflow.errors import InputError, PluginError
-from rbfflow.training import Design, Rows, Solution
+from rbfflow.network import Units
+from rbfflow.protocols import Solver
+from rbfflow.tables import Table
+from rbfflow.training import Context, Design, Problem, Rows, Solution
+
+# A width below this is as good as zero: its inverse square overflows.
+_NARROWEST = 1e-150
 
 
 class BreachError(Exception):
@@ -23,9 +32,46 @@ def blaming(culprit: object, stage: str) -> Iterator[None]:
         raise
     except BreachError as breach:
         raise PluginError(f"At the {stage} stage, the {culprit} {breach}.") from None
-    except Exception as fault:
+    except (Exception, SystemExit) as fault:
+        # A source that cannot be reached is not its loader's fault, and is worth another try.
+        if stage == "load" and isinstance(fault, ConnectionError | TimeoutError):
+            raise
         cause = f"{type(fault).__name__}: {fault}"
         raise PluginError(f"At the {stage} stage, the {culprit} failed with {cause}") from fault
+
+
+@dataclass(frozen=True)
+class _CheckedSolver:
+    solver: Solver
+    culprit: object
+
+    def solve(self, problem: Problem, context: Context, start: Solution | None = None) -> Solution:
+        with blaming(self.culprit, "solve"):
+            solution = self.solver.solve(problem, context, start)
+            check_solution(solution, len(problem.units), problem.rows)
+        return solution
+
+
+def checked(solver: Solver, culprit: object) -> Solver:
+    """The solver, answering for its own faults when a designer calls it."""
+    return _CheckedSolver(solver, culprit)
+
+
+def check_table(table: Any) -> None:
+    if not isinstance(table, Table):
+        raise BreachError(f"returned {type(table).__name__} in place of a Table")
+    if not isinstance(table.frame, pd.DataFrame):
+        raise BreachError(f"returned {type(table.frame).__name__} in place of a Table's DataFrame")
+    if table.target is not None and table.target not in table.frame.columns:
+        raise BreachError(f"names the target {table.target!r}, which is not one of its columns")
+    if table.folds:
+        rows = np.concatenate(table.folds)
+        if rows.dtype.kind not in "iu" or not np.isin(rows, np.arange(len(table.frame))).all():
+            raise BreachError("returned folds that are not positions of its rows")
+    try:
+        json.dumps(dict(table.reading))
+    except (TypeError, ValueError):
+        raise BreachError("returned reading options that are not JSON values") from None
 
 
 def check_resampled(result: Any, rows: Rows) -> None:
@@ -43,13 +89,15 @@ def check_resampled(result: Any, rows: Rows) -> None:
 def check_design(design: Any, rows: Rows) -> None:
     if not isinstance(design, Design):
         raise BreachError(f"returned {type(design).__name__} in place of a Design")
+    if not isinstance(design.units, Units):
+        raise BreachError(f"returned {type(design.units).__name__} in place of a Design's Units")
     centers, widths = design.units.centers, design.units.widths
     _check_array("centers", centers, (None, rows.X.shape[1]))
     if not len(centers):
         raise BreachError("returned no units")
     shape = centers.shape if np.ndim(widths) == 2 else (len(centers),)
     _check_array("widths", widths, shape, finite=False)
-    if not (widths > 0).all():
+    if not (widths > _NARROWEST).all():
         raise BreachError("returned widths that are zero, negative or NaN")
     if design.solution is not None:
         check_solution(design.solution, len(centers), rows)
@@ -62,6 +110,8 @@ def check_solution(solution: Any, units: int, rows: Rows) -> None:
     _check_array("biases", solution.bias, (rows.n_classes,))
     if (held_out := solution.held_out) is not None:
         _check_array("held-out classes", held_out.y, (None,))
+        if held_out.y.dtype.kind == "f" or not np.isin(held_out.y, range(rows.n_classes)).all():
+            raise BreachError(f"returned held-out classes other than 0 to {rows.n_classes - 1}")
         _check_array("held-out outputs", held_out.outputs, (len(held_out.y), rows.n_classes))
 
 

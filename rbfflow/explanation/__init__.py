@@ -1,0 +1,36 @@
+"""Why a model decides as it does: as a whole, and row by row."""
+
+from typing import Any, overload
+
+from sklearn.utils.validation import check_is_fitted
+
+from rbfflow.classifier import RBFClassifier
+from rbfflow.errors import InputError
+from rbfflow.explanation.attribution import Attribution
+from rbfflow.explanation.of_model import ModelExplanation
+from rbfflow.explanation.of_rows import RowExplanations
+from rbfflow.model import Model
+
+
+@overload
+def explain(model: Model | RBFClassifier) -> ModelExplanation: ...
+@overload
+def explain(model: Model | RBFClassifier, X: Any) -> RowExplanations: ...
+def explain(model: Model | RBFClassifier, X: Any = None) -> ModelExplanation | RowExplanations:
+    """A model's relevant features, prototypes and rules; or, given rows, what drove each one.
+
+    Either result prints as a report, and has `to_json()`.
+
+    Args:
+        model: A fitted `RBFClassifier`, or what `load_model` returns.
+        X: Rows as `predict` takes them.
+    """
+    if isinstance(model, RBFClassifier):
+        check_is_fitted(model)
+        model = model.model_
+    if not isinstance(model, Model):
+        raise InputError(
+            f"Cannot explain a {type(model).__name__}. Give a fitted RBFClassifier, or what "
+            "rbfflow.load_model returns."
+        )
+    return ModelExplanation.of(model) if X is None else Attribution(model).explain(X)

@@ -1,0 +1,100 @@
+"""What a training run logs about its model: the feature relevance, and a map of rows and units."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+from sklearn.utils.extmath import randomized_svd
+
+from rbfflow.arrays import Floats
+from rbfflow.evaluation.plots import picture
+from rbfflow.examples import Examples
+from rbfflow.explanation.decoding import by_feature, owners
+from rbfflow.explanation.prototypes import Prototypes
+from rbfflow.explanation.reference import MOST_ROWS
+from rbfflow.model import Model
+from rbfflow.origin import KeptRows
+from rbfflow.sources import write_predictions
+
+_MOST_BARS = 20
+# The rarest class is red, and gray is left for classes past these.
+_COLORS = ("C3", "C0", "C1", "C2", "C4", "C5", "C6", "C8", "C9")
+_MOST_CROSSES = 200
+
+
+def save_explanation(model: Model, examples: Examples, folder: Path) -> None:
+    """Write feature_relevance.csv, feature_relevance.png and map.png, from a sample of rows."""
+    if model.origin.kept is None:
+        kept = KeptRows.draw(examples, MOST_ROWS, model.origin.seed)
+        model = replace(model, origin=replace(model.origin, kept=kept))
+    prototypes = Prototypes.of(model)
+    with (folder / "feature_relevance.csv").open("w", encoding="utf-8", newline="") as file:
+        write_predictions([prototypes.relevance.reset_index()], file)
+    shown = prototypes.relevance[:_MOST_BARS]
+    with picture(folder / "feature_relevance.png", (6, 1.2 + 0.26 * len(shown))) as axes:
+        _draw_relevance(axes, shown, len(prototypes.relevance))
+    with picture(folder / "map.png", (8, 6)) as axes:
+        _draw_map(axes, prototypes)
+
+
+def _draw_relevance(axes: Axes, shown: pd.Series, features: int) -> None:
+    bars = axes.barh(range(len(shown)), shown, tick_label=[_short(name) for name in shown.index])
+    axes.bar_label(bars, fmt="{:.1%}", padding=3, fontsize=9)
+    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.set(xlim=(0, 1.18 * shown.max() or 1), ylim=(len(shown) - 0.4, -0.6))
+    some = f" (first {len(shown)} of {features:,})" if len(shown) < features else ""
+    axes.set(
+        xlabel="Share of the differences in score between rows", title=f"Feature relevance{some}"
+    )
+
+
+def _draw_map(axes: Axes, prototypes: Prototypes) -> None:
+    model, units, y = prototypes.model, prototypes.units, prototypes.reference.y
+    rows, centers, names = _project(prototypes)
+    rarest_first = np.argsort(model.origin.class_counts, kind="stable").tolist()
+    colors = dict(zip(rarest_first, _COLORS, strict=False))
+    for label, color in reversed(colors.items()):
+        # matplotlib leaves a label that starts with an underscore out of the legend.
+        name = f" {_short(model.labels[label])}"
+        axes.scatter(*rows[y == label].T, s=12, color=color, alpha=0.45, lw=0, label=name)
+    if (others := ~np.isin(y, list(colors))).any():
+        axes.scatter(*rows[others].T, s=8, color="0.8", lw=0, label=" other classes", zorder=0)
+    crosses = centers[:: -(-len(centers) // _MOST_CROSSES)]
+    some = f" ({len(crosses)} of {len(centers):,})" if len(crosses) < len(centers) else ""
+    axes.scatter(*crosses.T, marker="+", s=28, color="0.2", lw=0.8, label=f" units{some}")
+    for prototype in prototypes.leading():
+        if edge := colors.get(units.speaks_for[prototype.unit]):
+            frame = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": edge}
+            place = centers[prototype.unit]
+            axes.text(*place, str(prototype.unit), size=8, ha="center", va="center", bbox=frame)
+            axes.update_datalim([place])
+    axes.set(xlabel=names[0], ylabel=names[1], xticks=[], yticks=[])
+    axes.set_title("A sample of each class's rows, and the units (numbered: prototypes)", size=11)
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=9, frameon=False)
+
+
+def _project(prototypes: Prototypes) -> tuple[Floats, Floats, list[str]]:
+    """Rows and centers on two principal components, in which features count by their relevance."""
+    model, X, cores = prototypes.model, prototypes.reference.X, prototypes.units.cores
+    features = np.array(list(model.schema.features))
+    mean, variance = X.mean(axis=0), by_feature(model, X.var(axis=0)[None])[0]
+    relevance = prototypes.relevance[features].to_numpy() + 1e-3
+    scale = (relevance / np.sqrt(np.where(variance > 1e-12, variance, np.inf)))[owners(model)]
+    directions = np.zeros((2, X.shape[1]))
+    found = randomized_svd((X - mean) * scale, 2, random_state=0)[2]
+    directions[: len(found)] = found
+    names = []
+    for loadings in by_feature(model, directions**2):
+        main = [j for j in np.argsort(-loadings)[:3] if loadings[j] > 0.1 * loadings.max()]
+        names.append(f"Mostly {', '.join(map(_short, features[main]))}" if main else "")
+    # A unit has no place along a column that it ignores, so it is drawn at the rows' mean.
+    centers = np.where(np.isfinite(cores.widths), cores.centers, mean)
+    projection = (directions * scale).T
+    return (X - mean) @ projection, (centers - mean) @ projection, names
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= 24 else f"{name[:23]}…"

@@ -1,0 +1,112 @@
+"""Units as rows in the data's own terms, and the few that matter most."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from rbfflow.arrays import Floats
+from rbfflow.explanation.decoding import Value, by_feature, decode
+from rbfflow.explanation.merging import MergedUnits
+from rbfflow.explanation.reference import Reference
+from rbfflow.explanation.relevance import relevance
+from rbfflow.model import Model
+
+_MOST_MAIN_FEATURES = 5
+_LEAST_SHARE = 0.005
+
+
+@dataclass(frozen=True)
+class Prototype:
+    """A unit's center as a row.
+
+    Attributes:
+        unit: The unit's number.
+        label: The class that it speaks for.
+        values: Each feature that it reads: a number, a level, or None for a gap.
+        main_features: The few of them that decide whether a row is near it, the strongest first.
+    """
+
+    unit: int
+    label: str
+    values: dict[str, Value]
+    main_features: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Prototypes:
+    """A model's merged units, seen from the reference rows."""
+
+    model: Model
+    units: MergedUnits
+    reference: Reference
+    relevance: pd.Series
+
+    @classmethod
+    def of(cls, model: Model) -> "Prototypes":
+        reference = Reference.of(model)
+        return cls(model, MergedUnits.of(model.network), reference, relevance(model, reference))
+
+    def describe(self, unit: int) -> Prototype:
+        model, center = self.model, self.units.cores.centers[unit]
+        precision = self.units.cores.widths[unit] ** -2.0
+        mean, variance = self._moments
+        # How much of a typical row's distance from this unit lies in each feature.
+        exponents = precision * ((center - mean) ** 2 + variance)
+        read, distance = by_feature(model, np.array([precision, exponents]))
+        features = pd.Index(list(model.schema.features))
+        strength = (np.sqrt(distance) * (self.relevance[features] + 1e-6))[read > 0]
+        main = strength[strength >= 0.15 * strength.max()].nlargest(_MOST_MAIN_FEATURES)
+        values = decode(model, center)
+        return Prototype(
+            unit,
+            model.labels[self.units.speaks_for[unit]],
+            {name: values[name] for name in strength.index},
+            tuple(main.index),
+        )
+
+    def leading(self) -> list[Prototype]:
+        """For each class from the rarest up, the units that best retrace its output.
+
+        Weights alone would mislead, as the largest often cancel each other.
+        """
+        network, units, X = self.model.network, self.units, self.reference.X
+        weights = network.weights - network.weights.mean(axis=1, keepdims=True)
+        own = weights[np.arange(len(weights)), units.speaks_for[units.numbers]]
+        contributions = self._centered(units.contributions(X, own))
+        outputs = self._centered(network.units.activations(X) @ weights)
+        most = 5 if len(self.model.labels) == 2 else 3
+        chosen = []
+        for label in np.argsort(self.model.origin.class_counts, kind="stable"):
+            speakers = np.flatnonzero(units.speaks_for == label)
+            chosen += speakers[
+                _select(contributions[:, speakers], outputs[:, label], most)
+            ].tolist()
+        return [self.describe(unit) for unit in chosen]
+
+    @cached_property
+    def _moments(self) -> tuple[Floats, Floats]:
+        return self.reference.X.mean(axis=0), self.reference.X.var(axis=0)
+
+    def _centered(self, columns: Floats) -> Floats:
+        weights = self.reference.weights
+        return (columns - weights @ columns) * np.sqrt(weights)[:, None]
+
+
+def _select(columns: Floats, target: Floats, most: int) -> list[int]:
+    """Forward selection among the columns that rise with the target, by the variance explained."""
+    sizes = np.linalg.norm(columns, axis=0)
+    rising = target @ columns > 0
+    chosen: list[int] = []
+    while len(chosen) < most and rising.any():
+        left = np.linalg.norm(columns, axis=0)
+        usable = rising & (left > 1e-6 * sizes)
+        fits = np.divide(target @ columns, left, out=np.zeros_like(left), where=usable)
+        best = int(fits.argmax())
+        if fits[best] <= np.sqrt(_LEAST_SHARE) * np.linalg.norm(target) * bool(chosen):
+            break
+        chosen.append(best)
+        direction = columns[:, best] / left[best]
+        columns = columns - np.outer(direction, direction @ columns)
+    return chosen

@@ -1,0 +1,54 @@
+"""The explanations of a source's rows as lines of text or JSON, a batch at a time."""
+
+import itertools
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from rbfflow.explanation import ledger
+from rbfflow.explanation.attribution import Attribution
+from rbfflow.explanation.ledger import Ledger
+from rbfflow.explanation.of_rows import ledgers
+from rbfflow.model import Model
+from rbfflow.sources import Source, read_batches
+
+_BATCH_ROWS = 1_024
+
+
+def text_lines(model: Model, source: Source) -> Iterator[str]:
+    attribution = Attribution(model)
+    rows = _read(attribution, source)
+    yield from ledger.heading(attribution.baseline, attribution.tolerance)
+    for row in rows:
+        yield from ledger.lines(row, attribution.prototype)
+
+
+def json_lines(model: Model, source: Source) -> Iterator[str]:
+    """One document, laid out as `RowExplanations.to_json` with a row on each line."""
+    attribution = Attribution(model)
+    rows, named = _read(attribution, source), set[int]()
+    yield f'{{"baseline": {json.dumps(attribution.baseline)},'
+    yield f'"tolerance": {attribution.tolerance},'
+    yield '"rows": ['
+    for number, row in enumerate(rows):
+        named.update(part["unit"] for part in row["units"] if part["unit"] is not None)
+        yield ("," if number else " ") + json.dumps(row, allow_nan=False)
+    prototypes = [asdict(attribution.prototype(unit)) for unit in sorted(named)]
+    yield f'],\n"prototypes": {json.dumps(prototypes)}}}'
+
+
+def _read(attribution: Attribution, source: Source) -> Iterator[Ledger]:
+    """The first row is explained at once, so that a faulty table is refused before any output."""
+    rows = _explained(attribution, source)
+    return itertools.chain(list(itertools.islice(rows, 1)), rows)
+
+
+def _explained(attribution: Attribution, source: Source) -> Iterator[Ledger]:
+    schema, numbers = attribution.model.schema, itertools.count(1)
+    for batch in read_batches(source, schema):
+        names = [name for name in batch if name in source.id or name not in schema.features]
+        for start in range(0, len(batch), _BATCH_ROWS):
+            part = batch.iloc[start : start + _BATCH_ROWS]
+            ids = part[names].astype("string").astype(object).where(part[names].notna(), None)
+            for row, cells in zip(ledgers(attribution.explain(part)), ids.to_numpy(), strict=True):
+                yield row | {"row": next(numbers), "ids": dict(zip(names, cells, strict=True))}
