@@ -4,7 +4,7 @@ import copy
 from dataclasses import replace
 from typing import Any
 
-from rbfflow.contracts import blaming, check_design, check_resampled, check_solution
+from rbfflow.contracts import blaming, check_design, check_resampled, check_solution, checked
 from rbfflow.errors import InputError
 from rbfflow.plan import Plan
 from rbfflow.training import Context, Design, Problem, Rows, Solution
@@ -27,8 +27,12 @@ def resample(rows: Rows, plan: Plan, seed: int) -> Rows:
 
 def design(rows: Rows, plan: Plan, context: Context) -> Design:
     check_asked_size(plan, len(rows))
+    solver = plan.solver.instance
+    if plan.solver.component.package != "rbfflow":
+        # So that a fault inside the designer's loop is laid at the solver's door.
+        solver = checked(solver, plan.solver)
     with blaming(f"{plan.designer}, given the solver {plan.solver.name!r},", "design"):
-        result = plan.designer.instance.design(rows, plan.solver.instance, context)
+        result = plan.designer.instance.design(rows, solver, context)
         check_design(result, rows)
     return result
 

@@ -39,7 +39,7 @@ def flags_of(
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         def from_flags(*values: str, **keywords: Any) -> None:
             given = {key: keywords.pop(key) for key in flags if key in keywords}
-            given |= dict(zip(arguments, values, strict=True))
+            given |= dict(zip(arguments, values, strict=False))
             command(validated(job, given, spell), **keywords)
 
         def spell(key: str) -> str:
@@ -62,8 +62,11 @@ def flags_of(
 
 
 def _argument(key: str, field: FieldInfo) -> inspect.Parameter:
-    annotation = Annotated[str, Parameter(help=field.description)]
-    return inspect.Parameter(key, inspect.Parameter.POSITIONAL_ONLY, annotation=annotation)
+    annotation: Any = Annotated[field.annotation, Parameter(help=field.description)]
+    default = inspect.Parameter.empty if field.is_required() else field.default
+    return inspect.Parameter(
+        key, inspect.Parameter.POSITIONAL_ONLY, default=default, annotation=annotation
+    )
 
 
 def _flag(key: str, field: FieldInfo) -> inspect.Parameter:

@@ -43,7 +43,7 @@ def _confusion(axes: Axes, assessment: Assessment) -> None:
     counts = assessment.confusion
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    labels, size = [_short(label) for label in assessment.classes], len(counts)
+    labels, size = [short_label(label) for label in assessment.classes], len(counts)
     font = min(11, 90 / size) if size <= _MOST_CELLS_WRITTEN else 6
     if size <= 3 * _MOST_CELLS_WRITTEN:
         axes.set_xticks(range(size), labels, rotation=0 if size <= 3 else 90, fontsize=max(font, 6))
@@ -116,7 +116,7 @@ def _curves(assessment: Assessment) -> Iterator[tuple[str, Bools, Bools, Floats]
     for index in _curved_classes(assessment):
         yield (
             # matplotlib leaves a label that starts with an underscore out of the legend.
-            f" {_short(assessment.classes[index])}",
+            f" {short_label(assessment.classes[index])}",
             np.concatenate([fold.truth == index for fold in folds]),
             np.concatenate([fold.predicted == index for fold in folds]),
             np.concatenate([fold.probabilities[:, index] for fold in folds]),
@@ -129,5 +129,5 @@ def _finish(axes: Axes, title: str, corner: str) -> None:
     axes.legend(title="Class", loc=corner, fontsize=9)  # type: ignore[call-overload]
 
 
-def _short(label: str) -> str:
+def short_label(label: str) -> str:
     return label if len(label) <= 24 else f"{label[:23]}…"
