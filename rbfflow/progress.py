@@ -21,3 +21,10 @@ def watched_by(watcher: Watcher) -> Iterator[None]:
         yield
     finally:
         _watcher.reset(token)
+
+
+def time_left(seconds: float) -> str:
+    if seconds < 90:
+        return f"about {max(seconds, 1):.0f} s left"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"about {hours} h {minutes} min left" if hours else f"about {minutes} min left"

@@ -8,13 +8,39 @@ from cyclopts import Parameter
 from rbfflow.cli.evaluate import run_evaluation
 from rbfflow.cli.flags import Json
 from rbfflow.cli.predict import run_prediction
+from rbfflow.cli.study import run_study
 from rbfflow.cli.train import run_training
+from rbfflow.errors import InputError
 from rbfflow.jobs.file import read_job_file
 from rbfflow.jobs.kinds import EvaluateJob, PredictJob, TrainJob
+from rbfflow.jobs.study import StudyJob
+from rbfflow.jobs.validating import validated
+
+Workers = Annotated[
+    int | None,
+    Parameter(help="For a study: run cells in this many processes here, whatever the job says."),
+]
+Fresh = Annotated[
+    bool, Parameter(help="For a study: run even the cells that are finished.", show_default=False)
+]
 
 
-def run(job: Annotated[Path, Parameter(help="A TOML job file.")], /, *, json: Json = False) -> None:
+def run(
+    job: Annotated[Path, Parameter(help="A TOML job file.")],
+    /,
+    *,
+    workers: Workers = None,
+    fresh: Fresh = False,
+    json: Json = False,
+) -> None:
     match read_job_file(job).job:
+        case StudyJob() as study:
+            keys = dict(study) | {"fresh": fresh or study.fresh}
+            if workers is not None:
+                keys |= {"workers": workers, "dask": None}
+            run_study(validated(StudyJob, keys, "--{}".format), json=json)
+        case _ if workers is not None or fresh:
+            raise InputError(f"--workers and --fresh are for a [study], which {job} is not.")
         case TrainJob() as training:
             run_training(training, json=json)
         case EvaluateJob() as evaluation:

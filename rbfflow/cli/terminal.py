@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,6 +10,8 @@ from rich.console import Console
 from rich.text import Text
 
 from rbfflow.progress import watched_by
+
+_LOG_SECONDS = 10
 
 # Users' text is never markup. Off a terminal, nothing is folded to an imagined width.
 out = Console(
@@ -36,8 +39,11 @@ def print_error(message: str) -> None:
 
 
 @contextmanager
-def showing_progress(activity: str) -> Iterator[None]:
-    """On a terminal, a line that follows what the flow announces and goes when it ends."""
+def showing_progress(activity: str, lasting: bool = False) -> Iterator[None]:
+    """On a terminal, a line that follows what the flow announces and goes when it ends.
+
+    Lasting work also leaves a line now and then in a log.
+    """
     from rich import progress
 
     columns = (
@@ -50,9 +56,15 @@ def showing_progress(activity: str) -> Iterator[None]:
         *columns, console=err, transient=True, disable=not err.is_terminal, redirect_stdout=False
     )
     task = bar.add_task(activity, total=None)
+    logged = time.monotonic()
 
     def show(activity: str, done: int, total: int | None) -> None:
+        nonlocal logged
         bar.update(task, description=plain(activity).plain, completed=done, total=total)
+        due = done == total or time.monotonic() - logged > _LOG_SECONDS
+        if lasting and done and due and not err.is_terminal:
+            err.print(plain(activity))
+            logged = time.monotonic()
 
     with bar, watched_by(show):
         yield

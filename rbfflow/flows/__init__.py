@@ -3,7 +3,19 @@
 import rbfflow.flows.environment  # noqa: F401  (Prefect reads its settings on import.)
 from rbfflow.flows.evaluating import evaluate
 from rbfflow.flows.predicting import predict
+from rbfflow.flows.studying import study
 from rbfflow.flows.training import train
 from rbfflow.jobs.kinds import EvaluateJob, PredictJob, TrainJob
+from rbfflow.jobs.study import CellsFailedError, StudyJob
 
-__all__ = ["EvaluateJob", "PredictJob", "TrainJob", "evaluate", "predict", "train"]
+__all__ = [
+    "CellsFailedError",
+    "EvaluateJob",
+    "PredictJob",
+    "StudyJob",
+    "TrainJob",
+    "evaluate",
+    "predict",
+    "study",
+    "train",
+]

@@ -9,9 +9,10 @@ from pydantic import BaseModel, ConfigDict, model_validator
 from rbfflow.errors import InputError
 from rbfflow.jobs.kinds import EvaluateJob, PredictJob, TrainJob
 from rbfflow.jobs.schedule import Schedule
+from rbfflow.jobs.study import StudyJob
 from rbfflow.jobs.validating import validated
 
-Job = TrainJob | EvaluateJob | PredictJob
+Job = TrainJob | EvaluateJob | PredictJob | StudyJob
 
 
 class JobFile(BaseModel):
@@ -20,6 +21,7 @@ class JobFile(BaseModel):
     train: TrainJob | None = None
     evaluate: EvaluateJob | None = None
     predict: PredictJob | None = None
+    study: StudyJob | None = None
     schedule: Schedule | None = None
 
     @property
@@ -34,7 +36,9 @@ class JobFile(BaseModel):
     @model_validator(mode="after")
     def _has_one_job(self) -> Self:
         if sum(isinstance(value, Job) for _, value in self) != 1:
-            raise ValueError("A job file needs exactly one of [train], [evaluate] and [predict]")
+            raise ValueError(
+                "A job file needs exactly one of [train], [evaluate], [predict] and [study]"
+            )
         return self
 
 

@@ -1,0 +1,67 @@
+"""Running a study, and printing the short version of its report."""
+
+import sys
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from rbfflow.cli import terminal
+from rbfflow.cli.terminal import out, plain
+from rbfflow.jobs.study import CellsFailedError, StudyJob, StudyResult
+from rbfflow.progress import announce
+
+_MOST_NOTES = 8
+
+
+def run_study(job: StudyJob, *, json: bool = False) -> None:
+    try:
+        _print(_run(job), json)
+    except CellsFailedError as fault:
+        from rbfflow.study.summary import failure_lines
+
+        _print(fault.result, json)
+        terminal.print_error("\n".join([str(fault), *failure_lines(fault.result)]))
+        sys.exit(1)
+
+
+def _run(job: StudyJob) -> StudyResult:
+    with terminal.showing_progress("Reading", lasting=True):
+        from rbfflow.study.handover import prepared_ahead
+
+        with prepared_ahead(job):
+            announce("Starting Prefect")
+            from rbfflow import flows
+
+            return flows.study(job)
+
+
+def _print(result: StudyResult, as_json: bool) -> None:
+    for message in result.notes[:_MOST_NOTES]:
+        terminal.print_note(message)
+    if len(result.notes) > _MOST_NOTES:
+        terminal.print_note(f"The report has {len(result.notes) - _MOST_NOTES:,} more notes.")
+    if as_json:
+        terminal.print_json(result.model_dump(mode="json"))
+        return
+    statuses = [cell.status for cell in result.cells]
+    counts = (f"{statuses.count(s):,} {s}" for s in ("done", "reused", "failed") if s in statuses)
+    out.print(Text.assemble(plain(result.name, "bold"), f": cells {', '.join(counts)}"))
+    if result.ranking:
+        out.print(_ranking(result))
+    for sentence in result.conclusions:
+        out.print(plain(f"• {sentence}"), soft_wrap=True)
+    out.print()
+    out.print(plain(f"Report {result.report}"), soft_wrap=True)
+    out.print(plain(f"Run    {result.run_url or result.run_id}"), soft_wrap=True)
+
+
+def _ranking(result: StudyResult) -> Table:
+    table = Table(box=box.SIMPLE_HEAD)
+    table.add_column("Recipe", overflow="fold")
+    table.add_column("Mean rank", justify="right")
+    table.add_column(plain(result.rank_by), justify="right")
+    table.add_column("Against the first", style="dim")
+    for s in result.ranking:
+        table.add_row(plain(s.recipe), f"{s.rank:.2f}", f"{s.score:.3f}", s.verdict)
+    return table

@@ -1,0 +1,1 @@
+"""Data sets × recipes on the same folds: the cells, their statistics and the report."""

@@ -1,0 +1,116 @@
+"""One recipe on one data set: all that a worker is sent, and all that it sends back."""
+
+import sys
+import threading
+import traceback
+import warnings
+from collections.abc import Generator
+from contextlib import redirect_stdout
+from dataclasses import dataclass, field
+from functools import cache
+
+from threadpoolctl import threadpool_limits
+
+from rbfflow.errors import InputError, PluginError, collected_notes
+from rbfflow.evaluation.scoring import Metrics, choose_metrics
+from rbfflow.evaluation.trial import FoldResult, Trial
+from rbfflow.fitting import Fit
+from rbfflow.plan import Plan
+from rbfflow.recipe import Recipe
+from rbfflow.study import baselines
+from rbfflow.study.contenders import Contender
+from rbfflow.study.fingerprints import fingerprint
+from rbfflow.study.keys import cell_key, method_key
+from rbfflow.study.subjects import Subject
+
+# Notes and thread limits belong to the process, so a worker's threads take turns.
+_ONE_AT_A_TIME = threading.Lock()
+# A worker goes on running the code that it imported, whatever happens to the files.
+_fingerprint_as_imported = cache(fingerprint)
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """A unit of work. It holds its rows, so a worker needs none of the job's files.
+
+    Attributes:
+        extra_metrics: The specs of the metrics beyond the standard ones.
+        method: The key of the code that it must be run with.
+    """
+
+    subject: Subject
+    contender: Contender
+    extra_metrics: tuple[str, ...]
+    seed: int
+    with_model: bool
+    method: str
+
+    @property
+    def key(self) -> str:
+        return cell_key(self.subject, self.method, self.seed, self.with_model)
+
+    @property
+    def title(self) -> str:
+        return f"{self.subject.name}: {self.contender.name}"
+
+    def trial(self, recipe: Recipe, metrics: Metrics) -> Trial:
+        subject, plan = self.subject, Plan.from_recipe(recipe)
+        dataset, examples, folding = subject.dataset, subject.examples, subject.folding
+        return Trial(dataset, examples, folding, plan, metrics, self.seed, notes=dataset.notes)
+
+
+@dataclass(frozen=True, eq=False)
+class Finished:
+    """A cell's folds, and its refit on all rows if a model was asked for."""
+
+    folds: list[FoldResult]
+    refit: Fit | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Failed:
+    """Why a cell failed, as text: not every exception can travel between processes."""
+
+    cause: str
+    traceback: str = ""
+
+
+Outcome = Finished | Failed
+# Cells in the order that they finish. Closing it stops those that are still running.
+Outcomes = Generator[tuple[Cell, Outcome], None, None]
+
+
+def run_cell(cell: Cell) -> Outcome:
+    """With one BLAS thread, which also makes the scores the same however many workers run."""
+    # Standard output is the study's own, and may be JSON.
+    with _ONE_AT_A_TIME, redirect_stdout(sys.stderr), warnings.catch_warnings(action="ignore"):
+        try:
+            metrics = choose_metrics(cell.extra_metrics)
+            if method_key(cell.contender, metrics, _fingerprint_as_imported) != cell.method:
+                return Failed(
+                    "The worker has other versions of rbfflow or its components than the study "
+                    "began with. Install the same everywhere, and restart the workers."
+                )
+            with threadpool_limits(1):
+                return _run(cell, metrics)
+        except (InputError, PluginError) as fault:
+            return Failed(str(fault), traceback.format_exc())
+        except (Exception, SystemExit) as fault:
+            return Failed(f"{type(fault).__name__}: {fault}", traceback.format_exc())
+
+
+def _run(cell: Cell, metrics: Metrics) -> Finished:
+    subject, contender = cell.subject, cell.contender
+    indices = range(len(subject.folding.folds))
+    if contender.recipe is None:
+        folds = [
+            baselines.run_fold(contender.name, subject, i, metrics, cell.seed) for i in indices
+        ]
+        return Finished(folds, notes=list(subject.dataset.notes))
+    trial = cell.trial(contender.recipe, metrics)
+    with collected_notes() as fold_notes:
+        folds = [trial.run_fold(index) for index in indices]
+    with collected_notes() as refit_notes:
+        refit = trial.refit() if cell.with_model else None
+    return Finished(folds, refit, trial.all_notes(fold_notes, refit_notes))

@@ -1,0 +1,78 @@
+"""What a study compares: the recipes of its grid, its named recipes and its baselines."""
+
+from dataclasses import dataclass
+from itertools import product
+
+from rbfflow.errors import InputError, unknown
+from rbfflow.jobs.study import NamedRecipe, StudyJob
+from rbfflow.plan import Plan
+from rbfflow.recipe import Recipe
+from rbfflow.study.baselines import BASELINES
+
+FACTORS = ("designer", "solver", "resampler", "encoding", "threshold")
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A recipe or, where there is none, the baseline of this name.
+
+    Attributes:
+        recipe: With each component as its shortest spec, so that equal recipes compare equal.
+    """
+
+    name: str
+    recipe: Recipe | None = None
+
+    @property
+    def levels(self) -> dict[str, str]:
+        """Its value for each factor. A baseline has none."""
+        if self.recipe is None:
+            return {}
+        return {factor: getattr(self.recipe, factor) or "default" for factor in FACTORS}
+
+
+def make_contenders(job: StudyJob) -> list[Contender]:
+    for name in job.baselines:
+        if name not in BASELINES:
+            raise unknown("baseline", name, BASELINES)
+    contenders = [*map(_contender, [*_grid(job), *job.recipes]), *map(Contender, job.baselines)]
+    by_name: dict[str, Contender] = {}
+    for contender in contenders:
+        if by_name.setdefault(contender.name, contender) != contender:
+            raise InputError(
+                f"Two different recipes are called {contender.name!r}. "
+                "Give each entry of recipes a name of its own."
+            )
+    return list(by_name.values())
+
+
+def _grid(job: StudyJob) -> list[NamedRecipe]:
+    if not (job.designers or job.solvers or job.resamplers):
+        if job.encoding or job.threshold != "none":
+            raise InputError(
+                "encoding and threshold apply to a grid, and this study has none. "
+                "Add designers, or move them into each entry of recipes."
+            )
+        return [] if job.recipes else [NamedRecipe()]
+    default = Recipe()
+    return [
+        NamedRecipe(
+            designer=designer,
+            solver=solver,
+            resampler=resampler,
+            encoding=job.encoding,
+            threshold=job.threshold,
+        )
+        for designer, solver, resampler in product(
+            job.designers or [default.designer],
+            job.solvers or [default.solver],
+            job.resamplers or [default.resampler],
+        )
+    ]
+
+
+def _contender(recipe: NamedRecipe) -> Contender:
+    plan = Plan.from_recipe(recipe)
+    # The encoding stays as given, so that two designers that each take their own differ in one way.
+    resolved = Recipe(**{**plan.specs, "encoding": recipe.encoding})
+    return Contender(recipe.name or plan.title, resolved)

@@ -1,0 +1,168 @@
+"""The report's pictures, each as the bytes of an SVG file."""
+
+import io
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from functools import wraps
+from typing import ParamSpec
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+
+from rbfflow.study.effects import Effect
+from rbfflow.study.findings import Findings
+from rbfflow.study.scopes import Scope
+
+P = ParamSpec("P")
+
+_STYLE = {
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "svg.hashsalt": "rbfflow",
+}
+_WIDTH = 9.5
+_MOST_LINES = 8
+_MOST_BANDS = 5
+_LONGEST_LABEL = 44
+
+
+def _svg(draw: Callable[P, Figure]) -> Callable[P, bytes]:
+    @wraps(draw)
+    def drawn(*arguments: P.args, **keywords: P.kwargs) -> bytes:
+        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing from")
+            file = io.BytesIO()
+            draw(*arguments, **keywords).savefig(file, format="svg", metadata={"Date": None})
+        return file.getvalue()
+
+    return drawn
+
+
+@_svg
+def critical_difference(scope: Scope) -> Figure:
+    """Demšar's diagram: a bar joins recipes whose mean ranks are within the critical difference."""
+    assert scope.critical_difference is not None
+    ranks, count = [standing.rank for standing in scope.ranking], len(scope.ranking)
+    bars = list(cliques(ranks, scope.critical_difference))
+    half, top = (count + 1) // 2, 0.5 * len(bars) + 1
+    figure = Figure((_WIDTH, 0.9 + 0.21 * (top + half)), layout="constrained")
+    axes = figure.subplots()
+    axes.set(xlim=(1, count), ylim=(top + half, 0), yticks=[])
+    axes.xaxis.tick_top()
+    axes.xaxis.set_major_locator(MaxNLocator(min(count, 15), integer=True))
+    axes.spines[["left", "bottom"]].set_visible(False)
+    axes.spines["top"].set_visible(True)
+    axes.set_title(f"Mean rank (critical difference {scope.critical_difference:.2f})", size=9)
+    for place, standing in enumerate(scope.ranking):
+        left = place < half
+        edge, height = (1, top + place) if left else (count, top + count - 1 - place)
+        path = [standing.rank, standing.rank, edge], [0, height, height]
+        axes.plot(*path, color="0.55", linewidth=0.8, clip_on=False)
+        axes.annotate(
+            f"{_short(standing.recipe)}  ({standing.rank:.2f})",
+            (edge, height),
+            (-4 if left else 4, 0),
+            textcoords="offset points",
+            ha="right" if left else "left",
+            va="center",
+        )
+    for level, (first, last) in enumerate(bars, start=1):
+        ends = [ranks[first], ranks[last]], [0.5 * level] * 2
+        axes.plot(*ends, color="C0", linewidth=3.5, solid_capstyle="round", clip_on=False)
+    return figure
+
+
+def cliques(ranks: Sequence[float], reach: float) -> Iterator[tuple[int, int]]:
+    """The first and last place of each longest run of sorted ranks that spans less than `reach`."""
+    covered = 0
+    for first, rank in enumerate(ranks):
+        last = int(np.searchsorted(ranks, rank + reach)) - 1
+        if last > max(first, covered):
+            covered = last
+            yield first, last
+
+
+@_svg
+def score_against_ir(findings: Findings) -> Figure:
+    """Points are data sets. A line joins a recipe's means over bands of equally many."""
+    ratios = np.array([subject.dataset.imbalance_ratio for subject in findings.subjects])
+    count = len(ratios) if len(ratios) <= 2 * _MOST_BANDS else _MOST_BANDS
+    bands = np.array_split(np.argsort(ratios, kind="stable"), count)
+    middles = [np.exp(np.log(ratios[band]).mean()) for band in bands]
+    ranking = findings.scopes[0].ranking
+    figure = Figure((_WIDTH, 4.2), layout="constrained")
+    axes, lines, labels = figure.subplots(), [], []
+    for place in np.unique(np.linspace(0, len(ranking) - 1, _MOST_LINES).round().astype(int)):
+        scores = findings.scores[ranking[place].recipe].to_numpy()
+        [line] = axes.plot(middles, [scores[band].mean() for band in bands], marker="o", ms=4)
+        axes.scatter(ratios, scores, s=7, color=line.get_color(), alpha=0.3, linewidths=0)
+        lines.append(line)
+        labels.append(f"{place + 1}. {_short(ranking[place].recipe)}")
+    axes.set(xlabel="Imbalance ratio", ylabel=findings.grid.job.rank_by)
+    _logarithmic(axes)
+    figure.legend(lines, labels, loc="outside right upper")
+    return figure
+
+
+@_svg
+def score_against_cost(findings: Findings) -> Figure:
+    """Each recipe is marked by its place in the ranking."""
+    figure = Figure((_WIDTH, 3.8), layout="constrained")
+    costs = {"fit_seconds": "Seconds a fit", "units": "Units"}
+    for axes, (cost, label) in zip(figure.subplots(1, 2, sharey=True), costs.items(), strict=True):
+        means = findings.mean(cost)
+        for place, standing in enumerate(findings.scopes[0].ranking, start=1):
+            point = means[standing.recipe], standing.score
+            if point[0] > 0:
+                color = "C1" if standing.recipe in findings.grid.job.baselines else "C0"
+                axes.scatter(*point, s=150, color=color, alpha=0.8, linewidths=0)
+                axes.text(*point, str(place), color="white", size=7, ha="center", va="center")
+        axes.set_xlabel(label)
+        if axes.has_data():
+            _logarithmic(axes)
+    figure.axes[0].set_ylabel(findings.grid.job.rank_by)
+    return figure
+
+
+@_svg
+def contrasts(effect: Effect, scopes: Sequence[Scope], metric: str) -> Figure:
+    """A bar for each pair of levels in each scope, pale where it is not significant."""
+    count, step = len(effect.overall), 0.8 / len(scopes)
+    figure = Figure((_WIDTH, 0.9 + count * (0.15 + 0.11 * len(scopes))), layout="constrained")
+    axes = figure.subplots()
+    for index in range(len(scopes)):
+        duels = [contrast.duels[index] for contrast in effect.overall]
+        colors = [(f"C{index}", 1 if duel.significant else 0.3) for duel in duels]
+        heights = np.arange(count) - 0.4 + step * (index + 0.5)
+        axes.barh(heights, [duel.gain for duel in duels], 0.9 * step, color=colors)
+    labels = [f"{_short(c.first)} against {_short(c.second)}" for c in effect.overall]
+    axes.set_yticks(range(count), labels)
+    axes.set(ylim=(count - 0.5, -0.5), xlabel=f"Mean gain in {metric}")
+    axes.axvline(0, color="0.3", linewidth=0.8)
+    keys = [Patch(color=f"C{index}") for index in range(len(scopes))]
+    titles = [_short(scope.title) for scope in scopes]
+    figure.legend(keys, titles, loc="outside upper center", ncols=5)
+    return figure
+
+
+def _logarithmic(axes: Axes) -> None:
+    axes.set_xscale("log")
+    low, high = axes.get_xlim()
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 1000 * low else (1,)))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.grid(color="0.93")
+    axes.set_axisbelow(True)
+
+
+def _short(label: str) -> str:
+    label = "".join(c if c.isprintable() else " " for c in label)
+    half = _LONGEST_LABEL // 2
+    return label if len(label) <= _LONGEST_LABEL else f"{label[: half - 1]}…{label[-half:]}"

@@ -1,0 +1,98 @@
+"""A study's job resolved to its cells."""
+
+import math
+import os
+import re
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+from pathlib import Path
+
+from rbfflow.errors import InputError, unknown
+from rbfflow.evaluation.scoring import Metrics, choose_metrics
+from rbfflow.jobs.study import StudyJob
+from rbfflow.study import baselines
+from rbfflow.study.cells import Cell
+from rbfflow.study.contenders import Contender, make_contenders
+from rbfflow.study.fingerprints import fingerprint
+from rbfflow.study.keys import method_key
+from rbfflow.study.subjects import Reader, Subject, read_subjects
+
+MOST_CONTENDERS = 200
+MOST_CELLS = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Everything that a study needs, checked and ready to run.
+
+    Attributes:
+        cells: Data set by data set, so that the cells done so far cost about what the rest will.
+    """
+
+    job: StudyJob
+    subjects: list[Subject]
+    contenders: list[Contender]
+    metrics: Metrics
+    cells: list[Cell]
+
+    @classmethod
+    def prepare(cls, job: StudyJob, read: Reader) -> "Grid":
+        """Raises InputError for whatever is wrong with the job, before any fitting."""
+        contenders, metrics = check_options(job)
+        subjects = read_subjects(job, read)
+        if (size := len(subjects) * len(contenders)) > MOST_CELLS:
+            raise InputError(
+                f"{size:,} cells is past the limit of {MOST_CELLS:,}. Split the study."
+            )
+        for subject, name in product(subjects, job.baselines):
+            baselines.check_size(name, subject)
+        once = cache(fingerprint)
+        methods = {contender: method_key(contender, metrics, once) for contender in contenders}
+        cells = [
+            Cell(
+                subject,
+                contender,
+                extra_metrics=tuple(job.metric),
+                seed=job.seed,
+                with_model=job.models and contender.recipe is not None,
+                method=methods[contender],
+            )
+            for subject, contender in product(subjects, contenders)
+        ]
+        return cls(job, subjects, contenders, metrics, cells)
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.metrics[self.job.rank_by].instance.higher_is_better
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"{s.name}: {text}" for s in self.subjects for text in s.dataset.notes]
+
+
+def check_options(job: StudyJob) -> tuple[list[Contender], Metrics]:
+    """What can be checked without reading the tables."""
+    sides = (job.designers, job.solvers, job.resamplers)
+    size = len(job.recipes) + math.prod(len(side) or 1 for side in sides)
+    if size > MOST_CONTENDERS:
+        raise InputError(
+            f"{size:,} recipes is past the limit of {MOST_CONTENDERS}, as every pair is tested. "
+            "Split the study."
+        )
+    if job.gap and not any(entry.time for entry in job.data):
+        raise InputError("A gap lies between times. Name the time column in an entry of data.")
+    contenders, metrics = make_contenders(job), choose_metrics(job.metric)
+    if job.rank_by not in metrics:
+        fault = unknown("rank_by metric", job.rank_by, metrics)
+        raise InputError(f"{fault} A metric beyond the standard ones must be listed in metric.")
+    folder = report_folder(job)
+    nearest = next(place for place in (folder, *folder.parents) if place.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"Cannot write the report under {nearest}. Set output to another folder.")
+    return contenders, metrics
+
+
+def report_folder(job: StudyJob) -> Path:
+    default = Path("reports", re.sub(r"[^\w-]+", "_", job.name)[:60])
+    return Path(job.output or default).absolute()
