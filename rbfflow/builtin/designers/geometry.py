@@ -11,12 +11,15 @@ _MOST_POINTS = 2000
 # A width under this share of the average one is rounding error, and no real spread.
 NEGLIGIBLE = 1e-6
 
+# A shorter length counts as none, since dividing by its square comes too near to overflow.
+SHORTEST = 1e-100
+
 
 def average_width(centers: Floats, X: Floats) -> float:
     """Half the mean distance between the centers; between the rows, if the centers coincide."""
     for points in (centers, X):
         distances = pdist(points[:: 1 + len(points) // _MOST_POINTS])
-        if distances.any():
+        if (distances > SHORTEST).any():
             return float(distances.mean() / 2)
     return 1.0
 

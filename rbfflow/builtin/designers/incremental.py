@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 from sklearn.base import BaseEstimator
 
+from rbfflow.builtin.designers.geometry import SHORTEST
 from rbfflow.builtin.metrics.recalls import gmean
 from rbfflow.plugin import Context, Design, Floats, Network, Rows, Solver, Units, note
 
@@ -71,4 +72,5 @@ class Incremental(BaseEstimator):
 def _typical_range(X: Floats) -> float:
     """The root mean square range of the features that vary: 1 after min-max scaling."""
     ranges = np.ptp(X, axis=0)
-    return float(np.sqrt(np.mean(ranges[ranges > 0] ** 2))) if ranges.any() else 1.0
+    ranges = ranges[ranges > SHORTEST]
+    return float(np.sqrt(np.mean(ranges**2))) if len(ranges) else 1.0

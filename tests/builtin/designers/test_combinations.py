@@ -24,6 +24,8 @@ DEGENERATE = {
     "constant columns": (np.ones((8, 2)), [0] * 6 + [1] * 2),
     "the same rows with both labels": (np.eye(2)[[0, 0, 1, 1] * 2], [0, 1] * 4),
     "one row a class": (np.array([[0.0], [1.0], [2.0]]), [0, 1, 2]),
+    "a spread whose square is zero": (np.array([[0], [0], [1e-300]]), [0, 0, 1]),
+    "a spread whose square is subnormal": (np.array([[0], [0], [1e-158]]), [0, 0, 1]),
     "rows apart by rounding": (np.r_[1 + 1e-15 * np.arange(6), 0, 0][:, None], [0, 1] * 4),
 }
 
