@@ -78,7 +78,7 @@ class OLS(BaseEstimator):
         weights = np.concatenate([_unit_mean(train.weights), np.zeros(len(held_out))])
         targets = np.vstack([train.targets, held_out.targets])
         for step in select(activations, targets, weights, self.penalty):
-            yield np.average(step.errors[len(train) :], weights=held_out.weights)
+            yield float(np.average(step.errors[len(train) :], weights=held_out.weights))
 
 
 def select(activations: Floats, targets: Floats, v: Floats, penalty: float) -> Iterator[Step]:

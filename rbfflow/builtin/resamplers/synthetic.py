@@ -31,7 +31,8 @@ class Smote(BaseEstimator):
         X = np.asarray(X, dtype=np.float64)
         labels, counts = np.unique(y, return_counts=True)
         size = round(self.ratio * counts.max())
-        features, classes = [X], [y]
+        features: list[Floats] = [X]
+        classes = [y]
         # One class at a time, so that a tiny class costs no other class its neighbors.
         for label, count in zip(labels[counts < size], counts[counts < size], strict=True):
             features.append(self._grow(X, y, label, count, size))

@@ -66,5 +66,5 @@ def test_with_lms_it_reaches_a_gmean_near_0_7_on_six_sets():
     for name in ("glass1", "haberman", "ecoli3", "yeast-2_vs_4", "glass2", "yeast-1_vs_7"):
         data = rbfflow.load(f"keel:{name}")
         scores.append(cross_val_score(model, data.X, data.y, cv=folds, scoring=scorer))
-    # One run's mean varies by about 0.02 with the seed.
+    # One run's mean varies by about 0.03 with the seed.
     assert np.mean(scores) > 0.65

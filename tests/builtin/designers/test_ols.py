@@ -62,3 +62,11 @@ def test_limits_are_kept_and_told():
     X = np.random.default_rng(0).random((300, 2))
     with pytest.warns(Note, match="sample of 100 rows"):
         assert size_of(Rows(X, (X[:, 0] > 0.8).astype(int), 2), sample=100, units=2) == 2
+
+
+@pytest.mark.filterwarnings("ignore::rbfflow.errors.Note")
+def test_a_sampled_inner_fold_may_lack_a_class():
+    X = np.random.default_rng(0).random((300, 2))
+    rows = Rows(X, (X[:, 0] > 0.8).astype(int), 2)
+    fold = InnerFold(rows, rows.take(np.flatnonzero(rows.y == 0)))
+    assert size_of(Rows(X, rows.y, 2, [fold]), sample=100) >= 1

@@ -67,3 +67,17 @@ def test_weighting_halves_the_minority_error_on_agrawals_data(designer, plain):
             predicted = model.fit(train.X, train.y).predict(test.X)
             errors[solver] += np.sum(predicted[np.asarray(test.y) == "A"] != "A")
     assert errors["weighted"] <= errors[plain] / 2
+
+
+def test_small_overlap_needs_fewer_balls_only_by_growing_over_other_classes(rows):
+    """With θ = 1 the rows of a ball's own class, covered or not, have no say in its radius."""
+    crossings = {}
+    for overlap in ("small", "large"):
+        crossings[overlap] = []
+        for ball in cover(rows, 1, overlap, np.random.default_rng(0)):
+            distances = np.linalg.norm(rows.X - rows.X[ball.seed], axis=1)
+            nearest_stranger = distances[rows.y != rows.y[ball.seed]].min()
+            crossings[overlap].append(distances[ball.members].max() > nearest_stranger)
+    assert any(crossings["small"])
+    assert not any(crossings["large"])
+    assert len(crossings["small"]) < len(crossings["large"])
