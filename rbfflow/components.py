@@ -47,13 +47,15 @@ class Option:
         readings = [value]
         if isinstance(value, str):
             readings.insert(self.annotation is not Any, _literal(value))
-        failures = []
+        findings = []
         for reading in readings:
             try:
                 return self._adapter.validate_python(reading)
             except ValidationError as failure:
-                failures.append(failure)
-        raise ValueError(" or ".join(error["msg"] for error in failures[0].errors()).lower())
+                findings += failure.errors()
+        # That a value of the right type is out of bounds says more than that it is of no other.
+        telling = [found for found in findings if not found["type"].endswith("_type")] or findings
+        raise ValueError(" or ".join(dict.fromkeys(found["msg"].lower() for found in telling)))
 
     @cached_property
     def _adapter(self) -> TypeAdapter[Any]:
