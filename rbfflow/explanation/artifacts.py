@@ -10,7 +10,7 @@ from matplotlib.ticker import PercentFormatter
 from sklearn.utils.extmath import randomized_svd
 
 from rbfflow.arrays import Floats
-from rbfflow.evaluation.plots import picture
+from rbfflow.evaluation.plots import picture, short_label
 from rbfflow.examples import Examples
 from rbfflow.explanation.decoding import by_feature, owners
 from rbfflow.explanation.prototypes import Prototypes
@@ -41,7 +41,9 @@ def save_explanation(model: Model, examples: Examples, folder: Path) -> None:
 
 
 def _draw_relevance(axes: Axes, shown: pd.Series, features: int) -> None:
-    bars = axes.barh(range(len(shown)), shown, tick_label=[_short(name) for name in shown.index])
+    bars = axes.barh(
+        range(len(shown)), shown, tick_label=[short_label(name) for name in shown.index]
+    )
     axes.bar_label(bars, fmt="{:.1%}", padding=3, fontsize=9)
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.set(xlim=(0, 1.18 * shown.max() or 1), ylim=(len(shown) - 0.4, -0.6))
@@ -58,7 +60,7 @@ def _draw_map(axes: Axes, prototypes: Prototypes) -> None:
     colors = dict(zip(rarest_first, _COLORS, strict=False))
     for label, color in reversed(colors.items()):
         # matplotlib leaves a label that starts with an underscore out of the legend.
-        name = f" {_short(model.labels[label])}"
+        name = f" {short_label(model.labels[label])}"
         axes.scatter(*rows[y == label].T, s=12, color=color, alpha=0.45, lw=0, label=name)
     if (others := ~np.isin(y, list(colors))).any():
         axes.scatter(*rows[others].T, s=8, color="0.8", lw=0, label=" other classes", zorder=0)
@@ -86,15 +88,12 @@ def _project(prototypes: Prototypes) -> tuple[Floats, Floats, list[str]]:
     directions = np.zeros((2, X.shape[1]))
     found = randomized_svd((X - mean) * scale, 2, random_state=0)[2]
     directions[: len(found)] = found
+    directions *= np.sign(directions[[0, 1], np.abs(directions).argmax(axis=1)])[:, None]
     names = []
     for loadings in by_feature(model, directions**2):
         main = [j for j in np.argsort(-loadings)[:3] if loadings[j] > 0.1 * loadings.max()]
-        names.append(f"Mostly {', '.join(map(_short, features[main]))}" if main else "")
+        names.append(f"Mostly {', '.join(map(short_label, features[main]))}" if main else "")
     # A unit has no place along a column that it ignores, so it is drawn at the rows' mean.
     centers = np.where(np.isfinite(cores.widths), cores.centers, mean)
     projection = (directions * scale).T
     return (X - mean) @ projection, (centers - mean) @ projection, names
-
-
-def _short(name: str) -> str:
-    return name if len(name) <= 24 else f"{name[:23]}…"

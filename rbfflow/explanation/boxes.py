@@ -154,7 +154,7 @@ class Box:
         return Box(self.axes, sides)
 
     def conditions(self) -> tuple[Condition, ...]:
-        closed = [(a, s) for a, s in zip(self.axes, self.sides, strict=True) if s.terms]
+        closed = [(a, s) for a, s in zip(self.axes, self.sides, strict=True) if not s.admits.all()]
         return tuple(dict.fromkeys(axis.condition(side) for axis, side in closed))
 
     def _passes(self) -> Bools:

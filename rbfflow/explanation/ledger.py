@@ -42,7 +42,7 @@ class Ledger(TypedDict):
 
 def heading(baseline: Mapping[str, Value], tolerance: float) -> Iterator[str]:
     yield f"Baseline, a typical training row: {phrases.of_values(baseline)}"
-    yield f"Each list adds up to its row's score: by unit exactly, by feature within {tolerance:.0e}."
+    yield f"The lists add up to the score: by unit exactly, by feature within {tolerance:.0e}."
 
 
 def lines(row: Ledger, prototype: Callable[[int], Prototype]) -> Iterator[str]:

@@ -14,6 +14,8 @@ from rbfflow.explanation.relevance import relevance
 from rbfflow.model import Model
 
 _MOST_MAIN_FEATURES = 5
+_NEIGHBORS = 20
+# A further prototype must account for this share of the variance of its class's output.
 _LEAST_SHARE = 0.005
 
 
@@ -69,20 +71,21 @@ class Prototypes:
     def leading(self) -> list[Prototype]:
         """For each class from the rarest up, the units that best retrace its output.
 
-        Weights alone would mislead, as the largest often cancel each other.
+        Weights alone would mislead, as the largest often cancel each other. For the same reason
+        a unit is passed over if the model gives the rows around it to another class.
         """
-        network, units, X = self.model.network, self.units, self.reference.X
-        weights = network.weights - network.weights.mean(axis=1, keepdims=True)
-        own = weights[np.arange(len(weights)), units.speaks_for[units.numbers]]
-        contributions = self._centered(units.contributions(X, own))
-        outputs = self._centered(network.units.activations(X) @ weights)
-        most = 5 if len(self.model.labels) == 2 else 3
+        model, units, X = self.model, self.units, self.reference.X
+        outputs, activations = model.network.outputs(X), units.cores.activations(X)
+        neighbors = np.argsort(-activations.T)[:, : max(1, min(_NEIGHBORS, len(X) // 20))]
+        upheld = (model.winners(outputs)[neighbors] == units.speaks_for[:, None]).mean(axis=1)
+        leads = self._centered(outputs - outputs.mean(axis=1, keepdims=True))
+        activations = self._centered(activations)
+        most = 5 if len(model.labels) == 2 else 3
         chosen = []
-        for label in np.argsort(self.model.origin.class_counts, kind="stable"):
-            speakers = np.flatnonzero(units.speaks_for == label)
-            chosen += speakers[
-                _select(contributions[:, speakers], outputs[:, label], most)
-            ].tolist()
+        for label in np.argsort(model.origin.class_counts, kind="stable"):
+            own = units.speaks_for == label
+            speakers = np.flatnonzero(own & (upheld >= 0.75 * upheld[own].max(initial=0)))
+            chosen += speakers[_select(activations[:, speakers], leads[:, label], most)].tolist()
         return [self.describe(unit) for unit in chosen]
 
     @cached_property

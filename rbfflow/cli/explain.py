@@ -1,0 +1,33 @@
+"""rbfflow explain"""
+
+from pydantic import Field
+
+from rbfflow.cli.flags import Json, flags_of
+from rbfflow.cli.predict import _FOR_TRAINING
+from rbfflow.cli.terminal import plain, print_json
+from rbfflow.jobs.kinds import PredictJob
+
+
+class _Arguments(PredictJob):
+    data: str = Field("", description="Rows to explain. Without them, the model as a whole.")
+
+
+def run_explanation(job: _Arguments, *, json: Json = False) -> None:
+    from rbfflow.explanation import explain, streaming
+    from rbfflow.tracking.finding import find_model
+
+    model, _ = find_model(job.model)
+    has_rows = "data" in job.model_fields_set
+    if json and not has_rows:
+        print_json(explain(model).to_json())
+    elif json:
+        for line in streaming.json_lines(model, job):
+            print(line)
+    else:
+        for line in streaming.text_lines(model, job) if has_rows else explain(model).lines():
+            print(plain(line))
+
+
+explain = flags_of(
+    _Arguments, "model", "data", without=[*_FOR_TRAINING, "password_secret", "experiment", "output"]
+)(run_explanation)

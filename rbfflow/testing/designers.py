@@ -1,0 +1,103 @@
+"""The contract of a designer."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rbfflow.arrays import Floats
+from rbfflow.builtin.solvers import Ridge
+from rbfflow.contracts import check_design
+from rbfflow.encoders import ENCODERS
+from rbfflow.errors import listing
+from rbfflow.network import Network
+from rbfflow.protocols import Designer, Solver
+from rbfflow.testing import samples
+from rbfflow.testing.requirements import (
+    given,
+    require,
+    require_learned,
+    require_repeated,
+    require_unchanged,
+)
+from rbfflow.training import Context, Design, Problem, Rows, Solution
+
+
+class _BareSolver:
+    """A solver with nothing beyond the protocol: no options, and no held-out outputs."""
+
+    def solve(self, problem: Problem, context: Context, start: Solution | None = None) -> Solution:
+        weights = np.linalg.lstsq(problem.activations(), problem.rows.targets, rcond=1e-8)[0]
+        return Solution(weights, np.zeros(problem.rows.n_classes))
+
+
+def returns_a_valid_design(designer: Designer) -> None:
+    for rows in samples.ordinary():
+        _design(designer, rows)
+
+
+def works_with_any_solver(designer: Designer) -> None:
+    with given("a solver that offers only the protocol"):
+        _design(designer, samples.overlapping(), _BareSolver())
+
+
+def copes_with_awkward_rows(designer: Designer) -> None:
+    for case, rows in samples.awkward().items():
+        with given(case):
+            _design(designer, rows)
+
+
+def repeats_with_the_same_seed(designer: Designer) -> None:
+    first, second = (_arrays(_design(designer, samples.overlapping())) for _ in range(2))
+    require_repeated(first, second, "context.rng")
+
+
+def leaves_its_input_alone(designer: Designer) -> None:
+    _design(designer, rows := samples.overlapping())
+    require_unchanged(rows, samples.overlapping())
+
+
+def separates_easy_classes(designer: Designer) -> None:
+    design = _design(designer, rows := samples.blobs(60, 20))
+    solution = design.solution or Ridge().solve(Problem(rows, design.units), samples.context())
+    require_learned(rows, Network(design.units, solution.weights, solution.bias).outputs(rows.X))
+
+
+def admits_to_reading_labels(designer: Designer) -> None:
+    if getattr(designer, "reads_labels", True):
+        return
+    rows = samples.overlapping()
+    first, second = (_design(designer, replace(rows, y=y)).units for y in (rows.y, rows.y[::-1]))
+    require(
+        np.array_equal(first.centers, second.centers)
+        and np.array_equal(first.widths, second.widths),
+        "sets reads_labels to False, but its units change with the labels. Thresholds would be "
+        "tuned on scores that are too good",
+    )
+
+
+def prefers_a_known_encoding(designer: Designer) -> None:
+    encoding = getattr(designer, "encoding", "minmax")
+    require(encoding in ENCODERS, f"prefers the encoding {encoding!r}, not {listing(ENCODERS)}")
+
+
+def _design(designer: Designer, rows: Rows, solver: Solver | None = None) -> Design:
+    design = designer.design(rows, solver or Ridge(), samples.context())
+    check_design(design, rows)
+    return design
+
+
+def _arrays(design: Design) -> list[Floats]:
+    weights = [design.solution.weights] if design.solution else []
+    return [design.units.centers, design.units.widths, *weights]
+
+
+CHECKS = (
+    returns_a_valid_design,
+    works_with_any_solver,
+    copes_with_awkward_rows,
+    repeats_with_the_same_seed,
+    leaves_its_input_alone,
+    separates_easy_classes,
+    admits_to_reading_labels,
+    prefers_a_known_encoding,
+)

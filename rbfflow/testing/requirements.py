@@ -1,0 +1,52 @@
+"""What the checks of several kinds require alike."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from rbfflow.arrays import Floats
+from rbfflow.contracts import BreachError
+from rbfflow.errors import InputError
+from rbfflow.training import Rows
+
+_ARRAYS = ("X", "y", "targets", "weights", "counts")
+
+
+@contextmanager
+def given(case: str) -> Iterator[None]:
+    """Name the case in a failure. To refuse it with an InputError is within the contract."""
+    try:
+        yield
+    except InputError:
+        pass
+    except BreachError as breach:
+        raise BreachError(f"{breach}, given {case}") from None
+    except Exception as fault:
+        raise BreachError(f"failed with {fault!r}, given {case}") from fault
+
+
+def require(holds: object, breach: str) -> None:
+    if not holds:
+        raise BreachError(breach)
+
+
+def require_repeated(first: list[Floats], second: list[Floats], source: str) -> None:
+    require(
+        len(first) == len(second) and all(map(np.array_equal, first, second)),
+        f"gave another result with the same seed. Draw all randomness from {source}, and keep "
+        "nothing from one call to the next",
+    )
+
+
+def require_unchanged(rows: Rows, original: Rows) -> None:
+    same = [np.array_equal(getattr(rows, a), getattr(original, a)) for a in _ARRAYS]
+    require(all(same), "wrote into the rows that it was handed, which later stages read too")
+
+
+def require_learned(rows: Rows, outputs: Floats) -> None:
+    right = np.average(outputs.argmax(axis=1) == rows.y, weights=rows.weights)
+    require(
+        right >= 0.8,
+        f"reached a balanced accuracy of only {right:.2f} on well separated classes",
+    )

@@ -1,0 +1,40 @@
+"""The rows that the checks run on."""
+
+import numpy as np
+
+from rbfflow.training import Context, Rows
+
+
+def context() -> Context:
+    return Context(np.random.default_rng(0))
+
+
+def blobs(*counts: int, spread: float = 0.07, features: int = 3) -> Rows:
+    """A round cloud for each class, in shuffled order. By default they barely touch."""
+    rng = np.random.default_rng(0)
+    y = rng.permutation(np.repeat(np.arange(len(counts)), counts))
+    X = np.linspace(0.2, 0.8, len(counts))[y, None] + rng.normal(0, spread, (len(y), features))
+    return Rows(X, y, len(counts), classes=tuple(map(str, range(len(counts)))))
+
+
+def overlapping() -> Rows:
+    return blobs(60, 20, spread=0.4)
+
+
+def ordinary() -> list[Rows]:
+    """Two classes with the minority last and first, and three classes."""
+    return [overlapping(), blobs(15, 60, spread=0.3), blobs(40, 15, 25, spread=0.2)]
+
+
+def awkward() -> dict[str, Rows]:
+    """What real tables come to once encoded, by description."""
+    constant, repeated = overlapping(), overlapping()
+    constant.X[:, 1] = 0
+    repeated.X[:] = repeated.X > 0.5
+    return {
+        "a constant column": constant,
+        "a few distinct rows, repeated": repeated,
+        "a single feature": blobs(40, 12, spread=0.3, features=1),
+        "more features than rows": blobs(12, 8, spread=0.3, features=30),
+        "a class of one row": blobs(30, 1),
+    }

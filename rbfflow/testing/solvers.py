@@ -1,0 +1,115 @@
+"""The contract of a solver."""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from rbfflow.components import parse_spec
+from rbfflow.contracts import check_solution
+from rbfflow.errors import listing
+from rbfflow.network import Network, Units
+from rbfflow.protocols import Solver
+from rbfflow.testing import samples
+from rbfflow.testing.requirements import (
+    given,
+    require,
+    require_learned,
+    require_repeated,
+    require_unchanged,
+)
+from rbfflow.thresholds import THRESHOLDS
+from rbfflow.training import Problem, Rows, Solution
+
+
+def returns_a_valid_solution(solver: Solver) -> None:
+    for rows in samples.ordinary():
+        _solve(solver, _problem(rows))
+
+
+def accepts_a_start(solver: Solver) -> None:
+    problem = _problem(samples.overlapping())
+    start = _solve(solver, problem)
+    with given("an earlier solution to start from"):
+        _solve(solver, problem, start)
+
+
+def copes_with_awkward_problems(solver: Solver) -> None:
+    problems = {case: _problem(rows) for case, rows in samples.awkward().items()}
+    usual = _problem(samples.overlapping())
+    centers, widths = usual.units.centers, usual.units.widths
+    awkward_units = {
+        "a single unit": Units(centers[:1], widths[:1]),
+        "the same units twice": Units(np.tile(centers, (2, 1)), np.tile(widths, 2)),
+        "units that no row activates": Units(np.vstack([centers[2:], centers[:2] + 99]), widths),
+        "a width for each feature": Units(centers, np.outer(widths, [1, 2, np.inf])),
+    }
+    problems |= {case: replace(usual, units=units) for case, units in awkward_units.items()}
+    for case, problem in problems.items():
+        with given(case):
+            _solve(solver, problem)
+
+
+def repeats_with_the_same_seed(solver: Solver) -> None:
+    first, second = (_solve(solver, _problem(samples.overlapping())) for _ in range(2))
+    require_repeated([first.weights, first.bias], [second.weights, second.bias], "context.rng")
+
+
+def leaves_its_input_alone(solver: Solver) -> None:
+    problem = _problem(rows := samples.overlapping())
+    activations = problem.activations()
+    start = _solve(solver, problem)
+    weights = start.weights.copy()
+    _solve(solver, handed := replace(problem, known_activations=activations.copy()), start)
+    require_unchanged(rows, samples.overlapping())
+    require(
+        np.array_equal(handed.activations(), activations)
+        and np.array_equal(start.weights, weights),
+        "wrote into the activations or the start that it was handed, which a designer reuses",
+    )
+
+
+def separates_easy_classes(solver: Solver) -> None:
+    problem = _problem(rows := samples.blobs(50, 30))
+    solution = _solve(solver, problem)
+    require_learned(rows, Network(problem.units, solution.weights, solution.bias).outputs(rows.X))
+
+
+def holds_rows_out_honestly(solver: Solver) -> None:
+    # The labels are noise, and a narrow unit on every row lets any fit memorize them.
+    rows = samples.blobs(60, 60, spread=100, features=10)
+    held_out = _solve(solver, Problem(rows, Units(rows.X, np.ones(len(rows))))).held_out
+    if held_out is not None:
+        auc = roc_auc_score(held_out.y, (held_out.outputs @ [-1, 1]).round(9))
+        require(
+            auc < 0.8,
+            f"returned held-out outputs with an AUC of {auc:.2f} on random labels, so they come "
+            "from a fit that saw those rows",
+        )
+
+
+def prefers_a_known_threshold(solver: Solver) -> None:
+    name, _ = parse_spec(getattr(solver, "threshold", "none"))
+    require(name in THRESHOLDS, f"prefers the threshold {name!r}, not {listing(THRESHOLDS, 10)}")
+
+
+def _problem(rows: Rows) -> Problem:
+    return Problem(rows, Units(rows.X[:10].copy(), np.full(10, 0.3 * rows.X.shape[1] ** 0.5)))
+
+
+def _solve(solver: Solver, problem: Problem, *start: Solution) -> Solution:
+    solution = solver.solve(problem, samples.context(), *start)
+    check_solution(solution, len(problem.units), problem.rows)
+    return solution
+
+
+CHECKS = (
+    returns_a_valid_solution,
+    accepts_a_start,
+    copes_with_awkward_problems,
+    repeats_with_the_same_seed,
+    leaves_its_input_alone,
+    separates_easy_classes,
+    holds_rows_out_honestly,
+    prefers_a_known_threshold,
+)

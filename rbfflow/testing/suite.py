@@ -1,0 +1,78 @@
+"""Which checks apply to a component."""
+
+import copy
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from types import ModuleType
+
+import pytest
+
+from rbfflow.catalogue import METHODS
+from rbfflow.contracts import BreachError
+from rbfflow.errors import collected_notes
+from rbfflow.testing import designers, loaders, metrics, options, resamplers, solvers
+
+_SUITES = {
+    "loader": loaders,
+    "resampler": resamplers,
+    "designer": designers,
+    "solver": solvers,
+    "metric": metrics,
+}
+
+
+@dataclass(frozen=True)
+class Check:
+    """One clause of a contract. Called with a component that breaks it, it fails the test."""
+
+    function: Callable[..., None]
+    arguments: tuple[object, ...]
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    def __call__(self, component: object) -> None:
+        __tracebackhide__ = True
+        try:
+            with collected_notes():
+                self.function(copy.deepcopy(component), *self.arguments)
+        except BreachError as breach:
+            raise AssertionError(f"{type(component).__name__} {breach}.") from None
+
+
+def parametrize_with_checks(
+    components: Iterable[object], *, location: str = "", columns: Sequence[str] = ()
+) -> pytest.MarkDecorator:
+    """Make a test of every check that applies to each of these components.
+
+        @parametrize_with_checks([MyDesigner(), MySolver(penalty=2)])
+        def test_contract(component, check):
+            check(component)
+
+    Args:
+        components: Instances of any of the five kinds.
+        location: What the loaders among them are to read.
+        columns: The columns that the metrics among them read. Each is given positive numbers.
+    """
+    cases = [
+        pytest.param(component, check, id=f"{type(component).__name__}-{check.name}")
+        for component in components
+        for check in checks_for(component, location, columns)
+    ]
+    return pytest.mark.parametrize(("component", "check"), cases)
+
+
+def checks_for(component: object, location: str = "", columns: Sequence[str] = ()) -> list[Check]:
+    kinds = [kind for kind, method in METHODS.items() if hasattr(component, method)]
+    if isinstance(component, type) or not kinds:
+        raise TypeError(
+            f"{component!r} is not a component. Give an instance, with one of the methods "
+            f"{', '.join(METHODS.values())}."
+        )
+    given = {"loader": [location], "metric": [columns]}.get(kinds[0], [])
+    return _checks_in(options) + _checks_in(_SUITES[kinds[0]], *given)
+
+
+def _checks_in(module: ModuleType, *given: object) -> list[Check]:
+    return [Check(check, given) for check in module.CHECKS]

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+
+from rbfflow import InputError, RBFClassifier, explain, load
+from rbfflow.explanation import attribution
+
+
+@pytest.fixture(scope="module")
+def claims(make_claims):
+    table = make_claims(600)
+    X = table.drop(columns="status")
+    return X, RBFClassifier(random_state=0).fit(X, table.status)
+
+
+def check_sums(explained):
+    rows = explained.rows
+    np.testing.assert_allclose(explained.units.sum(axis=1) + rows.bias, rows.score, atol=1e-8)
+    missed = explained.features.sum(axis=1) + rows.baseline_score - rows.score
+    assert missed.abs().max() <= explained.tolerance < 0.01
+
+
+def test_two_classes_are_explained_toward_the_positive_one(claims):
+    X, model = claims
+    explained = explain(model, X[::-1])
+    rows = explained.rows.sort_index()
+    check_sums(explained)
+    assert set(zip(rows.toward, rows.against, strict=True)) == {("fraud", "ok")}
+    np.testing.assert_allclose(rows.score - rows.threshold, -model.decision_function(X), atol=1e-8)
+    assert (rows.prediction == model.predict(X)).all()
+
+
+@pytest.mark.parametrize("designer", ["auto", "kmeans:units=9", "genetic:generations=2"])
+def test_many_classes_are_explained_against_the_runner_up(designer):
+    data = load("sklearn:wine")
+    model = RBFClassifier(designer=designer, random_state=0).fit(data.X, data.y)
+    explained = explain(model, data.X)
+    rows, ranked = explained.rows, np.sort(model.decision_function(data.X))
+    check_sums(explained)
+    assert (rows.toward == model.predict(data.X)).all()
+    np.testing.assert_allclose(
+        rows.score - rows.threshold, ranked[:, -1] - ranked[:, -2], atol=1e-8
+    )
+
+
+def test_the_baseline_is_the_typical_row_and_only_what_differs_from_it_counts(claims):
+    X, model = claims
+    typical = {"amount": X.amount.median(), "age": X.age.median(), "channel": "shop"}
+    explained = explain(model, X[:1].assign(**typical | {"amount": 3000.0}))
+    [row], [features] = explained.rows.itertuples(), explained.features.to_dict("records")
+    assert explained.baseline == pytest.approx(typical)
+    assert features == pytest.approx(
+        {"amount": row.score - row.baseline_score, "age": 0, "channel": 0}
+    )
+    assert features["amount"] > 0
+
+
+def test_only_outlandish_rows_are_far(claims, make_claims):
+    _, model = claims
+    fresh = make_claims(2000, seed=1)
+    assert explain(model, fresh).rows.far.mean() < 0.02
+    for outlandish in (fresh[:50].assign(amount=1e9), fresh[:50].assign(age=2000)):
+        explained = explain(model, outlandish)
+        assert explained.rows.far.all()
+        assert "far from every unit" in str(explained)
+        check_sums(explained)
+
+
+def test_without_kept_rows_a_row_is_far_when_no_unit_responds(make_claims):
+    table = make_claims()
+    X = table.drop(columns="status")
+    model = RBFClassifier(designer="kmeans:units=10", keep_rows=0, random_state=0)
+    model.fit(X, table.status)
+    assert explain(model, X).rows.far.mean() < 0.02
+    assert explain(model, X.assign(age=2000)).rows.far.all()
+
+
+def test_no_rows_give_no_explanations(claims):
+    X, model = claims
+    assert explain(model, X[:0]).to_json()["rows"] == []
+
+
+def test_too_many_rows_at_once_are_refused(claims, monkeypatch):
+    X, model = claims
+    monkeypatch.setattr(attribution, "MOST_CONTRIBUTIONS", 1000)
+    with pytest.raises(InputError, match="rows or fewer at a time"):
+        explain(model, X)

@@ -1,0 +1,46 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+from imblearn.over_sampling import RandomOverSampler
+
+from rbfflow import catalogue
+from rbfflow.testing import parametrize_with_checks
+from rbfflow.testing.suite import checks_for
+
+# The contract does not depend on how long a search runs.
+SHORT = {"generations": 5}
+BUILT_IN = [c for c in catalogue.installed() if c.package in ("rbfflow", "rbfflow-keel")]
+ARFF = "@relation t\n@attribute x real\n@attribute y {a,b}\n@data\n1.5,a\n2.5,b\n"
+
+
+def create(component):
+    return component.create({k: v for k, v in SHORT.items() if k in component.options})
+
+
+@parametrize_with_checks(
+    [*(create(c) for c in BUILT_IN if c.kind != "loader"), RandomOverSampler()]
+)
+def test_contract(component, check):
+    check(component)
+
+
+@pytest.fixture(scope="module")
+def locations(tmp_path_factory, make_claims):
+    folder, claims = tmp_path_factory.mktemp("tables"), make_claims(30)
+    claims.to_csv(folder / "t.csv", index=False)
+    claims.to_parquet(folder / "t.parquet")
+    claims.to_excel(folder / "t.xlsx", index=False)
+    (folder / "t.arff").write_text(ARFF)
+    with closing(sqlite3.connect(folder / "t.db")) as database:
+        claims.to_sql("claims", database, index=False)
+    files = {"csv": "t.csv", "parquet": "t.parquet", "excel": "t.xlsx", "arff": "t.arff"}
+    others = {"sql": f"sqlite:///{folder}/t.db", "sklearn": "iris", "agrawal": "", "keel": "glass1"}
+    return {name: str(folder / file) for name, file in files.items()} | others
+
+
+@pytest.mark.parametrize("entry", [c for c in BUILT_IN if c.kind == "loader"], ids=lambda c: c.name)
+def test_loader_contract(entry, locations):
+    loader = entry.create({"table": "claims"} if entry.name == "sql" else {})
+    for check in checks_for(loader, locations[entry.name]):
+        check(loader)
