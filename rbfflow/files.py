@@ -1,12 +1,19 @@
 """Writing a file whole or not at all."""
 
+import errno
+import glob
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
+
 from rbfflow.errors import InputError
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def check_writable(path: Path) -> None:
@@ -27,14 +34,31 @@ def replacing(path: Path) -> Iterator[Path]:
         yield path
         return
     path = path.resolve()
-    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    prefix = f".{path.name[:40]}."
+    _remove_abandoned_drafts(path.parent, prefix)
+    draft = path.with_name(f"{prefix}{uuid.uuid4().hex[:8]}.{os.getpid()}.part")
     try:
         yield draft
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
         draft.replace(path)
+    except OSError as fault:
+        if fault.errno not in _NO_ROOM:
+            raise
+        raise OSError(f"Cannot write {path}: {fault.strerror}. Make room, and run again.") from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _remove_abandoned_drafts(folder: Path, prefix: str) -> None:
+    """Those of a process that was killed outright."""
+    for draft in folder.glob(f"{glob.escape(prefix)}{'[0-9a-f]' * 8}.*.part"):
+        pid = draft.suffixes[-2].lstrip(".")
+        if pid.isdecimal() and not psutil.pid_exists(int(pid)):
+            with suppress(OSError):
+                draft.unlink()
 
 
 def _is_stream(path: Path) -> bool:

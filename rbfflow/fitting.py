@@ -17,6 +17,7 @@ from rbfflow.model import Model
 from rbfflow.network import Network
 from rbfflow.origin import KeptRows, Origin
 from rbfflow.plan import Plan
+from rbfflow.profile import profile_of
 from rbfflow.training import Context
 
 T = TypeVar("T")
@@ -61,9 +62,12 @@ def fit(
     plan: Plan,
     seed: int,
     runner: Runner = run_directly,
-    keep_rows: int = 0,
+    keep_rows: int | None = None,
 ) -> Fit:
-    """Encode, resample, design, solve and decide. The model keeps up to `keep_rows` rows."""
+    """Encode, resample, design, solve and decide.
+
+    A model that will last is given `keep_rows`: it keeps that many rows, and a profile of all.
+    """
     rng = np.random.default_rng(seed)
     reports: list[Report] = []
     seconds: list[float] = []
@@ -98,7 +102,8 @@ def fit(
         examples.positive,
         Context(rng),
     )
-    kept = KeptRows.draw(examples, keep_rows, seed)
+    kept = KeptRows.draw(examples, keep_rows or 0, seed)
+    profile = {} if keep_rows is None else profile_of(examples.features, seed)
     model = Model(
         schema=examples.schema,
         encoding=encoding,
@@ -107,6 +112,6 @@ def fit(
         positive=examples.positive,
         offsets=offsets,
         calibration=calibration,
-        origin=Origin(plan.specs, seed, tuple(examples.counts.tolist()), kept),
+        origin=Origin(plan.specs, seed, tuple(examples.counts.tolist()), kept, profile),
     )
     return Fit(model, rows.counts, sum(seconds), tuple(reports))

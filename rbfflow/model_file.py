@@ -7,6 +7,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Callable
+from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,8 @@ from rbfflow.files import replacing
 from rbfflow.model import Model
 from rbfflow.network import Network, Units
 from rbfflow.origin import KeptRows, Origin
+from rbfflow.profile import Histogram
+from rbfflow.seen import Key, SeenRows
 
 FORMAT = 1
 _HEADER = "model.json"
@@ -83,7 +86,19 @@ def _header(model: Model) -> dict[str, Any]:
         "seed": origin.seed,
         "class_counts": origin.class_counts,
         "kept": origin.kept is not None,
+        "profile": {name: asdict(histogram) for name, histogram in origin.profile.items()},
+        "seen": origin.seen and _seen_header(origin.seen),
     }
+
+
+def _seen_header(seen: SeenRows) -> dict[str, Any]:
+    columns = {name: key.columns for name, key in _keys(seen).items()}
+    return {"keys": columns, "features_identify": seen.features_identify, "time": seen.time}
+
+
+def _keys(seen: SeenRows | None) -> dict[str, Key]:
+    keys = {"features": seen.features, "ids": seen.ids, "groups": seen.groups} if seen else {}
+    return {name: key for name, key in keys.items() if key is not None}
 
 
 def _arrays(model: Model) -> dict[str, NDArray[Any]]:
@@ -101,6 +116,7 @@ def _arrays(model: Model) -> dict[str, NDArray[Any]]:
         "offsets": model.offsets,
         "intercepts": model.calibration.intercepts,
         **_kept_arrays(model),
+        **{f"seen/{name}": key.hashes for name, key in _keys(model.origin.seen).items()},
     }
 
 
@@ -144,7 +160,6 @@ def _model(header: dict[str, Any], array: Callable[[str], NDArray[Any]]) -> Mode
         for n, lookup in enumerate(header["lookups"])
     )
     classes = header["classes"]
-    kept = _kept_rows(header, array) if header["kept"] else None
     return Model(
         schema=Schema(
             header["features"],
@@ -159,7 +174,22 @@ def _model(header: dict[str, Any], array: Callable[[str], NDArray[Any]]) -> Mode
         positive=header["positive"],
         offsets=array("offsets"),
         calibration=Calibration(header["slope"], array("intercepts")),
-        origin=Origin(header["recipe"], header["seed"], tuple(header["class_counts"]), kept),
+        origin=Origin(
+            header["recipe"],
+            header["seed"],
+            tuple(header["class_counts"]),
+            _kept_rows(header, array) if header["kept"] else None,
+            {name: Histogram(**fields) for name, fields in header["profile"].items()},
+            _seen_rows(header["seen"], array) if header["seen"] else None,
+        ),
+    )
+
+
+def _seen_rows(seen: dict[str, Any], array: Callable[[str], NDArray[Any]]) -> SeenRows:
+    keys = {name: Key(tuple(of), array(f"seen/{name}")) for name, of in seen["keys"].items()}
+    time = seen["time"] and tuple(seen["time"])
+    return SeenRows(
+        keys["features"], seen["features_identify"], keys.get("ids"), keys.get("groups"), time
     )
 
 

@@ -1,12 +1,14 @@
 """What a model remembers of its training."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from rbfflow.arrays import Ints
 from rbfflow.examples import Examples
 from rbfflow.features import Features
+from rbfflow.profile import Histogram
+from rbfflow.seen import SeenRows
 
 _MOST_KEPT_CELLS = 1_000_000
 
@@ -48,9 +50,17 @@ class Origin:
         recipe: The recipe as it was resolved.
         class_counts: The training rows of each class, before resampling.
         kept: None if the user asked that no rows be kept.
+        profile: Each feature's histogram. Empty for a model that is only scored, as a fold's is.
+        seen: None unless it was trained on a source, and not on arrays or a frame.
     """
 
     recipe: dict[str, str]
     seed: int
     class_counts: tuple[int, ...]
     kept: KeptRows | None = None
+    profile: dict[str, Histogram] = field(default_factory=dict)
+    seen: SeenRows | None = None
+
+    @property
+    def imbalance_ratio(self) -> float:
+        return max(self.class_counts) / min(self.class_counts)

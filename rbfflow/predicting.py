@@ -6,10 +6,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from rbfflow.dataset import Schema
 from rbfflow.files import replacing
 from rbfflow.jobs.kinds import PredictJob
 from rbfflow.model import Model
 from rbfflow.sources import read_batches, write_predictions
+from rbfflow.sources.levels import as_levels, spelled_as
 
 
 def predict_to_csv(model: Model, job: PredictJob, password: str | None = None) -> int:
@@ -32,3 +34,14 @@ def predict_to_csv(model: Model, job: PredictJob, password: str | None = None) -
         ):
             write_predictions(answered(), file)
     return rows
+
+
+def respelled(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    """Levels as the training table spelled them: JSON's true may have been TRUE there."""
+    frame = frame.copy(deep=False)
+    for place, name in enumerate(frame.columns):
+        if schema.features.get(name) == "nominal" and name in schema.spellings:
+            frame.isetitem(
+                place, spelled_as(as_levels(frame.iloc[:, place]), schema.spellings[name])
+            )
+    return frame

@@ -6,11 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from filelock import FileLock, Timeout
 
 from rbfflow.errors import InputError
 from rbfflow.files import replacing
+
+# Ends a link into MLflow's UI, which would open in its view for language models, with no runs.
+MLFLOW_VIEW = "?workflowType=machine_learning"
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,14 @@ def sole_server_owner() -> Iterator[None]:
 def publish(servers: Servers) -> None:
     with replacing(store_folder() / "up.json") as draft:
         draft.write_text(json.dumps(asdict(servers)))
+
+
+def web_address(uri: str) -> str | None:
+    """An http(s) URI without its credentials, fit to be logged. None for any other."""
+    parts = urlsplit(uri)
+    if parts.scheme not in ("http", "https"):
+        return None
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")
 
 
 def switch_telemetry_off() -> None:

@@ -1,6 +1,7 @@
 """The command line: arguments in, results out. Results go to stdout and all else to stderr."""
 
 import os
+import signal
 import sys
 import warnings
 from importlib.metadata import version
@@ -9,6 +10,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from rbfflow.cli import terminal
 from rbfflow.errors import InputError, Note, PluginError
+from rbfflow.jobs.results import GateError
 
 # A command's module is imported only when it is run, which keeps --help quick.
 _COMMANDS = {
@@ -16,11 +18,15 @@ _COMMANDS = {
     "train": "Cross-validate a recipe, refit it on all rows, and log the run.",
     "evaluate": "Score a trained model on a labeled table, and log the run.",
     "predict": "Write a model's labels and probabilities for a table, as CSV.",
+    "explain": "Show what a model has learned, or what drove each row of a table.",
     "run": "Run a job file now.",
+    "schedule": "Run job files on their schedules, as Prefect deployments.",
     "up": "Start a Prefect server and the MLflow UI for this folder.",
     "plugins": "List the installed components, or show one's options.",
 }
-_QUIET = {
+_SETTINGS = {
+    # MLflow would wait four minutes for a server that has gone. This is half a minute.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "4",
     "MLFLOW_LOGGING_LEVEL": "ERROR",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
@@ -30,8 +36,10 @@ _QUIET = {
 
 def main() -> None:
     """Exits 0 on success, 2 for a fault in the user's input, and 1 otherwise."""
-    for name, value in _QUIET.items():
+    for name, value in _SETTINGS.items():
         os.environ.setdefault(name, value)
+    # Unwinding closes the run, removes half-written files and stops servers.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     warnings.simplefilter("ignore")
     warnings.simplefilter("default", Note)
     warnings.showwarning = lambda message, *_, **__: terminal.print_note(str(message))
@@ -43,7 +51,7 @@ def main() -> None:
     except BrokenPipeError:
         # The reader, such as `head`, has all it wants. Python would complain at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (PluginError, OSError) as fault:
+    except (GateError, PluginError, OSError) as fault:
         terminal.print_error(str(fault))
         sys.exit(1)
     except KeyboardInterrupt:

@@ -1,32 +1,39 @@
 """rbfflow evaluate"""
 
-from rbfflow import sources
 from rbfflow.cli import terminal
 from rbfflow.cli.flags import Json, flags_of
 from rbfflow.cli.results import print_result
 from rbfflow.jobs.kinds import EvaluateJob
+from rbfflow.jobs.results import EvaluateResult, GateError
 from rbfflow.progress import announce
 
 
 def run_evaluation(job: EvaluateJob, *, json: Json = False) -> None:
+    try:
+        print_result(_evaluate(job), json)
+    except GateError as failure:
+        print_result(failure.result, json)
+        raise
+
+
+def _evaluate(job: EvaluateJob) -> EvaluateResult:
     with terminal.showing_progress("Reading"):
         from rbfflow.evaluation.examination import Examination
-        from rbfflow.handover import handing_over
+        from rbfflow.handover import handing_over, read_ahead
+        from rbfflow.promotion.limits import check_limits
         from rbfflow.tracking.finding import find_model
 
         # Prefect takes seconds to start, so faults in the input are looked for first.
+        check_limits(job)
         model, _ = find_model(job.model)
-        dataset = None
-        if job.password_secret is None:
-            dataset = Examination.prepare(
-                job, model, sources.read_dataset(job, model.schema)
-            ).dataset
+        if dataset := read_ahead(job, model.schema):
+            Examination.prepare(job, model, dataset)
         announce("Starting Prefect")
         from rbfflow import flows
+        from rbfflow.flows.server import any_server
 
-        with handing_over(dataset):
-            result = flows.evaluate(job)
-    print_result(result, json)
+        with any_server(), handing_over(dataset):
+            return flows.evaluate(job)
 
 
 evaluate = flags_of(EvaluateJob, "model", "data", without=["group", "time", "date_format"])(

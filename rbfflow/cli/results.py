@@ -5,7 +5,7 @@ from rich.table import Table
 from rich.text import Text
 
 from rbfflow.cli.terminal import out, plain, print_json, print_note
-from rbfflow.jobs.results import Result, TrainResult
+from rbfflow.jobs.results import EvaluateResult, Result, TrainResult
 
 
 def print_result(result: Result, as_json: bool, saved_to: str | None = None) -> None:
@@ -28,10 +28,14 @@ def print_result(result: Result, as_json: bool, saved_to: str | None = None) -> 
         out.print(f"{cost}, scored on {result.validation}")
     out.print(_metrics(result))
     out.print(_classes(result))
+    if isinstance(result, EvaluateResult):
+        out.print(_drift(result))
     places = {"Run": result.run_url or result.run_id, "Model": result.model_uri, "File": saved_to}
     for name, place in places.items():
         if place:
             out.print(plain(f"{name:<6} {place}"), soft_wrap=True)
+    if isinstance(result, TrainResult) and result.promotion:
+        out.print(plain(str(result.promotion)), soft_wrap=True)
 
 
 def _metrics(result: Result) -> Table:
@@ -50,6 +54,16 @@ def _classes(result: Result) -> Table:
         figures = (_figure(value) for value in (scores.recall, scores.precision, scores.f1))
         role = "← positive" if label == result.positive else ""
         table.add_row(plain(label), *figures, f"{scores.support:,}", role)
+    return table
+
+
+def _drift(result: EvaluateResult) -> Table:
+    table = _table("Since training", "")
+    table.add_column(style="dim", overflow="fold")
+    shifted = [name for name, shift in result.feature_shifts.items() if shift > 0]
+    for name, value in result.drift.items():
+        most = f"← {shifted[0]}" if name == "feature_shift" and shifted else ""
+        table.add_row(name, _figure(value), plain(most))
     return table
 
 

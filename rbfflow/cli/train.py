@@ -1,6 +1,5 @@
 """rbfflow train"""
 
-from rbfflow import sources
 from rbfflow.cli import terminal
 from rbfflow.cli.flags import Json, flags_of
 from rbfflow.cli.results import print_result
@@ -11,17 +10,17 @@ from rbfflow.progress import announce
 def run_training(job: TrainJob, *, json: Json = False) -> None:
     with terminal.showing_progress("Reading"):
         from rbfflow.evaluation.trial import Trial, check_options
-        from rbfflow.handover import handing_over
+        from rbfflow.handover import handing_over, read_ahead
 
         # Prefect takes seconds to start, so faults in the input are looked for first.
         check_options(job)
-        dataset = None
-        if job.password_secret is None:
-            dataset = Trial.prepare(job, sources.read_dataset(job)).dataset
+        if dataset := read_ahead(job):
+            Trial.prepare(job, dataset)
         announce("Starting Prefect")
         from rbfflow import flows
+        from rbfflow.flows.server import any_server
 
-        with handing_over(dataset):
+        with any_server(), handing_over(dataset):
             result = flows.train(job)
     print_result(result, json, saved_to=job.output)
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from rbfflow.cli import terminal
 from rbfflow.servers import serve
-from rbfflow.workspace import Servers
+from rbfflow.workspace import MLFLOW_VIEW, Servers
 
 
 def up(*, prefect_port: int = 4200, mlflow_port: int = 5000) -> None:
@@ -30,5 +30,6 @@ def _open_store() -> str:
 
 
 def _announce(servers: Servers) -> None:
-    print(f"Prefect  {servers.prefect}\nMLflow   {servers.mlflow}", flush=True)
+    print(f"Prefect  {servers.prefect}")
+    print(f"MLflow   {servers.mlflow}/#/experiments{MLFLOW_VIEW}", flush=True)
     terminal.err.print("Commands in this folder now use them. Ctrl-C stops both.")

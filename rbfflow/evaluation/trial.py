@@ -1,21 +1,23 @@
 """One recipe on one data set: the fits and scores of its folds."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 
 from rbfflow.dataset import Dataset
-from rbfflow.errors import collected_notes
+from rbfflow.errors import collected_notes, unknown
 from rbfflow.evaluation.assessment import Assessment, Scored
 from rbfflow.evaluation.folding import Folding, make_folds
 from rbfflow.evaluation.scoring import Metrics, choose_metrics, predict, raw_columns
 from rbfflow.examples import Examples
 from rbfflow.files import check_writable
 from rbfflow.fitting import Fit, Runner, fit, run_directly
+from rbfflow.jobs.gate import POSITIVE_SCORES
 from rbfflow.jobs.kinds import TrainJob
 from rbfflow.plan import Plan
+from rbfflow.seen import SeenRows
 from rbfflow.stages import check_asked_size
 
 _FIGURES = re.compile(r"\d[\d,.]*")
@@ -79,7 +81,10 @@ class Trial:
 
     def refit(self) -> Fit:
         """The model of all rows: the one that RBFClassifier makes with the same seed."""
-        return fit(self.examples, self.plan, self.seed, keep_rows=self.keep_rows)
+        fitted = fit(self.examples, self.plan, self.seed, keep_rows=self.keep_rows)
+        seen = SeenRows.of(self.dataset, self.examples.features)
+        model = replace(fitted.model, origin=replace(fitted.model.origin, seen=seen))
+        return replace(fitted, model=model)
 
     def all_notes(self, of_folds: list[str], of_refit: list[str]) -> list[str]:
         """The folds' notes mostly repeat the refit's with other figures, so each is told once."""
@@ -96,7 +101,11 @@ def check_options(job: TrainJob) -> tuple[Plan, Metrics]:
     """What can be checked without reading the table."""
     if job.output is not None:
         check_writable(Path(job.output))
-    return Plan.from_recipe(job), choose_metrics(job.metric)
+    plan, metrics = Plan.from_recipe(job), choose_metrics(job.metric)
+    job.check_names([*metrics, *POSITIVE_SCORES])
+    if job.compare not in metrics:
+        raise unknown("metric to compare:", job.compare, metrics)
+    return plan, metrics
 
 
 def fold_table(results: list[FoldResult]) -> pd.DataFrame:

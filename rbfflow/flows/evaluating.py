@@ -8,19 +8,23 @@ from rbfflow.evaluation.plots import save_plots
 from rbfflow.flows.chain import Chain
 from rbfflow.flows.linking import linked_run
 from rbfflow.flows.loading import load
+from rbfflow.flows.naming import flow_run_name
 from rbfflow.jobs.kinds import EvaluateJob
-from rbfflow.jobs.results import Result
+from rbfflow.jobs.results import EvaluateResult, GateError
 from rbfflow.progress import announce
+from rbfflow.promotion.drift import Drift
+from rbfflow.promotion.limits import check_limits, figures_of
 from rbfflow.tracking import record
 from rbfflow.tracking.finding import find_model
 from rbfflow.tracking.run import Run
 
 
-@flow(name="evaluate", persist_result=False)
-def evaluate(job: EvaluateJob) -> Result:
-    """Score a trained model on a labeled table, and log it to MLflow."""
+@flow(name="evaluate", flow_run_name=flow_run_name, persist_result=False)
+def evaluate(job: EvaluateJob) -> EvaluateResult:
+    """Score a trained model on a labeled table, log it to MLflow, and fail if its gate does."""
     chain = Chain()
     with linked_run("evaluate", job.experiment) as run:
+        check_limits(job)
         model, uri = chain("load model", lambda: find_model(job.model))
         dataset = load(chain, job, model.schema)
         run.rename(f"{dataset.name}: evaluation")
@@ -29,18 +33,29 @@ def evaluate(job: EvaluateJob) -> Result:
         run.log_dataset(dataset, "evaluation")
         announce("Scoring")
         assessment = chain("score", examination.assess)
+        drift = chain("drift", lambda: Drift.measure(model, dataset))
         announce("Logging")
-        return chain("log", lambda: _log(run, examination, assessment, uri))
+        result = chain("log", lambda: _log(run, examination, assessment, drift, uri))
+        result.breaches = job.breaches(figures_of(assessment) | drift.figures)
+        if result.breaches:
+            raise GateError(result)
+        return result
 
 
-def _log(run: Run, examination: Examination, assessment: Assessment, uri: str) -> Result:
-    run.log(record.of_assessment(assessment) | record.of_notes(examination.notes))
+def _log(
+    run: Run, examination: Examination, assessment: Assessment, drift: Drift, uri: str
+) -> EvaluateResult:
+    notes = [*examination.notes, *drift.notes]
+    run.log(record.of_assessment(assessment) | record.of_drift(drift) | record.of_notes(notes))
     with run.artifacts() as folder:
         save_plots(assessment, folder)
-    return Result(
+    return EvaluateResult(
         run_id=run.id,
         run_url=run.url,
         model_uri=uri,
-        notes=list(examination.notes),
+        notes=notes,
         **assessment.summary(examination.dataset),
+        drift=drift.figures,
+        feature_shifts=drift.by_feature,
+        breaches=[],
     )

@@ -1,11 +1,15 @@
-"""The MLflow run of a flow run."""
+"""The MLflow run of a flow run. Each links to the other."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from prefect.runtime import flow_run
+from prefect import get_run_logger
+from prefect.artifacts import create_link_artifact, create_markdown_artifact
+from prefect.runtime import deployment, flow_run
 
+from rbfflow.flows.server import ui_url
 from rbfflow.progress import announce
+from rbfflow.tracking.abandoned import end_abandoned_runs
 from rbfflow.tracking.run import Run, tracked_run
 from rbfflow.tracking.store import Store
 
@@ -14,6 +18,22 @@ from rbfflow.tracking.store import Store
 def linked_run(kind: str, experiment: str) -> Iterator[Run]:
     """Opened before any work, so that a failure to load is on record too."""
     announce("Opening MLflow")
-    tags = {"kind": kind, "prefect.flow_run_id": str(flow_run.id)}
-    with tracked_run(Store.open(), experiment, kind, tags) as run:
+    with tracked_run(Store.open(), experiment, kind, {"kind": kind, **_prefect_tags()}) as run:
+        end_abandoned_runs(run.store, run.experiment_id)
+        if run.url:
+            create_link_artifact(run.url, f"MLflow run {run.id}", key="mlflow-run")
+        else:
+            create_markdown_artifact(f"MLflow run `{run.id}`", key="mlflow-run")
+        get_run_logger().info("MLflow run: %s", run.url or run.id)
         yield run
+
+
+def _prefect_tags() -> dict[str, str]:
+    tags = {"prefect.flow_run_id": str(flow_run.id)}
+    if deployment.id:
+        tags["prefect.deployment"] = str(deployment.name)
+    if ui := ui_url():
+        url = tags["prefect.flow_run_url"] = f"{ui}/runs/flow-run/{flow_run.id}"
+        # MLflow shows this tag as the run's description, where a link can be clicked.
+        tags["mlflow.note.content"] = f"[Prefect flow run]({url})"
+    return tags

@@ -1,12 +1,44 @@
-"""The load task."""
+"""The load task, with its retries and its password."""
+
+from typing import Any
+
+from prefect.blocks.system import Secret
+from prefect.states import State
 
 from rbfflow.dataset import Dataset, Schema
+from rbfflow.errors import InputError
 from rbfflow.flows.chain import Chain
 from rbfflow.handover import handed_over
 from rbfflow.progress import announce
 from rbfflow.sources import Source, read_dataset
 
 
+def _may_pass(task: object, task_run: object, state: State[Any]) -> bool:
+    return isinstance(state.data, ConnectionError | TimeoutError)
+
+
+# A task's options. Bad data would be as bad a minute later, so it fails at once.
+RETRYING = {"retries": 3, "retry_delay_seconds": [2, 10, 45], "retry_condition_fn": _may_pass}
+
+
 def load(chain: Chain, source: Source, like: Schema | None = None) -> Dataset:
+    def read() -> Dataset:
+        return handed_over(like) or read_dataset(source, like, password_of(source))
+
     announce("Loading")
-    return chain("load", lambda: handed_over() or read_dataset(source, like))
+    return chain("load", read, **RETRYING)
+
+
+def password_of(source: Source) -> str | None:
+    """What the source's Prefect Secret block holds, if it names one."""
+    if source.password_secret is None:
+        return None
+    try:
+        secret: Any = Secret.load(source.password_secret)
+    except ValueError:
+        # The name is not repeated, in case the password itself was typed in its place.
+        raise InputError(
+            "The Prefect server has no Secret block of the name that password_secret gives. "
+            "Add one in Prefect's UI, under Blocks."
+        ) from None
+    return str(secret.get())

@@ -2,15 +2,28 @@
 
 from prefect import flow
 
+from rbfflow.errors import collected_notes
 from rbfflow.flows.chain import Chain
+from rbfflow.flows.linking import linked_run
+from rbfflow.flows.loading import RETRYING, password_of
+from rbfflow.flows.naming import flow_run_name
 from rbfflow.jobs.kinds import PredictJob
+from rbfflow.jobs.results import PredictResult
 from rbfflow.predicting import predict_to_csv
+from rbfflow.tracking import record
 from rbfflow.tracking.finding import find_model
 
 
-@flow(name="predict", persist_result=False)
-def predict(job: PredictJob) -> int:
-    """Write a model's predictions for a table. Returns the number of rows."""
+@flow(name="predict", flow_run_name=flow_run_name, persist_result=False)
+def predict(job: PredictJob) -> PredictResult:
+    """Write a model's predictions for a table, and log to MLflow which model made them."""
     chain = Chain()
-    model, _ = chain("load model", lambda: find_model(job.model))
-    return chain("predict", lambda: predict_to_csv(model, job))
+    with linked_run("predict", job.experiment) as run:
+        model, uri = chain("load model", lambda: find_model(job.model))
+        run.log(record.of_prediction(job, uri))
+        # Rows that have gone to standard output cannot be taken back for a second try.
+        options = RETRYING if job.output else {}
+        with collected_notes() as notes:
+            rows = chain("predict", lambda: predict_to_csv(model, job, password_of(job)), **options)
+        run.log(record.Record(metrics={"rows": rows}) | record.of_notes(notes))
+        return PredictResult(run_id=run.id, run_url=run.url, model_uri=uri, rows=rows, notes=notes)

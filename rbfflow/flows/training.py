@@ -5,21 +5,27 @@ from statistics import fmean
 from prefect import flow
 
 from rbfflow.errors import collected_notes
+from rbfflow.evaluation.assessment import Assessment
 from rbfflow.evaluation.plots import save_plots
 from rbfflow.evaluation.trial import FoldResult, Trial, fold_table
+from rbfflow.explanation.artifacts import save_explanation
 from rbfflow.fitting import Fit
 from rbfflow.flows.chain import Chain
 from rbfflow.flows.linking import linked_run
 from rbfflow.flows.loading import load
+from rbfflow.flows.naming import flow_run_name
+from rbfflow.flows.promoting import challenge, register
+from rbfflow.flows.rescue import keeping
 from rbfflow.jobs.kinds import TrainJob
 from rbfflow.jobs.results import TrainResult
 from rbfflow.progress import announce
 from rbfflow.tracking import record
 from rbfflow.tracking.models import log_model
+from rbfflow.tracking.registry import Registry
 from rbfflow.tracking.run import Run
 
 
-@flow(name="train", persist_result=False)
+@flow(name="train", flow_run_name=flow_run_name, persist_result=False)
 def train(job: TrainJob) -> TrainResult:
     """Cross-validate a recipe on a table, refit it on all rows, and log it all to MLflow."""
     chain = Chain()
@@ -31,29 +37,47 @@ def train(job: TrainJob) -> TrainResult:
         run.log_dataset(dataset, "training")
 
         count = len(trial.folding.folds)
-        branches = [chain.branch(f"fold {index + 1}") for index in range(count)]
-        results = []
         with collected_notes() as fold_notes:
-            for index, branch in enumerate(branches):
-                announce(f"Fold {index + 1} of {count}", index, count + 2)
-                results.append(trial.run_fold(index, branch))
-        chain.join(branches)
+            results = _run_folds(chain, trial)
+        assessment = trial.assess(results)
+
+        if registry := job.registered_name and Registry(run.store, job.registered_name):
+            announce("Judging", count, count + 2)
+            entry = chain("judge", lambda: challenge(registry, job, trial, assessment))
 
         announce("Refitting on all rows", count, count + 2)
         with collected_notes() as refit_notes:
             fit = chain("refit", trial.refit)
-        if job.output is not None:
-            fit.model.save(job.output)
 
         announce("Logging", count + 1, count + 2)
-        notes = trial.all_notes(fold_notes, refit_notes)
-        return chain("log", lambda: _log(run, trial, results, fit, notes))
+        with keeping(fit.model, job.output, run.id):
+            notes = trial.all_notes(fold_notes, refit_notes)
+            result = chain("log", lambda: _log(run, trial, results, assessment, fit, notes))
+            if registry:
+                uri = result.model_uri
+                result.promotion = chain("register", lambda: register(registry, entry, run, uri))
+        return result
+
+
+def _run_folds(chain: Chain, trial: Trial) -> list[FoldResult]:
+    count = len(trial.folding.folds)
+    branches = [chain.branch(f"fold {index + 1}") for index in range(count)]
+    results = []
+    for index, branch in enumerate(branches):
+        announce(f"Fold {index + 1} of {count}", index, count + 2)
+        results.append(trial.run_fold(index, branch))
+    chain.join(branches)
+    return results
 
 
 def _log(
-    run: Run, trial: Trial, results: list[FoldResult], fit: Fit, notes: list[str]
+    run: Run,
+    trial: Trial,
+    results: list[FoldResult],
+    assessment: Assessment,
+    fit: Fit,
+    notes: list[str],
 ) -> TrainResult:
-    assessment, dataset = trial.assess(results), trial.dataset
     run.log(
         record.of_assessment(assessment)
         | record.of_folds(results)
@@ -64,12 +88,13 @@ def _log(
     run.log_table("folds", fold_table(results))
     with run.artifacts() as folder:
         save_plots(assessment, folder)
+        save_explanation(fit.model, trial.examples, folder)
     return TrainResult(
         run_id=run.id,
         run_url=run.url,
         model_uri=model_uri,
         notes=notes,
-        **assessment.summary(dataset),
+        **assessment.summary(trial.dataset),
         spread=assessment.spread,
         validation=trial.folding.description,
         recipe=trial.plan.specs,

@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from rbfflow import sources
+from rbfflow.jobs.gate import Gate, Limits
 from rbfflow.recipe import KEEP_ROWS, Recipe
 from rbfflow.sources import Source
 
@@ -13,6 +14,7 @@ MODEL_SCHEMES = ("models:/", "runs:/")
 
 # In TOML, people write the label 1 or true without quotes.
 Label = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
+Experiment = Annotated[str, Field(min_length=1, max_length=250)]
 
 
 class Tracking(BaseModel):
@@ -24,7 +26,7 @@ class Tracking(BaseModel):
     """The class that two-class metrics and thresholds are about. By default, the minority."""
     metric: list[str] = []
     """Metrics to add to the standard ones, such as precision_at."""
-    experiment: Annotated[str, Field(min_length=1, max_length=250)] = "rbfflow"
+    experiment: Experiment = "rbfflow"
     """The MLflow experiment."""
 
 
@@ -39,7 +41,7 @@ class Validation(BaseModel):
     """The share of rows to hold out, in place of folds."""
     repeats: Annotated[int, Field(ge=1, le=1000)] = 1
     """How many times to split anew."""
-    gap: str | float = 0
+    gap: str | float = 0.0
     """With a time column, how long labels take to arrive: a number, or a duration such as 7d."""
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     """The seed of the splits and the fits."""
@@ -51,7 +53,7 @@ class Validation(BaseModel):
         return self
 
 
-class TrainJob(Tracking, Validation, Recipe, Source):
+class TrainJob(Gate, Tracking, Validation, Recipe, Source):
     """Cross-validate a recipe on a table, refit it on all rows, and log the run."""
 
     output: str | None = None
@@ -76,7 +78,7 @@ class _ModelJob(Source):
         return self.model_copy(update={"data": data, "model": model})
 
 
-class EvaluateJob(Tracking, _ModelJob):
+class EvaluateJob(Limits, Tracking, _ModelJob):
     """Score a trained model on a labeled table, and log the run."""
 
 
@@ -85,6 +87,8 @@ class PredictJob(_ModelJob):
 
     output: str | None = None
     """The CSV file to write. By default, standard output."""
+    experiment: Experiment = "rbfflow"
+    """The MLflow experiment in which a scheduled prediction is recorded."""
 
     def anchored(self, folder: Path) -> Self:
         return super().anchored(folder).model_copy(update={"output": _anchor(self.output, folder)})

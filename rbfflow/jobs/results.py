@@ -1,5 +1,7 @@
 """What the flows return, and `--json` prints."""
 
+from typing import Literal
+
 from pydantic import BaseModel
 
 
@@ -10,6 +12,31 @@ class ClassScores(BaseModel):
     precision: float | None
     f1: float | None
     support: int
+
+
+class Promotion(BaseModel):
+    """What became of a model in the registry.
+
+    Attributes:
+        version: Its version. If the decision is `unchanged`, the earlier one that it repeats.
+        champion: The version that has the alias now.
+        figures: What the decision rests on.
+    """
+
+    name: str
+    version: int
+    decision: Literal["promoted", "rejected", "unchanged"]
+    reason: str
+    champion: int | None
+    figures: dict[str, float | None]
+
+    def __str__(self) -> str:
+        if self.decision == "promoted":
+            return f"Version {self.version} of {self.name} is the new champion. {self.reason}"
+        news = f"Version {self.version} of {self.name} is not promoted"
+        news = news if self.decision == "rejected" else f"No new version of {self.name}"
+        stays = f"version {self.champion} stays champion" if self.champion else "it has no champion"
+        return f"{news}; {stays}. {self.reason}"
 
 
 class Result(BaseModel):
@@ -42,6 +69,7 @@ class TrainResult(Result):
         recipe: The recipe as it was resolved.
         units: The size of the model refitted on all rows.
         fit_seconds: The mean time of a fold's fit.
+        promotion: None unless the job registers its model.
     """
 
     spread: dict[str, float]
@@ -49,3 +77,39 @@ class TrainResult(Result):
     recipe: dict[str, str]
     units: int
     fit_seconds: float
+    promotion: Promotion | None = None
+
+
+class EvaluateResult(Result):
+    """What an evaluation found.
+
+    Attributes:
+        drift: How far the table is from the training table. None where that cannot be measured.
+        feature_shifts: Each feature's population stability index, the largest first.
+        breaches: The floors and ceilings that were not met, in words.
+    """
+
+    drift: dict[str, float | None]
+    feature_shifts: dict[str, float]
+    breaches: list[str]
+
+
+class PredictResult(BaseModel):
+    """What a prediction wrote, and with which model."""
+
+    run_id: str
+    run_url: str | None
+    model_uri: str
+    rows: int
+    notes: list[str]
+
+
+class GateError(RuntimeError):
+    """An evaluation did not meet its floors and ceilings. All that it found is logged."""
+
+    def __init__(self, result: EvaluateResult) -> None:
+        super().__init__(result)
+        self.result = result
+
+    def __str__(self) -> str:
+        return f"{self.result.model_uri} fails its gate: {'; '.join(self.result.breaches)}."

@@ -1,6 +1,7 @@
 """Models into MLflow and out of it."""
 
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import mlflow
@@ -8,15 +9,18 @@ from mlflow.entities import LoggedModelOutput
 from mlflow.exceptions import MlflowException
 
 from rbfflow.errors import InputError
-from rbfflow.jobs.kinds import MODEL_SCHEMES
 from rbfflow.model import Model
 from rbfflow.model_file import load_model
+from rbfflow.tracking.environment import CONDA_ENV, PYTHON_ENV, write_environment
+from rbfflow.tracking.faults import first_line, plain_faults
 from rbfflow.tracking.run import Run
 from rbfflow.tracking.store import Store
 
 _FILE = "model.rbf"
+_NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE", "NOT_FOUND")
 
 
+@plain_faults()
 def log_model(run: Run, model: Model) -> str:
     """Log a pyfunc model whose only data is the model file. Returns its URI."""
     client = run.store.client
@@ -28,48 +32,85 @@ def log_model(run: Run, model: Model) -> str:
             _write_pyfunc(model, Path(folder), run.id, logged.model_id)
             client.log_model_artifacts(logged.model_id, folder)
     except BaseException:
-        client.finalize_logged_model(logged.model_id, "FAILED")
+        with suppress(Exception):
+            client.finalize_logged_model(logged.model_id, "FAILED")
         raise
     client.finalize_logged_model(logged.model_id, "READY")
     client.log_outputs(run.id, [LoggedModelOutput(logged.model_id, step=0)])
     return f"models:/{logged.model_id}"
 
 
+@plain_faults()
 def fetch_model(store: Store, reference: str) -> tuple[Model, str]:
     """The model behind a URI or a run id, and a URI that will always name that same model."""
+    where = store.database or store.ui_url or "the MLflow store"
     try:
-        uri = _pinned(store, reference)
-        with tempfile.TemporaryDirectory() as folder:
-            mlflow.artifacts.download_artifacts(
-                uri, dst_path=folder, tracking_uri=store.uri, registry_uri=store.uri
-            )
-            if (file := next(Path(folder).rglob(_FILE), None)) is None:
-                raise InputError(f"{reference} is not a model that rbfflow trained.")
-            return load_model(file), uri
+        uri, location = _locate(store, reference)
     except MlflowException as fault:
-        where = store.database or store.ui_url or "the MLflow store"
+        if not is_not_found(fault):
+            raise
         raise InputError(
-            f"Cannot load {reference} from {where}: {fault.message.rstrip('.')}. Run in the folder "
-            "that it was trained in, or set MLFLOW_TRACKING_URI."
+            f"Cannot load {reference} from {where}: {first_line(fault)}. Run in the folder that "
+            "it was trained in, or set MLFLOW_TRACKING_URI."
         ) from None
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            file = mlflow.artifacts.download_artifacts(
+                f"{location}/{_FILE}", dst_path=folder, tracking_uri=store.uri
+            )
+        except (MlflowException, FileNotFoundError):
+            if mlflow.artifacts.list_artifacts(location, tracking_uri=store.uri):
+                raise InputError(f"{reference} is not a model that rbfflow trained.") from None
+            raise InputError(
+                f"The files of {reference} are not at {location}. If the project was moved, bring "
+                "the whole of its mlruns folder along."
+            ) from None
+        return load_model(file), uri
 
 
-def _pinned(store: Store, reference: str) -> str:
-    if reference.startswith("models:/"):
-        name, _, alias = reference.removeprefix("models:/").partition("@")
-        if not alias:
-            return reference
-        return f"models:/{name}/{store.client.get_model_version_by_alias(name, alias).version}"
-    run_id = reference.split("/")[1] if reference.startswith(MODEL_SCHEMES) else reference
-    run = store.client.get_run(run_id)
-    if not (run.outputs and run.outputs.model_outputs):
-        raise InputError(f"The run {run_id} logged no model. Name the run of a finished training.")
-    return f"models:/{run.outputs.model_outputs[-1].model_id}"
+def is_not_found(fault: MlflowException) -> bool:
+    return fault.error_code in _NOT_FOUND
+
+
+def _locate(store: Store, reference: str) -> tuple[str, str]:
+    """A lasting URI, and where the files are. MLflow's own look-up ignores the store given."""
+    client = store.client
+    if not reference.startswith("models:/"):
+        run_id = reference.removeprefix("runs:/").partition("/")[0]
+        outputs = client.get_run(run_id).outputs
+        if not (outputs and outputs.model_outputs):
+            raise InputError(f"The run {run_id} logged no model. Name a finished training.")
+        return _locate(store, f"models:/{outputs.model_outputs[-1].model_id}")
+    path = reference.removeprefix("models:/").rstrip("/")
+    name, _, version = path.rpartition("@" if "@" in path else "/")
+    if not name:
+        return _locate_logged(store, path)
+    if not version.isdecimal():
+        version = client.get_model_version_by_alias(name, version).version
+    return f"models:/{name}/{version}", client.get_model_version_download_uri(name, version)
+
+
+def _locate_logged(store: Store, model_id: str) -> tuple[str, str]:
+    if not model_id.startswith("m-"):
+        raise InputError(
+            f"Name a version, as in models:/{model_id}@champion or models:/{model_id}/1."
+        )
+    logged = store.client.get_logged_model(model_id)
+    if logged.status != "READY":
+        raise InputError(f"The logging of models:/{model_id} did not finish. Train anew.")
+    return f"models:/{model_id}", logged.artifact_location
 
 
 def _write_pyfunc(model: Model, folder: Path, run_id: str, model_id: str) -> None:
     """With no signature: MLflow's would refuse gaps among integers, and pandas' categories."""
     model.save(folder / _FILE)
+    write_environment(folder)
     description = mlflow.models.Model(run_id=run_id, model_id=model_id, model_uuid=model_id)
-    mlflow.pyfunc.add_to_model(description, loader_module="rbfflow.tracking.pyfunc", data=_FILE)
+    mlflow.pyfunc.add_to_model(
+        description,
+        loader_module="rbfflow.tracking.pyfunc",
+        data=_FILE,
+        conda_env=CONDA_ENV,
+        python_env=PYTHON_ENV,
+    )
     description.save(folder / "MLmodel")

@@ -12,8 +12,13 @@ from rbfflow.evaluation.assessment import Assessment
 from rbfflow.evaluation.examination import Examination
 from rbfflow.evaluation.trial import FoldResult, Trial
 from rbfflow.fitting import Fit
+from rbfflow.jobs.kinds import PredictJob
+from rbfflow.jobs.results import Promotion
 from rbfflow.plan import Choice
+from rbfflow.promotion.drift import Drift
 from rbfflow.tracking.keys import keys_for
+
+_MOST_SHIFTS = 100
 
 
 @dataclass(frozen=True)
@@ -88,6 +93,7 @@ def of_trial(trial: Trial) -> Record:
     """All that is known before fitting, so that a failed run shows what was tried."""
     params = {
         "encoding": trial.plan.encoding,
+        "calibration": "sigmoid",
         "validation": trial.folding.description,
         "positive": trial.examples.labels[trial.examples.positive],
         "seed": trial.seed,
@@ -137,6 +143,29 @@ def of_fit(fit: Fit) -> Record:
             for name, value in report.values.items()
         ),
     )
+
+
+def of_promotion(promotion: Promotion) -> Record:
+    figures = {}
+    for name, value in promotion.figures.items():
+        figures["gate/" + "/".join(keys_for(name.split("/", 1)).values())] = value
+    tags = {
+        "gate.model": f"models:/{promotion.name}/{promotion.version}",
+        "gate.decision": promotion.decision,
+        "gate.reason": promotion.reason,
+    }
+    return Record(metrics=figures, tags=tags)
+
+
+def of_drift(drift: Drift) -> Record:
+    keys = keys_for(drift.by_feature)
+    largest = list(drift.by_feature.items())[:_MOST_SHIFTS]
+    return Record(metrics=drift.figures | {f"feature_shift/{keys[k]}": v for k, v in largest})
+
+
+def of_prediction(job: PredictJob, model_uri: str) -> Record:
+    tags = {"dataset.source": job.data, "version.rbfflow": version("rbfflow")}
+    return Record({"model": model_uri, "output": job.output}, tags=tags)
 
 
 def of_notes(notes: Iterable[str]) -> Record:

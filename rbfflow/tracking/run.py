@@ -5,7 +5,7 @@ import json
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,8 +13,11 @@ import pandas as pd
 from mlflow import entities
 
 from rbfflow.dataset import Dataset
+from rbfflow.tracking.abandoned import owner_tags
+from rbfflow.tracking.faults import plain_faults
 from rbfflow.tracking.record import Record
 from rbfflow.tracking.store import Store
+from rbfflow.workspace import MLFLOW_VIEW
 
 _LONGEST_VALUE = 5_000
 
@@ -28,8 +31,9 @@ class Run:
     @property
     def url(self) -> str | None:
         ui = self.store.ui_url
-        return ui and f"{ui}/#/experiments/{self.experiment_id}/runs/{self.id}"
+        return ui and f"{ui}/#/experiments/{self.experiment_id}/runs/{self.id}{MLFLOW_VIEW}"
 
+    @plain_faults()
     def log(self, record: Record) -> None:
         now = int(time.time() * 1000)
         points = [(key, 0, value) for key, value in record.metrics.items() if value is not None]
@@ -42,9 +46,11 @@ class Run:
             tags=[entities.RunTag(k, v[:_LONGEST_VALUE]) for k, v in record.tags.items()],
         )
 
+    @plain_faults()
     def rename(self, name: str) -> None:
         self.store.client.update_run(self.id, name=name[:250])
 
+    @plain_faults()
     def log_dataset(self, dataset: Dataset, context: str) -> None:
         types = {"numeric": "double", "nominal": "string"}
         columns = [
@@ -61,6 +67,7 @@ class Run:
         tags = [entities.InputTag("mlflow.data.context", context)]
         self.store.client.log_inputs(self.id, [entities.DatasetInput(entity, tags)])
 
+    @plain_faults()
     def log_table(self, name: str, table: pd.DataFrame) -> None:
         """As a table that MLflow's artifact browser shows."""
         self.store.client.log_table(self.id, table, f"{name}.json")
@@ -70,21 +77,48 @@ class Run:
         """A folder whose files become the run's artifacts at the end of the block."""
         with tempfile.TemporaryDirectory() as folder:
             yield Path(folder)
-            self.store.client.log_artifacts(self.id, folder)
+            with plain_faults():
+                self.store.client.log_artifacts(self.id, folder)
+
+    def child(self, name: str, tags: Mapping[str, str]) -> AbstractContextManager["Run"]:
+        """A run that MLflow shows nested under this one."""
+        tags = {**tags, "mlflow.parentRunId": self.id}
+        return _opened(self.store, self.experiment_id, name, tags)
+
+
+def tracked_run(
+    store: Store, experiment: str, name: str, tags: Mapping[str, str]
+) -> AbstractContextManager[Run]:
+    return _opened(store, store.experiment_id(experiment), name, tags)
 
 
 @contextmanager
-def tracked_run(store: Store, experiment: str, name: str, tags: Mapping[str, str]) -> Iterator[Run]:
-    experiment_id = store.experiment_id(experiment)
-    tags = {"mlflow.user": getpass.getuser(), "mlflow.source.name": "rbfflow", **tags}
-    info = store.client.create_run(experiment_id, tags=tags, run_name=name[:250]).info
-    run = Run(store, experiment_id, info.run_id)
+def _opened(store: Store, experiment_id: str, name: str, tags: Mapping[str, str]) -> Iterator[Run]:
+    tags = {"mlflow.user": _user(), "mlflow.source.name": "rbfflow", **owner_tags(), **tags}
+    with plain_faults():
+        info = store.client.create_run(experiment_id, tags=tags, run_name=name[:250]).info
+        run = Run(store, experiment_id, info.run_id)
+        try:
+            with plain_faults():
+                yield run
+        except BaseException as fault:
+            # If the store is what failed, the first fault is the one to tell of. A later run
+            # ends this one.
+            with suppress(Exception):
+                _end_in(run, fault)
+            raise
+        store.client.set_terminated(run.id)
+
+
+def _end_in(run: Run, fault: BaseException) -> None:
+    """Ctrl-C, SIGTERM and Prefect's cancellation all arrive as something other than Exception."""
+    run.log(Record(tags={"cause": f"{type(fault).__name__}: {fault}".removesuffix(": ")}))
+    run.store.client.set_terminated(run.id, "FAILED" if isinstance(fault, Exception) else "KILLED")
+
+
+def _user() -> str:
     try:
-        yield run
-    except BaseException as fault:
-        # Ctrl-C, SIGTERM and Prefect's cancellation all arrive as something other than Exception.
-        cause = f"{type(fault).__name__}: {fault}".removesuffix(": ")
-        run.log(Record(tags={"cause": cause}))
-        store.client.set_terminated(run.id, "FAILED" if isinstance(fault, Exception) else "KILLED")
-        raise
-    store.client.set_terminated(run.id)
+        return getpass.getuser()
+    except (KeyError, OSError):
+        # A container may run under an id that has no name.
+        return "unknown"

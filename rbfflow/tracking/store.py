@@ -2,11 +2,11 @@
 
 import hashlib
 import os
+import shutil
 import tempfile
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import mlflow
 from filelock import FileLock
@@ -15,7 +15,12 @@ from mlflow.exceptions import MlflowException
 from sqlalchemy import URL, make_url
 
 from rbfflow.errors import InputError
-from rbfflow.workspace import running_servers, store_folder
+from rbfflow.tracking.faults import first_line, plain_faults
+from rbfflow.tracking.relocation import follow_move
+from rbfflow.workspace import running_servers, store_folder, web_address
+
+_KIND = {"mlflow.experimentKind": "custom_model_development"}
+_DRAFT = ".creating-"
 
 
 @dataclass(frozen=True)
@@ -31,29 +36,26 @@ class Store:
     database: Path | None
 
     @classmethod
+    @plain_faults()
     def open(cls) -> "Store":
         uri = os.environ.get("MLFLOW_TRACKING_URI") or _chosen_in_code() or local_uri()
-        database = _sqlite_file(uri)
+        if (database := _sqlite_file(uri)) is None:
+            return cls(uri, _connect(uri, "$MLFLOW_TRACKING_URI"), None)
         with _lock(database):
-            if database is not None and not database.exists():
+            if not database.exists():
                 _create(database)
-            try:
-                return cls(uri, MlflowClient(uri, uri), database)
-            except MlflowException as fault:
-                if "db upgrade" not in fault.message:
-                    raise InputError(f"MLflow cannot open its store: {fault.message}") from None
-                raise InputError(
-                    "The MLflow store was made by another version of MLflow. Back it up, then "
-                    f"run: mlflow db upgrade {uri if database else '$MLFLOW_TRACKING_URI'}"
-                ) from None
+            client = _connect(uri, uri)
+            follow_move(database)
+        return cls(uri, client, database)
 
+    @plain_faults()
     def experiment_id(self, name: str) -> str:
         """The experiment of that name, which is made if there is none."""
-        with _lock(self.database):
+        with self.lock():
             experiment = self.client.get_experiment_by_name(name)
             if experiment is None:
                 try:
-                    return self.client.create_experiment(name, self._artifact_location(name))
+                    return self.client.create_experiment(name, self._artifact_location(name), _KIND)
                 except MlflowException:
                     # On a shared server, another client may just have made it.
                     if (experiment := self.client.get_experiment_by_name(name)) is None:
@@ -66,14 +68,15 @@ class Store:
             )
         return str(experiment.experiment_id)
 
+    def lock(self) -> AbstractContextManager[object]:
+        """Keeps other processes' rbfflow out of a SQLite store. A server has no such lock."""
+        return nullcontext() if self.database is None else _lock(self.database)
+
     @property
     def ui_url(self) -> str | None:
         """Where this store can be browsed, if that is known. Without any credentials."""
-        parts = urlsplit(self.uri)
-        if parts.scheme in ("http", "https"):
-            return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")
         servers = running_servers()
-        return servers.mlflow if servers else None
+        return web_address(self.uri) or (servers.mlflow if servers else None)
 
     def _artifact_location(self, experiment: str) -> str | None:
         """Beside a SQLite file. MLflow would put them under whichever folder is current."""
@@ -100,17 +103,31 @@ def _sqlite_file(uri: str) -> Path | None:
     return Path(name).resolve() if name and name != ":memory:" else None
 
 
-def _lock(database: Path | None) -> AbstractContextManager[object]:
+def _connect(uri: str, shown_as: str) -> MlflowClient:
+    try:
+        return MlflowClient(uri, uri)
+    except MlflowException as fault:
+        if "db upgrade" not in fault.message:
+            raise InputError(f"MLflow cannot open its store: {first_line(fault)}.") from None
+        raise InputError(
+            "The MLflow store was made by another version of MLflow. Back it up, then run: "
+            f"mlflow db upgrade {shown_as}"
+        ) from None
+
+
+def _lock(database: Path) -> FileLock:
     """Processes that create a SQLite store or an experiment at once corrupt it for good."""
-    if database is None:
-        return nullcontext()
     database.parent.mkdir(parents=True, exist_ok=True)
     return FileLock(f"{database}.lock")
 
 
 def _create(database: Path) -> None:
     """Under another name first, so that a kill midway leaves no half-made store."""
-    with tempfile.TemporaryDirectory(dir=database.parent, prefix=".creating-") as folder:
+    prefix = f"{_DRAFT}{database.name}-"
+    for stale in database.parent.iterdir():
+        if stale.name.startswith(prefix):
+            shutil.rmtree(stale)
+    with tempfile.TemporaryDirectory(dir=database.parent, prefix=prefix) as folder:
         draft = Path(folder, database.name)
         MlflowClient(_sqlite_uri(draft))
         draft.replace(database)

@@ -1,0 +1,72 @@
+"""What a model must reach: to pass an evaluation, and to become the champion."""
+
+from collections.abc import Collection, Mapping
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, field_validator, model_validator
+
+from rbfflow.errors import unknown
+
+# Besides the metrics, a limit may name these scores of the positive class.
+POSITIVE_SCORES = ("recall", "precision")
+
+
+class Limits(BaseModel):
+    """Bounds on a run's figures."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    floor: dict[str, FiniteFloat] = {}
+    """The least that a figure may be, as in --floor.recall 0.8, or floor.recall = 0.8 in a job."""
+    ceiling: dict[str, FiniteFloat] = {}
+    """The most that a figure may be, as in --ceiling.brier 0.1."""
+
+    def check_names(self, figures: Collection[str]) -> None:
+        for kind, bounds in (("floor", self.floor), ("ceiling", self.ceiling)):
+            for name in bounds.keys() - set(figures):
+                raise unknown(f"figure in the {kind}:", name, figures)
+
+    def breaches(self, figures: Mapping[str, float | None]) -> list[str]:
+        """Each bound that is not met, in words. A figure that is undefined meets none."""
+        found = []
+        for kind, side, sign, bounds in (
+            ("floor", "below", 1, self.floor),
+            ("ceiling", "above", -1, self.ceiling),
+        ):
+            for name, bound in bounds.items():
+                if (value := figures[name]) is None:
+                    found.append(f"{name} has a {kind}, but is undefined on these rows")
+                elif sign * value < sign * bound:
+                    found.append(f"{name} is {value:.4g}, {side} its {kind} of {bound:g}")
+        return found
+
+
+class Gate(Limits):
+    """Where a trained model is registered, and what makes it the champion there."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    # A field named `register` would shadow the method that every abstract class has.
+    registered_name: Annotated[str | None, Field(alias="register", title="Register")] = None
+    """The registered model to add a version to. It becomes @champion if it passes the gate."""
+    compare: str = "gmean"
+    """The metric on which the model must be no worse than the champion."""
+    min_minority: Annotated[int, Field(ge=1)] = 10
+    """The fewest new rows of the positive class on which the champion may be replaced."""
+    confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.8
+    """The model counts as worse if it loses in this share of bootstrap resamples."""
+
+    @field_validator("registered_name")
+    @classmethod
+    def _fits_a_uri(cls, name: str | None) -> str | None:
+        if name is not None and (
+            not 0 < len(name) <= 250 or name != name.strip() or set(name) & set("/:@?#%\\")
+        ):
+            raise ValueError("It should be a name of up to 250 characters, with none of /:@?#%\\")
+        return name
+
+    @model_validator(mode="after")
+    def _guards_something(self) -> Self:
+        if self.registered_name is None and (self.floor or self.ceiling):
+            raise ValueError("A floor or a ceiling guards a registered model. Give register too")
+        return self

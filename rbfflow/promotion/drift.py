@@ -1,0 +1,69 @@
+"""How far a table has moved from the one that a model was trained on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rbfflow.dataset import Dataset
+from rbfflow.explanation.reach import Reach
+from rbfflow.features import Features, gather
+from rbfflow.model import Model
+from rbfflow.profile import shifts
+
+FIGURES = ("imbalance_shift", "feature_shift", "uncovered_share", "seen_share")
+# A share of this many rows is within about 0.002 of the whole table's.
+_MOST_ROWS = 50_000
+_MOST_CELLS = 20_000_000
+
+
+@dataclass(frozen=True)
+class Drift:
+    """A figure is None where it cannot be measured.
+
+    Attributes:
+        imbalance_shift: The table's imbalance ratio over the training table's.
+        uncovered_share: The share of rows that are far from every unit.
+        seen_share: The share of rows that the model was trained on.
+        by_feature: Each feature's population stability index, the largest first.
+    """
+
+    imbalance_shift: float | None
+    uncovered_share: float
+    seen_share: float | None
+    by_feature: dict[str, float]
+
+    @classmethod
+    def measure(cls, model: Model, dataset: Dataset) -> "Drift":
+        origin, kinds = model.origin, model.schema.features
+        features = gather(dataset.X, kinds)
+        has_every_class = set(model.labels) <= set(dataset.class_counts)
+        return cls(
+            dataset.imbalance_ratio / origin.imbalance_ratio if has_every_class else None,
+            _uncovered_share(model, features),
+            float(origin.seen.rows_in(dataset, kinds).mean()) if origin.seen else None,
+            shifts(origin.profile, features) if origin.profile else {},
+        )
+
+    @property
+    def feature_shift(self) -> float | None:
+        return max(self.by_feature.values(), default=None)
+
+    @property
+    def figures(self) -> dict[str, float | None]:
+        return {name: getattr(self, name) for name in FIGURES}
+
+    @property
+    def notes(self) -> list[str]:
+        if not self.seen_share:
+            return []
+        share = f"{self.seen_share:.0%}" if self.seen_share >= 0.01 else "under 1%"
+        return [f"The model was trained on {share} of these rows, which flatters its scores."]
+
+
+def _uncovered_share(model: Model, features: Features) -> float:
+    most = min(_MOST_ROWS, _MOST_CELLS // model.encoding.width)
+    if len(features) > most:
+        features = features.take(
+            np.random.default_rng(0).choice(len(features), most, replace=False)
+        )
+    return float(Reach.of(model).far(model.encoding.transform(features)).mean())

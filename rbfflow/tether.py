@@ -1,0 +1,45 @@
+"""Runs a command for as long as standard input stays open. Start it with `python -m`.
+
+The system closes a pipe however its holder ends, so not even `kill -9` leaves a server behind.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+
+import psutil
+
+_STOP_SECONDS = 10
+
+
+def main(command: list[str]) -> int:
+    ended = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: ended.set())
+    child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+
+    def wait_for_holder() -> None:
+        os.read(0, 1)
+        ended.set()
+
+    threading.Thread(target=wait_for_holder, daemon=True).start()
+    while child.poll() is None and not ended.wait(0.2):
+        pass
+    _stop_descendants()
+    return child.wait()
+
+
+def _stop_descendants() -> None:
+    """All of them, since `mlflow server` leaves the serving to a child."""
+    family = psutil.Process().children(recursive=True)
+    for end in (psutil.Process.terminate, psutil.Process.kill):
+        for member in family:
+            with suppress(psutil.NoSuchProcess):
+                end(member)
+        _, family = psutil.wait_procs(family, _STOP_SECONDS)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,40 @@
+"""A failure of MLflow, its database or its server, as one plain message."""
+
+import re
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from mlflow.exceptions import MlflowException
+from requests import RequestException
+from sqlalchemy.exc import SQLAlchemyError
+
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+_UNREACHABLE = re.compile(r"API request to (https?://[^/\s]+)\S* failed with (timeout )?exception")
+
+
+class TrackingError(OSError):
+    """MLflow could not be read or written."""
+
+
+@contextmanager
+def plain_faults() -> Iterator[None]:
+    """Also a decorator. The original is dropped, since it may quote a URL with a password."""
+    try:
+        yield
+    except (MlflowException, RequestException, SQLAlchemyError, sqlite3.Error) as fault:
+        raise TrackingError(_explain(fault)) from None
+
+
+def first_line(fault: Exception) -> str:
+    """Without any credentials."""
+    return _CREDENTIALS.sub("", str(fault).strip().partition("\n")[0]).rstrip(".")
+
+
+def _explain(fault: Exception) -> str:
+    if server := _UNREACHABLE.search(first_line(fault)):
+        return (
+            f"The MLflow server at {server[1]} does not answer. Check that it runs, and that "
+            "MLFLOW_TRACKING_URI is right."
+        )
+    return f"MLflow failed: {first_line(fault)}."

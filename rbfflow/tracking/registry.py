@@ -1,0 +1,123 @@
+"""A registered model's versions, and its alias `champion`."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from mlflow.entities.model_registry import ModelVersion
+from mlflow.exceptions import MlflowException
+
+from rbfflow.jobs.results import Promotion
+from rbfflow.promotion.verdict import Verdict
+from rbfflow.tracking.faults import plain_faults
+from rbfflow.tracking.models import is_not_found
+from rbfflow.tracking.store import Store
+
+CHAMPION = "champion"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A challenger, with what the gate found of it.
+
+    Attributes:
+        fingerprint: Of its data and recipe.
+        terms: A digest of the gate and the rival.
+        rival: The version that was champion when it was judged.
+    """
+
+    fingerprint: str
+    terms: str
+    rival: int | None
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class Registry:
+    store: Store
+    name: str
+
+    @plain_faults()
+    def champion(self) -> int | None:
+        try:
+            aliases = self.store.client.get_registered_model(self.name).aliases
+        except MlflowException as fault:
+            if not is_not_found(fault):
+                raise
+            return None
+        return int(aliases[CHAMPION]) if CHAMPION in aliases else None
+
+    @plain_faults()
+    def enter(self, entry: Entry, model_uri: str) -> Promotion:
+        """Register a model whose artifacts are whole, and move the alias if it passed.
+
+        Wherever this is cut short, the next run of the same job takes it up.
+        """
+        with self.store.lock():
+            champion, twin = self.champion(), self._twin(entry.fingerprint)
+            if twin is not None and _is_settled(twin, entry, champion):
+                return self._unchanged(twin, champion)
+            verdict = entry.verdict
+            if champion != entry.rival:
+                reason = "The champion changed during this training. The next run judges it anew."
+                verdict = Verdict(False, reason)
+            version = int((twin or self._add_version(entry, model_uri)).version)
+            self._describe(version, verdict)
+            if verdict.passed:
+                self.store.client.set_registered_model_alias(self.name, CHAMPION, str(version))
+            decision = "promoted" if verdict.passed else "rejected"
+            self._tag(version, {"gate.decision": decision, "gate.terms": entry.terms})
+        return Promotion(
+            name=self.name,
+            version=version,
+            decision=decision,
+            reason=verdict.reason,
+            champion=version if verdict.passed else champion,
+            figures=verdict.figures,
+        )
+
+    def _twin(self, fingerprint: str) -> ModelVersion | None:
+        """The name stays out of the query, which has no way to escape every character."""
+        found = self.store.client.search_model_versions(f"tags.fingerprint = '{fingerprint}'")
+        return next((version for version in found if version.name == self.name), None)
+
+    def _unchanged(self, twin: ModelVersion, champion: int | None) -> Promotion:
+        reason = f"The data and the recipe are those of version {twin.version}."
+        if twin.tags.get("gate.decision") == "rejected" and int(twin.version) != champion:
+            reason += f" It was rejected: {twin.description}"
+        return Promotion(
+            name=self.name,
+            version=int(twin.version),
+            decision="unchanged",
+            reason=reason,
+            champion=champion,
+            figures={},
+        )
+
+    def _add_version(self, entry: Entry, model_uri: str) -> ModelVersion:
+        client = self.store.client
+        with suppress(MlflowException):
+            # Mostly it exists. Any other fault shows in the next call too.
+            client.create_registered_model(self.name)
+        logged = client.get_logged_model(model_uri.removeprefix("models:/"))
+        # Given a models:/ source, MLflow would look it up in the default store and not in this.
+        return client.create_model_version(
+            self.name,
+            logged.artifact_location,
+            logged.source_run_id,
+            tags={"fingerprint": entry.fingerprint},
+            model_id=logged.model_id,
+        )
+
+    def _describe(self, version: int, verdict: Verdict) -> None:
+        self.store.client.update_model_version(self.name, str(version), verdict.reason[:5_000])
+
+    def _tag(self, version: int, tags: dict[str, str]) -> None:
+        for key, value in tags.items():
+            self.store.client.set_model_version_tag(self.name, str(version), key, value)
+
+
+def _is_settled(twin: ModelVersion, entry: Entry, champion: int | None) -> bool:
+    """A version that was champion once is left alone, since a person may have rolled it back."""
+    if int(twin.version) == champion or twin.tags.get("gate.terms") == entry.terms:
+        return champion is not None or twin.tags.get("gate.decision") == "rejected"
+    return champion is not None and twin.tags.get("gate.decision") == "promoted"
