@@ -10,6 +10,7 @@ import pandas as pd
 from rbfflow.arrays import Bools
 from rbfflow.dataset import Schema
 from rbfflow.errors import InputError, listing, note, unknown
+from rbfflow.tables import Table
 
 
 def tidy_name(name: object) -> str:
@@ -72,8 +73,9 @@ def find(name: str, present: Sequence[str]) -> str:
     raise unknown("column", name, present)
 
 
-def as_trained(frame: pd.DataFrame, like: Schema, headed: bool, name: str) -> pd.DataFrame:
-    """The frame with the names of a model's training table, which must cover its features."""
+def as_trained(table: Table, like: Schema) -> pd.DataFrame:
+    """The table under the names of a model's training table. It must hold every feature."""
+    frame, headed, name = named(table.frame), table.reading.get("header", True), table.name
     if not headed and like.reading.get("header") is False:
         frame = _by_position(frame, like, name)
     wanted = [*like.features, *filter(None, [like.target]), *like.ids]

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
+from rbfflow.arrays import Floats
 from rbfflow.errors import InputError
 from rbfflow.sources.levels import GAP_WORDS, as_levels
 
@@ -23,8 +24,10 @@ _DATE = re.compile(
 _NUMBERED_DATES = ((32_874, 54_789), (19_900_101, 20_500_101), (6.3e8, 2.6e9), (6.3e11, 2.6e12))
 
 
-def may_be_dates(numbers: pd.Series) -> bool:
-    least, most = numbers.min(), numbers.max()
+def may_be_dates(numbers: Floats) -> bool:
+    if numbers[0] < _NUMBERED_DATES[0][0]:
+        return False
+    least, most = np.nanmin(numbers), np.nanmax(numbers)
     return any(first <= least < most <= last for first, last in _NUMBERED_DATES)
 
 

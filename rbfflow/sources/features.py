@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,10 @@ from rbfflow.sources.levels import (
     spelled_as,
     without,
 )
-from rbfflow.sources.numbers import Numbers, is_code
+from rbfflow.sources.numbers import Numbers
+from rbfflow.sources.numerals import is_code
+from rbfflow.sources.source import Source
+from rbfflow.tables import Table
 
 MOST_LEVELS = 1_000_000
 
@@ -41,6 +45,15 @@ class Features:
 
     numbers: Numbers
     gaps: Collection[str] | None
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, table: Table, source: Source, like: Schema | None) -> Self:
+        """A reader for these columns of a table."""
+        earlier = like.reading if like else {}
+        # A file with another separator came from another program, which may have another mark.
+        saved_alike = earlier.get("separator") == table.reading.get("separator")
+        earlier_mark = earlier.get("decimal") if saved_alike else None
+        return cls(Numbers.of(frame, source, earlier_mark), source.missing)
 
     def infer(
         self, frame: pd.DataFrame, nominal: Collection[str], numeric: Collection[str]
@@ -129,13 +142,16 @@ def _unfit_numbers(column: pd.Series) -> str | None:
     values, name = column.to_numpy(), str(column.name)
     if np.isnan(values[:1]).all() and np.isnan(values).all():
         return "empty"
-    if _DATE_NAME.search(name) and may_be_dates(column):
+    dated = may_be_dates(values)
+    if dated and _DATE_NAME.search(name):
         return "dates"
     counts_up = values[0] in (0, 1) and values[-1] == values[0] + len(values) - 1
     if len(values) >= 2 * _ROWS_TO_JUDGE and counts_up and (np.diff(values) == 1).all():
         return "row numbers"
     if ID_NAME.search(name) and (values % 1 == 0).all() and column.nunique() > 0.9 * len(values):
         return "ids"
+    if dated:
+        note(f"{name!r} is a feature, but may be dates as numbers. If so, use --time or --drop.")
     return None
 
 

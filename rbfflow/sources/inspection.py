@@ -11,7 +11,6 @@ from sklearn.tree import DecisionTreeClassifier
 from rbfflow.arrays import Floats, Ints
 from rbfflow.dataset import Dataset, Kind
 from rbfflow.errors import listing
-from rbfflow.sources.dates import may_be_dates
 from rbfflow.sources.features import ID_NAME
 
 _FEWEST_TO_VALIDATE = 5
@@ -88,9 +87,6 @@ def _warnings(dataset: Dataset, features: list[Feature]) -> Iterator[str]:
         )
     if names := [f.name for f in features if _is_text_of_numbers(dataset.X[f.name], f)]:
         yield f"Nominal, though every level is a number: {listing(names)}. Consider --numeric."
-    numeric = [f.name for f in features if f.kind == "numeric"]
-    if names := [name for name in numeric if may_be_dates(dataset.X[name])]:
-        yield f"May be dates written as numbers: {listing(names)}. If so, use --time or --drop."
     rows = _sample(classes)
     if names := [
         n for n, column in dataset.X.items() if _gives_away(column.iloc[rows], classes[rows])

@@ -1,78 +1,19 @@
-"""Numeric columns: numbers as people and spreadsheets write them."""
+"""Numeric columns: which columns hold numbers, and what their marks mean."""
 
-from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from rbfflow.arrays import Bools, Floats
 from rbfflow.errors import InputError, listing, note
-from rbfflow.sources.levels import GAP_WORDS, as_levels, is_typed_text, level_counts
+from rbfflow.sources.levels import GAP_WORDS, is_typed_text
+from rbfflow.sources.numerals import SAMPLE_ROWS, Cells, contains, is_wordy, plain_numbers
 from rbfflow.sources.source import Source
 
-_SAMPLE_ROWS = 1000
 _FEW_NUMBERS = 10
-_POWERS = 10.0 ** np.arange(20)
-_GAP = r"(?i)^([-–—?.]+|n\.?/?a\.?|-?nan|<?(null|na)>?|none|missing|\\n|#[a-z/0]+[!?]?)$"
-_PARTS = (
-    r"^(?P<open>\(?)(?P<sign>[-+]?)(?P<currency>[$€£¥₹]?) ?(?P<inner_sign>-?)"
-    r"(?P<digits>[.,]?\d(?:[\d.,'’ ]*[\d.])?(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?))(?P<minus>-?)"
-    r"(?P<unit> ?[%$€£¥₹]| [A-Za-z°μ][A-Za-z/23]{0,9}|[A-Za-z°μ][A-Za-z/]{1,4}|)(?P<close>\)?)$"
-)
-_NUMBER = (
-    r"^((\d+|[1-9]\d{{0,2}}(([{group} '’]\d{{3}})+|({group}\d\d)+{group}\d{{3}}))({mark}\d*)?"
-    r"|{mark}\d+)([eE][-+]?\d+)?$|^(?i:inf(inity)?)$"
-)
-_PATTERNS = {
-    ".": _NUMBER.format(group=",", mark=r"\."),
-    ",": _NUMBER.format(group=r"\.", mark=",").replace(r"|(\.\d\d)+\.\d{3}", ""),
-}
-
-
-class _Cells:
-    """The distinct cells of a text column, each taken apart into sign, digits and unit."""
-
-    def __init__(self, column: pd.Series, missing: Collection[str]) -> None:
-        self.column = as_levels(column, missing)
-        self.counts = level_counts(self.column)
-        text = pa.array(self.column.cat.categories.array, pa.large_string())
-        text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-")
-        self.gap = _matches(text, _GAP)
-        parts = pc.extract_regex(text, _PARTS)
-
-        def part(name: str) -> pd.Series:
-            return pc.struct_field(parts, name).fill_null("").to_pandas()
-
-        self.digits = pc.struct_field(parts, "digits").fill_null("")
-        signs = part("open") + part("sign") + part("inner_sign") + part("minus") + part("close")
-        self.negative = signs.isin(["-", "()"]).to_numpy()
-        self.units = (part("currency") + part("unit").str.strip()).to_numpy(object)
-        signed = self.negative | signs.isin(["", "+"]).to_numpy()
-        self.fits = {mark: signed & _matches(self.digits, p) for mark, p in _PATTERNS.items()}
-
-    def marks(self) -> list[str]:
-        """The decimal marks under which most cells are numbers: both, where nothing tells."""
-        fitting = {mark: self.counts[fit].sum() for mark, fit in self.fits.items()}
-        return [mark for mark, count in fitting.items() if count == max(fitting.values())]
-
-    def share(self, chosen: Bools) -> float:
-        return self.counts[chosen].sum() / max(self.counts[~self.gap].sum(), 1)
-
-    def holding(self, mark: str) -> list[str]:
-        """The numbers that have this mark in them."""
-        held = self.fits[mark] & _matches(self.digits, f"[{mark}]")
-        return self.column.cat.categories[held][:1].tolist()
-
-    def values(self, mark: str) -> Floats:
-        digits = pc.if_else(self.fits[mark], self.digits, None)
-        digits = pc.replace_substring_regex(digits, "[, '’]" if mark == "." else "[. '’]", "")
-        values = _floats(pc.replace_substring(digits, ",", "."))
-        return np.where(self.negative, -values, values)
 
 
 @dataclass(frozen=True)
@@ -96,12 +37,12 @@ class Numbers:
         if source.decimal:
             return cls(frozenset(source.decimal), True, missing)
         marks, doubtful = set[str](), []
-        for _, column in features.head(_SAMPLE_ROWS).items():
+        for _, column in features.head(SAMPLE_ROWS).items():
             if not is_typed_text(column):
                 continue
-            if not _matches(_arrow(column), "," if "." in marks else "[.,]").any():
+            if not contains(column, "," if "." in marks else "[.,]"):
                 continue
-            cells = _Cells(column, missing)
+            cells = Cells(column, missing)
             fitting = cells.marks()
             if cells.share(cells.fits[fitting[0]]) > 0.9:
                 marks.update(fitting if len(fitting) == 1 else ())
@@ -124,11 +65,11 @@ class Numbers:
         values = None
         if _holds_numbers(column) or (required and column.dtype.kind == "b"):
             values = column.astype(float).to_numpy()
-        elif required or (is_typed_text(column) and not _is_wordy(column)):
+        elif required or (is_typed_text(column) and not is_wordy(column)):
             if len(self.marks) < 2:
-                values = _plain(column, self.decimal or ".")
+                values = plain_numbers(column, self.decimal or ".")
             if values is None:
-                values = self._spelled(_Cells(column, self.missing), required)
+                values = self._spelled(Cells(column, self.missing), required)
         if values is None:
             return None
         for word in self.missing:
@@ -139,7 +80,7 @@ class Numbers:
             values = np.where(infinite, np.nan, values)
         return pd.Series(values, column.index, name=column.name, copy=False)
 
-    def _spelled(self, cells: _Cells, required: bool) -> Floats | None:
+    def _spelled(self, cells: Cells, required: bool) -> Floats | None:
         name, marks = cells.column.name, [*self.marks] if self.named else cells.marks()
         mark = self.decimal if self.decimal in marks else marks[0]
         values, fits = cells.values(mark), cells.fits[mark]
@@ -166,23 +107,7 @@ class Numbers:
         return np.append(values, np.nan)[cells.column.cat.codes]
 
 
-def is_code(column: pd.Series, values: pd.Series) -> bool:
-    """Whether whole numbers are codes: they have leading zeros, or too many digits for a float."""
-    whole = values.to_numpy()
-    if (whole[:_SAMPLE_ROWS] % 1 > 0).any() or (np.floor(whole) < whole).any():
-        return False
-    if not is_typed_text(column):
-        return column.dtype.kind in "iu" and bool((np.abs(whole) > 2**53).any())
-    text = _arrow(column)
-    # Only a cell that is longer than its number's digits can have a leading zero.
-    lengths = pc.binary_length(text).fill_null(0).to_numpy(zero_copy_only=False)
-    suspects = (lengths > 1) & (whole < _POWERS.take(lengths - 1, mode="clip")) | (whole > 2**53)
-    if not suspects.any():
-        return False
-    return bool(_matches(text.filter(suspects), r"^\s*(0\d+|\d{16,})\s*$").any())
-
-
-def _is_nominal(cells: _Cells, numbers: Bools, words: Bools, unit: str) -> bool:
+def _is_nominal(cells: Cells, numbers: Bools, words: Bools, unit: str) -> bool:
     """Tell levels such as 2, 3, 4 and `5more` from measurements with a stray word among them."""
     many = numbers.sum() > min(_FEW_NUMBERS, cells.counts.sum() / 2)
     if not numbers.any():
@@ -203,7 +128,7 @@ def _is_nominal(cells: _Cells, numbers: Bools, words: Bools, unit: str) -> bool:
     return True
 
 
-def _stray(cells: _Cells, words: Bools) -> InputError:
+def _stray(cells: Cells, words: Bools) -> InputError:
     strays = cells.column[np.append(words, False)[cells.column.cat.codes]]
     word, others = strays.iloc[0][:60], len(strays) - 1
     return InputError(
@@ -218,46 +143,3 @@ def _holds_numbers(column: pd.Series) -> bool:
         return column.dtype.kind in "iuf"
     kinds = ("decimal", "integer", "floating", "mixed-integer-float", "empty")
     return pd.api.types.infer_dtype(column) in kinds
-
-
-def _plain(column: pd.Series, mark: str) -> Floats | None:
-    """The fast way, for a column of nothing but plain numbers and the commonest gaps."""
-    if not isinstance(column.dtype, pd.StringDtype):
-        return None
-    text = _arrow(column)
-    if mark == ",":
-        if pc.any(pc.match_substring(text, ".")).as_py():
-            return None
-        text = pc.replace_substring(text, ",", ".")
-    for tidy in (lambda cells: cells, _unpadded_with_gaps):
-        # A failing cast is slow, so a few cells go first.
-        with suppress(pa.ArrowInvalid):
-            _floats(tidy(text[:50]))
-            return _floats(tidy(text))
-    return None
-
-
-def _is_wordy(column: pd.Series) -> bool:
-    """Whether a sample already shows that the column is text."""
-    text = _arrow(column.iloc[:: len(column) // _SAMPLE_ROWS + 1])
-    words = _matches(text, "^ *[A-Za-z]")
-    if words.any():
-        words = words & ~_matches(pc.ascii_trim_whitespace(text), _GAP)
-    return bool(words.sum() > 0.9 * len(text))
-
-
-def _unpadded_with_gaps(text: pa.Array) -> pa.Array:
-    text = pc.ascii_trim_whitespace(text)
-    return pc.if_else(pc.is_in(text, pa.array(["", *GAP_WORDS])), None, text)
-
-
-def _arrow(column: pd.Series) -> pa.Array:
-    return pa.array(column.astype("string[pyarrow]") if column.dtype == object else column)
-
-
-def _floats(text: pa.Array) -> Floats:
-    return pc.cast(text, pa.float64()).to_numpy(zero_copy_only=False)
-
-
-def _matches(text: pa.Array, pattern: str) -> Bools:
-    return pc.match_substring_regex(text, pattern).fill_null(False).to_numpy(zero_copy_only=False)

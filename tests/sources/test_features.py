@@ -31,6 +31,12 @@ def test_distinct_measurements_are_not_ids(read_column):
     assert "paid" in read_column([i * 7 + 100 for i in ROWS], "paid").X
 
 
+def test_numbers_in_the_range_of_dates_stay_with_a_note(read_column):
+    data = read_column([45300 + i % 9 for i in ROWS])
+    assert "x" in data.X
+    assert "may be dates" in data.notes[0]
+
+
 def test_fifty_thousand_levels_stay_one_feature(read_column):
     data = read_column([f"shop{i % 50_000}" for i in range(75_000)])
     assert len(data.X["x"].cat.categories) == 50_000

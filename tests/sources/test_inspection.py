@@ -42,7 +42,6 @@ def test_honest_features_draw_no_warning(warnings_on):
     [
         ({"x": 3}, "Constant"),
         ({"shop_id": RNG.integers(30, size=400)}, "Named like an id"),
-        ({"x": 45_000 + RNG.integers(300, size=400)}, "May be dates"),
         ({"x": np.where(RARE, "closed", "open")}, "Gives the target away"),
         ({"x": NOISE + 50 * RARE}, "Gives the target away"),
         ({"x": np.where(RARE, NOISE, np.nan)}, "Gives the target away"),

@@ -21,7 +21,7 @@ _BATCH_CELLS = 2**21
 class Parquet(BaseEstimator):
     """Reads a Parquet file. Its text columns are nominal, whatever they hold."""
 
-    suffixes: ClassVar[tuple[str, ...]] = (".parquet", ".pq")
+    suffixes: ClassVar[tuple[str, ...]] = (".parquet", ".parquet.gzip", ".pq")
 
     def load(self, request: Request) -> Table:
         path = Path(request.location)
