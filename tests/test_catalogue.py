@@ -98,7 +98,7 @@ def test_of_two_packages_with_one_name_both_are_named(install):
 
 def test_asking_for_a_broken_plugins_component_tells_why_it_is_missing(install):
     install("broken", "import not_there" + SOUND)
-    with pytest.raises(InputError, match="Unknown resampler 'fine'.*broken could not be loaded"):
+    with pytest.raises(InputError, match=r"Unknown resampler 'fine'.*broken could not be loaded"):
         found().find("resampler", "fine")
 
 

@@ -48,9 +48,7 @@ def _draw_relevance(axes: Axes, shown: pd.Series, features: int) -> None:
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.set(xlim=(0, 1.18 * shown.max() or 1), ylim=(len(shown) - 0.4, -0.6))
     some = f" (first {len(shown)} of {features:,})" if len(shown) < features else ""
-    axes.set(
-        xlabel="Share of the differences in score between rows", title=f"Feature relevance{some}"
-    )
+    axes.set(xlabel="Share of what separates the labels", title=f"Feature relevance{some}")
 
 
 def _draw_map(axes: Axes, prototypes: Prototypes) -> None:

@@ -14,7 +14,7 @@ def typical_row(model: Model) -> dict[str, Value]:
     For a model that kept no rows, the level is the one nearest to the mean of the centers.
     """
     kinds = model.schema.features
-    row = decode(model, model.network.units.centers.mean(axis=0))
+    row = decode(model, model.network.units.centers.mean(axis=0), np.ones(model.encoding.width))
     row |= zip(names_of(kinds, "numeric"), model.encoding.scaling.fill.tolist(), strict=True)
     if (kept := model.origin.kept) is not None:
         weights = pd.Series((model.origin.class_counts / np.bincount(kept.y))[kept.y])

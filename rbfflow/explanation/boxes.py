@@ -130,9 +130,14 @@ class Box:
     def inside(self) -> Bools:
         return self._passes().all(axis=0)
 
+    @property
+    def terms(self) -> int:
+        """The rule itself counts as one."""
+        return 1 + sum(side.terms for side in self.sides)
+
     def worth(self, gains: Floats, price: float) -> float:
-        """The gains of the rows inside, less a price for the rule and for each of its terms."""
-        return float(gains @ self.inside) - price * (1 + sum(side.terms for side in self.sides))
+        """The gains of the rows inside, less the price of the terms."""
+        return float(gains @ self.inside) - price * self.terms
 
     def tuned(self, gains: Floats, price: float) -> "Box":
         """Give each side in turn its best place, until none moves. One that does not pay opens."""

@@ -26,21 +26,26 @@ def by_feature(model: Model, amounts: Floats) -> Floats:
     return sums.T
 
 
-def decode(model: Model, point: Floats) -> dict[str, Value]:
-    """The row that an encoded point stands for. A nominal feature takes its nearest level."""
+def decode(model: Model, point: Floats, precision: Floats) -> dict[str, Value]:
+    """The row that an encoded point stands for. A nominal feature takes its nearest level.
+
+    Args:
+        precision: How much each column counts in that nearness; 0 where the point says nothing.
+    """
     kinds, scaling = model.schema.features, model.encoding.scaling
-    scaled, flags = np.split(point[: scaling.width], [len(scaling.center)])
+    scaled, flags = np.split((point * (precision > 0))[: scaling.width], [len(scaling.center)])
     numbers = scaling.center + scaling.scale * (np.sinh(scaled) if scaling.tamed else scaled)
-    # Rounding error in the scaling would make 0 read as 1e-17.
-    numbers[np.abs(numbers) < 1e-9 * scaling.scale] = 0
-    values: list[Value] = numbers.tolist()
+    # Rounding error in the scaling would make 0 read as 1e-17, and 27 as 26.999999999999996.
+    digits = (10 - np.log10(scaling.scale)).astype(int).tolist()
+    values: list[Value] = [round(n, d) + 0.0 for n, d in zip(numbers.tolist(), digits, strict=True)]
     for column in scaling.flagged[flags > 0.5]:
         values[column] = None
     for lookup, span in zip(model.encoding.lookups, model.encoding.spans, strict=True):
         # A gap that training never saw has the same row as an unseen level, and is no candidate.
         saw_gaps = not lookup.levels or not np.array_equal(*lookup.table[-2:])
         table = lookup.table[: len(lookup.levels) + saw_gaps]
-        values.append((*lookup.levels, None)[((table - point[span]) ** 2).sum(axis=1).argmin()])
+        distances = (table - point[span]) ** 2 @ precision[span]
+        values.append((*lookup.levels, None)[distances.argmin()])
     named = dict(zip(names_of(kinds, "numeric") + names_of(kinds, "nominal"), values, strict=True))
     return {name: named[name] for name in kinds}
 

@@ -60,7 +60,7 @@ class ModelExplanation:
 
     def lines(self) -> Iterator[str]:
         """The report, a line at a time."""
-        yield "Features, by their share of the differences in score between rows"
+        yield "Features, by their share of what separates the labels"
         yield from _bars(self.relevance)
         yield from ("", "Prototypes: the units that matter most")
         for label in dict.fromkeys(prototype.label for prototype in self.prototypes):

@@ -58,9 +58,9 @@ class Prototypes:
         exponents = precision * ((center - mean) ** 2 + variance)
         read, distance = by_feature(model, np.array([precision, exponents]))
         features = pd.Index(list(model.schema.features))
-        strength = (np.sqrt(distance) * (self.relevance[features] + 1e-6))[read > 0]
-        main = strength[strength >= 0.15 * strength.max()].nlargest(_MOST_MAIN_FEATURES)
-        values = decode(model, center)
+        strength = np.sqrt(distance * (self.relevance[features] + 1e-6))[read > 0]
+        main = strength[strength >= 0.2 * strength.max()].nlargest(_MOST_MAIN_FEATURES)
+        values = decode(model, self._snapped(center), precision)
         return Prototype(
             unit,
             model.labels[self.units.speaks_for[unit]],
@@ -87,6 +87,16 @@ class Prototypes:
             speakers = np.flatnonzero(own & (upheld >= 0.75 * upheld[own].max(initial=0)))
             chosen += speakers[_select(activations[:, speakers], leads[:, label], most)].tolist()
         return [self.describe(unit) for unit in chosen]
+
+    def _snapped(self, center: Floats) -> Floats:
+        """The center, moved onto any value that many rows share and that it all but has.
+
+        A mean of rows would otherwise read as an age of 26.96, or a commission of −61.
+        """
+        X, (_, variance) = self.reference.X, self._moments
+        nearest = X[np.abs(X - center).argmin(axis=0), np.arange(len(center))]
+        shared = (nearest == X).sum(axis=0) >= max(3, len(X) / 200)
+        return np.where(shared & ((nearest - center) ** 2 < 1e-3 * variance), nearest, center)
 
     @cached_property
     def _moments(self) -> tuple[Floats, Floats]:

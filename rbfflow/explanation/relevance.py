@@ -1,8 +1,10 @@
-"""Which features a model's scores depend on."""
+"""Which features a model's decisions depend on."""
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics.pairwise import euclidean_distances
 
+from rbfflow.arrays import Floats, Ints
 from rbfflow.explanation.decoding import by_feature
 from rbfflow.explanation.gradients import integrated_gradients
 from rbfflow.explanation.reference import Reference
@@ -10,23 +12,36 @@ from rbfflow.model import Model
 
 _PAIRS = 2_000
 _BLOCK_PAIRS = 250
+# The very nearest row would nearly always share its levels, and so hide the nominal features.
+_NEAREST = 20
 
 
 def relevance(model: Model, reference: Reference) -> pd.Series:
-    """Each feature's share of how the score differs from row to row, the largest first.
+    """Each feature's share of what sets a row apart from similar rows of another label.
 
-    For a random pair of rows, integrated gradients divide among the features the change in the
-    score of one's class against another. Each row serves as a baseline, since a single one would
-    hide whatever does not matter near it.
+    Integrated gradients divide among the features the change in score between two such rows.
+    Short paths stay among the data. Long ones, as to a single baseline, cross places where no
+    row lies and credit whatever the network happens to do there.
     """
-    rng, network, y = np.random.default_rng(0), model.network, reference.y
+    rng, network, X = np.random.default_rng(0), model.network, reference.X
+    labels = model.winners(network.outputs(X))
     amounts = np.zeros(len(model.schema.features))
     for _ in range(_PAIRS // _BLOCK_PAIRS):
-        start, end = rng.choice(len(y), (2, _BLOCK_PAIRS), p=reference.weights)
-        against = np.where(y[start] == y[end], y[end] - 1, y[start])
-        weights = network.weights.T[y[end]] - network.weights.T[against]
-        parts = integrated_gradients(network.units, weights, reference.X[start], reference.X[end])
+        rows = rng.choice(len(X), _BLOCK_PAIRS, p=reference.weights)
+        rivals = _rivals(X, labels, rows, rng)
+        against = labels[rivals] - (labels[rivals] == labels[rows])
+        weights = network.weights.T[labels[rows]] - network.weights.T[against]
+        parts = integrated_gradients(network.units, weights, X[rivals], X[rows])
         amounts += np.abs(by_feature(model, parts)).sum(axis=0)
     features = pd.Index(list(model.schema.features), name="feature")
     shares = pd.Series(amounts / (amounts.sum() or 1), features, name="relevance")
     return shares.sort_values(ascending=False, kind="stable")
+
+
+def _rivals(X: Floats, labels: Ints, rows: Ints, rng: np.random.Generator) -> Ints:
+    """For each of these rows, one of the nearest with another label; if there is none, any row."""
+    differs = labels[rows, None] != labels
+    if not differs.any():
+        return rng.integers(len(X), size=len(rows))
+    nearest = np.where(differs, euclidean_distances(X[rows], X), np.inf).argsort(axis=1)
+    return nearest[np.arange(len(rows)), rng.integers(differs.sum(axis=1).clip(max=_NEAREST))]
