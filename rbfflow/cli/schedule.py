@@ -8,21 +8,22 @@ from cyclopts import Parameter
 
 from rbfflow.cli import terminal
 from rbfflow.errors import InputError
-from rbfflow.jobs.schedulable import read_scheduled_jobs
 
 # Unattended, the terminal is a log: a few lines for each run, and none for each of its tasks.
 _LOGGING = {
     "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "INFO",
-    "PREFECT_LOGGING_LOGGERS_PREFECT_TASK_RUNS_LEVEL": "INFO",
+    "PREFECT_LOGGING_LOGGERS_PREFECT_TASK_RUNS_LEVEL": "WARNING",
 }
 
 
 def schedule(*jobs: Annotated[Path, Parameter(help="TOML job files with a [schedule].")]) -> None:
     if not jobs:
         raise InputError("Name at least one job file, as in: rbfflow schedule nightly.toml")
-    files = read_scheduled_jobs(jobs)
     os.environ.update(_LOGGING)
     from rbfflow.flows.deploying import serve_jobs
+    from rbfflow.flows.schedulable import read_scheduled_jobs
+
+    files = read_scheduled_jobs(jobs)
 
     def announce() -> None:
         for path, file in files:
