@@ -1,22 +1,28 @@
 """Class-balanced ridge regression, tuned on honest outputs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
+from scipy.linalg import eigh
 from sklearn.base import BaseEstimator
 
-from rbfflow.plugin import Context, Floats, HeldOut, Ints, Problem, Rows, Solution
+from rbfflow.parallel import parallel_map
+from rbfflow.plugin import Context, Floats, HeldOut, InnerFold, Ints, Problem, Rows, Solution, Units
 
 PENALTIES = np.logspace(1, -6, 15)
 
 # For rows too few to hold any out.
 _UNTUNED_PENALTY = 1e-2
 # This many rows of a class place a threshold to about half a point of recall.
-_JUDGED_PER_CLASS = 10_000
+_JUDGED_PER_CLASS = 5_000
 # Keeps the penalty positive along directions in which units duplicate each other.
 _JITTER = 1e-7
+_BLOCK_ROWS = 1024
+# From here on, threads and float32 are worth their overhead.
+_MANY_ROWS = 50_000
 
 
 @dataclass
@@ -37,117 +43,152 @@ class Ridge(BaseEstimator):
     threshold: ClassVar[str] = "gmean"
 
     def solve(self, problem: Problem, context: Context, start: Solution | None = None) -> Solution:
-        rows = problem.rows
-        path = RidgePath(problem)
-        penalties = PENALTIES if self.penalty is None else np.array([self.penalty])
-        if rows.inner_folds is None:
-            judged = sample_per_class(rows.y, _JUDGED_PER_CLASS, context.rng)
-            y, outputs = rows.y[judged], path.leave_one_out(judged, penalties)
-        elif rows.inner_folds:
-            y, outputs = _fold_outputs(problem, penalties, context.rng)
-        else:
-            return path.solution(self.penalty or _UNTUNED_PENALTY)
-        best = int(np.argmin(hinge_loss(y, outputs)))
-        return path.solution(penalties[best], HeldOut(y, outputs[best]))
+        judged = sample_per_class(held_out_classes(problem.rows), _JUDGED_PER_CLASS, context.rng)
+        return fit_ridge(problem, self.penalty, judged)
+
+
+def fit_ridge(
+    problem: Problem, penalty: float | None, judged: Ints | None = None, balance: float = 1.0
+) -> Solution:
+    """The solution for the given penalty or else the best, with its held-out outputs.
+
+    Args:
+        judged: Ascending positions in `held_out_classes` of the rows to hold out, if not all.
+        balance: A row of class i weighs Nᵢ^−balance.
+    """
+    rows, penalties = problem.rows, PENALTIES if penalty is None else np.array([penalty])
+    path = RidgePath(problem, penalties, balance)
+    if rows.inner_folds is None:
+        y, outputs = path.leave_one_out(judged)
+    elif rows.inner_folds:
+        y, outputs = _fold_outputs(rows.inner_folds, problem.units, judged, penalties, balance)
+    else:
+        return path.solution(penalty or _UNTUNED_PENALTY)
+    best = int(np.argmin(hinge_loss(y, outputs)))
+    return path.solution(penalties[best], HeldOut(y, outputs[:, best].T.copy()))
 
 
 class RidgePath:
     """The solutions for every penalty, from one pass over the rows and one eigendecomposition."""
 
-    def __init__(self, problem: Problem) -> None:
-        self._problem = problem
-        self._mean, covariance, cross = _moments(problem)
-        whitener = _whitener(problem.units.activations(problem.units.centers))
-        spectrum, rotation = np.linalg.eigh(whitener.T @ covariance @ whitener)
+    def __init__(self, problem: Problem, penalties: Floats, balance: float) -> None:
+        self._problem, self._penalties = problem, penalties
+        counts, roughness = problem.rows.counts, _roughness(problem.units)
+        self._row_weight = counts**-balance / (counts ** (1 - balance)).sum()
+        self._prior = self._row_weight * counts
+        gram, cross = _products(problem, self._row_weight, penalties.min() * roughness)
+        self._mean = cross.sum(axis=1)
+        covariance = gram - np.outer(self._mean, self._mean)
+        spectrum, self._basis = eigh(covariance, roughness, check_finite=False)
         self._spectrum = np.maximum(spectrum, 0)
-        self._basis = whitener @ rotation
-        self._cross = self._basis.T @ cross
+        self._cross = self._basis.T @ (cross - np.outer(self._mean, self._prior))
 
     def solution(self, penalty: float, held_out: HeldOut | None = None) -> Solution:
         weights = self._basis @ (self._cross / (self._spectrum + penalty)[:, None])
-        return Solution(weights, 1 / weights.shape[1] - self._mean @ weights, held_out)
+        return Solution(weights, self._prior - self._mean @ weights, held_out)
 
-    def outputs(self, X: Floats, penalties: Floats) -> tuple[Floats, Floats]:
-        """Outputs, as (penalties, rows, classes), and leverages per unit of a row's weight."""
-        n_classes = self._cross.shape[1]
-        shrinkage = 1 / (self._spectrum[:, None] + penalties)
-        weights = (shrinkage[:, :, None] * self._cross[:, None]).reshape(len(shrinkage), -1)
-        outputs = np.empty((len(X), len(penalties), n_classes))
-        leverages = np.empty((len(X), len(penalties)))
-        for block, activations in self._problem.units.blocks(X):
-            scores = (activations - self._mean) @ self._basis
-            outputs[block] = (scores @ weights).reshape(len(scores), -1, n_classes)
-            leverages[block] = np.square(scores, out=scores) @ shrinkage
-        return outputs.swapaxes(0, 1) + 1 / n_classes, leverages.T + 1
+    def outputs(self, problem: Problem) -> tuple[Floats, Floats]:
+        """Outputs, as (classes, penalties, rows), and leverages per unit of a row's weight."""
+        shrinkage = 1 / (self._spectrum + self._penalties[:, None])
+        weights = self._cross.T[:, None] * shrinkage
+        outputs = np.empty((*weights.shape[:2], len(problem.rows)))
+        leverages = np.empty(outputs.shape[1:])
+        for block, activations in problem.blocks():
+            scores = self._basis.T @ (activations - self._mean).T
+            outputs[..., block] = weights @ scores + self._prior[:, None, None]
+            leverages[:, block] = 1 + shrinkage @ np.square(scores, out=scores)
+        return outputs, leverages
 
-    def leave_one_out(self, index: Ints, penalties: Floats) -> Floats:
-        """What each of these rows would score had it been left out: (penalties, rows, classes)."""
-        rows = self._problem.rows
-        y = rows.y[index]
-        targets = np.eye(rows.n_classes)[y]
-        outputs, leverages = self.outputs(rows.X[index], penalties)
-        slack = np.maximum(1 - leverages * _class_weights(rows)[y], 1e-12)
-        return targets - (targets - outputs) / slack[..., None]
+    def leave_one_out(self, judged: Ints | None) -> tuple[Ints, Floats]:
+        """These rows' classes, and the outputs that each would get had it been left out."""
+        problem = self._problem
+        if judged is not None and len(judged) < len(problem.rows):
+            problem = Problem(problem.rows.take(judged), problem.units)
+        y, targets = problem.rows.y, np.ascontiguousarray(problem.rows.targets.T)[:, None]
+        outputs, leverages = self.outputs(problem)
+        outputs -= targets
+        outputs /= np.maximum(1 - leverages * self._row_weight[y], 1e-12)
+        return y, np.add(outputs, targets, out=outputs)
+
+
+def held_out_classes(rows: Rows) -> Ints:
+    """The classes of the rows that can be held out: all of them, or those of the inner folds."""
+    if rows.inner_folds is None:
+        return rows.y
+    return np.concatenate([rows.y[:0], *(fold.held_out.y for fold in rows.inner_folds)])
+
+
+def leads(y: Ints, outputs: Floats) -> Floats:
+    """How far each row's own class is above its best rival. `outputs` is (classes, ..., rows)."""
+    if len(outputs) == 2:
+        return (outputs[1] - outputs[0]) * (2 * y - 1)
+    own, rival = np.empty_like(outputs[0]), np.full_like(outputs[0], -np.inf)
+    for k, output in enumerate(outputs):
+        np.copyto(own, output, where=y == k)
+        np.maximum(rival, output, out=rival, where=y != k)
+    return own - rival
 
 
 def hinge_loss(y: Ints, outputs: Floats) -> Floats:
-    """The class-balanced squared hinge of each row's lead over its best rival class.
-
-    `outputs` is of shape (..., rows, classes), and the result of shape (...).
-    """
-    own = outputs[..., np.arange(len(y)), y]
-    rival = np.full_like(own, -np.inf)
-    for k in range(outputs.shape[-1]):
-        np.maximum(rival, outputs[..., k], out=rival, where=y != k)
+    """The class-balanced squared hinge of the leads. `outputs` is (classes, ..., rows)."""
     weights = 1 / np.bincount(y)[y]
-    return np.maximum(1 - own + rival, 0) ** 2 @ (weights / weights.sum())
+    return np.maximum(1 - leads(y, outputs), 0) ** 2 @ (weights / weights.sum())
 
 
 def sample_per_class(y: Ints, most: int, rng: np.random.Generator) -> Ints:
     """The positions, in order, of up to `most` random rows of each class."""
     counts = np.bincount(y)
-    kept = counts[y] <= most
+    kept = (counts <= most)[y]
     for k in np.flatnonzero(counts > most):
         kept[rng.choice(np.flatnonzero(y == k), most, replace=False)] = True
     return np.flatnonzero(kept)
 
 
 def _fold_outputs(
-    problem: Problem, penalties: Floats, rng: np.random.Generator
+    folds: Sequence[InnerFold], units: Units, judged: Ints | None, penalties: Floats, balance: float
 ) -> tuple[Ints, Floats]:
-    """The classes of the inner folds' held-out rows, and their outputs for every penalty."""
-    folds = problem.rows.inner_folds or ()
-    y = np.concatenate([fold.held_out.y for fold in folds])
-    fold_of = np.repeat(np.arange(len(folds)), [len(fold.held_out) for fold in folds])
-    judged = sample_per_class(y, _JUDGED_PER_CLASS, rng)
-    outputs = []
-    for i, fold in enumerate(folds):
-        index = judged[fold_of[judged] == i] - np.searchsorted(fold_of, i)
-        path = RidgePath(Problem(fold.train, problem.units))
-        outputs.append(path.outputs(fold.held_out.X[index], penalties)[0])
-    return y[judged], np.concatenate(outputs, axis=1)
+    """As `RidgePath.leave_one_out`, for the held-out rows of inner folds."""
+    y, outputs, start = [], [], 0
+    for fold in folds:
+        held_out, end = fold.held_out, start + len(fold.held_out)
+        if judged is not None:
+            held_out = held_out.take(judged[(start <= judged) & (judged < end)] - start)
+        path = RidgePath(Problem(fold.train, units), penalties, balance)
+        outputs.append(path.outputs(Problem(held_out, units))[0])
+        y.append(held_out.y)
+        start = end
+    return np.concatenate(y), np.concatenate(outputs, axis=-1)
 
 
-def _class_weights(rows: Rows) -> Floats:
-    """The weight of one row of each class, such that all rows sum to one."""
-    return 1 / (rows.n_classes * rows.counts)
+def _products(problem: Problem, row_weight: Floats, least_penalty: Floats) -> tuple[Floats, Floats]:
+    """ΦᵀVΦ and ΦᵀVT, where V holds the weight of each row's class.
+
+    Each block is of one class, so its weight is a single factor. Blocks are multiplied in float32
+    if the penalty is large in every direction beside the rounding, and summed in float64.
+    """
+    rows, units, known = problem.rows, problem.units, problem.known_activations
+    many = len(rows) >= _MANY_ROWS
+    coarse = many and np.linalg.eigvalsh(least_penalty)[0] > 10 * units.float32_error.max()
+    dtype = np.float32 if coarse else np.float64
+
+    def multiply(block: Ints) -> tuple[int, Floats, Floats]:
+        phi = units.activations(rows.X[block], dtype) if known is None else known[block]
+        return rows.y[block[0]], phi.T @ phi, np.ones(len(phi), phi.dtype) @ phi
+
+    classes = [np.flatnonzero(rows.y == k) for k in range(rows.n_classes)]
+    blocks = [c[i : i + _BLOCK_ROWS] for c in classes for i in range(0, len(c), _BLOCK_ROWS)]
+    gram, cross = np.zeros((len(units), len(units))), np.zeros((len(units), rows.n_classes))
+    with parallel_map(many) as mapped:
+        for k, products, sums in mapped(multiply, blocks):
+            gram += row_weight[k] * products
+            cross[:, k] += row_weight[k] * sums
+    return gram, cross
 
 
-def _moments(problem: Problem) -> tuple[Floats, Floats, Floats]:
-    """The activations' class-balanced mean, covariance, and covariance with the targets."""
-    rows, size = problem.rows, len(problem.units)
-    roots = np.sqrt(_class_weights(rows))
-    gram, cross = np.zeros((size, size)), np.zeros((size, rows.n_classes))
-    for block, activations in problem.blocks():
-        y = rows.y[block]
-        scaled = activations * roots[y, None]
-        gram += scaled.T @ scaled
-        cross += scaled.T @ np.diag(roots)[y]
-    mean = cross.sum(axis=1)
-    return mean, gram - np.outer(mean, mean), cross - mean[:, None] / rows.n_classes
-
-
-def _whitener(among_centers: Floats) -> Floats:
-    """A matrix B such that BᵀΩB = I, under which the penalty is a plain sum of squares."""
-    vectors, values, _ = np.linalg.svd(among_centers)
-    return vectors / np.sqrt(values + _JITTER)
+def _roughness(units: Units) -> Floats:
+    """Ω, the matrix of the penalty, with enough on its diagonal to outweigh any rounding."""
+    omega = units.activations(units.centers)
+    if (units.widths != units.widths[0]).any():
+        vectors, values, _ = np.linalg.svd(omega)
+        omega = vectors * values @ vectors.T
+    return omega + _JITTER * (1 + units.float32_error.sum()) * np.eye(len(units))

@@ -1,25 +1,34 @@
 """The default designer: a blend of networks, weighted by how they score on held-out rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 from pydantic import PositiveInt
-from scipy.spatial.distance import cdist
-from scipy.special import softmax
 from sklearn.base import BaseEstimator
-from sklearn.cluster import KMeans
 
-from rbfflow.builtin.solvers.ridge import Ridge, hinge_loss, sample_per_class
-from rbfflow.plugin import Context, Design, Floats, HeldOut, Problem, Rows, Solution, Solver, Units
+from rbfflow.builtin.designers.auto.bagging import FOLDS, grown_member
+from rbfflow.builtin.designers.auto.blending import Member, average, blend, hinge_shares
+from rbfflow.builtin.designers.auto.kernels import kernel_members
+from rbfflow.builtin.designers.auto.sampling import even_sample, rare_rows
+from rbfflow.builtin.solvers.ridge import Ridge, held_out_classes
+from rbfflow.parallel import parallel_map
+from rbfflow.plugin import Context, Design, InnerFold, Ints, Rows, Solution, Solver
+
+_MOST_ROWS = 24_000
+# The ridge networks hold their sample's activations whole, so many units get fewer rows.
+_MOST_ACTIVATIONS = 10_000_000
 
 
 @dataclass
 class Auto(BaseEstimator):
-    """Chooses centers, widths and size by itself, from held-out scores.
+    """Chooses centers, per-feature widths and size by itself, from held-out scores.
+
+    It blends smooth ridge networks with logistic ones that are grown on a few features a unit.
+    Given `units`, a ridge penalty or another solver, it returns its best ridge network alone.
 
     Args:
-        units: The number of centers. By default it grows with the data.
+        units: The size of a single network. By default the size grows with the data.
     """
 
     units: PositiveInt | None = None
@@ -27,48 +36,47 @@ class Auto(BaseEstimator):
     encoding: ClassVar[str] = "robust"
 
     def design(self, rows: Rows, solver: Solver, context: Context) -> Design:
-        ridge = solver if isinstance(solver, Ridge) else Ridge()
-        sample = rows.take(sample_per_class(rows.y, 10_000, context.rng))
-        centers = _centers(sample, self.units or 100, context.rng)
-        spread = np.median(cdist(sample.X[:: 1 + len(sample) // 500], centers, "sqeuclidean")) or 1
-        seed = context.rng.integers(2**32)
-        layers = [
-            Units(centers, np.full(len(centers), (spread / g) ** 0.5)) for g in (0.06, 0.25, 1, 4)
-        ]
-        fits = [
-            ridge.solve(Problem(sample, u), Context(np.random.default_rng(seed))) for u in layers
-        ]
-        held = [fit.held_out for fit in fits if fit.held_out is not None]
-        if not held:
-            return Design(layers[2], fits[2] if ridge is solver else None)
-        losses = np.array([hinge_loss(h.y, h.outputs) for h in held])
-        for step, loss in enumerate(losses):
-            context.report(step, held_out_loss=float(loss))
-        if ridge is not solver:
-            return Design(layers[int(losses.argmin())])
-        shares = softmax(-losses / (0.1 * losses.min() + 1e-9))
-        return Design(
-            Units(np.vstack([u.centers for u in layers]), np.hstack([u.widths for u in layers])),
-            Solution(
-                np.vstack([s * fit.weights for s, fit in zip(shares, fits, strict=True)]),
-                shares @ np.array([fit.bias for fit in fits]),
-                HeldOut(held[0].y, np.tensordot(shares, [h.outputs for h in held], 1)),
-            ),
-        )
+        # BLAS's own threads would slow these small products, and change how they round.
+        with parallel_map(threaded=False):
+            return self._design(rows, solver, context)
+
+    def _design(self, rows: Rows, solver: Solver, context: Context) -> Design:
+        most = max(_MOST_ACTIVATIONS // (self.units or 1), self.units or 1)
+        sample, sampled = _sample(rows, min(most, _MOST_ROWS), context.rng)
+        judged = held_out_classes(sample)
+        rare = rare_rows(judged)
+        size = self.units or int(np.clip(14 * np.sqrt(rare), 100, 400))
+        penalty = solver.penalty if isinstance(solver, Ridge) else None
+        blended = isinstance(solver, Ridge) and not (self.units or penalty) and rare >= FOLDS
+
+        # Half-balanced classes rank better, and the blend then restores the balance.
+        balance = 0.5 if blended else 1.0
+        kernels: list[Member] = []
+        for member in kernel_members(sample, size, penalty, balance, context.rng):
+            context.report(len(kernels), ridge_loss=member.hinge_loss)
+            kernels.append(member)
+        # Early rounds may have fewer centers than were asked for.
+        result = min(kernels[-3:] if self.units else kernels, key=lambda m: m.hinge_loss)
+        if not isinstance(solver, Ridge):
+            return Design(result.network.units)
+        if blended:
+            smooth = average(kernels, hinge_shares(kernels, tolerance=0.5))
+            result = blend([smooth, grown_member(rows, sample, sampled, result.network, context)])
+        network, held_out = result.network, result.held_out if len(judged) else None
+        return Design(network.units, Solution(network.weights, network.bias, held_out))
 
 
-def _centers(rows: Rows, size: int, rng: np.random.Generator) -> Floats:
-    """k-means per class. From the rarest up, each takes an even share of the units left."""
-    centers = []
-    for done, k in enumerate(np.argsort(rows.counts, kind="stable")):
-        share = max(1, size // (rows.n_classes - done))
-        X = np.unique(rows.X[rows.y == k], axis=0)
-        if len(X) > share:
-            X = (
-                KMeans(share, n_init=1, max_iter=10, random_state=rng.integers(2**31))
-                .fit(X)
-                .cluster_centers_
-            )
-        centers.append(X)
-        size -= len(X)
-    return np.vstack(centers)
+def _sample(rows: Rows, most: int, rng: np.random.Generator) -> tuple[Rows, Ints]:
+    """At most about `most` of the rows, with their inner folds cut down alike, and their places."""
+
+    def thinned(part: Rows, size: int) -> Rows:
+        return replace(part.take(even_sample(part, size, rng)), inner_folds=None)
+
+    sampled = even_sample(rows, most, rng)
+    if rows.inner_folds is None:
+        return rows.take(sampled), sampled
+    folds = [
+        InnerFold(thinned(fold.train, most), thinned(fold.held_out, most // FOLDS))
+        for fold in rows.inner_folds
+    ]
+    return replace(rows.take(sampled), inner_folds=folds), sampled

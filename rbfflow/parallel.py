@@ -1,0 +1,60 @@
+"""Threads for large fits, within the limit that the user has set for BLAS."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+
+
+class _SerialBlas:
+    """Holds BLAS, whose setting is the whole process's, to one thread while anyone is inside."""
+
+    def __init__(self) -> None:
+        self._lock, self._limit = threading.Lock(), ExitStack()
+        self._inside, self._allowed = 0, 1
+
+    def __enter__(self) -> int:
+        with self._lock:
+            if not self._inside:
+                self._allowed = min((pool["num_threads"] for pool in _blas().info()), default=1)
+                self._limit.enter_context(_blas().limit(limits=1))
+            self._inside += 1
+            return self._allowed
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._limit.close()
+
+
+_SERIAL_BLAS = _SerialBlas()
+
+
+@contextmanager
+def parallel_map(threaded: bool = True) -> Iterator[Map]:
+    """A `map` on as many threads as BLAS was allowed, with BLAS itself on one meanwhile.
+
+    BLAS's own threads do nothing for exponentials and little for small products, and they round
+    differently as their number changes. With `threaded` False, the map is the built-in one.
+    """
+    with _SERIAL_BLAS as allowed:
+        if not threaded or allowed == 1:
+            yield map
+            return
+        pool = ThreadPoolExecutor(allowed)
+        try:
+            yield pool.map
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
