@@ -1,0 +1,147 @@
+"""The wheel, the tutorial and the example plugin, in an environment apart from the checkout."""
+
+import io
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from dataclasses import dataclass, fields, is_dataclass
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from rbfflow import catalogue, plugin
+from rbfflow.testing.suite import checks_for
+from rbfflow.tracking.store import Store
+
+ROOT = Path(__file__).parents[1]
+EXAMPLE = ROOT / "plugins/rbfflow-example"
+STUDY = """
+[study]
+name = "example"
+data = ["payments.jsonl"]
+target = "status"
+resamplers = ["jitter"]
+designers = ["farthest:units=10"]
+solvers = ["logistic", "svd"]
+metric = ["amount_recall"]
+folds = 2
+"""
+
+
+@dataclass
+class Environment:
+    folder: Path
+    variables: dict
+
+    def run(self, command, status=0):
+        done = subprocess.run(
+            ["bash", "-ec", command],
+            env=self.variables,
+            capture_output=True,
+            text=True,
+            timeout=600,
+        )
+        assert done.returncode == status, done.stdout + done.stderr
+        return done.stdout if status == 0 else done.stdout + done.stderr
+
+
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    """A new virtual environment that holds our wheel, and its dependencies as they are locked."""
+    folder = tmp_path_factory.mktemp("clean")
+    path = [str(folder / "venv/bin"), *os.get_exec_path()]
+    # `uv run` says where uv is, which need not be on the path.
+    path += [str(Path(os.environ["UV"]).parent)] if "UV" in os.environ else []
+    variables = {k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "PYTEST"))} | {
+        "PATH": os.pathsep.join(part for part in path if Path(part) != Path(sys.executable).parent),
+        "VIRTUAL_ENV": str(folder / "venv"),
+        "UV_CONSTRAINT": str(folder / "locked.txt"),
+    }
+    environment = Environment(folder, variables)
+    environment.run(f"""
+        cd '{folder}'
+        touch locked.txt
+        uv export -q --project '{ROOT}' --frozen --no-hashes --no-emit-workspace -o locked.txt
+        uv build -q --wheel -o dist '{ROOT}'
+        uv build -q --wheel -o dist '{EXAMPLE}'
+        uv venv -q --python '{sys.executable}' venv
+        uv pip install -q dist/rbfflow-*.whl
+    """)
+    return environment
+
+
+def metrics_of(run_id):
+    return Store.open().client.get_run(run_id).data.metrics
+
+
+def test_the_wheel_alone_trains_logs_and_predicts(clean, project, make_claims):
+    claims = make_claims(100)
+    claims.to_csv("claims.csv", index=False)
+    [wheel] = clean.folder.glob("dist/rbfflow-*.whl")
+    assert "rbfflow/py.typed" in zipfile.ZipFile(wheel).namelist()
+    home = clean.run("python -c 'import rbfflow; print(rbfflow.__file__)'")
+    assert home.startswith(str(clean.folder))
+    trained = clean.run("rbfflow train claims.csv --target status --folds 2 -o claims.rbf --json")
+    logged = Store.open().client.download_artifacts(json.loads(trained)["run_id"], "", str(project))
+    assert {"feature_relevance.csv", "map.png"} <= {file.name for file in Path(logged).rglob("*")}
+    answers = pd.read_csv(io.StringIO(clean.run("rbfflow predict claims.rbf claims.csv")))
+    assert (answers.prediction == claims.status).mean() > 0.85
+
+
+def test_the_tutorial_runs_as_written(clean, project):
+    page = (ROOT / "docs/plugins.md").read_text()
+    Path("rbfflow-alarms").mkdir()
+    for name, content in re.findall(r"`(\S+)`:\n\n```\w+\n(.*?)```", page, re.DOTALL):
+        Path(name).write_text(content)
+    shown = clean.run("".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)))
+    clean.run("uv pip uninstall -q rbfflow-alarms")
+    assert "false_alarms (metric, from rbfflow-alarms 0.1.0)" in shown
+    assert re.search(r"= \d+ passed", shown)
+    assert 0 <= metrics_of(re.search(r"Run .*([0-9a-f]{32})", shown)[1])["false_alarms"] < 0.2
+
+
+def test_the_example_runs_in_a_study_and_its_model_outlives_it(clean, project):
+    shutil.copytree(EXAMPLE / "tests", "tests")
+    shutil.copy("tests/payments.jsonl", ".")
+    Path("study.toml").write_text(STUDY)
+    clean.run(f"uv pip install -q pytest '{clean.folder}'/dist/rbfflow_example-*.whl; pytest tests")
+    listed = json.loads(clean.run("rbfflow plugins --json"))
+    assert {c["kind"]: c["name"] for c in listed if c["package"] == "rbfflow-example"} == {
+        "loader": "jsonl",
+        "resampler": "jitter",
+        "designer": "farthest",
+        "solver": "logistic",
+        "metric": "amount_recall",
+    }
+
+    cells = json.loads(clean.run("rbfflow run study.toml --workers 2 --json"))["cells"]
+    assert [cell["status"] for cell in cells] == ["done", "done"]
+    [run_id] = [cell["run_id"] for cell in cells if "logistic" in cell["recipe"]]
+    assert metrics_of(run_id)["amount_recall"] > 0.7
+
+    clean.run("uv pip uninstall -q rbfflow-example")
+    assert "No module named" in clean.run("python -c 'import rbfflow_example'", status=1)
+    payments = pd.read_json("payments.jsonl", lines=True)
+    payments.to_csv("payments.csv", index=False)
+    answers = pd.read_csv(io.StringIO(clean.run(f"rbfflow predict {run_id} payments.csv")))
+    assert (answers.prediction == payments.status).mean() > 0.9
+
+
+def test_the_example_imports_only_the_public_modules():
+    source = "".join(path.read_text() for path in EXAMPLE.glob("src/**/*.py"))
+    assert set(re.findall(r"(?:from|import) (rbfflow\b[\w.]*)", source)) == {"rbfflow.plugin"}
+
+
+def test_the_reference_names_every_hook_object_field_and_check():
+    names = {*plugin.__all__, *(f"rbfflow_{kind}s" for kind in catalogue.KINDS)}
+    for shape in filter(is_dataclass, (getattr(plugin, name) for name in plugin.__all__)):
+        names |= {field.name for field in fields(shape)}
+    for component in catalogue.installed():
+        names |= {check.name for check in checks_for(component.create({}))}
+    page = (ROOT / "docs/hooks.md").read_text()
+    assert names - set(re.findall(r"`@?(\w+)", page)) == set()
