@@ -23,12 +23,11 @@ from rbfflow.tables import Table
 def assemble(table: Table, source: Source, like: Schema | None) -> Dataset:
     """Give each column its role and kind: those of `like`, or else those that its cells show."""
     frame = as_trained(table, like) if like else _without_padding(table)
-    if (blank := blank_rows(frame)).all():
+    if blank_rows(frame.head(1)).all() and blank_rows(frame).all():
         raise InputError(f"{table.name} has no rows of data.")
     default_target = like.target if like else table.target and tidy_name(table.target)
     roles = Roles.of(source, list(frame.columns), default_target)
-    target = frame[roles.target]
-    labels = read_labels(target[~blank] if blank.any() else target, source.missing or ())
+    labels = read_labels(frame, roles.target, source.missing or ())
     if len(labels) < len(frame):
         frame = frame.loc[labels.index]
     rest = frame.drop(columns=[roles.target, *roles.drop])

@@ -5,6 +5,7 @@ from collections.abc import Collection
 import pandas as pd
 
 from rbfflow.errors import InputError, listing, note
+from rbfflow.sources.columns import blank_rows
 from rbfflow.sources.levels import GAP_WORDS, as_levels, merge_spellings
 
 MOST_CLASSES = 1000
@@ -13,16 +14,17 @@ _MANY_CLASSES = 20
 _MANY_NUMBERED_CLASSES = 100
 
 
-def read_labels(column: pd.Series, missing: Collection[str]) -> pd.Series:
+def read_labels(frame: pd.DataFrame, target: str, missing: Collection[str]) -> pd.Series:
     """The labels as typed, without the rows that have none. `NA` and `None` are labels."""
-    labels = as_levels(column, ["?", *missing])
-    if unlabeled := int(labels.isna().sum()):
-        if unlabeled == len(labels):
-            raise InputError(f"The target {column.name!r} is empty. Name another with --target.")
+    labels = as_levels(frame[target], ["?", *missing])
+    if not (absent := labels.isna()).any():
+        return labels
+    if absent.all():
+        raise InputError(f"The target {target!r} is empty. Name another with --target.")
+    if unlabeled := int((~blank_rows(frame[absent])).sum()):
         rows = "1 row has" if unlabeled == 1 else f"{unlabeled:,} rows have"
-        note(f"Left out: {rows} no value in the target {column.name!r}.")
-        return labels.dropna()
-    return labels
+        note(f"Left out: {rows} no value in the target {target!r}.")
+    return labels.dropna()
 
 
 def as_classes(labels: pd.Series, declared_nominal: bool) -> pd.Series:

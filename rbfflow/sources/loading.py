@@ -3,17 +3,13 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
-from json import dumps
-
-import numpy as np
-import pandas as pd
 
 from rbfflow.builtin.loaders.limits import check_shape
-from rbfflow.components import Component, parse_spec
+from rbfflow.components import parse_spec
+from rbfflow.contracts import blaming, check_table
 from rbfflow.dataset import Schema
-from rbfflow.errors import InputError, PluginError
+from rbfflow.errors import InputError
 from rbfflow.sources.locations import locate
 from rbfflow.sources.source import Source
 from rbfflow.tables import Request, Table
@@ -49,12 +45,11 @@ def tables(
         request = replace(
             request, columns=tuple(like.features), reading=like.reading if same_loader else {}
         )
-    with _blamed_on(component):
+    with blaming(component, "load"):
         loader = component.create(options)
         batched = in_batches and hasattr(loader, "batches")
         for table in loader.batches(request) if batched else [loader.load(request)]:
-            if fault := _fault_in(table):
-                raise PluginError(f"{_named(component)} {fault}.")
+            check_table(table)
             check_shape(table.name, *table.frame.shape)
             yield replace(table, reading={"loader": component.name, **table.reading})
 
@@ -69,36 +64,4 @@ def _password(source: Source, given: str | None) -> str | None:
         return os.environ[source.password_env]
     if source.password_secret is not None:
         raise InputError("Only a flow can read a Prefect secret. Use --password-env here.")
-    return None
-
-
-def _named(component: Component) -> str:
-    return f"The loader {component.name!r} of the package {component.package}"
-
-
-@contextmanager
-def _blamed_on(component: Component) -> Iterator[None]:
-    try:
-        yield
-    except (InputError, PluginError, ConnectionError, TimeoutError, MemoryError):
-        raise
-    except Exception as fault:
-        raise PluginError(f"{_named(component)} failed: {type(fault).__name__}: {fault}") from fault
-
-
-def _fault_in(table: object) -> str | None:
-    if not isinstance(table, Table):
-        return f"returned a {type(table).__name__}, not a rbfflow.plugin.Table"
-    if not isinstance(table.frame, pd.DataFrame):
-        return f"returned a Table whose frame is a {type(table.frame).__name__}, not a DataFrame"
-    if table.target is not None and table.target not in table.frame.columns:
-        return f"names the target {table.target!r}, which is not one of its columns"
-    if table.folds:
-        rows = np.concatenate(table.folds)
-        if rows.dtype.kind not in "iu" or not np.isin(rows, np.arange(len(table.frame))).all():
-            return "returned folds that are not positions of its rows"
-    try:
-        dumps(dict(table.reading))
-    except (TypeError, ValueError):
-        return "returned reading options that are not JSON values"
     return None

@@ -13,7 +13,7 @@ from rbfflow.sources.levels import GAP_WORDS, as_levels, is_typed_text, level_co
 
 SAMPLE_ROWS = 1000
 
-_POWERS = 10.0 ** np.arange(20)
+_LEAST_OF_LENGTH = np.array([0, 0, *(10.0**zeros for zeros in range(1, 20))])
 _GAP = r"(?i)^([-–—?.]+|n\.?/?a\.?|-?nan|<?(null|na)>?|none|missing|\\n|#[a-z/0]+[!?]?)$"
 _PARTS = (
     r"^(?P<open>\(?)(?P<sign>[-+]?)(?P<currency>[$€£¥₹]?) ?(?P<inner_sign>-?)"
@@ -85,7 +85,7 @@ def is_code(column: pd.Series, values: pd.Series) -> bool:
     text = _arrow(column)
     # Only a cell that is longer than its number's digits can have a leading zero.
     lengths = pc.binary_length(text).fill_null(0).to_numpy(zero_copy_only=False)
-    suspects = (lengths > 1) & (whole < _POWERS.take(lengths - 1, mode="clip")) | (whole > 2**53)
+    suspects = (whole < _LEAST_OF_LENGTH.take(lengths, mode="clip")) | (whole > 2**53)
     if not suspects.any():
         return False
     return bool(_matches(text.filter(suspects), r"^\s*(0\d+|\d{16,})\s*$").any())

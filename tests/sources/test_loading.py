@@ -26,8 +26,8 @@ def load_with(monkeypatch):
 @pytest.mark.parametrize(
     ("load", "fault"),
     [
-        (lambda _: FRAME, "returned a DataFrame"),
-        (lambda _: Table([[1]], "t"), "frame is a list"),
+        (lambda _: FRAME, "returned DataFrame"),
+        (lambda _: Table([[1]], "t"), "returned list"),
         (lambda _: Table(FRAME, "t", target="z"), "names the target 'z'"),
         (lambda _: Table(FRAME, "t", folds=(np.array([3]),)), "not positions"),
         (lambda _: Table(FRAME, "t", reading={"a": object()}), "not JSON"),
@@ -35,7 +35,7 @@ def load_with(monkeypatch):
     ],
 )
 def test_faulty_loader_is_named(load_with, load, fault):
-    with pytest.raises(PluginError, match=f"'odd' of the package rbfflow-odd.*{fault}"):
+    with pytest.raises(PluginError, match=f"'odd'.*rbfflow-odd.*{fault}"):
         load_with(load)
 
 
