@@ -45,7 +45,7 @@ def tables(
         request = replace(
             request, columns=tuple(like.features), reading=like.reading if same_loader else {}
         )
-    with blaming(f"loader {component.name!r} (from {component.package})", "load"):
+    with blaming(f"loader {component.name!r} of the package {component.package}", "load"):
         loader = component.create(options)
         batched = in_batches and hasattr(loader, "batches")
         for table in loader.batches(request) if batched else [loader.load(request)]:

@@ -35,7 +35,7 @@ def load_with(monkeypatch):
     ],
 )
 def test_faulty_loader_is_named(load_with, load, fault):
-    with pytest.raises(PluginError, match=f"the loader 'odd' .from rbfflow-odd. .*{fault}"):
+    with pytest.raises(PluginError, match=f"the loader 'odd' of the package rbfflow-odd .*{fault}"):
         load_with(load)
 
 
