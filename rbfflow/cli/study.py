@@ -32,8 +32,10 @@ def _run(job: StudyJob) -> StudyResult:
         with prepared_ahead(job):
             announce("Starting Prefect")
             from rbfflow import flows
+            from rbfflow.flows.server import any_server
 
-            return flows.study(job)
+            with any_server():
+                return flows.study(job)
 
 
 def _print(result: StudyResult, as_json: bool) -> None:

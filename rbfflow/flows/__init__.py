@@ -6,11 +6,13 @@ from rbfflow.flows.predicting import predict
 from rbfflow.flows.studying import study
 from rbfflow.flows.training import train
 from rbfflow.jobs.kinds import EvaluateJob, PredictJob, TrainJob
+from rbfflow.jobs.results import GateError
 from rbfflow.jobs.study import CellsFailedError, StudyJob
 
 __all__ = [
     "CellsFailedError",
     "EvaluateJob",
+    "GateError",
     "PredictJob",
     "StudyJob",
     "TrainJob",

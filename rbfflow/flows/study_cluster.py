@@ -3,10 +3,11 @@
 import time
 from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from typing import Any
 
 from rbfflow.errors import InputError
-from rbfflow.study.cells import Cell, Failed, Outcomes, run_cell
+from rbfflow.study.cells import Cell, Failed, Outcome, Outcomes, run_cell
 
 _PATIENCE_SECONDS = 60
 
@@ -20,28 +21,34 @@ def on_cluster(address: str, cells: Sequence[Cell]) -> Outcomes:
     if not cells:
         return
     try:
-        from prefect_dask import DaskTaskRunner
+        from distributed.comm.core import CommClosedError
+        from prefect_dask.task_runners import DaskTaskRunner
     except ImportError:
         raise InputError("A study on Dask needs the extra: install rbfflow[dask].") from None
 
     with DaskTaskRunner(address=address) as runner:
-        yield from _outcomes(_connect(runner, address), deque(cells))
+        client = _connect(runner, address)
+        try:
+            yield from _outcomes(client, deque(cells))
+        except (CancelledError, CommClosedError):
+            raise ConnectionError(
+                f"Lost the Dask scheduler at {address}. Run the study again when it is back: "
+                "finished cells are kept."
+            ) from None
 
 
 def _connect(runner: Any, address: str) -> Any:
     try:
-        client = runner.client
+        return runner.client
     except ValueError:
         raise InputError(f"dask = {address!r} is not an address such as tcp://host:8786.") from None
     except OSError:
         raise ConnectionError(f"No Dask scheduler answers at {address}.") from None
-    return client
 
 
 def _outcomes(client: Any, waiting: deque[Cell]) -> Outcomes:
-    from distributed import KilledWorker, wait
-
-    running: dict[Any, Cell] = {}
+    executor = client.get_executor(pure=False)
+    running: dict[Future[Outcome], Cell] = {}
     manned = time.monotonic()
     while waiting or running:
         if workers := len(client.nthreads()):
@@ -54,14 +61,21 @@ def _outcomes(client: Any, waiting: deque[Cell]) -> Outcomes:
         # Enough to keep every worker busy, and no more tables than that in the scheduler's memory.
         while waiting and len(running) < 3 * max(workers, 1):
             cell = waiting.popleft()
-            running[client.submit(run_cell, cell, pure=False)] = cell
-        try:
-            done = wait(list(running), timeout=5, return_when="FIRST_COMPLETED").done
-        except TimeoutError:
-            continue
-        for future in done:
-            try:
-                outcome = future.result()
-            except KilledWorker:
-                outcome = Failed("Every Dask worker that took it died.")
-            yield running.pop(future), outcome
+            running[executor.submit(run_cell, cell)] = cell
+        for future in wait(running, timeout=5, return_when=FIRST_COMPLETED).done:
+            yield running.pop(future), _outcome(future)
+
+
+def _outcome(future: Future[Outcome]) -> Outcome:
+    from distributed import KilledWorker
+
+    match future.exception():
+        case None:
+            return future.result()
+        case KilledWorker():
+            return Failed("Every Dask worker that took it died.")
+        case fault:
+            return Failed(
+                f"The Dask cluster could not run it ({type(fault).__name__}: {fault}). The "
+                "scheduler and its workers need rbfflow and the same plugins as this machine."
+            )

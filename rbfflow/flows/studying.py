@@ -4,6 +4,8 @@ import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from functools import partial
+from typing import cast
+from uuid import UUID
 
 from prefect import flow
 from prefect.artifacts import (
@@ -11,6 +13,7 @@ from prefect.artifacts import (
     create_progress_artifact,
     update_progress_artifact,
 )
+from prefect.runtime import flow_run
 
 from rbfflow.flows.chain import Chain
 from rbfflow.flows.linking import linked_run
@@ -29,7 +32,12 @@ from rbfflow.tracking.study import CellError, StudyRun
 _PROGRESS_SECONDS = 5
 
 
-@flow(name="study", persist_result=False)
+def _run_name() -> str:
+    job = flow_run.parameters["job"]
+    return job.name if isinstance(job, StudyJob) else str(flow_run.name)
+
+
+@flow(name="study", flow_run_name=_run_name, persist_result=False)
 def study(job: StudyJob) -> StudyResult:
     """Cross-validate recipes on data sets, log each pair to MLflow, and report how they compare.
 
@@ -72,12 +80,14 @@ def _run_cells(run: StudyRun, cells: Sequence[Cell], chain: Chain) -> dict[Cell,
         return 100 * (total - left) / total, text
 
     percent, text = tell()
-    bar = create_progress_artifact(percent, description=text)
+    bar = cast(UUID, create_progress_artifact(percent, description=text))
     outcomes = on_cluster(job.dask, cells) if job.dask else in_processes(job.workers, cells)
     with closing(outcomes):
         for cell, outcome in outcomes:
+            # Prefect reads a task's name as a format string.
+            label = cell.title.replace("{", "{{").replace("}", "}}")
             with suppress(CellError):
-                chain.branch(cell.title)("cell", partial(log, cell, outcome))
+                chain.branch(label)("cell", partial(log, cell, outcome))
             percent, text = tell()
             if percent == 100 or time.monotonic() - shown > _PROGRESS_SECONDS:
                 update_progress_artifact(bar, percent, text)

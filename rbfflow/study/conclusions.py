@@ -19,7 +19,8 @@ def main_conclusions(findings: Findings) -> list[str]:
     sentences = [_of_ranking(scope, metric) for scope in findings.scopes]
     sentences[1:1] = _of_baselines(whole, findings.grid.job.baselines)
     if whole.testable and not whole.of_folds and len(whole.scores) < ENOUGH_DATA_SETS:
-        sentences.append(f"Tests across only {len(whole.scores)} data sets can detect little.")
+        blocks = "families" if findings.grid.job.by_family else "data sets"
+        sentences.append(f"Tests across only {len(whole.scores)} {blocks} can detect little.")
     return [*sentences, *findings.omissions]
 
 

@@ -1,6 +1,7 @@
 """What a study compares: the recipes of its grid, its named recipes and its baselines."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from itertools import product
 
 from rbfflow.errors import InputError, unknown
@@ -12,23 +13,17 @@ from rbfflow.study.baselines import BASELINES
 FACTORS = ("designer", "solver", "resampler", "encoding", "threshold")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Contender:
     """A recipe or, where there is none, the baseline of this name.
 
     Attributes:
-        recipe: With each component as its shortest spec, so that equal recipes compare equal.
+        levels: The recipe's value for each factor, spelled one way however it was typed.
     """
 
     name: str
     recipe: Recipe | None = None
-
-    @property
-    def levels(self) -> dict[str, str]:
-        """Its value for each factor. A baseline has none."""
-        if self.recipe is None:
-            return {}
-        return {factor: getattr(self.recipe, factor) or "default" for factor in FACTORS}
+    levels: Mapping[str, str] = field(default_factory=dict)
 
 
 def make_contenders(job: StudyJob) -> list[Contender]:
@@ -38,7 +33,7 @@ def make_contenders(job: StudyJob) -> list[Contender]:
     contenders = [*map(_contender, [*_grid(job), *job.recipes]), *map(Contender, job.baselines)]
     by_name: dict[str, Contender] = {}
     for contender in contenders:
-        if by_name.setdefault(contender.name, contender) != contender:
+        if by_name.setdefault(contender.name, contender).levels != contender.levels:
             raise InputError(
                 f"Two different recipes are called {contender.name!r}. "
                 "Give each entry of recipes a name of its own."
@@ -74,5 +69,5 @@ def _grid(job: StudyJob) -> list[NamedRecipe]:
 def _contender(recipe: NamedRecipe) -> Contender:
     plan = Plan.from_recipe(recipe)
     # The encoding stays as given, so that two designers that each take their own differ in one way.
-    resolved = Recipe(**{**plan.specs, "encoding": recipe.encoding})
-    return Contender(recipe.name or plan.title, resolved)
+    levels = plan.specs | {"encoding": recipe.encoding or "default"}
+    return Contender(recipe.name or plan.title, recipe, levels)

@@ -4,7 +4,7 @@ import io
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import wraps
-from typing import ParamSpec
+from typing import Any, ParamSpec
 
 import matplotlib
 import numpy as np
@@ -19,7 +19,7 @@ from rbfflow.study.scopes import Scope
 
 P = ParamSpec("P")
 
-_STYLE = {
+_STYLE: dict[Any, object] = {
     "text.parse_math": False,
     "font.size": 9,
     "axes.spines.top": False,
@@ -106,7 +106,7 @@ def score_against_ir(findings: Findings) -> Figure:
         lines.append(line)
         labels.append(f"{place + 1}. {_short(ranking[place].recipe)}")
     axes.set(xlabel="Imbalance ratio", ylabel=findings.grid.job.rank_by)
-    _logarithmic(axes)
+    _scale_to_fit(axes)
     figure.legend(lines, labels, loc="outside right upper")
     return figure
 
@@ -125,8 +125,7 @@ def score_against_cost(findings: Findings) -> Figure:
                 axes.scatter(*point, s=150, color=color, alpha=0.8, linewidths=0)
                 axes.text(*point, str(place), color="white", size=7, ha="center", va="center")
         axes.set_xlabel(label)
-        if axes.has_data():
-            _logarithmic(axes)
+        _scale_to_fit(axes)
     figure.axes[0].set_ylabel(findings.grid.job.rank_by)
     return figure
 
@@ -152,12 +151,14 @@ def contrasts(effect: Effect, scopes: Sequence[Scope], metric: str) -> Figure:
     return figure
 
 
-def _logarithmic(axes: Axes) -> None:
-    axes.set_xscale("log")
-    low, high = axes.get_xlim()
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 1000 * low else (1,)))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
-    axes.xaxis.set_minor_formatter(NullFormatter())
+def _scale_to_fit(axes: Axes) -> None:
+    """A logarithmic x-axis where the values span enough to call for one."""
+    low, high = axes.dataLim.intervalx
+    if high > 5 * low > 0:
+        axes.set_xscale("log")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 1000 * low else (1,)))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+        axes.xaxis.set_minor_formatter(NullFormatter())
     axes.grid(color="0.93")
     axes.set_axisbelow(True)
 

@@ -117,8 +117,10 @@ class Findings:
 
     @cached_property
     def effects(self) -> list[Effect]:
-        compared = [c for c in self.grid.contenders if c.name in self.scores.columns]
-        return find_effects(compared, self.scopes) if self.scopes else []
+        if not self.scopes:
+            return []
+        by_name = {contender.name: contender for contender in self.grid.contenders}
+        return find_effects([by_name[s.recipe] for s in self.scopes[0].ranking], self.scopes)
 
     def _across(self, title: str, subjects: list[Subject], which: str, by_family: bool) -> Scope:
         scores = self.scores.loc[[subject.name for subject in subjects]]

@@ -84,7 +84,7 @@ class Scope:
 
     @cached_property
     def critical_difference(self) -> float | None:
-        return self.friedman and statistics.critical_difference(*self.scores.shape)
+        return statistics.critical_difference(*self.scores.shape) if self.friedman else None
 
     @cached_property
     def ranking(self) -> list[Standing]:

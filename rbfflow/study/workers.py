@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
+from copy import deepcopy
 from typing import Any
 
 import psutil
@@ -28,7 +29,8 @@ def in_processes(count: int, cells: Sequence[Cell]) -> Outcomes:
     def start_next(worker: Any) -> None:
         if waiting:
             cell = waiting.popleft()
-            running[worker.submit(run_cell, cell)] = cell, worker
+            # Another thread sends it, while logging here may fill its table's cached properties.
+            running[worker.submit(run_cell, deepcopy(cell))] = cell, worker
         else:
             worker.shutdown(kill_workers=True)
 

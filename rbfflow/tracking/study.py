@@ -1,6 +1,7 @@
 """A study in MLflow: a parent run, and a child for each cell. The children are all of its state."""
 
 import hashlib
+import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -80,17 +81,20 @@ class StudyRun:
             cause=outcome.cause,
         )
 
+    @plain_faults()
     def read_folds(self, run_id: str) -> pd.DataFrame:
-        try:
-            table = self.parent.store.client.load_table(
-                self.parent.experiment_id, "folds.json", [run_id]
-            )
-        except (MlflowException, FileNotFoundError):
-            raise InputError(
-                f"The folds of the MLflow run {run_id} are gone from its artifacts. "
-                "Delete that run, or run the study with --fresh."
-            ) from None
-        return table
+        client = self.parent.store.client
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                file = client.download_artifacts(run_id, "folds.json", folder)
+            except (MlflowException, FileNotFoundError):
+                if any(artifact.path == "folds.json" for artifact in client.list_artifacts(run_id)):
+                    raise
+                raise InputError(
+                    f"The folds of the MLflow run {run_id} are gone from its artifacts. "
+                    "Delete that run, or run the study with --fresh."
+                ) from None
+            return pd.read_json(file, orient="split", dtype=False, precise_float=True)
 
     def log_report(self, files: Mapping[str, str], result: StudyResult) -> None:
         statuses = [cell.status for cell in result.cells]
@@ -115,7 +119,7 @@ class StudyRun:
             facts |= Record(metrics={"units": fmean(fold.units for fold in folds)})
         run.log(facts)
         run.log_table("folds", fold_table(folds))
-        model_uri = refit and log_model(run, refit.model)
+        model_uri = None if refit is None else log_model(run, refit.model)
         return self._result(cell, "done", run.id, facts.metrics, model_uri)
 
     def _of_cell(self, cell: Cell) -> Record:

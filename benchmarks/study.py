@@ -1,0 +1,124 @@
+"""What Prefect and MLflow add to a study's cell, and what a second worker gains.
+
+Run with `python -m benchmarks.study` on an idle machine, or name one part: overhead or workers.
+It fails if a cell's overhead is above 0.25 s, or if two workers are under 1.6 times as fast as one.
+"""
+
+import argparse
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from typing import Any
+
+import psutil
+
+MOST_OVERHEAD = 0.25
+LEAST_SPEEDUP = 1.6
+RECIPES = 16
+TABLES = ("glass1", "haberman", "ecoli3", "glass2", "yeast-2_vs_4", "pima", "vehicle0", "ecoli1")
+
+
+@contextmanager
+def prefect_server(home: str) -> Iterator[psutil.Process]:
+    """A server of the benchmark's own, so that all of its CPU time is the study's."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    os.environ.pop("MLFLOW_TRACKING_URI", None)
+    os.environ.update(
+        PREFECT_HOME=home,
+        PREFECT_API_URL=f"http://127.0.0.1:{port}/api",
+        PREFECT_SERVER_ANALYTICS_ENABLED="false",
+        PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL",
+        MLFLOW_LOGGING_LEVEL="ERROR",
+    )
+    command = [sys.executable, "-m", "prefect", "server", "start", "--no-ui"]
+    server = psutil.Popen(
+        [*command, "--host", "127.0.0.1", "--port", str(port)], stdout=subprocess.DEVNULL
+    )
+    try:
+        while not _listens(port):
+            if server.poll() is not None:
+                sys.exit("The Prefect server did not start.")
+            time.sleep(0.2)
+        yield server
+    finally:
+        server.kill()
+        server.wait()
+
+
+def _listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def timed_study(**keys: Any) -> float:
+    """The wall seconds of a whole study, from reading its tables to writing its report."""
+    from rbfflow import flows
+
+    start = time.perf_counter()
+    flows.study(flows.StudyJob(**keys))
+    return time.perf_counter() - start
+
+
+def overhead(server: psutil.Process, sizes: list[int]) -> bool:
+    """All the CPU time outside the worker counts, though reading and the report are in it too."""
+    print("| Cells | Study's process, CPU s | Prefect server, CPU s | Overhead, s | Wall, s |")
+    print("|--:|--:|--:|--:|--:|")
+    totals = []
+    for size in sizes:
+        tables = max(1, size // RECIPES)
+        cells = tables * RECIPES
+        own, its = time.process_time(), sum(server.cpu_times()[:2])
+        wall = timed_study(
+            name=f"overhead-{size}",
+            data=[f"agrawal:rows=200,columns=salary+age,seed={seed}" for seed in range(tables)],
+            designers=[f"random:units={5 + extra}" for extra in range(RECIPES // 2)],
+            solvers=["svd", "weighted"],
+        )
+        own = (time.process_time() - own) / cells
+        time.sleep(3)  # The server records task runs a little after they end.
+        its = (sum(server.cpu_times()[:2]) - its) / cells
+        totals.append(own + its)
+        print(f"| {cells:,} | {own:.3f} | {its:.3f} | {own + its:.3f} | {wall / cells:.3f} |")
+    print("Each figure is for one cell, with its model. The wall time includes fitting it.\n")
+    return max(totals) <= MOST_OVERHEAD
+
+
+def workers(tables: int) -> bool:
+    keys = {
+        "data": [f"keel:{name}" for name in TABLES[:tables]],
+        "designers": ["genetic", "co2rbfn"],
+        "solvers": ["lms", "svd"],
+    }
+    one, two = (timed_study(name=f"workers-{n}", workers=n, **keys) for n in (1, 2))
+    print("| Cells | One worker, s | Two workers, s | Speed-up |")
+    print("|--:|--:|--:|--:|")
+    print(f"| {4 * tables} | {one:.1f} | {two:.1f} | {one / two:.2f} |")
+    return one / two >= LEAST_SPEEDUP
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", nargs="?", choices=["overhead", "workers"])
+    parser.add_argument("--cells", type=int, nargs="+", default=[160, 1600], help="for overhead")
+    parser.add_argument("--tables", type=int, choices=range(1, 9), default=8, help="for workers")
+    arguments = parser.parse_args()
+    met = []
+    with tempfile.TemporaryDirectory() as folder, chdir(folder), prefect_server(folder) as server:
+        # Imports, the new store and numba's compiling are paid once, and not by a cell.
+        timed_study(data=["keel:glass1"], designers=["co2rbfn"], solvers=["lms"], folds=2)
+        if arguments.part != "workers":
+            met.append(overhead(server, arguments.cells))
+        if arguments.part != "overhead":
+            met.append(workers(arguments.tables))
+    if not all(met):
+        sys.exit("A target was missed.")
+
+
+if __name__ == "__main__":
+    main()
