@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from rbfflow.cli.flags import Json, flags_of
-from rbfflow.cli.predict import _FOR_TRAINING
+from rbfflow.cli.predict import FOR_TRAINING
 from rbfflow.cli.terminal import plain, print_json
 from rbfflow.jobs.kinds import PredictJob
 
@@ -29,5 +29,5 @@ def run_explanation(job: _Arguments, *, json: Json = False) -> None:
 
 
 explain = flags_of(
-    _Arguments, "model", "data", without=[*_FOR_TRAINING, "password_secret", "experiment", "output"]
+    _Arguments, "model", "data", without=[*FOR_TRAINING, "password_secret", "experiment", "output"]
 )(run_explanation)

@@ -4,7 +4,7 @@ from rbfflow.cli import terminal
 from rbfflow.cli.flags import flags_of
 from rbfflow.jobs.kinds import PredictJob
 
-_FOR_TRAINING = ["target", "drop", "nominal", "numeric", "group", "time", "date_format"]
+FOR_TRAINING = ["target", "drop", "nominal", "numeric", "group", "time", "date_format"]
 
 
 def run_prediction(job: PredictJob) -> None:
@@ -34,6 +34,6 @@ def _predict_in_flow(job: PredictJob) -> int:
     return result.rows
 
 
-predict = flags_of(PredictJob, "model", "data", without=[*_FOR_TRAINING, "experiment"])(
+predict = flags_of(PredictJob, "model", "data", without=[*FOR_TRAINING, "experiment"])(
     run_prediction
 )
