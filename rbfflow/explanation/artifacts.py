@@ -59,17 +59,35 @@ def _draw_map(axes: Axes, prototypes: Prototypes) -> None:
     for label, color in reversed(colors.items()):
         # matplotlib leaves a label that starts with an underscore out of the legend.
         name = f" {short_label(model.labels[label])}"
-        axes.scatter(*rows[y == label].T, s=12, color=color, alpha=0.45, lw=0, label=name)
+        axes.scatter(
+            rows[y == label, 0],
+            rows[y == label, 1],
+            s=12,
+            color=color,
+            alpha=0.45,
+            lw=0,
+            label=name,
+        )
     if (others := ~np.isin(y, list(colors))).any():
-        axes.scatter(*rows[others].T, s=8, color="0.8", lw=0, label=" other classes", zorder=0)
+        axes.scatter(
+            rows[others, 0],
+            rows[others, 1],
+            s=8,
+            color="0.8",
+            lw=0,
+            label=" other classes",
+            zorder=0,
+        )
     crosses = centers[:: -(-len(centers) // _MOST_CROSSES)]
     some = f" ({len(crosses)} of {len(centers):,})" if len(crosses) < len(centers) else ""
-    axes.scatter(*crosses.T, marker="+", s=28, color="0.2", lw=0.8, label=f" units{some}")
+    axes.scatter(
+        crosses[:, 0], crosses[:, 1], marker="+", s=28, color="0.2", lw=0.8, label=f" units{some}"
+    )
     for prototype in prototypes.leading():
         if edge := colors.get(units.speaks_for[prototype.unit]):
             frame = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": edge}
-            place = centers[prototype.unit]
-            axes.text(*place, str(prototype.unit), size=8, ha="center", va="center", bbox=frame)
+            place = tuple(centers[prototype.unit])
+            axes.annotate(str(prototype.unit), place, size=8, ha="center", va="center", bbox=frame)
             axes.update_datalim([place])
     axes.set(xlabel=names[0], ylabel=names[1], xticks=[], yticks=[])
     axes.set_title("A sample of each class's rows, and the units (numbered: prototypes)", size=11)

@@ -30,6 +30,7 @@ class Attribution:
         prototypes = Prototypes.of(model)
         self.model, self.units, self.reach = model, prototypes.units, Reach.of(model)
         self.prototype = cache(prototypes.describe)
+        self.canceling = self.units.canceling(prototypes.reference.X)
         self.baseline = typical_row(model)
         self.tolerance = _TOLERANCE * max(1.0, float(np.abs(model.network.weights).sum()))
         baseline = gather(pd.DataFrame([self.baseline]), model.schema.features)
@@ -60,6 +61,7 @@ class Attribution:
             values=as_frame(features).set_axis(index),
             baseline=self.baseline,
             tolerance=self.tolerance,
+            canceling=self.canceling,
             prototype=self.prototype,
         )
 

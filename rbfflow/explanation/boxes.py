@@ -128,7 +128,7 @@ class Box:
 
     @property
     def inside(self) -> Bools:
-        return self._passes().all(axis=0)
+        return np.logical_and.reduce(self._passes())
 
     @property
     def terms(self) -> int:
@@ -148,7 +148,7 @@ class Box:
             # The least relevant go first, while the others can still make them needless.
             for index, axis in reversed(list(enumerate(self.axes))):
                 others = failures - ~passes[index]
-                by_code = np.bincount(axis.codes, gains * (others == 0), axis.size)
+                by_code = np.bincount(axis.codes, gains * (others == 0), axis.size).astype(float)
                 side = axis.best(by_code, price)
                 pays = by_code @ side.admits - price * side.terms > by_code.sum()
                 sides[index] = side if pays else _open(axis.size)

@@ -40,9 +40,11 @@ class Ledger(TypedDict):
     features: list[FeaturePart]
 
 
-def heading(baseline: Mapping[str, Value], tolerance: float) -> Iterator[str]:
+def heading(baseline: Mapping[str, Value], tolerance: float, canceling: int) -> Iterator[str]:
     yield f"Baseline, a typical training row: {phrases.of_values(baseline)}"
     yield f"The lists add up to the score: by unit exactly, by feature within {tolerance:.0e}."
+    if canceling:
+        yield f"{canceling:,} units largely cancel each other, so the features say more."
 
 
 def lines(row: Ledger, prototype: Callable[[int], Prototype]) -> Iterator[str]:
@@ -62,13 +64,13 @@ def lines(row: Ledger, prototype: Callable[[int], Prototype]) -> Iterator[str]:
         yield _item(sum(part["contribution"] for part in rest), "the other features")
     yield _item(row["baseline_score"], "the baseline's score")
     yield "  By unit"
+    # Units that cancel each other often cancel a large bias too, so the two are shown as one.
+    others = [unit["contribution"] for unit in row["units"] if unit["unit"] is None]
     for unit in row["units"]:
-        if unit["unit"] is None:
-            yield _item(unit["contribution"], "the other units")
-        else:
+        if unit["unit"] is not None:
             center = phrases.of_prototype(prototype(unit["unit"]))
             yield _item(unit["contribution"], f"unit {unit['unit']} at {center}")
-    yield _item(row["bias"], "the bias")
+    yield _item(row["bias"] + sum(others), "the other units and the bias" if others else "the bias")
 
 
 def _item(amount: float, source: str) -> str:

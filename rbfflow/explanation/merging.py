@@ -31,8 +31,7 @@ class MergedUnits:
     @classmethod
     def of(cls, network: Network) -> "MergedUnits":
         centers, widths = network.units.centers, column_widths(network.units)
-        places = np.where(np.isfinite(widths), centers, np.inf)
-        numbers, _ = pd.factorize(np.array([place.tobytes() for place in places], dtype=object))
+        numbers = _numbered(np.where(np.isfinite(widths), centers, np.inf))
         _, firsts = np.unique(numbers, return_index=True)
         narrowest = pd.DataFrame(widths).groupby(numbers).min().to_numpy()
         weights = pd.DataFrame(network.weights).groupby(numbers).sum().to_numpy()
@@ -51,7 +50,25 @@ class MergedUnits:
         membership = csr_array((np.ones(parts), (np.arange(parts), self.numbers)))
         return (self.network.units.activations(X) * weights) @ membership
 
+    def canceling(self, X: Floats) -> Ints:
+        """The merged units whose contributions to these rows mean nothing one by one.
+
+        A unit that adds far more than the outputs ever vary is offset by its like: the units of
+        the same widths.
+        """
+        weights = self.network.weights - self.network.weights.mean(axis=1, keepdims=True)
+        own = weights[np.arange(len(weights)), self.speaks_for[self.numbers]]
+        spread = (self.network.units.activations(X) @ weights).std(axis=0).max()
+        oversized = np.abs(self.contributions(X, own)).mean(axis=0) > spread
+        layers = _numbered(self.cores.widths)
+        return np.flatnonzero(np.isin(layers, layers[oversized]))
+
 
 def column_widths(units: Units) -> Floats:
     """The widths, of shape (units, encoded columns) even where a unit has only one."""
     return np.broadcast_to(units.widths.reshape(len(units), -1), units.centers.shape)
+
+
+def _numbered(rows: Floats) -> Ints:
+    """Equal rows get one number, in order of first appearance."""
+    return pd.factorize(np.array([row.tobytes() for row in rows], dtype=object))[0]

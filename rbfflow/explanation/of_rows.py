@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rbfflow.arrays import Ints
 from rbfflow.explanation import ledger
 from rbfflow.explanation.decoding import Value
 from rbfflow.explanation.ledger import Ledger
@@ -33,6 +34,8 @@ class RowExplanations:
             score, they add up to the score within `tolerance`.
         values: The rows' features, as the model read them.
         baseline: The typical row that the features' contributions are counted from.
+        canceling: Units with large contributions that cancel each other. Reports sum them with
+            the other units, and name them only if there are no others.
         prototype: Gives the unit of a number as a row in the data's own terms.
     """
 
@@ -42,6 +45,7 @@ class RowExplanations:
     values: pd.DataFrame
     baseline: dict[str, Value]
     tolerance: float
+    canceling: Ints
     prototype: Callable[[int], Prototype]
 
     def to_json(self) -> dict[str, Any]:
@@ -56,7 +60,7 @@ class RowExplanations:
         }
 
     def __repr__(self) -> str:
-        lines = list(ledger.heading(self.baseline, self.tolerance))
+        lines = list(ledger.heading(self.baseline, self.tolerance, len(self.canceling)))
         for row in itertools.islice(ledgers(self), _ROWS_PRINTED):
             lines += ledger.lines(row, self.prototype)
         if (more := len(self.rows) - _ROWS_PRINTED) > 0:
@@ -72,15 +76,17 @@ def ledgers(explained: RowExplanations) -> Iterator[Ledger]:
     )
     values = explained.values.astype(object).where(explained.values.notna(), None)
     parts = (explained.units.to_numpy(), explained.features.to_numpy(), values.to_numpy())
+    telling = np.setdiff1d(explained.units.columns, explained.canceling)
+    telling = telling if len(telling) else explained.canceling
     rows = explained.rows.to_dict("records")
     for label, row, units, features, cells in zip(labels, rows, *parts, strict=True):
-        order = np.argsort(-np.abs(units), kind="stable")
-        named, rest = order[:_UNITS_NAMED].tolist(), order[_UNITS_NAMED:]
+        order = telling[np.argsort(-np.abs(units[telling]), kind="stable")]
+        named = order[:_UNITS_NAMED].tolist()
         by_unit: list[ledger.UnitPart] = [
             {"unit": unit, "contribution": float(units[unit])} for unit in named
         ]
-        if len(rest):
-            by_unit.append({"unit": None, "contribution": float(units[rest].sum())})
+        if len(rest := np.delete(units, named)):
+            by_unit.append({"unit": None, "contribution": float(rest.sum())})
         by_feature: list[ledger.FeaturePart] = [
             {"name": names[j], "value": cells[j], "contribution": float(features[j])}
             for j in np.argsort(-np.abs(features), kind="stable")

@@ -18,7 +18,9 @@ _BATCH_ROWS = 1_024
 def text_lines(model: Model, source: Source) -> Iterator[str]:
     attribution = Attribution(model)
     rows = _read(attribution, source)
-    yield from ledger.heading(attribution.baseline, attribution.tolerance)
+    yield from ledger.heading(
+        attribution.baseline, attribution.tolerance, len(attribution.canceling)
+    )
     for row in rows:
         yield from ledger.lines(row, attribution.prototype)
 

@@ -49,7 +49,7 @@ def _resample(resampler: Resampler, rows: Rows) -> Rows:
         seeded.random_state = 0
     result = seeded.fit_resample(rows.X, rows.y)
     check_resampled(result, rows)
-    return Rows(*result, rows.n_classes)
+    return Rows(result[0], result[1], rows.n_classes)
 
 
 CHECKS = (

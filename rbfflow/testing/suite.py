@@ -70,8 +70,8 @@ def checks_for(component: object, location: str = "", columns: Sequence[str] = (
             f"{component!r} is not a component. Give an instance, with one of the methods "
             f"{', '.join(METHODS.values())}."
         )
-    given = {"loader": [location], "metric": [columns]}.get(kinds[0], [])
-    return _checks_in(options) + _checks_in(_SUITES[kinds[0]], *given)
+    given: dict[str, list[object]] = {"loader": [location], "metric": [columns]}
+    return _checks_in(options) + _checks_in(_SUITES[kinds[0]], *given.get(kinds[0], []))
 
 
 def _checks_in(module: ModuleType, *given: object) -> list[Check]:

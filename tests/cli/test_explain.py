@@ -9,7 +9,9 @@ from rbfflow import RBFClassifier, explain
 def saved(tmp_path_factory, make_claims):
     folder, table = tmp_path_factory.mktemp("explain"), make_claims()
     table = table.rename(columns={"amount": "[b]amount\x1b[2J"})
-    model = RBFClassifier(random_state=0).fit(table.drop(columns="status"), table.status)
+    model = RBFClassifier(designer="auto:units=20", random_state=0).fit(
+        table.drop(columns="status"), table.status
+    )
     model.save(folder / "m.rbf")
     return folder, model, table
 
@@ -26,7 +28,9 @@ def test_a_model_is_explained_as_in_python(saved, cli):
 def test_every_row_is_explained_in_order_with_its_id(saved, cli, make_claims):
     folder, _, _ = saved
     table = make_claims(1100)
-    model = RBFClassifier(random_state=0).fit(table.drop(columns="status"), table.status)
+    model = RBFClassifier(designer="auto:units=20", random_state=0).fit(
+        table.drop(columns="status"), table.status
+    )
     model.save(folder / "plain.rbf")
     table.assign(claim=[f"C{n}" for n in table.index]).to_csv(folder / "t.csv", index=False)
     result = cli("explain", "plain.rbf", "t.csv", "--id", "claim", "--json", cwd=folder).json

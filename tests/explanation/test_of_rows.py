@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from rbfflow import InputError, RBFClassifier, explain, load
 from rbfflow.explanation import attribution
+from rbfflow.network import Network, Units
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +75,26 @@ def test_without_kept_rows_a_row_is_far_when_no_unit_responds(make_claims):
     model.fit(X, table.status)
     assert explain(model, X).rows.far.mean() < 0.02
     assert explain(model, X.assign(age=2000)).rows.far.all()
+
+
+def test_one_wild_value_among_many_features_is_far():
+    X = np.random.default_rng(0).uniform(size=(300, 60))
+    model = RBFClassifier(random_state=0, designer="kmeans", encoding="robust")
+    model.fit(X, X[:, 0] > 0.8)
+    X[0, 0] = 5
+    assert explain(model, X[:2]).rows.far.tolist() == [True, False]
+
+
+def test_units_that_cancel_each_other_are_summed_and_not_named():
+    X = np.linspace(0, 1, 50)[:, None]
+    model = RBFClassifier(designer="random:units=2").fit(X, X[:, 0] > 0.7).model_
+    units = Units(np.array([[0.4], [0.6], [0.9]]), np.array([30, 30, 0.1]))
+    network = Network(units, np.outer([-500, 500, 1], [-1, 1]), np.zeros(2))
+    explained = explain(replace(model, network=network), X[-5:])
+    assert explained.canceling.tolist() == [0, 1]
+    for row in explained.to_json()["rows"]:
+        assert [part["unit"] for part in row["units"]] == [2, None]
+        assert sum(part["contribution"] for part in row["units"]) == pytest.approx(row["score"])
 
 
 def test_no_rows_give_no_explanations(claims):
