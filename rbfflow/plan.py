@@ -1,5 +1,6 @@
 """A recipe resolved to components."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -40,7 +41,9 @@ class Choice(Generic[T]):
         """The shortest text that makes this choice: the name, and options off their default."""
         defaults = self.component.options
         changed = [
-            f"{k}={v}" for k, v in self.options.items() if repr(v) != repr(defaults[k].default)
+            f"{name}={json.dumps(value, default=str) if isinstance(value, dict | list) else value}"
+            for name, value in self.options.items()
+            if repr(value) != repr(defaults[name].default)
         ]
         return f"{self.name}:{','.join(changed)}" if changed else self.name
 
