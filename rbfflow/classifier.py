@@ -83,6 +83,7 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
         """
         check_scalar(self.keep_rows, "keep_rows", (int, np.integer), min_val=0)
         plan = Plan.of(self.encoding, self.resampler, self.designer, self.solver, self.threshold)
+        target = getattr(y, "name", None)
         if isinstance(X, pd.DataFrame) and not X.empty:
             X, y = validate_data(self, X, y, skip_check_array=True)
         else:
@@ -95,7 +96,8 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
         check_classification_targets(
             np.resize(distinct := pd.unique(y), min(len(y), 3 * len(distinct)))
         )
-        examples = Examples.of(X, y, self.positive, Dependence.of(groups, times, gap))
+        labels = pd.Series(y, dtype=y.dtype if y.dtype.kind in "biuf" else object, name=target)
+        examples = Examples.of(X, labels, self.positive, Dependence.of(groups, times, gap))
         self.model_ = fit(examples, plan, self._seed(), keep_rows=self.keep_rows).model
         self.classes_ = self.model_.classes_
         return self

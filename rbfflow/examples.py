@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from rbfflow.arrays import Ints
 from rbfflow.dataset import Dataset, Schema
 from rbfflow.errors import InputError, unknown
-from rbfflow.features import Features, as_text, gather, infer_kinds
+from rbfflow.features import Features, as_text, gather, infer_kinds, names_of
 from rbfflow.splits import Dependence
 
 
@@ -41,7 +41,7 @@ class Examples:
         dependence: Dependence | None = None,
         schema: Schema | None = None,
     ) -> "Examples":
-        schema = schema or Schema(infer_kinds(X))
+        features = gather(X, schema.features if schema else infer_kinds(X))
         y, classes = _index_labels(labels)
         if len(classes) < 2:
             raise InputError(
@@ -49,9 +49,8 @@ class Examples:
                 "Training needs rows of two or more."
             )
         chosen = _minority(y) if positive is None else find_class(positive, classes)
-        return cls(
-            gather(X, schema.features), y, classes, chosen, dependence or Dependence(), schema
-        )
+        schema = schema or _schema_of(features, getattr(labels, "name", None), classes)
+        return cls(features, y, classes, chosen, dependence or Dependence(), schema)
 
     @classmethod
     def from_dataset(
@@ -92,6 +91,16 @@ def find_class(label: object, classes: NDArray[Any]) -> int:
     if as_text(label) not in names:
         raise unknown("class", as_text(label), names)
     return names.index(as_text(label))
+
+
+def _schema_of(features: Features, target: object, classes: NDArray[Any]) -> Schema:
+    """For rows that came from no file, so that the command line can read files for their model."""
+    nominal = zip(names_of(features.kinds, "nominal"), features.nominal, strict=True)
+    spellings = {name: sorted(column.categories) for name, column in nominal}
+    if not isinstance(target, str) or target in features.kinds:
+        return Schema(features.kinds, spellings=spellings)
+    spellings[target] = [as_text(label) for label in classes]
+    return Schema(features.kinds, target, spellings=spellings)
 
 
 def _index_labels(labels: Any) -> tuple[Ints, NDArray[Any]]:

@@ -4,6 +4,7 @@ from rbfflow.arrays import Bools, Floats, Ints
 from rbfflow.errors import InputError, listing, note, unknown
 from rbfflow.hookspecs import hookimpl
 from rbfflow.network import Network, Units
+from rbfflow.parallel import parallel_map
 from rbfflow.predictions import Predictions
 from rbfflow.protocols import Designer, Loader, Metric, Resampler, Solver
 from rbfflow.tables import Request, Table
@@ -34,5 +35,6 @@ __all__ = [
     "hookimpl",
     "listing",
     "note",
+    "parallel_map",
     "unknown",
 ]

@@ -10,6 +10,7 @@ from cyclopts import Group, Parameter
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from rbfflow.jobs.gate import Gate
 from rbfflow.jobs.kinds import Validation
 from rbfflow.jobs.validating import validated
 from rbfflow.recipe import Recipe
@@ -24,9 +25,10 @@ _GROUPS = {
     Group("Columns", sort_key=1): _COLUMNS,
     Group("Recipe", sort_key=2): tuple(Recipe.model_fields),
     Group("Validation", sort_key=3): (*Validation.model_fields, "group", "time", "metric"),
-    Group("Reading", sort_key=5): tuple(Source.model_fields),
+    Group("Gate", sort_key=4): tuple(f.alias or key for key, f in Gate.model_fields.items()),
+    Group("Reading", sort_key=6): tuple(Source.model_fields),
 }
-_OUTPUT = Group("Output", sort_key=4)
+_OUTPUT = Group("Output", sort_key=5)
 
 
 def flags_of(

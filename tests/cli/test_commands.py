@@ -66,6 +66,15 @@ def test_predict_writes_a_row_per_row_and_carries_ids(cli, folder, make_claims):
     assert not imported(outcome) & {"prefect", "mlflow"}
 
 
+def test_a_model_fitted_in_python_matches_levels_whatever_their_case(cli, folder, make_claims):
+    rows = make_claims(20, seed=1)
+    rows.assign(channel=rows["channel"].str.upper()).to_csv(folder / "upper.csv", index=False)
+    written = pd.read_csv(io.StringIO(cli("predict", "m.rbf", "upper.csv", cwd=folder).out))
+    assert np.allclose(
+        written.iloc[:, 1:], rbfflow.load_model(folder / "m.rbf").predict_proba(rows)
+    )
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
