@@ -1,5 +1,6 @@
 """How far a flow has come, for whoever started it."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -23,7 +24,33 @@ def watched_by(watcher: Watcher) -> Iterator[None]:
         _watcher.reset(token)
 
 
-def time_left(seconds: float) -> str:
+class Countdown:
+    """Announces how many things are done, and how long the rest will take."""
+
+    def __init__(self, things: str, done: int, total: int) -> None:
+        self.things, self.done, self.total = things, done, total
+        self._times: list[float] = []
+        announce(str(self), done, total)
+
+    def advance(self) -> None:
+        self.done += 1
+        self._times.append(time.monotonic())
+        announce(str(self), self.done, self.total)
+
+    @property
+    def percent(self) -> float:
+        return 100 * self.done / self.total
+
+    def __str__(self) -> str:
+        text = f"{self.done:,} of {self.total:,} {self.things} done"
+        if len(self._times) < 3 or self.done == self.total:
+            return text
+        # From the first to finish, as the wait for that one includes starting the workers.
+        pace = (self._times[-1] - self._times[0]) / (len(self._times) - 1)
+        return f"{text}, {_time_left(pace * (self.total - self.done))}"
+
+
+def _time_left(seconds: float) -> str:
     if seconds < 90:
         return f"about {max(seconds, 1):.0f} s left"
     hours, minutes = divmod(round(seconds / 60), 60)

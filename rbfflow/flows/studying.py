@@ -20,7 +20,7 @@ from rbfflow.flows.linking import linked_run
 from rbfflow.flows.loading import load
 from rbfflow.flows.study_cluster import on_cluster
 from rbfflow.jobs.study import CellResult, CellsFailedError, StudyJob, StudyResult
-from rbfflow.progress import announce, time_left
+from rbfflow.progress import Countdown, announce
 from rbfflow.study import report, summary
 from rbfflow.study.cells import Cell, Outcome
 from rbfflow.study.findings import Findings
@@ -64,23 +64,15 @@ def _run_cells(run: StudyRun, cells: Sequence[Cell], chain: Chain) -> dict[Cell,
     """Workers only fit and score. Each outcome is logged here, as a task, when it arrives."""
     job, total = run.grid.job, len(run.grid.cells)
     results: dict[Cell, CellResult] = {}
-    start = shown = time.monotonic()
 
     def log(cell: Cell, outcome: Outcome) -> None:
         results[cell] = run.log_cell(cell, outcome)
         if results[cell].status == "failed":
             raise CellError(results[cell].cause)
 
-    def tell() -> tuple[float, str]:
-        left = len(cells) - len(results)
-        text = f"{total - left:,} of {total:,} cells done"
-        if results and left:
-            text += f", {time_left((time.monotonic() - start) * left / len(results))}"
-        announce(text, total - left, total)
-        return 100 * (total - left) / total, text
-
-    percent, text = tell()
-    bar = cast(UUID, create_progress_artifact(percent, description=text))
+    countdown = Countdown("cells", total - len(cells), total)
+    bar = cast(UUID, create_progress_artifact(countdown.percent, description=str(countdown)))
+    shown = time.monotonic()
     outcomes = on_cluster(job.dask, cells) if job.dask else in_processes(job.workers, cells)
     with closing(outcomes):
         for cell, outcome in outcomes:
@@ -88,9 +80,9 @@ def _run_cells(run: StudyRun, cells: Sequence[Cell], chain: Chain) -> dict[Cell,
             label = cell.title.replace("{", "{{").replace("}", "}}")
             with suppress(CellError):
                 chain.branch(label)("cell", partial(log, cell, outcome))
-            percent, text = tell()
-            if percent == 100 or time.monotonic() - shown > _PROGRESS_SECONDS:
-                update_progress_artifact(bar, percent, text)
+            countdown.advance()
+            if countdown.done == total or time.monotonic() - shown > _PROGRESS_SECONDS:
+                update_progress_artifact(bar, countdown.percent, str(countdown))
                 shown = time.monotonic()
     return results
 

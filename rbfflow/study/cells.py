@@ -11,6 +11,7 @@ from functools import cache
 
 from threadpoolctl import threadpool_limits
 
+from rbfflow import catalogue
 from rbfflow.errors import InputError, PluginError, collected_notes
 from rbfflow.evaluation.scoring import Metrics, choose_metrics
 from rbfflow.evaluation.trial import FoldResult, Trial
@@ -20,13 +21,11 @@ from rbfflow.recipe import Recipe
 from rbfflow.study import baselines
 from rbfflow.study.contenders import Contender
 from rbfflow.study.fingerprints import fingerprint
-from rbfflow.study.keys import cell_key, method_key
+from rbfflow.study.keys import Fingerprinter, cell_key, method_key
 from rbfflow.study.subjects import Subject
 
 # Notes and thread limits belong to the process, so a worker's threads take turns.
 _ONE_AT_A_TIME = threading.Lock()
-# A worker goes on running the code that it imported, whatever happens to the files.
-_fingerprint_as_imported = cache(fingerprint)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +86,7 @@ def run_cell(cell: Cell) -> Outcome:
     with _ONE_AT_A_TIME, redirect_stdout(sys.stderr), warnings.catch_warnings(action="ignore"):
         try:
             metrics = choose_metrics(cell.extra_metrics)
-            if method_key(cell.contender, metrics, _fingerprint_as_imported) != cell.method:
+            if method_key(cell.contender, metrics, _as_imported()) != cell.method:
                 return Failed(
                     "The worker has other versions of rbfflow or its components than the study "
                     "began with. Install the same everywhere, and restart the workers."
@@ -98,6 +97,16 @@ def run_cell(cell: Cell) -> Outcome:
             return Failed(str(fault), traceback.format_exc())
         except (Exception, SystemExit) as fault:
             return Failed(f"{type(fault).__name__}: {fault}", traceback.format_exc())
+
+
+@cache
+def _as_imported() -> Fingerprinter:
+    """A worker goes on running the code that it first imported, whatever happens to the files."""
+    remembered = cache(fingerprint)
+    for component in catalogue.installed():
+        if component.kind != "loader":
+            remembered(component)
+    return remembered
 
 
 def _run(cell: Cell, metrics: Metrics) -> Finished:

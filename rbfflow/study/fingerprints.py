@@ -77,5 +77,8 @@ def _imported(source: bytes, package: str) -> Iterator[str]:
 
 @cache
 def _import_statements(source: bytes) -> list[ast.Import | ast.ImportFrom]:
-    nodes = ast.walk(ast.parse(source))
+    try:
+        nodes = ast.walk(ast.parse(source))
+    except SyntaxError:  # A cell that imports it will say so.
+        return []
     return [node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)]

@@ -119,7 +119,7 @@ class StudyRun:
             facts |= Record(metrics={"units": fmean(fold.units for fold in folds)})
         run.log(facts)
         run.log_table("folds", fold_table(folds))
-        model_uri = None if refit is None else log_model(run, refit.model)
+        model_uri = None if refit is None else log_model(run, refit.model, with_wheel=False)
         return self._result(cell, "done", run.id, facts.metrics, model_uri)
 
     def _of_cell(self, cell: Cell) -> Record:
