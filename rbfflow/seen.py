@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rbfflow.arrays import Bools
 from rbfflow.dataset import Dataset, Kind
-from rbfflow.features import Features, as_text, gather, names_of
+from rbfflow.features import Features, gather, names_of
 from rbfflow.splits import as_seconds
 
 Hashes = NDArray[np.uint64]
@@ -134,15 +134,16 @@ def _hash_cells(table: pd.DataFrame) -> Hashes:
     total = np.zeros(len(table), dtype=np.uint64)
     for name, column in table.items():
         codes, values = pd.factorize(column)
-        texts = pd.Series(
-            values.map(as_text) if values.dtype.kind == "f" else values, dtype="string"
-        )
+        texts = pd.Series(values, dtype="string")
         total += _mixed(np.append(_hash_texts(texts), np.uint64(0)), str(name))[codes]
     return total
 
 
 def _hash_texts(texts: pd.Series) -> Hashes:
-    return pd.util.hash_array(texts.str.strip().to_numpy(object), categorize=False)
+    """A gap in a column of whole numbers makes pandas write 7 as 7.0."""
+    return pd.util.hash_array(
+        texts.str.strip().str.removesuffix(".0").to_numpy(object), categorize=False
+    )
 
 
 def _mixed(values: Hashes, name: str) -> Hashes:

@@ -1,6 +1,5 @@
 """The tasks that judge a recipe against the champion, and register its model."""
 
-from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
 
 from rbfflow.errors import InputError
@@ -34,7 +33,6 @@ def challenge(registry: Registry, gate: Gate, trial: Trial, assessment: Assessme
 def register(registry: Registry, entry: Entry, run: Run, model_uri: str) -> Promotion:
     promotion = registry.enter(entry, model_uri)
     run.log(record.of_promotion(promotion))
-    get_run_logger().info("%s", promotion)
     # Indented, it is a code block, in which the names of a user's classes stay text.
     create_markdown_artifact("    " + " ".join(str(promotion).split()), key="promotion")
     return promotion

@@ -6,8 +6,9 @@ from pathlib import Path
 from rbfflow.errors import InputError
 from rbfflow.evaluation.trial import check_options
 from rbfflow.files import check_writable
-from rbfflow.promotion.limits import check_limits
 from rbfflow.jobs.file import JobFile, read_job_file
+from rbfflow.promotion.limits import check_limits
+from rbfflow.study import grid
 
 
 def read_scheduled_jobs(paths: Sequence[Path]) -> list[tuple[Path, JobFile]]:
@@ -38,6 +39,8 @@ def _check(file: JobFile) -> None:
         check_options(file.train)
     if file.evaluate is not None:
         check_limits(file.evaluate)
+    if file.study is not None:
+        grid.check_options(file.study)
     if file.predict is not None:
         if file.predict.output is None:
             raise InputError("A scheduled prediction needs an output file. Add one.")

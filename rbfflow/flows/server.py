@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from httpx import HTTPError
 from prefect import get_client
 from prefect.events.worker import EventsWorker
+from prefect.exceptions import PrefectHTTPStatusError
 from prefect.settings import (
     PREFECT_API_URL,
     PREFECT_UI_URL,
@@ -30,19 +31,30 @@ def any_server() -> Iterator[None]:
 
     Prefect's own temporary server outlives a killed command, and races others for its database.
     """
-    if url := get_current_settings().api.url:
-        _check_answers(url)
+    with ExitStack() as stack:
+        if url := get_current_settings().api.url:
+            _check_answers(url)
+        else:
+            url = stack.enter_context(_temporary_server())
         try:
             yield
-        except HTTPError:
+        except HTTPError as fault:
             _check_answers(url)
-            raise
-        return
+            if not isinstance(fault, PrefectHTTPStatusError):
+                raise
+            raise ConnectionError(
+                f"The Prefect server at {web_address(url)} answered "
+                f"{fault.response.status_code} {fault.response.reason_phrase}. See its log."
+            ) from None
+
+
+@contextmanager
+def _temporary_server() -> Iterator[str]:
     with temporary_prefect() as url, temporary_settings({PREFECT_API_URL: url, PREFECT_UI_URL: ""}):
         # For worker processes, each of which would start a server of its own.
         os.environ["PREFECT_API_URL"] = url
         try:
-            yield
+            yield url
         finally:
             del os.environ["PREFECT_API_URL"]
             EventsWorker.drain_all(timeout=10)

@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from prefect import flow
+from prefect import flow, get_run_logger
 
 from rbfflow.errors import collected_notes
 from rbfflow.evaluation.assessment import Assessment
@@ -56,6 +56,7 @@ def train(job: TrainJob) -> TrainResult:
             if registry:
                 uri = result.model_uri
                 result.promotion = chain("register", lambda: register(registry, entry, run, uri))
+                get_run_logger().info("%s", result.promotion)
         return result
 
 

@@ -11,6 +11,7 @@ from rbfflow.model import Model
 from rbfflow.profile import shifts
 
 FIGURES = ("imbalance_shift", "feature_shift", "uncovered_share", "seen_share")
+_FLATTERING_SHARE = 0.01
 # A share of this many rows is within about 0.002 of the whole table's.
 _MOST_ROWS = 50_000
 _MOST_CELLS = 20_000_000
@@ -54,10 +55,9 @@ class Drift:
 
     @property
     def notes(self) -> list[str]:
-        if not self.seen_share:
+        if (share := self.seen_share or 0) < _FLATTERING_SHARE:
             return []
-        share = f"{self.seen_share:.0%}" if self.seen_share >= 0.01 else "under 1%"
-        return [f"The model was trained on {share} of these rows, which flatters its scores."]
+        return [f"The model was trained on {share:.0%} of these rows, which flatters its scores."]
 
 
 def _uncovered_share(model: Model, features: Features) -> float:

@@ -2,8 +2,10 @@
 
 import base64
 import hashlib
+import io
 import platform
 import zipfile
+from functools import cache
 from importlib.metadata import distribution, version
 from pathlib import Path
 
@@ -16,12 +18,19 @@ _PINNED = ("mlflow", "numpy", "pandas", "scikit-learn", "scipy")
 _WHEEL = "Wheel-Version: 1.0\nGenerator: rbfflow\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
-def write_environment(folder: Path) -> None:
+def write_environment(folder: Path, with_wheel: bool) -> None:
     """rbfflow goes in as a wheel. It is not on PyPI, where its name could be anyone's package."""
-    requirements = [f"{name}=={version(name)}" for name in _PINNED]
-    requirements.append(_write_wheel(folder / "wheels").relative_to(folder).as_posix())
+    if with_wheel:
+        name, content = _wheel()
+        (folder / "wheels").mkdir()
+        (folder / "wheels" / name).write_bytes(content)
+        ours = f"wheels/{name}"
+    else:
+        ours = (
+            f"# First install rbfflow {version('rbfflow')} from its repository. It is not on PyPI."
+        )
     python = platform.python_version()
-    (folder / "requirements.txt").write_text("\n".join(requirements) + "\n")
+    (folder / "requirements.txt").write_text(f"{_pins()}{ours}\n")
     (folder / PYTHON_ENV).write_text(
         f"python: {python}\nbuild_dependencies: [pip]\ndependencies: [-r requirements.txt]\n"
     )
@@ -31,7 +40,13 @@ def write_environment(folder: Path) -> None:
     )
 
 
-def _write_wheel(folder: Path) -> Path:
+@cache
+def _pins() -> str:
+    return "".join(f"{name}=={version(name)}\n" for name in _PINNED)
+
+
+@cache
+def _wheel() -> tuple[str, bytes]:
     """The installed package, packed again. Its source tree may be gone, so nothing can build it."""
     installed, package = distribution("rbfflow"), Path(rbfflow.__file__).parent
     name = f"rbfflow-{installed.version}"
@@ -47,12 +62,11 @@ def _write_wheel(folder: Path) -> Path:
     lines = [f"{path},sha256={_digest(data)},{len(data)}\n" for path, data in members.items()]
     members[record] = "".join([*lines, f"{record},,\n"]).encode()
 
-    folder.mkdir()
-    wheel = folder / f"{name}-py3-none-any.whl"
+    wheel = io.BytesIO()
     with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED) as archive:
         for path, data in members.items():
             archive.writestr(path, data)
-    return wheel
+    return f"{name}-py3-none-any.whl", wheel.getvalue()
 
 
 def _digest(data: bytes) -> str:

@@ -21,8 +21,11 @@ _NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE", "NOT_FOUND")
 
 
 @plain_faults()
-def log_model(run: Run, model: Model) -> str:
-    """Log a pyfunc model whose only data is the model file. Returns its URI."""
+def log_model(run: Run, model: Model, with_wheel: bool = True) -> str:
+    """Log a pyfunc model whose only data is the model file. Returns its URI.
+
+    The wheel, from which a server installs rbfflow, is many times the size of a small model.
+    """
     client = run.store.client
     logged = client.create_logged_model(
         run.experiment_id, "model", run.id, params=model.origin.recipe
@@ -30,6 +33,7 @@ def log_model(run: Run, model: Model) -> str:
     try:
         with tempfile.TemporaryDirectory() as folder:
             _write_pyfunc(model, Path(folder), run.id, logged.model_id)
+            write_environment(Path(folder), with_wheel)
             client.log_model_artifacts(logged.model_id, folder)
     except BaseException:
         with suppress(Exception):
@@ -104,7 +108,6 @@ def _locate_logged(store: Store, model_id: str) -> tuple[str, str]:
 def _write_pyfunc(model: Model, folder: Path, run_id: str, model_id: str) -> None:
     """With no signature: MLflow's would refuse gaps among integers, and pandas' categories."""
     model.save(folder / _FILE)
-    write_environment(folder)
     description = mlflow.models.Model(run_id=run_id, model_id=model_id, model_uuid=model_id)
     mlflow.pyfunc.add_to_model(
         description,

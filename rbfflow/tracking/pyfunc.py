@@ -19,19 +19,28 @@ class _Predictor:
 
     def predict(self, rows: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         """The columns of `rbfflow predict`, for a frame, an array, or JSON rows or columns."""
-        # One JSON object of single values is one row.
-        is_row = isinstance(rows, dict) and not any(map(np.ndim, rows.values()))
-        frame = pd.DataFrame(
-            [{k: np.asarray(v).item() for k, v in rows.items()}] if is_row else rows
-        )
         try:
-            return self.model.answers(respelled(frame, self.model.schema))
+            return self.model.answers(respelled(_as_frame(rows), self.model.schema))
         except InputError as fault:
             # MLflow's server passes on the message of this type only.
             raise MlflowException.invalid_parameter_value(str(fault)) from None
 
     def get_raw_model(self) -> Model:
         return self.model
+
+
+def _as_frame(rows: Any) -> pd.DataFrame:
+    """MLflow's server wraps each JSON value of `inputs` and `instances` in an array of its own."""
+    if isinstance(rows, dict) and not any(map(np.ndim, rows.values())):
+        rows = [rows]
+    frame = pd.DataFrame(rows)
+    for place in np.flatnonzero(frame.dtypes == np.dtype(object)):
+        frame.isetitem(place, frame.iloc[:, place].map(_unwrapped))
+    return frame
+
+
+def _unwrapped(cell: object) -> object:
+    return cell.item() if isinstance(cell, np.ndarray) and cell.size == 1 else cell
 
 
 def _load_pyfunc(path: str) -> _Predictor:

@@ -1,0 +1,40 @@
+import pytest
+
+from rbfflow.errors import InputError
+from rbfflow.flows.schedulable import read_scheduled_jobs
+
+TRAIN = '[train]\ndata = "a.csv"\n'
+HOURLY = "[schedule]\ninterval = 3600\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (TRAIN, r"has no \[schedule\]"),
+        (TRAIN + "[schedule]", "exactly one of cron and interval"),
+        (TRAIN + HOURLY + 'cron = "0 3 * * *"', "exactly one of cron and interval"),
+        (TRAIN + HOURLY + 'timezone = "Madrid"', "schedule.timezone: It should name a time zone"),
+        (TRAIN + HOURLY + 'timzone = "UTC"', "Did you mean 'timezone'"),
+        (TRAIN + "[schedule]\ninterval = 0", "schedule.interval"),
+        (TRAIN + 'regster = "a"\n' + HOURLY, "Did you mean 'register'"),
+        (TRAIN + 'register = "a/b"\n' + HOURLY, "train.register: It should be a name"),
+        (TRAIN + "floor.recall = 0.8\n" + HOURLY, "Give register too"),
+        (TRAIN + 'register = "a"\nfloor.recal = 0.8\n' + HOURLY, "Did you mean 'recall'"),
+        (TRAIN + 'compare = "auc"\n' + HOURLY, "Did you mean 'roc_auc'"),
+        (TRAIN + 'designer = "kmens"\n' + HOURLY, "Did you mean 'kmeans'"),
+        ('[evaluate]\nmodel = "m"\ndata = "a.csv"\nceiling.shift = 1\n' + HOURLY, "Unknown figure"),
+        ('[predict]\nmodel = "m"\ndata = "a.csv"\n' + HOURLY, "needs an output file"),
+    ],
+)
+def test_a_job_that_could_never_run_is_refused_at_once(tmp_path, text, message):
+    (tmp_path / "job.toml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_scheduled_jobs([tmp_path / "job.toml"])
+
+
+def test_two_jobs_cannot_share_a_deployment(tmp_path):
+    paths = [tmp_path / "job.toml", tmp_path / "job.txt"]
+    for path in paths:
+        path.write_text(TRAIN + HOURLY)
+    with pytest.raises(InputError, match="both be the deployment train/job"):
+        read_scheduled_jobs(paths)

@@ -1,0 +1,195 @@
+"""Commands that run in the background, and the services that a team has."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+import pytest
+
+from rbfflow.tracking.store import Store
+
+
+def _wait_for(condition, what, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"Waited in vain for {what}."
+        time.sleep(0.2)
+    return found
+
+
+def _lives(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+@dataclass
+class Background:
+    process: psutil.Popen
+    log: Path
+    family: set = field(default_factory=set)
+
+    @property
+    def output(self):
+        return self.log.read_text()
+
+    def descendants(self):
+        """All that it has been seen to have, so that they can be looked for after it has gone."""
+        with suppress(psutil.NoSuchProcess):
+            self.family |= set(self.process.children(recursive=True))
+        return self.family
+
+    def until(self, condition, what):
+        def holds():
+            found = condition()
+            assert found or self.process.poll() is None, self.output
+            return found
+
+        return _wait_for(holds, what)
+
+    def until_listening(self, port):
+        def answers():
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", port)) == 0
+
+        self.until(answers, f"port {port}")
+
+    def end(self, signal):
+        """Send the signal, and see every descendant go too. Returns the exit status."""
+        family = self.descendants()
+        self.process.send_signal(signal)
+        status = self.process.wait(120)
+        _wait_for(lambda: not any(map(_lives, family)), f"{family} to end", 60)
+        return status
+
+    def kill_all(self):
+        for process in (*self.descendants(), self.process):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        self.process.wait()
+
+
+@pytest.fixture
+def start(tmp_path_factory):
+    """Starts a command in the current folder. `env` adds variables; "" unsets one."""
+    started = []
+
+    def launch(*command, env=None):
+        log = tmp_path_factory.mktemp("log") / "output"
+        with log.open("wb") as output:
+            process = psutil.Popen(
+                list(map(str, command)),
+                env={k: v for k, v in (os.environ | (env or {})).items() if v},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+            )
+        started.append(Background(process, log))
+        return started[-1]
+
+    yield launch
+    for command in started:
+        command.kill_all()
+
+
+@pytest.fixture
+def claims(project, make_claims):
+    make_claims().to_csv("claims.csv", index=False)
+    return project / "claims.csv"
+
+
+@pytest.fixture
+def train(prefect_api):
+    """Runs the train flow in this process, with a cheap recipe, and registers `fraud`."""
+    from rbfflow import flows
+
+    cheap = {"data": "claims.csv", "designer": "kmeans:units=10", "folds": 2, "register": "fraud"}
+    return lambda **keys: flows.train(flows.TrainJob(**cheap | keys))
+
+
+@pytest.fixture
+def runs():
+    """The runs in the current store, the oldest first."""
+
+    def search():
+        client = Store.open().client
+        experiments = [experiment.experiment_id for experiment in client.search_experiments()]
+        return client.search_runs(experiments, order_by=["attributes.start_time"])
+
+    return search
+
+
+@dataclass
+class Postgres:
+    port: int
+    folder: Path
+    programs: Path
+    password: str = "k9!w@ter:mel/on%41"
+
+    @property
+    def source(self):
+        return f"sql:postgresql://analyst@127.0.0.1:{self.port}/postgres"
+
+    def run(self, program, *arguments):
+        # PostgreSQL refuses to run as root.
+        user = "postgres" if os.geteuid() == 0 else None
+        command = [self.programs / program, "-D", self.folder / "data", *arguments]
+        subprocess.run(command, user=user, cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
+
+    def start(self):
+        options = f"-h 127.0.0.1 -p {self.port} -k {self.folder} -F"
+        self.run("pg_ctl", "start", "-o", options, "-l", self.folder / "log")
+
+    def stop(self):
+        self.run("pg_ctl", "stop", "-m", "fast")
+
+
+@pytest.fixture
+def postgres(free_port):
+    """A running cluster of this test's own, which asks for a password."""
+    found = [*sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")), shutil.which("initdb")]
+    if found[0] is None:
+        absent = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        absent("PostgreSQL is not installed.")
+    with tempfile.TemporaryDirectory(prefix="rbfflow-postgres-") as folder:
+        cluster = Postgres(free_port(), Path(folder), Path(found[0]).resolve().parent)
+        (cluster.folder / "password").write_text(cluster.password)
+        if os.geteuid() == 0:
+            for path in (cluster.folder, cluster.folder / "password"):
+                shutil.chown(path, "postgres")
+        cluster.run("initdb", "-U", "analyst", "-A", "scram-sha-256", "--pwfile=password", "-N")
+        cluster.start()
+        try:
+            yield cluster
+        finally:
+            with suppress(subprocess.CalledProcessError):
+                cluster.stop()
+
+
+@pytest.fixture
+def mlflow_server(start, free_port, empty_store, tmp_path_factory, monkeypatch):
+    """Starts the one tracking server of a test, which keeps the artifacts to itself."""
+    folder, port = tmp_path_factory.mktemp("mlflow-server"), free_port()
+    shutil.copy(empty_store, folder / "mlflow.db")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+
+    def launch():
+        server = start(
+            *("mlflow", "server", "--host", "127.0.0.1", "--port", port, "--workers", 1),
+            *("--backend-store-uri", f"sqlite:///{folder}/mlflow.db"),
+            *("--artifacts-destination", folder / "artifacts"),
+            env={"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_TRACKING_URI": ""},
+        )
+        server.until_listening(port)
+        return server
+
+    launch.folder = folder
+    return launch

@@ -1,0 +1,143 @@
+"""Signals, a full disk, trainings at once, and a folder that moves."""
+
+import json
+import resource
+import shutil
+import signal
+import sqlite3
+import subprocess
+from contextlib import closing
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from rbfflow import InputError, Note, load_model
+from rbfflow.progress import watched_by
+from rbfflow.tracking.abandoned import end_abandoned_runs
+from rbfflow.tracking.finding import find_model
+from rbfflow.tracking.store import Store
+
+TRAIN = ["rbfflow", "train", "claims.csv", "--designer", "kmeans:units=10", "--folds", 2]
+TRAIN += ["--register", "fraud"]
+ENDLESS = "co2rbfn:generations=100000"
+CHAMPION = "models:/fraud@champion"
+
+
+def is_sound(database):
+    with closing(sqlite3.connect(database)) as connection:
+        return connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+@pytest.mark.parametrize(
+    "stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda s: s.name
+)
+def test_a_stopped_training_leaves_nothing_half_done(claims, start, runs, train, stop):
+    command = start(*TRAIN[:3], "--designer", ENDLESS, *TRAIN[5:], "-o", "model.rbf")
+    command.until(lambda: any(run.data.params for run in runs()), "the first fold")
+    if stop == signal.SIGKILL:
+        end_abandoned_runs(Store.open(), runs()[0].info.experiment_id)
+        assert runs()[0].info.status == "RUNNING"
+        command.end(stop)
+    else:
+        assert command.end(stop) == 1
+        assert command.output == "Error: Interrupted.\n"
+        assert runs()[0].info.status == "KILLED"
+    assert sorted(path.name for path in Path().iterdir()) == ["claims.csv", "mlruns"]
+
+    assert train().promotion.version == 1
+    assert runs()[0].info.status == "KILLED"
+
+
+def test_a_kill_while_the_store_is_created(claims, start, train):
+    shutil.rmtree("mlruns")
+    command = start(*TRAIN)
+    command.until(lambda: any(Path("mlruns").glob(".creating-*/mlflow.db")), "the draft store")
+    command.end(signal.SIGKILL)
+    assert not Path("mlruns/mlflow.db").exists()
+
+    assert train().promotion.champion == 1
+    assert not any(Path("mlruns").glob(".creating-*"))
+
+
+def test_a_kill_takes_the_temporary_server_along(claims, start, tmp_path_factory):
+    home = tmp_path_factory.mktemp("prefect")
+    command = start(*TRAIN, env={"PREFECT_API_URL": "", "PREFECT_HOME": str(home)})
+    command.until(lambda: (home / "prefect.db").exists(), "the temporary server")
+    assert any("uvicorn" in process.cmdline() for process in command.descendants())
+    command.end(signal.SIGKILL)
+
+
+def test_four_trainings_at_once_in_an_empty_folder(tmp_path, monkeypatch, start, runs, make_claims):
+    monkeypatch.chdir(tmp_path)
+    make_claims().to_csv("claims.csv", index=False)
+    fresh = {"PREFECT_API_URL": "", "PREFECT_HOME": str(tmp_path / "prefect")}
+    commands = [start(*TRAIN, "--json", "-o", "model.rbf", env=fresh) for _ in range(4)]
+    for command in commands:
+        assert command.process.wait(600) == 0, command.output
+
+    decisions = sorted(json.loads(c.output)["promotion"]["decision"] for c in commands)
+    assert decisions == ["promoted", "unchanged", "unchanged", "unchanged"]
+    assert [run.info.status for run in runs()] == ["FINISHED"] * 4
+    assert is_sound("mlruns/mlflow.db")
+    assert find_model(CHAMPION)[0].labels == load_model("model.rbf").labels
+    with closing(sqlite3.connect("prefect/prefect.db")) as prefect:
+        assert prefect.execute("SELECT state_type FROM flow_run").fetchall() == [("COMPLETED",)] * 4
+        tasks = prefect.execute("SELECT state_type FROM task_run WHERE name = 'register'")
+        assert tasks.fetchall() == [("COMPLETED",)] * 4
+
+
+def test_a_full_disk(claims, train, make_claims):
+    """A limit on the size of files fails writes as a full disk does, and needs no privileges."""
+    train()
+    make_claims(100, seed=1).to_csv(claims, mode="a", header=False, index=False)
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def fill_up(activity, done, total):
+        if activity == "Logging":
+            resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, usual[1]))
+
+    try:
+        with watched_by(fill_up), pytest.raises(OSError, match="The trained model is saved as"):
+            train()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    [saved] = Path("mlruns/unlogged").iterdir()
+    assert sum(load_model(saved).origin.class_counts) == 400
+    assert find_model(CHAMPION)[1] == "models:/fraud/1"
+    assert is_sound("mlruns/mlflow.db")
+    assert train().promotion.champion == 2
+
+    Path("out.csv").write_text("yesterday's")
+    command = ["prlimit", "--fsize=4000", "rbfflow", "predict", saved, claims, "-o", "out.csv"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "Make room" in done.stderr
+    assert Path("out.csv").read_text() == "yesterday's"
+    assert not any(Path().glob(".*.part"))
+
+
+def test_a_copied_and_a_moved_folder_keep_to_their_own_files(
+    claims, train, monkeypatch, tmp_path_factory
+):
+    first, table = train(), pd.read_csv(claims)
+    expected = find_model(CHAMPION)[0].predict_proba(table)
+    files = sorted(claims.parent.rglob("*"))
+    elsewhere = tmp_path_factory.mktemp("elsewhere")
+
+    monkeypatch.chdir(shutil.copytree(claims.parent, elsewhere / "a copy é"))
+    with pytest.warns(Note, match="moved or copied"):
+        second = train(seed=1)
+    assert sorted(claims.parent.rglob("*")) == files
+
+    monkeypatch.chdir(Path.cwd().rename(elsewhere / "moved"))
+    shutil.rmtree(claims.parent / "mlruns")
+    with pytest.warns(Note, match="moved or copied"):
+        Store.open()
+    for reference in (CHAMPION, "models:/fraud/1", first.model_uri, first.run_id):
+        assert (find_model(reference)[0].predict_proba(table) == expected).all()
+    assert Store.open().client.list_artifacts(second.run_id)
+
+    shutil.rmtree("mlruns/artifacts")
+    with pytest.raises(InputError, match="bring the whole of its mlruns folder"):
+        find_model(CHAMPION)

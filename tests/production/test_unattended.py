@@ -1,0 +1,160 @@
+"""`rbfflow up` with `rbfflow schedule`, and a work pool's worker."""
+
+import itertools
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import httpx
+import numpy as np
+import pandas as pd
+import pytest
+
+from rbfflow.errors import InputError
+from rbfflow.files import replacing
+from rbfflow.jobs.file import read_job_file
+from rbfflow.tracking.store import Store
+from rbfflow.workspace import running_servers
+
+REPOSITORY = Path(__file__).parents[2]
+JOB = '[train]\ndata = "claims.csv"\ndesigner = "kmeans:units=10"\nfolds = 2\n'
+
+
+def test_a_schedule_retrains_promotes_and_can_be_cancelled(
+    claims, start, free_port, runs, make_claims, tmp_path_factory
+):
+    own = {"PREFECT_API_URL": "", "PREFECT_HOME": str(tmp_path_factory.mktemp("prefect"))}
+    own |= {"PREFECT_RUNNER_POLL_FREQUENCY": "1"}
+    ports = ["--prefect-port", free_port(), "--mlflow-port", free_port()]
+    up = start("rbfflow", "up", *ports, env=own)
+    servers = up.until(running_servers, "the servers")
+    prefect = httpx.Client(base_url=f"{servers.prefect}/api", timeout=60)
+
+    Path("nightly.toml").write_text(JOB + 'register = "fraud"\n[schedule]\ninterval = 4\n')
+    Path("endless.toml").write_text(
+        JOB.replace("kmeans:units=10", "co2rbfn:generations=100000")
+        + '[schedule]\ncron = "0 3 29 2 *"\ntimezone = "Europe/Madrid"\n'
+    )
+    schedule = start("rbfflow", "schedule", "nightly.toml", "endless.toml", env=own)
+
+    def publish(table):
+        with replacing(claims) as draft:
+            table.to_csv(draft, index=False)
+
+    def decided(decision, rows):
+        def found():
+            data = (run.data for run in runs() if run.info.status == "FINISHED")
+            return any(
+                (d.tags["gate.decision"], d.metrics["rows"]) == (decision, rows) for d in data
+            )
+
+        schedule.until(found, f"a model of {rows} rows to be {decision}")
+
+    decided("promoted", 300)
+    publish(table := pd.concat([make_claims(), make_claims(100, seed=1)]))
+    decided("promoted", 400)
+    table = pd.concat([table, make_claims(400, seed=2)])
+    publish(table.assign(status=np.random.default_rng(0).permutation(table.status)))
+    decided("rejected", 800)
+    nightly = prefect.get("/deployments/name/train/nightly").json()
+    prefect.post(f"/deployments/{nightly['id']}/pause_deployment").raise_for_status()
+
+    client = Store.open().client
+    assert len(client.search_model_versions()) == 3
+    assert int(client.get_model_version_by_alias("fraud", "champion").version) == 2
+    finished = [run.info for run in runs() if run.info.status == "FINISHED"]
+    assert all(a.end_time <= b.start_time for a, b in itertools.pairwise(finished))
+
+    first = runs()[0]
+    flow_run = first.data.tags["prefect.flow_run_id"]
+    assert f"({servers.prefect}/runs/flow-run/{flow_run})" in first.data.tags["mlflow.note.content"]
+    of_flow_run = {"artifacts": {"flow_run_id": {"any_": [flow_run]}}}
+    artifacts = {
+        a["key"]: a["data"] for a in prefect.post("/artifacts/filter", json=of_flow_run).json()
+    }
+    assert f"{servers.mlflow}/#/experiments/1/runs/{first.info.run_id}" in artifacts["mlflow-run"]
+    assert "is the new champion" in artifacts["promotion"]
+    assert "Version 2 of fraud is the new champion" in schedule.output
+
+    endless = prefect.get("/deployments/name/train/endless").json()
+    assert endless["schedules"][0]["schedule"]["timezone"] == "Europe/Madrid"
+    form = endless["parameter_openapi_schema"]["definitions"]["TrainJob"]["properties"]
+    assert (form["seed"]["type"], "register" in form) == ("integer", True)
+    flow_run = prefect.post(f"/deployments/{endless['id']}/create_flow_run", json={}).json()["id"]
+
+    def its_run(status):
+        own_runs = (run for run in runs() if run.data.tags["prefect.flow_run_id"] == flow_run)
+        return any(run.info.status == status and run.data.params for run in own_runs)
+
+    schedule.until(lambda: its_run("RUNNING"), "the endless run")
+    schedule.descendants()
+    prefect.post(f"/flow_runs/{flow_run}/set_state", json={"state": {"type": "CANCELLING"}})
+    schedule.until(lambda: its_run("KILLED"), "the cancellation")
+
+    assert schedule.end(signal.SIGTERM) == 0
+    assert prefect.get("/deployments/name/train/endless").json()["paused"]
+    assert len(up.descendants()) >= 4
+    up.end(signal.SIGKILL)
+    assert running_servers() is None
+
+
+def test_a_worker_runs_the_jobs_that_prefect_yaml_deploys(project, prefect_api, runs):
+    from rbfflow import flows
+
+    shutil.copytree(REPOSITORY / "flows", "flows")
+    shutil.copy(REPOSITORY / "prefect.yaml", ".")
+    prefect = httpx.Client(base_url=prefect_api, timeout=60)
+    prefect.post("/work_pools/", json={"name": "rbfflow", "type": "process"}).raise_for_status()
+
+    def command(*arguments):
+        done = subprocess.run(["prefect", *arguments], capture_output=True, text=True, timeout=400)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    command("--no-prompt", "deploy", "--all")
+    deployments = {}
+    for path in Path("flows").glob("*.toml"):
+        file = read_job_file(path)
+        found = deployments[path.stem] = prefect.get(
+            f"/deployments/name/{file.kind}/{path.stem}"
+        ).json()
+        assert type(file.job).model_validate(found["parameters"]["job"]) == file.job
+        assert found["global_concurrency_limit"]["limit"] == 1
+        crons = [entry["schedule"]["cron"] for entry in found["schedules"]]
+        assert crons == ([file.schedule.cron] if file.schedule else [])
+        prefect.post(f"/deployments/{found['id']}/pause_deployment").raise_for_status()
+
+    prefect.post(f"/deployments/{deployments['train']['id']}/create_flow_run", json={})
+    command("worker", "start", "--pool", "rbfflow", "--run-once")
+    [run] = runs()
+    assert (run.info.status, run.data.tags["gate.decision"]) == ("FINISHED", "promoted")
+
+    assert flows.evaluate(read_job_file(Path("flows/evaluate.toml")).job).breaches == []
+    result = flows.predict(read_job_file(Path("flows/predict.toml")).job)
+    assert result.rows == len(pd.read_csv("flows/predictions.csv")) == 1000
+    assert runs()[-1].data.params["model"] == "models:/loans/1"
+
+
+def test_a_schedule_says_how_to_get_a_server(tmp_path, cli):
+    (tmp_path / "job.toml").write_text(JOB + "[schedule]\ninterval = 60\n")
+    done = cli("schedule", "job.toml", cwd=tmp_path, env={"PREFECT_API_URL": ""})
+    assert done.status == 2
+    assert "Run `rbfflow up` in this folder" in done.err
+
+
+def test_a_server_that_does_not_answer_is_named(free_port):
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    from rbfflow.flows.server import require_lasting_server
+
+    url = f"http://127.0.0.1:{free_port()}/api"
+    with temporary_settings({PREFECT_API_URL: url}), pytest.raises(ConnectionError, match=url):
+        require_lasting_server()
+
+
+def test_a_bad_cron_line_is_refused(tmp_path):
+    from rbfflow.flows.deploying import serve_jobs
+
+    (path := tmp_path / "job.toml").write_text(JOB + '[schedule]\ncron = "3 am"\n')
+    with pytest.raises(InputError, match="should be a cron line"):
+        serve_jobs([(path, read_job_file(path))], print)
