@@ -1,5 +1,6 @@
 """One row's score, itemized by feature and by unit."""
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NotRequired, TypedDict
 
@@ -8,6 +9,7 @@ from rbfflow.explanation.decoding import Value
 from rbfflow.explanation.prototypes import Prototype
 
 _FEATURES_PRINTED = 5
+_BASELINE_PRINTED = 30
 
 
 class UnitPart(TypedDict):
@@ -41,7 +43,9 @@ class Ledger(TypedDict):
 
 
 def heading(baseline: Mapping[str, Value], tolerance: float, canceling: int) -> Iterator[str]:
-    yield f"Baseline, a typical training row: {phrases.of_values(baseline)}"
+    shown = dict(itertools.islice(baseline.items(), _BASELINE_PRINTED))
+    rest = f" and {len(baseline) - len(shown):,} more" if len(shown) < len(baseline) else ""
+    yield f"Baseline, a typical training row: {phrases.of_values(shown)}{rest}"
     yield f"The lists add up to the score: by unit exactly, by feature within {tolerance:.0e}."
     if canceling:
         yield f"{canceling:,} units largely cancel each other, so the features say more."
