@@ -9,15 +9,25 @@ from pydantic import Field
 from scipy.linalg import eigh
 from sklearn.base import BaseEstimator
 
-from rbfflow.parallel import parallel_map
-from rbfflow.plugin import Context, Floats, HeldOut, InnerFold, Ints, Problem, Rows, Solution, Units
+from rbfflow.plugin import (
+    Context,
+    Floats,
+    HeldOut,
+    InnerFold,
+    Ints,
+    Problem,
+    Rows,
+    Solution,
+    Units,
+    parallel_map,
+)
 
 PENALTIES = np.logspace(1, -6, 15)
 
 # For rows too few to hold any out.
 _UNTUNED_PENALTY = 1e-2
-# This many rows of a class place a threshold to about half a point of recall.
-_JUDGED_PER_CLASS = 5_000
+# Between two classes, this many rows place a threshold to about half a point of recall.
+_JUDGED_ROWS = 10_000
 # Keeps the penalty positive along directions in which units duplicate each other.
 _JITTER = 1e-7
 _BLOCK_ROWS = 1024
@@ -43,7 +53,8 @@ class Ridge(BaseEstimator):
     threshold: ClassVar[str] = "gmean"
 
     def solve(self, problem: Problem, context: Context, start: Solution | None = None) -> Solution:
-        judged = sample_per_class(held_out_classes(problem.rows), _JUDGED_PER_CLASS, context.rng)
+        per_class = max(20, _JUDGED_ROWS // problem.rows.n_classes)
+        judged = sample_per_class(held_out_classes(problem.rows), per_class, context.rng)
         return fit_ridge(problem, self.penalty, judged)
 
 

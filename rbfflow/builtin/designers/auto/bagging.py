@@ -9,8 +9,17 @@ from rbfflow.builtin.designers.auto.committee import Sample
 from rbfflow.builtin.designers.auto.growth import Effort, grow
 from rbfflow.builtin.designers.auto.sampling import difficult_sample, difficulty, rare_rows
 from rbfflow.builtin.solvers.ridge import held_out_classes
-from rbfflow.parallel import parallel_map
-from rbfflow.plugin import Bools, Context, Floats, HeldOut, InnerFold, Ints, Network, Rows
+from rbfflow.plugin import (
+    Bools,
+    Context,
+    Floats,
+    HeldOut,
+    InnerFold,
+    Ints,
+    Network,
+    Rows,
+    parallel_map,
+)
 
 FOLDS = 5
 

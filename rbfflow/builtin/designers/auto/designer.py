@@ -12,8 +12,7 @@ from rbfflow.builtin.designers.auto.blending import Member, average, blend, hing
 from rbfflow.builtin.designers.auto.kernels import kernel_members
 from rbfflow.builtin.designers.auto.sampling import even_sample, rare_rows
 from rbfflow.builtin.solvers.ridge import Ridge, held_out_classes
-from rbfflow.parallel import parallel_map
-from rbfflow.plugin import Context, Design, InnerFold, Ints, Rows, Solution, Solver
+from rbfflow.plugin import Context, Design, InnerFold, Ints, Rows, Solution, Solver, parallel_map
 
 _MOST_ROWS = 24_000
 # The ridge networks hold their sample's activations whole, so many units get fewer rows.

@@ -10,8 +10,7 @@ from scipy.spatial.distance import cdist
 from rbfflow.builtin.designers.auto.blending import Member, hinge_shares
 from rbfflow.builtin.designers.auto.sampling import difficulty, even_shares, rare_rows
 from rbfflow.builtin.solvers.ridge import fit_ridge, held_out_classes
-from rbfflow.parallel import parallel_map
-from rbfflow.plugin import Floats, HeldOut, Network, Problem, Rows, Units
+from rbfflow.plugin import Floats, HeldOut, Network, Problem, Rows, Units, parallel_map
 
 # Each round tries these multiples of a sharpness: the exponent at the typical distance.
 _STEPS = np.array([0.2, 1, 5])

@@ -1,0 +1,127 @@
+import numpy as np
+import pytest
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
+from threadpoolctl import threadpool_limits
+
+from rbfflow import RBFClassifier
+from rbfflow.builtin.designers import Auto
+from rbfflow.builtin.designers.auto import bagging, designer, kernels
+from rbfflow.builtin.solvers import Ridge, Weighted
+from rbfflow.plugin import Context, Network, Problem, Rows
+
+
+def design(rows, solver=None, listener=None, **options):
+    context = Context(np.random.default_rng(0), listener)
+    return Auto(**options).design(rows, solver or Ridge(), context)
+
+
+def outputs(result, X):
+    return Network(result.units, result.solution.weights, result.solution.bias).outputs(X)
+
+
+def corner(count, features=20, seed=0):
+    """The rare class fills a corner of two features. The others are irrelevant."""
+    X = np.random.default_rng(seed).uniform(-1, 1, (count, features))
+    return Rows(X, ((X[:, 0] > 0.4) & (X[:, 1] < -0.4)).astype(int), 2)
+
+
+def overlapping(count, classes=2, seed=0):
+    rng = np.random.default_rng(seed)
+    y = rng.choice(classes, count, p=np.append(0.85, np.full(classes - 1, 0.15 / (classes - 1))))
+    return Rows(rng.normal(size=(count, 5)) + 1.5 * np.eye(5)[y], y, classes)
+
+
+def test_it_finds_a_sharp_corner_among_more_features_than_it_grows_on():
+    fresh = corner(2_000, features=300, seed=1)
+    result = design(corner(800, features=300))
+    assert roc_auc_score(fresh.y, outputs(result, fresh.X)[:, 1]) > 0.99
+    features_read = np.isfinite(result.units.widths).sum(axis=1)
+    assert features_read.min() == 1
+
+
+def test_many_classes_come_near_the_bayes_rule():
+    fresh = overlapping(5_000, classes=4, seed=1)
+    predicted = outputs(design(overlapping(1_500, classes=4)), fresh.X).argmax(axis=1)
+    bayes = balanced_accuracy_score(fresh.y, fresh.X[:, :4].argmax(axis=1))
+    assert balanced_accuracy_score(fresh.y, predicted) > bayes - 0.04
+
+
+def test_held_out_outputs_foretell_those_of_fresh_rows():
+    result, fresh = design(overlapping(1_500)), overlapping(10_000, seed=1)
+    held_out = result.solution.held_out
+    foretold = roc_auc_score(held_out.y, held_out.outputs @ [-1, 1])
+    found = roc_auc_score(fresh.y, outputs(result, fresh.X) @ [-1, 1])
+    assert foretold == pytest.approx(found, abs=0.03)
+
+
+def test_copies_within_a_group_do_not_flatter_the_probabilities():
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(150), 4)
+    X, y = rng.normal(size=(150, 4))[groups], (np.arange(150) % 5 == 0)[groups]
+    fresh = rng.normal(size=(1_000, 4))
+    grouped = RBFClassifier(random_state=0).fit(X, y, groups=groups)
+    ungrouped = RBFClassifier(random_state=0).fit(X, y)
+    assert (
+        grouped.predict_proba(fresh)[:, 1].std() < 0.1 < ungrouped.predict_proba(fresh)[:, 1].std()
+    )
+
+
+def test_a_seed_repeats_a_large_fit_on_any_number_of_threads(monkeypatch):
+    # The limits are lowered so that a small table is sampled and threaded like a large one.
+    monkeypatch.setattr(designer, "_MOST_ROWS", 500)
+    monkeypatch.setattr(kernels, "_MANY_ROWS", 100)
+    monkeypatch.setattr(bagging, "_MANY_ROWS", 100)
+    rows, results = corner(1_000, features=3), []
+    for threads in (1, 2):
+        with threadpool_limits(threads):
+            results.append(design(rows))
+    np.testing.assert_array_equal(results[0].solution.weights, results[1].solution.weights)
+    judged = np.bincount(results[0].solution.held_out.y)
+    assert judged[0] < rows.counts[0]
+    assert judged[1] == rows.counts[1]
+
+
+@pytest.mark.parametrize("units", [1, 7, 130])
+def test_units_is_the_size_of_the_network(units):
+    assert len(design(corner(300), units=units).units) == units
+
+
+def test_a_given_penalty_gives_the_ridge_solution_for_those_units():
+    rows, ridge = overlapping(200), Ridge(penalty=0.05)
+    result = design(rows, ridge)
+    expected = ridge.solve(Problem(rows, result.units), Context(np.random.default_rng(0)))
+    np.testing.assert_allclose(result.solution.weights, expected.weights, atol=1e-6)
+
+
+def test_another_solver_is_left_to_fit_the_weights():
+    assert design(overlapping(200), Weighted()).solution is None
+
+
+def test_progress_is_reported():
+    names = []
+    design(overlapping(200), listener=lambda step, values: names.extend(values))
+    assert set(names) == {"ridge_loss", "growth_loss"}
+
+
+RANDOM = np.random.default_rng(0).normal(size=(40, 3))
+DEGENERATE = {
+    "two rows": (RANDOM[:2], [0, 1]),
+    "a class of one row": (RANDOM, [0] * 39 + [1]),
+    "a third class of one row": (RANDOM, [0] * 29 + [1] * 10 + [2]),
+    "a class for each row": (RANDOM[:8], range(8)),
+    "constant columns": (np.ones((40, 3)), [0, 1] * 20),
+    "each row under both labels": (np.repeat(RANDOM[:20], 2, axis=0), [0, 1] * 20),
+    "two distinct rows": (np.tile(RANDOM[:2], (20, 1)), [0, 1] * 20),
+    "a wild value": (np.vstack([RANDOM[1:], [1e6, 0, 0]]), [0, 1] * 20),
+}
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("inner_folds", [None, []])
+@pytest.mark.parametrize("units", [None, 100])
+@pytest.mark.parametrize("name", DEGENERATE)
+def test_degenerate_tables_give_a_finite_network(name, units, inner_folds):
+    X, y = DEGENERATE[name]
+    result = design(Rows(X, np.array(y), max(y) + 1, inner_folds), units=units)
+    assert np.isfinite(outputs(result, X)).all()
+    assert (result.solution.held_out is None) == (inner_folds is not None)
