@@ -43,7 +43,7 @@ def of_contrast(factor: str, contrast: Contrast, scopes: Sequence[Scope]) -> str
         clauses = [f"{verdict} between the {factor}s {first} and {second}"]
     elif undecided:
         clauses.append(f"there is no significant difference {_joined(undecided, 'or')}")
-    condition = "with the {} {}, ".format(*contrast.within) if contrast.within else ""
+    condition = contrast.condition and f"{contrast.condition}, "
     return _sentence(condition + "; ".join(clauses))
 
 

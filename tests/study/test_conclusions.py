@@ -91,6 +91,26 @@ def test_a_recipe_that_mostly_fails_takes_no_data_set_from_the_others(imagine, s
     ]
 
 
+def test_a_contrast_uses_only_matched_recipes_and_says_where(imagine, sixteen_tables):
+    def score(table, recipe):
+        return 0.5 + 0.3 * ("smote" in recipe) + 0.1 * ("weighted" in recipe) + noise(table, recipe)
+
+    findings = imagine(
+        score,
+        data=sixteen_tables[:8],
+        solvers=["lms", "svd"],
+        resamplers=["none", "smote"],
+        recipes=[{"solver": "weighted"}],
+    )
+    [contrast] = [
+        c for c in findings.effects[0].overall if (c.first, c.second) == ("weighted", "svd")
+    ]
+    assert contrast.duels[0].gain == pytest.approx(0.1, abs=0.02)
+    assert of_contrast("solver", contrast, findings.scopes).startswith(
+        "With the resampler none, the solver weighted is significantly better than svd"
+    )
+
+
 def test_a_sweep_sets_its_leading_level_against_the_rest(imagine):
     designers = [f"random:units={units}" for units in range(11, 19)]
     findings = imagine(lambda _, recipe: int(recipe[13:15]) / 20, designers=designers, holdout=0.3)
