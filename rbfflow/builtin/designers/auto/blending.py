@@ -49,7 +49,7 @@ def hinge_shares(members: Sequence[Member], tolerance: float) -> Floats:
 
 def average(members: Sequence[Member], shares: Floats) -> Member:
     """The weighted mean of the members that have a share worth keeping."""
-    kept = np.flatnonzero(shares >= _NEGLIGIBLE * shares.max())
+    kept = np.flatnonzero(shares >= _NEGLIGIBLE * shares.max()).tolist()
     members, shares = [members[i] for i in kept], shares[kept] / shares[kept].sum()
     outputs = np.tensordot(shares, [member.held_out.outputs for member in members], axes=1)
     network = union([member.network for member in members], shares)

@@ -57,7 +57,7 @@ def grow(
     hits, total = (sample.weights * sample.targets).sum(axis=2), sample.weights.sum(axis=2)
     committee = best = Committee(blank, blank, np.log((hits + 1) / (total - hits + 1))[..., None])
     activations = committee.activations(sample.powers)
-    logits = committee.weights @ activations
+    logits: Floats = committee.weights @ activations
     losses: list[float] = []
     stale = 0
     while len(losses) < effort.rounds and stale < _PATIENCE:

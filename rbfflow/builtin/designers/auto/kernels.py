@@ -36,7 +36,8 @@ def kernel_members(
     It stretches the features by their relevance, centers its widths on the best so far, and draws
     its centers from the difficult rows.
     """
-    relevance, odds, sharpness = np.ones(rows.X.shape[1]), np.ones(len(rows)), _FIRST_SHARPNESS
+    odds: Floats = np.ones(len(rows))
+    relevance, sharpness = np.ones(rows.X.shape[1]), _FIRST_SHARPNESS
     # Relevance learned from fewer rows than features is mostly noise, and would flatter the
     # held-out outputs, so it is flattened.
     trust = min(1, rare_rows(held_out_classes(rows)) / len(relevance))
