@@ -13,7 +13,7 @@ import psutil
 
 from rbfflow.errors import InputError
 
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def check_writable(path: Path) -> None:
@@ -45,7 +45,7 @@ def replacing(path: Path) -> Iterator[Path]:
             shutil.copymode(path, draft)
         draft.replace(path)
     except OSError as fault:
-        if fault.errno not in _NO_ROOM:
+        if fault.errno not in NO_ROOM:
             raise
         raise OSError(f"Cannot write {path}: {fault.strerror}. Make room, and run again.") from None
     finally:

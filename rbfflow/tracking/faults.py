@@ -9,6 +9,8 @@ from mlflow.exceptions import MlflowException
 from requests import RequestException
 from sqlalchemy.exc import SQLAlchemyError
 
+from rbfflow.files import NO_ROOM
+
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 _UNREACHABLE = re.compile(r"API request to (https?://[^/\s]+)\S* failed with (timeout )?exception")
 
@@ -24,6 +26,10 @@ def plain_faults() -> Iterator[None]:
         yield
     except (MlflowException, RequestException, SQLAlchemyError, sqlite3.Error) as fault:
         raise TrackingError(_explain(fault)) from None
+    except OSError as fault:
+        if fault.errno not in NO_ROOM:
+            raise
+        raise TrackingError(f"MLflow cannot write: {fault.strerror}. Make room.") from None
 
 
 def first_line(fault: Exception) -> str:

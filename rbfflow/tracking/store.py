@@ -37,10 +37,15 @@ class Store:
 
     @classmethod
     @plain_faults()
-    def open(cls) -> "Store":
+    def open(cls, create: bool = True) -> "Store":
         uri = os.environ.get("MLFLOW_TRACKING_URI") or _chosen_in_code() or local_uri()
         if (database := _sqlite_file(uri)) is None:
             return cls(uri, _connect(uri, "$MLFLOW_TRACKING_URI"), None)
+        if not (create or database.exists()):
+            raise InputError(
+                f"There is no MLflow store at {database}. Run in the folder that the model was "
+                "trained in, or set MLFLOW_TRACKING_URI."
+            )
         with _lock(database):
             if not database.exists():
                 _create(database)

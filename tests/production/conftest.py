@@ -16,11 +16,11 @@ import pytest
 from rbfflow.tracking.store import Store
 
 
-def _wait_for(condition, what, seconds=240):
+def _wait_for(condition, what, seconds=240, pause=0.2):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, f"Waited in vain for {what}."
-        time.sleep(0.2)
+        time.sleep(pause)
     return found
 
 
@@ -46,20 +46,20 @@ class Background:
             self.family |= set(self.process.children(recursive=True))
         return self.family
 
-    def until(self, condition, what):
+    def until(self, condition, what, pause=1):
         def holds():
             found = condition()
             assert found or self.process.poll() is None, self.output
             return found
 
-        return _wait_for(holds, what)
+        return _wait_for(holds, what, pause=pause)
 
     def until_listening(self, port):
         def answers():
             with socket.socket() as probe:
                 return probe.connect_ex(("127.0.0.1", port)) == 0
 
-        self.until(answers, f"port {port}")
+        self.until(answers, f"port {port}", pause=0.2)
 
     def end(self, signal):
         """Send the signal, and see every descendant go too. Returns the exit status."""

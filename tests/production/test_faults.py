@@ -52,7 +52,9 @@ def test_a_stopped_training_leaves_nothing_half_done(claims, start, runs, train,
 def test_a_kill_while_the_store_is_created(claims, start, train):
     shutil.rmtree("mlruns")
     command = start(*TRAIN)
-    command.until(lambda: any(Path("mlruns").glob(".creating-*/mlflow.db")), "the draft store")
+    command.until(
+        lambda: any(Path("mlruns").glob(".creating-*/mlflow.db")), "the draft", pause=0.05
+    )
     command.end(signal.SIGKILL)
     assert not Path("mlruns/mlflow.db").exists()
 
@@ -63,7 +65,7 @@ def test_a_kill_while_the_store_is_created(claims, start, train):
 def test_a_kill_takes_the_temporary_server_along(claims, start, tmp_path_factory):
     home = tmp_path_factory.mktemp("prefect")
     command = start(*TRAIN, env={"PREFECT_API_URL": "", "PREFECT_HOME": str(home)})
-    command.until(lambda: (home / "prefect.db").exists(), "the temporary server")
+    command.until(lambda: (home / "prefect.db").exists(), "the temporary server", pause=0.2)
     assert any("uvicorn" in process.cmdline() for process in command.descendants())
     command.end(signal.SIGKILL)
 
@@ -109,8 +111,9 @@ def test_a_full_disk(claims, train, make_claims):
     assert train().promotion.champion == 2
 
     Path("out.csv").write_text("yesterday's")
-    command = ["prlimit", "--fsize=4000", "rbfflow", "predict", saved, claims, "-o", "out.csv"]
-    done = subprocess.run(command, capture_output=True, text=True)
+    command = ["rbfflow", "predict", saved, claims, "-o", "out.csv"]
+    limited = ["sh", "-c", 'ulimit -f 4 && exec "$@"', "sh", *command]
+    done = subprocess.run(limited, capture_output=True, text=True)
     assert done.returncode == 1
     assert "Make room" in done.stderr
     assert Path("out.csv").read_text() == "yesterday's"
@@ -141,3 +144,10 @@ def test_a_copied_and_a_moved_folder_keep_to_their_own_files(
     shutil.rmtree("mlruns/artifacts")
     with pytest.raises(InputError, match="bring the whole of its mlruns folder"):
         find_model(CHAMPION)
+
+
+def test_a_folder_without_a_store_says_where_to_run_and_stays_empty(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match="Run in the folder that the model was trained in"):
+        find_model(CHAMPION)
+    assert not any(tmp_path.iterdir())

@@ -91,6 +91,8 @@ def test_a_schedule_retrains_promotes_and_can_be_cancelled(
     schedule.descendants()
     prefect.post(f"/flow_runs/{flow_run}/set_state", json={"state": {"type": "CANCELLING"}})
     schedule.until(lambda: its_run("KILLED"), "the cancellation")
+    page = f"/flow_runs/{flow_run}"
+    schedule.until(lambda: prefect.get(page).json()["state_type"] == "CANCELLED", "its state")
 
     assert schedule.end(signal.SIGTERM) == 0
     assert prefect.get("/deployments/name/train/endless").json()["paused"]
@@ -124,7 +126,8 @@ def test_a_worker_runs_the_jobs_that_prefect_yaml_deploys(project, prefect_api, 
         assert crons == ([file.schedule.cron] if file.schedule else [])
         prefect.post(f"/deployments/{found['id']}/pause_deployment").raise_for_status()
 
-    prefect.post(f"/deployments/{deployments['train']['id']}/create_flow_run", json={})
+    cheaper = {"parameters": {"job": deployments["train"]["parameters"]["job"] | {"holdout": 0.2}}}
+    prefect.post(f"/deployments/{deployments['train']['id']}/create_flow_run", json=cheaper)
     command("worker", "start", "--pool", "rbfflow", "--run-once")
     [run] = runs()
     assert (run.info.status, run.data.tags["gate.decision"]) == ("FINISHED", "promoted")
