@@ -3,7 +3,7 @@
 from typing import Any
 
 from prefect.blocks.system import Secret
-from prefect.states import State
+from prefect.client.schemas.objects import State
 
 from rbfflow.dataset import Dataset, Schema
 from rbfflow.errors import InputError

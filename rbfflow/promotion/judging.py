@@ -58,9 +58,13 @@ def judge(gate: Gate, trial: Trial, champion: Model) -> Verdict:
         return Verdict(False, reason, counts)
     if len(np.unique(examples.y[fold.train])) < 2:
         return Verdict(False, "Without the judged rows, no two classes are left to learn.", counts)
-    with collected_notes():
-        challenger = fit(examples.take(fold.train), trial.plan, trial.seed).model
-    verdict = _compare(gate, trial, fold, challenger, champion)
+    try:
+        with collected_notes():
+            challenger = fit(examples.take(fold.train), trial.plan, trial.seed).model
+        verdict = _compare(gate, trial, fold, challenger, champion)
+    except InputError as fault:
+        # The model of all rows is still worth having.
+        verdict = Verdict(False, f"The two could not be compared: {fault}")
     return replace(verdict, figures=counts | verdict.figures)
 
 

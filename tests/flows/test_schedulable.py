@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from rbfflow.errors import InputError
@@ -38,3 +41,12 @@ def test_two_jobs_cannot_share_a_deployment(tmp_path):
         path.write_text(TRAIN + HOURLY)
     with pytest.raises(InputError, match="both be the deployment train/job"):
         read_scheduled_jobs(paths)
+
+
+def test_the_documented_jobs_can_be_scheduled(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/production.md").read_text()
+    paths = []
+    for number, text in enumerate(re.findall(r"```toml\n(.*?)```", page, re.DOTALL)):
+        paths.append(tmp_path / f"{number}.toml")
+        paths[-1].write_text(text if "[schedule]" in text else text + HOURLY)
+    assert [file.kind for _, file in read_scheduled_jobs(paths)] == ["train", "evaluate", "train"]
