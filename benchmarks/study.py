@@ -46,6 +46,9 @@ def prefect_server(home: str) -> Iterator[psutil.Process]:
                 sys.exit("The Prefect server did not start.")
             time.sleep(0.2)
         yield server
+        from prefect.logging.handlers import APILogHandler
+
+        APILogHandler.flush()
     finally:
         server.kill()
         server.wait()
@@ -94,6 +97,7 @@ def workers(tables: int) -> bool:
         "data": [f"keel:{name}" for name in TABLES[:tables]],
         "designers": ["genetic", "co2rbfn"],
         "solvers": ["lms", "svd"],
+        "repeats": 2,
     }
     one, two = (timed_study(name=f"workers-{n}", workers=n, **keys) for n in (1, 2))
     print("| Cells | One worker, s | Two workers, s | Speed-up |")
