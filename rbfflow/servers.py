@@ -37,12 +37,13 @@ _TEMPORARY_SETTINGS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Server:
     name: str
     port: int
     process: subprocess.Popen[bytes]
     log: Path
+    ready: bool = False
 
     def check_alive(self) -> None:
         if self.process.poll() is not None:
@@ -56,6 +57,7 @@ class _Server:
             with suppress(OSError, HTTPException), closing(connection):
                 connection.request("GET", health_path)
                 if connection.getresponse().status == 200:
+                    self.ready = True
                     return
             time.sleep(0.1)
         raise TimeoutError(f"The {self.name} server did not start. Its log is {self.log}.")
@@ -138,11 +140,15 @@ def _started(
             # Ctrl-C must not reach a server while a flow still has its end to report.
             start_new_session=True,
         )
-    try:
-        yield _Server(name, port, process, log)
-    finally:
-        process.terminate()
-        process.communicate()
+    server = _Server(name, port, process, log)
+    # Leaving the block closes the pipe, which stops a server abruptly.
+    with process:
+        try:
+            yield server
+        finally:
+            if server.ready:
+                process.terminate()
+                process.wait()
 
 
 def _check_free(prefect_port: int, mlflow_port: int) -> None:

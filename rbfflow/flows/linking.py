@@ -19,7 +19,8 @@ def linked_run(kind: str, experiment: str) -> Iterator[Run]:
     """Opened before any work, so that a failure to load is on record too."""
     announce("Opening MLflow")
     with tracked_run(Store.open(), experiment, kind, {"kind": kind, **_prefect_tags()}) as run:
-        end_abandoned_runs(run.store, run.experiment_id)
+        with run.store.lock():
+            end_abandoned_runs(run.store, run.experiment_id)
         if run.url:
             create_link_artifact(run.url, f"MLflow run {run.id}", key="mlflow-run")
         else:

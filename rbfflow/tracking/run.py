@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 from mlflow import entities
+from mlflow.exceptions import MlflowException
 
 from rbfflow.dataset import Dataset
 from rbfflow.tracking.abandoned import owner_tags
@@ -66,7 +67,14 @@ class Run:
             profile=json.dumps({"num_rows": len(dataset.y)}),
         )
         tags = [entities.InputTag("mlflow.data.context", context)]
-        self.store.client.log_inputs(self.id, [entities.DatasetInput(entity, tags)])
+        inputs = [entities.DatasetInput(entity, tags)]
+        try:
+            self.store.client.log_inputs(self.id, inputs)
+        except MlflowException as fault:
+            # Of runs that add the same data set at once, MLflow refuses all but the first.
+            if fault.error_code != "BAD_REQUEST":
+                raise
+            self.store.client.log_inputs(self.id, inputs)
 
     @plain_faults()
     def log_table(self, name: str, table: pd.DataFrame) -> None:

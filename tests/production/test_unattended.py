@@ -6,10 +6,12 @@ import signal
 import subprocess
 from pathlib import Path
 
-import httpx
 import numpy as np
 import pandas as pd
 import pytest
+
+# It raises on a refusal, and tries again while the server's SQLite database is busy.
+from prefect.client.base import PrefectHttpxSyncClient
 
 from rbfflow.errors import InputError
 from rbfflow.files import replacing
@@ -29,7 +31,7 @@ def test_a_schedule_retrains_promotes_and_can_be_cancelled(
     ports = ["--prefect-port", free_port(), "--mlflow-port", free_port()]
     up = start("rbfflow", "up", *ports, env=own)
     servers = up.until(running_servers, "the servers")
-    prefect = httpx.Client(base_url=f"{servers.prefect}/api", timeout=60)
+    prefect = PrefectHttpxSyncClient(base_url=f"{servers.prefect}/api", timeout=60)
 
     Path("nightly.toml").write_text(JOB + 'register = "fraud"\n[schedule]\ninterval = 4\n')
     Path("endless.toml").write_text(
@@ -58,7 +60,7 @@ def test_a_schedule_retrains_promotes_and_can_be_cancelled(
     publish(table.assign(status=np.random.default_rng(0).permutation(table.status)))
     decided("rejected", 800)
     nightly = prefect.get("/deployments/name/train/nightly").json()
-    prefect.post(f"/deployments/{nightly['id']}/pause_deployment").raise_for_status()
+    prefect.post(f"/deployments/{nightly['id']}/pause_deployment")
 
     client = Store.open().client
     assert len(client.search_model_versions()) == 3
@@ -106,8 +108,8 @@ def test_a_worker_runs_the_jobs_that_prefect_yaml_deploys(project, prefect_api, 
 
     shutil.copytree(REPOSITORY / "flows", "flows")
     shutil.copy(REPOSITORY / "prefect.yaml", ".")
-    prefect = httpx.Client(base_url=prefect_api, timeout=60)
-    prefect.post("/work_pools/", json={"name": "rbfflow", "type": "process"}).raise_for_status()
+    prefect = PrefectHttpxSyncClient(base_url=prefect_api, timeout=60)
+    prefect.post("/work_pools/", json={"name": "rbfflow", "type": "process"})
 
     def command(*arguments):
         done = subprocess.run(["prefect", *arguments], capture_output=True, text=True, timeout=400)
@@ -124,7 +126,7 @@ def test_a_worker_runs_the_jobs_that_prefect_yaml_deploys(project, prefect_api, 
         assert found["global_concurrency_limit"]["limit"] == 1
         crons = [entry["schedule"]["cron"] for entry in found["schedules"]]
         assert crons == ([file.schedule.cron] if file.schedule else [])
-        prefect.post(f"/deployments/{found['id']}/pause_deployment").raise_for_status()
+        prefect.post(f"/deployments/{found['id']}/pause_deployment")
 
     cheaper = {"parameters": {"job": deployments["train"]["parameters"]["job"] | {"holdout": 0.2}}}
     prefect.post(f"/deployments/{deployments['train']['id']}/create_flow_run", json=cheaper)

@@ -1,0 +1,23 @@
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from threading import Barrier
+
+from rbfflow import load
+from rbfflow.tracking.run import tracked_run
+from rbfflow.tracking.store import Store
+
+
+def test_runs_that_log_one_new_dataset_at_once_all_keep_it(tmp_path, monkeypatch, empty_store):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{shutil.copy(empty_store, tmp_path)}")
+    store, dataset, together = Store.open(), load("agrawal:rows=100"), Barrier(4, timeout=20)
+
+    def log(_):
+        with tracked_run(store, "shared", "run", {}) as run:
+            for number in range(10):
+                together.wait()
+                run.log_dataset(replace(dataset, name=f"table {number}"), "training")
+        return len(store.client.get_run(run.id).inputs.dataset_inputs)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(log, range(4))) == [10] * 4
