@@ -14,4 +14,4 @@ def find_model(reference: str) -> tuple[Model, str]:
     from rbfflow.tracking.models import fetch_model
     from rbfflow.tracking.store import Store
 
-    return fetch_model(Store.open(), reference)
+    return fetch_model(Store.open(create=False), reference)
