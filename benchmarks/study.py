@@ -46,9 +46,12 @@ def prefect_server(home: str) -> Iterator[psutil.Process]:
                 sys.exit("The Prefect server did not start.")
             time.sleep(0.2)
         yield server
-        from prefect.logging.handlers import APILogHandler
+        from prefect.events.worker import EventsWorker
+        from prefect.logging.handlers import APILogWorker
 
-        APILogHandler.flush()
+        # Whatever they still held would be offered to a dead server for a minute at exit.
+        APILogWorker.drain_all()
+        EventsWorker.drain_all()
     finally:
         server.kill()
         server.wait()
@@ -110,7 +113,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=["overhead", "workers"])
     parser.add_argument("--cells", type=int, nargs="+", default=[160, 1600], help="for overhead")
-    parser.add_argument("--tables", type=int, choices=range(1, 9), default=8, help="for workers")
+    parser.add_argument("--tables", type=int, choices=range(1, 9), default=6, help="for workers")
     arguments = parser.parse_args()
     met = []
     with tempfile.TemporaryDirectory() as folder, chdir(folder), prefect_server(folder) as server:
