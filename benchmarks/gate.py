@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import recall_score
 
-from rbfflow.dataset import Dataset, Schema
+from rbfflow.core.dataset import Dataset, Schema
 from rbfflow.evaluation.trial import Trial
 from rbfflow.jobs.kinds import TrainJob
 from rbfflow.promotion.judging import judge

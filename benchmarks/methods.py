@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 
 import rbfflow
 from rbfflow.builtin.designers.purity import cover
-from rbfflow.errors import Note
+from rbfflow.core.errors import Note
 from rbfflow.plugin import Rows
 
 DESIGNERS = ("random", "kmeans", "incremental", "purity", "ols", "co2rbfn", "genetic")

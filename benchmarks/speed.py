@@ -28,8 +28,8 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.markdown import print_table
 from rbfflow import RBFClassifier
-from rbfflow.arrays import Floats, Ints
-from rbfflow.features import gather
+from rbfflow.core.arrays import Floats, Ints
+from rbfflow.learning.features import gather
 
 ROWS, FRESH_ROWS = 1_000_000, 200_000
 UNITS, PENALTY = 256, 0.001

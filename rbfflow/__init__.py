@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rbfflow.classifier import RBFClassifier
-    from rbfflow.dataset import Dataset
-    from rbfflow.errors import InputError, Note, PluginError
+    from rbfflow.core.dataset import Dataset
+    from rbfflow.core.errors import InputError, Note, PluginError
     from rbfflow.explanation import explain
-    from rbfflow.model_file import load_model
+    from rbfflow.learning.model_file import load_model
     from rbfflow.sources import load
 
 __all__ = [
@@ -24,14 +24,14 @@ __all__ = [
 
 # Names load on first use, so that the command line answers --help without importing numpy.
 _HOMES = {
-    "Dataset": "dataset",
-    "InputError": "errors",
-    "Note": "errors",
-    "PluginError": "errors",
+    "Dataset": "core.dataset",
+    "InputError": "core.errors",
+    "Note": "core.errors",
+    "PluginError": "core.errors",
     "RBFClassifier": "classifier",
     "explain": "explanation",
     "load": "sources",
-    "load_model": "model_file",
+    "load_model": "learning.model_file",
 }
 
 

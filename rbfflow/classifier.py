@@ -16,14 +16,14 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from rbfflow.arrays import Floats
-from rbfflow.errors import InputError
-from rbfflow.examples import Examples
-from rbfflow.fitting import fit
-from rbfflow.plan import Plan
-from rbfflow.protocols import Designer, Resampler, Solver
-from rbfflow.recipe import KEEP_ROWS
-from rbfflow.splits import Dependence
+from rbfflow.core.arrays import Floats
+from rbfflow.core.errors import InputError
+from rbfflow.hooks.protocols import Designer, Resampler, Solver
+from rbfflow.learning.examples import Examples
+from rbfflow.learning.fitting import fit
+from rbfflow.learning.plan import Plan
+from rbfflow.learning.recipe import KEEP_ROWS
+from rbfflow.learning.splits import Dependence
 
 _NUMBERS = {"dtype": [np.float64, np.float32], "ensure_all_finite": False}
 

@@ -1,14 +1,14 @@
 """Everything that a plugin imports. The built-in components use nothing else of rbfflow's."""
 
-from rbfflow.arrays import Bools, Floats, Ints
-from rbfflow.errors import InputError, listing, note, unknown
-from rbfflow.hookspecs import hookimpl
-from rbfflow.network import Network, Units
-from rbfflow.parallel import parallel_map
-from rbfflow.predictions import Predictions
-from rbfflow.protocols import Designer, Loader, Metric, Resampler, Solver
-from rbfflow.tables import Request, Table
-from rbfflow.training import Context, Design, HeldOut, InnerFold, Problem, Rows, Solution
+from rbfflow.core.arrays import Bools, Floats, Ints
+from rbfflow.core.errors import InputError, listing, note, unknown
+from rbfflow.core.network import Network, Units
+from rbfflow.core.parallel import parallel_map
+from rbfflow.core.predictions import Predictions
+from rbfflow.core.tables import Request, Table
+from rbfflow.core.training import Context, Design, HeldOut, InnerFold, Problem, Rows, Solution
+from rbfflow.hooks.hookspecs import hookimpl
+from rbfflow.hooks.protocols import Designer, Loader, Metric, Resampler, Solver
 
 __all__ = [
     "Bools",

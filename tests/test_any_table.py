@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rbfflow import InputError, RBFClassifier, catalogue, load_model
+from rbfflow import InputError, RBFClassifier, load_model
+from rbfflow.hooks import catalogue
 
 pytestmark = pytest.mark.filterwarnings("ignore::rbfflow.Note")
 

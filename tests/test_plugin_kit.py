@@ -14,7 +14,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from rbfflow import catalogue, plugin
+from rbfflow import plugin
+from rbfflow.hooks import catalogue
 from rbfflow.testing.suite import checks_for
 from rbfflow.tracking.store import Store
 

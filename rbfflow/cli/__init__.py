@@ -9,7 +9,7 @@ from importlib.metadata import version
 from cyclopts import App, CycloptsError, Parameter
 
 from rbfflow.cli import terminal
-from rbfflow.errors import InputError, Note, PluginError
+from rbfflow.core.errors import InputError, Note, PluginError
 from rbfflow.jobs.results import GateError
 
 # A command's module is imported only when it is run, which keeps --help quick.

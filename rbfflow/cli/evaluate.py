@@ -5,7 +5,7 @@ from rbfflow.cli.flags import Json, flags_of
 from rbfflow.cli.results import print_result
 from rbfflow.jobs.kinds import EvaluateJob
 from rbfflow.jobs.results import EvaluateResult, GateError
-from rbfflow.progress import announce
+from rbfflow.local.progress import announce
 
 
 def run_evaluation(job: EvaluateJob, *, json: Json = False) -> None:
@@ -19,7 +19,7 @@ def run_evaluation(job: EvaluateJob, *, json: Json = False) -> None:
 def _evaluate(job: EvaluateJob) -> EvaluateResult:
     with terminal.showing_progress("Reading"):
         from rbfflow.evaluation.examination import Examination
-        from rbfflow.handover import handing_over, read_ahead
+        from rbfflow.local.handover import handing_over, read_ahead
         from rbfflow.promotion.limits import check_limits
         from rbfflow.tracking.finding import find_model
 

@@ -13,7 +13,7 @@ from pydantic.fields import FieldInfo
 from rbfflow.jobs.gate import Gate
 from rbfflow.jobs.kinds import Validation
 from rbfflow.jobs.validating import validated
-from rbfflow.recipe import Recipe
+from rbfflow.learning.recipe import Recipe
 from rbfflow.sources import Source
 
 M = TypeVar("M", bound=BaseModel)

@@ -8,10 +8,10 @@ from rich.table import Table
 
 from rbfflow.cli.flags import Json
 from rbfflow.cli.terminal import out, plain, print_json
-from rbfflow.errors import unknown
+from rbfflow.core.errors import unknown
 
 if TYPE_CHECKING:
-    from rbfflow.components import Component
+    from rbfflow.hooks.components import Component
 
 
 def plugins(
@@ -20,8 +20,8 @@ def plugins(
     *,
     json: Json = False,
 ) -> None:
-    from rbfflow import catalogue
-    from rbfflow.thresholds import THRESHOLDS
+    from rbfflow.hooks import catalogue
+    from rbfflow.learning.thresholds import THRESHOLDS
 
     components = list(catalogue.installed())
     named = [c for c in (*components, *THRESHOLDS.values()) if c.name == name]

@@ -16,7 +16,7 @@ def run_prediction(job: PredictJob) -> None:
 
 
 def _predict_here(job: PredictJob) -> int:
-    from rbfflow.predicting import predict_to_csv
+    from rbfflow.evaluation.predicting import predict_to_csv
     from rbfflow.tracking.finding import find_model
 
     return predict_to_csv(find_model(job.model)[0], job)

@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from rbfflow.cli import terminal
-from rbfflow.errors import InputError
+from rbfflow.core.errors import InputError
 
 # Unattended, the terminal is a log: a few lines for each run, and none for each of its tasks.
 _LOGGING = {

@@ -9,7 +9,7 @@ from rich.text import Text
 from rbfflow.cli import terminal
 from rbfflow.cli.terminal import out, plain
 from rbfflow.jobs.study import CellsFailedError, StudyJob, StudyResult
-from rbfflow.progress import announce
+from rbfflow.local.progress import announce
 
 _MOST_NOTES = 8
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.text import Text
 
-from rbfflow.progress import watched_by
+from rbfflow.local.progress import watched_by
 
 _LOG_SECONDS = 10
 

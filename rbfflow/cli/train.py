@@ -4,13 +4,13 @@ from rbfflow.cli import terminal
 from rbfflow.cli.flags import Json, flags_of
 from rbfflow.cli.results import print_result
 from rbfflow.jobs.kinds import TrainJob
-from rbfflow.progress import announce
+from rbfflow.local.progress import announce
 
 
 def run_training(job: TrainJob, *, json: Json = False) -> None:
     with terminal.showing_progress("Reading"):
         from rbfflow.evaluation.trial import Trial, check_options
-        from rbfflow.handover import handing_over, read_ahead
+        from rbfflow.local.handover import handing_over, read_ahead
 
         # Prefect takes seconds to start, so faults in the input are looked for first.
         check_options(job)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rbfflow.arrays import Ints
-from rbfflow.dataset import Dataset
+from rbfflow.core.arrays import Ints
+from rbfflow.core.dataset import Dataset
+from rbfflow.core.predictions import Predictions
 from rbfflow.evaluation.scoring import Metrics, score
 from rbfflow.jobs.results import ClassScores
-from rbfflow.predictions import Predictions
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from rbfflow.dataset import Dataset
-from rbfflow.errors import InputError, listing
+from rbfflow.core.dataset import Dataset
+from rbfflow.core.errors import InputError, listing
 from rbfflow.evaluation.assessment import Assessment, Scored
 from rbfflow.evaluation.scoring import Metrics, choose_metrics, predict, raw_columns
-from rbfflow.examples import find_class
 from rbfflow.jobs.kinds import Tracking
-from rbfflow.model import Model
+from rbfflow.learning.examples import find_class
+from rbfflow.learning.model import Model
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rbfflow.arrays import Ints
-from rbfflow.errors import InputError, listing, note
-from rbfflow.examples import Examples
+from rbfflow.core.arrays import Ints
+from rbfflow.core.errors import InputError, listing, note
 from rbfflow.jobs.kinds import Validation
-from rbfflow.splits import Fold, holdout, k_folds
+from rbfflow.learning.examples import Examples
+from rbfflow.learning.splits import Fold, holdout, k_folds
 
 DEFAULT_FOLDS = 5
 

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from scipy.stats import beta
 from sklearn.metrics import precision_recall_curve, roc_curve
 
-from rbfflow.arrays import Bools, Floats
+from rbfflow.core.arrays import Bools, Floats
 from rbfflow.evaluation.assessment import Assessment
 
 _MOST_CURVES = 8

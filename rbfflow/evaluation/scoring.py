@@ -6,14 +6,14 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import pandas as pd
 
-from rbfflow.arrays import Floats, Ints
-from rbfflow.contracts import blaming, check_score
-from rbfflow.dataset import Dataset
-from rbfflow.evidence import margins
-from rbfflow.model import Model
-from rbfflow.plan import Choice, choose
-from rbfflow.predictions import Predictions
-from rbfflow.protocols import Metric
+from rbfflow.core.arrays import Floats, Ints
+from rbfflow.core.dataset import Dataset
+from rbfflow.core.predictions import Predictions
+from rbfflow.hooks.contracts import blaming, check_score
+from rbfflow.hooks.protocols import Metric
+from rbfflow.learning.evidence import margins
+from rbfflow.learning.model import Model
+from rbfflow.learning.plan import Choice, choose
 
 # Every run has these, so that any two can be compared.
 STANDARD_METRICS = (

@@ -6,19 +6,19 @@ from pathlib import Path
 
 import pandas as pd
 
-from rbfflow.dataset import Dataset
-from rbfflow.errors import collected_notes, unknown
+from rbfflow.core.dataset import Dataset
+from rbfflow.core.errors import collected_notes, unknown
+from rbfflow.core.files import check_writable
 from rbfflow.evaluation.assessment import Assessment, Scored
 from rbfflow.evaluation.folding import Folding, make_folds
 from rbfflow.evaluation.scoring import Metrics, choose_metrics, predict, raw_columns
-from rbfflow.examples import Examples
-from rbfflow.files import check_writable
-from rbfflow.fitting import Fit, Runner, fit, run_directly
 from rbfflow.jobs.gate import POSITIVE_SCORES
 from rbfflow.jobs.kinds import TrainJob
-from rbfflow.plan import Plan
-from rbfflow.seen import SeenRows
-from rbfflow.stages import check_asked_size
+from rbfflow.learning.examples import Examples
+from rbfflow.learning.fitting import Fit, Runner, fit, run_directly
+from rbfflow.learning.plan import Plan
+from rbfflow.learning.seen import SeenRows
+from rbfflow.learning.stages import check_asked_size
 
 _FIGURES = re.compile(r"\d[\d,.]*")
 

@@ -5,11 +5,11 @@ from typing import Any, overload
 from sklearn.utils.validation import check_is_fitted
 
 from rbfflow.classifier import RBFClassifier
-from rbfflow.errors import InputError
+from rbfflow.core.errors import InputError
 from rbfflow.explanation.attribution import Attribution
 from rbfflow.explanation.of_model import ModelExplanation
 from rbfflow.explanation.of_rows import RowExplanations
-from rbfflow.model import Model
+from rbfflow.learning.model import Model
 
 
 @overload

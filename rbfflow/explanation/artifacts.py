@@ -9,14 +9,14 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from sklearn.utils.extmath import randomized_svd
 
-from rbfflow.arrays import Floats
+from rbfflow.core.arrays import Floats
 from rbfflow.evaluation.plots import picture, short_label
-from rbfflow.examples import Examples
 from rbfflow.explanation.decoding import by_feature, owners
 from rbfflow.explanation.prototypes import Prototypes
 from rbfflow.explanation.reference import MOST_ROWS
-from rbfflow.model import Model
-from rbfflow.origin import KeptRows
+from rbfflow.learning.examples import Examples
+from rbfflow.learning.model import Model
+from rbfflow.learning.origin import KeptRows
 from rbfflow.sources import write_predictions
 
 _MOST_BARS = 20

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rbfflow.arrays import Bools, Floats, Ints
-from rbfflow.errors import InputError
+from rbfflow.core.arrays import Bools, Floats, Ints
+from rbfflow.core.errors import InputError
 from rbfflow.explanation.baseline import typical_row
 from rbfflow.explanation.decoding import as_frame, by_feature
 from rbfflow.explanation.gradients import integrated_gradients
 from rbfflow.explanation.of_rows import RowExplanations
 from rbfflow.explanation.prototypes import Prototypes
 from rbfflow.explanation.reach import Reach
-from rbfflow.features import gather
-from rbfflow.model import Model
+from rbfflow.learning.features import gather
+from rbfflow.learning.model import Model
 
 MOST_CONTRIBUTIONS = 250_000_000
 _BLOCK_ROWS = 128

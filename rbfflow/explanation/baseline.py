@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from rbfflow.explanation.decoding import Value, decode
-from rbfflow.features import names_of
-from rbfflow.model import Model
+from rbfflow.learning.features import names_of
+from rbfflow.learning.model import Model
 
 
 def typical_row(model: Model) -> dict[str, Value]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from rbfflow.arrays import Bools, Floats, Ints
+from rbfflow.core.arrays import Bools, Floats, Ints
 from rbfflow.explanation.conditions import Among, Between, Condition
 
 _MOST_SWEEPS = 6

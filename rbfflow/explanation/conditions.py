@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from rbfflow.arrays import Bools
+from rbfflow.core.arrays import Bools
 
 
 @dataclass(frozen=True)

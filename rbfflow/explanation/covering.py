@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rbfflow.arrays import Bools, Floats, Ints
+from rbfflow.core.arrays import Bools, Floats, Ints
 from rbfflow.explanation.boxes import Axis, Box
 
 _MOST_BOXES = 12

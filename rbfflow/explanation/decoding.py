@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from rbfflow.arrays import Floats, Ints
-from rbfflow.features import Features, names_of
-from rbfflow.model import Model
+from rbfflow.core.arrays import Floats, Ints
+from rbfflow.learning.features import Features, names_of
+from rbfflow.learning.model import Model
 
 # A number, a level, or None for a gap.
 Value = float | str | None

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import erf
 
-from rbfflow.arrays import Floats
+from rbfflow.core.arrays import Floats
+from rbfflow.core.network import Units
 from rbfflow.explanation.merging import column_widths
-from rbfflow.network import Units
 
 
 def integrated_gradients(units: Units, weights: Floats, start: Floats, end: Floats) -> Floats:

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from rbfflow.arrays import Floats, Ints
-from rbfflow.network import Network, Units
+from rbfflow.core.arrays import Floats, Ints
+from rbfflow.core.network import Network, Units
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from rbfflow.errors import note
+from rbfflow.core.errors import note
 from rbfflow.explanation import phrases
 from rbfflow.explanation.prototypes import Prototype, Prototypes
 from rbfflow.explanation.rules import Agreement, Rule, draw_rules
-from rbfflow.model import Model
+from rbfflow.learning.model import Model
 
 _FEATURES_PRINTED = 12
 _BAR = 30

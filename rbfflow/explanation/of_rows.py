@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rbfflow.arrays import Ints
+from rbfflow.core.arrays import Ints
 from rbfflow.explanation import ledger
 from rbfflow.explanation.decoding import Value
 from rbfflow.explanation.ledger import Ledger

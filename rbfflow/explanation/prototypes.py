@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from rbfflow.arrays import Floats
+from rbfflow.core.arrays import Floats
 from rbfflow.explanation.decoding import Value, by_feature, decode
 from rbfflow.explanation.merging import MergedUnits
 from rbfflow.explanation.reference import Reference
 from rbfflow.explanation.relevance import relevance
-from rbfflow.model import Model
+from rbfflow.learning.model import Model
 
 _MOST_MAIN_FEATURES = 5
 _NEIGHBORS = 20

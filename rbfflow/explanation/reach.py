@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.metrics.pairwise import euclidean_distances
 
-from rbfflow.arrays import Bools, Floats
+from rbfflow.core.arrays import Bools, Floats
+from rbfflow.core.network import Units
 from rbfflow.explanation.merging import column_widths
-from rbfflow.model import Model
-from rbfflow.network import Units
+from rbfflow.learning.model import Model
 
 _QUANTILE = 0.99
 _MARGIN = 1.25

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rbfflow.arrays import Floats, Ints
-from rbfflow.model import Model
+from rbfflow.core.arrays import Floats, Ints
+from rbfflow.learning.model import Model
 
 MOST_ROWS = 1_500
 

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics.pairwise import euclidean_distances
 
-from rbfflow.arrays import Floats, Ints
+from rbfflow.core.arrays import Floats, Ints
 from rbfflow.explanation.decoding import by_feature
 from rbfflow.explanation.gradients import integrated_gradients
 from rbfflow.explanation.reference import Reference
-from rbfflow.model import Model
+from rbfflow.learning.model import Model
 
 _PAIRS = 2_000
 _BLOCK_PAIRS = 250

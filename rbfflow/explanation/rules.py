@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from rbfflow.arrays import Bools, Floats, Ints
+from rbfflow.core.arrays import Bools, Floats, Ints
 from rbfflow.explanation.boxes import axes_of
 from rbfflow.explanation.conditions import Condition
 from rbfflow.explanation.covering import cover
 from rbfflow.explanation.decoding import as_frame
 from rbfflow.explanation.merging import MergedUnits
-from rbfflow.model import Model
-from rbfflow.origin import KeptRows
+from rbfflow.learning.model import Model
+from rbfflow.learning.origin import KeptRows
 
 _MOST_FEATURES = 20
 

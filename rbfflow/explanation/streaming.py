@@ -9,7 +9,7 @@ from rbfflow.explanation import ledger
 from rbfflow.explanation.attribution import Attribution
 from rbfflow.explanation.ledger import Ledger
 from rbfflow.explanation.of_rows import ledgers
-from rbfflow.model import Model
+from rbfflow.learning.model import Model
 from rbfflow.sources import Source, read_batches
 
 _BATCH_ROWS = 1_024

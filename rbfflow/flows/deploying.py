@@ -12,7 +12,7 @@ from prefect.schedules import Cron, Interval
 from prefect.types.entrypoint import EntrypointType
 
 from rbfflow import flows
-from rbfflow.errors import InputError
+from rbfflow.core.errors import InputError
 from rbfflow.flows.server import require_lasting_server
 from rbfflow.jobs.file import JobFile, read_job_file
 

@@ -11,7 +11,7 @@ from rbfflow.flows.loading import load
 from rbfflow.flows.naming import flow_run_name
 from rbfflow.jobs.kinds import EvaluateJob
 from rbfflow.jobs.results import EvaluateResult, GateError
-from rbfflow.progress import announce
+from rbfflow.local.progress import announce
 from rbfflow.promotion.drift import Drift
 from rbfflow.promotion.limits import check_limits, figures_of
 from rbfflow.tracking import record

@@ -8,7 +8,7 @@ from prefect.artifacts import create_link_artifact, create_markdown_artifact
 from prefect.runtime import deployment, flow_run
 
 from rbfflow.flows.server import ui_url
-from rbfflow.progress import announce
+from rbfflow.local.progress import announce
 from rbfflow.tracking.abandoned import end_abandoned_runs
 from rbfflow.tracking.run import Run, tracked_run
 from rbfflow.tracking.store import Store

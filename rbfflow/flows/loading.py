@@ -5,11 +5,11 @@ from typing import Any
 from prefect.blocks.system import Secret
 from prefect.client.schemas.objects import State
 
-from rbfflow.dataset import Dataset, Schema
-from rbfflow.errors import InputError
+from rbfflow.core.dataset import Dataset, Schema
+from rbfflow.core.errors import InputError
 from rbfflow.flows.chain import Chain
-from rbfflow.handover import handed_over
-from rbfflow.progress import announce
+from rbfflow.local.handover import handed_over
+from rbfflow.local.progress import announce
 from rbfflow.sources import Source, read_dataset
 
 

@@ -2,14 +2,14 @@
 
 from prefect import flow
 
-from rbfflow.errors import collected_notes
+from rbfflow.core.errors import collected_notes
+from rbfflow.evaluation.predicting import predict_to_csv
 from rbfflow.flows.chain import Chain
 from rbfflow.flows.linking import linked_run
 from rbfflow.flows.loading import RETRYING, password_of
 from rbfflow.flows.naming import flow_run_name
 from rbfflow.jobs.kinds import PredictJob
 from rbfflow.jobs.results import PredictResult
-from rbfflow.predicting import predict_to_csv
 from rbfflow.tracking import record
 from rbfflow.tracking.finding import find_model
 

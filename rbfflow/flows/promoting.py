@@ -2,7 +2,7 @@
 
 from prefect.artifacts import create_markdown_artifact
 
-from rbfflow.errors import InputError
+from rbfflow.core.errors import InputError
 from rbfflow.evaluation.assessment import Assessment
 from rbfflow.evaluation.trial import Trial
 from rbfflow.jobs.gate import Gate

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from rbfflow.errors import InputError
+from rbfflow.core.errors import InputError
+from rbfflow.core.files import check_writable
 from rbfflow.evaluation.trial import check_options
-from rbfflow.files import check_writable
 from rbfflow.jobs.file import JobFile, read_job_file
 from rbfflow.promotion.limits import check_limits
 from rbfflow.study import grid

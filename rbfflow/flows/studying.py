@@ -20,7 +20,7 @@ from rbfflow.flows.linking import linked_run
 from rbfflow.flows.loading import load
 from rbfflow.flows.study_cluster import on_cluster
 from rbfflow.jobs.study import CellResult, CellsFailedError, StudyJob, StudyResult
-from rbfflow.progress import Countdown, announce
+from rbfflow.local.progress import Countdown, announce
 from rbfflow.study import report, summary
 from rbfflow.study.cells import Cell, Outcome
 from rbfflow.study.findings import Findings

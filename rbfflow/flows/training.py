@@ -4,12 +4,11 @@ from statistics import fmean
 
 from prefect import flow, get_run_logger
 
-from rbfflow.errors import collected_notes
+from rbfflow.core.errors import collected_notes
 from rbfflow.evaluation.assessment import Assessment
 from rbfflow.evaluation.plots import save_plots
 from rbfflow.evaluation.trial import FoldResult, Trial, fold_table
 from rbfflow.explanation.artifacts import save_explanation
-from rbfflow.fitting import Fit
 from rbfflow.flows.chain import Chain
 from rbfflow.flows.linking import linked_run
 from rbfflow.flows.loading import load
@@ -18,7 +17,8 @@ from rbfflow.flows.promoting import challenge, register
 from rbfflow.flows.rescue import keeping
 from rbfflow.jobs.kinds import TrainJob
 from rbfflow.jobs.results import TrainResult
-from rbfflow.progress import announce
+from rbfflow.learning.fitting import Fit
+from rbfflow.local.progress import announce
 from rbfflow.tracking import record
 from rbfflow.tracking.models import log_model
 from rbfflow.tracking.registry import Registry

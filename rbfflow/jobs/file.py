@@ -6,7 +6,7 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from rbfflow.errors import InputError
+from rbfflow.core.errors import InputError
 from rbfflow.jobs.kinds import EvaluateJob, PredictJob, TrainJob
 from rbfflow.jobs.schedule import Schedule
 from rbfflow.jobs.study import StudyJob

@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 
 from rbfflow import sources
 from rbfflow.jobs.gate import Gate, Limits
-from rbfflow.recipe import KEEP_ROWS, Recipe
+from rbfflow.learning.recipe import KEEP_ROWS, Recipe
 from rbfflow.sources import Source
 
 MODEL_SCHEMES = ("models:/", "runs:/")

@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from rbfflow import sources
 from rbfflow.jobs.kinds import Label, Tracking, Validation
-from rbfflow.recipe import Recipe
+from rbfflow.learning.recipe import Recipe
 from rbfflow.sources import Source
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]

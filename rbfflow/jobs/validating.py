@@ -6,7 +6,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from rbfflow.errors import InputError, unknown
+from rbfflow.core.errors import InputError, unknown
 
 M = TypeVar("M", bound=BaseModel)
 

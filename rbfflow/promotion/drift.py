@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rbfflow.dataset import Dataset
+from rbfflow.core.dataset import Dataset
 from rbfflow.explanation.reach import Reach
-from rbfflow.features import Features, gather
-from rbfflow.model import Model
-from rbfflow.profile import shifts
+from rbfflow.learning.features import Features, gather
+from rbfflow.learning.model import Model
+from rbfflow.learning.profile import shifts
 
 FIGURES = ("imbalance_shift", "feature_shift", "uncovered_share", "seen_share")
 _FLATTERING_SHARE = 0.01

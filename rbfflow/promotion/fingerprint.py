@@ -5,7 +5,7 @@ import json
 
 from rbfflow.evaluation.trial import Trial
 from rbfflow.jobs.gate import Gate
-from rbfflow.seen import hash_rows
+from rbfflow.learning.seen import hash_rows
 
 
 def fingerprint(trial: Trial) -> str:

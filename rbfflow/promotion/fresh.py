@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from rbfflow.arrays import Bools, Ints
-from rbfflow.dataset import Dataset
-from rbfflow.examples import Examples
-from rbfflow.model import Model
-from rbfflow.seen import hash_features
-from rbfflow.splits import Fold, holdout
+from rbfflow.core.arrays import Bools, Ints
+from rbfflow.core.dataset import Dataset
+from rbfflow.learning.examples import Examples
+from rbfflow.learning.model import Model
+from rbfflow.learning.seen import hash_features
+from rbfflow.learning.splits import Fold, holdout
 
 # The challenger learns from the new rows that are not judged. Without any, it could not adapt.
 _JUDGED_SHARES = (0.5, 0.75)

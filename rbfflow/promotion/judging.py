@@ -4,20 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from rbfflow.errors import InputError, collected_notes, listing
+from rbfflow.core.errors import InputError, collected_notes, listing
+from rbfflow.core.predictions import Predictions
 from rbfflow.evaluation.assessment import Assessment, Scored
+from rbfflow.evaluation.predicting import respelled
 from rbfflow.evaluation.scoring import predict, raw_columns
 from rbfflow.evaluation.trial import Trial
-from rbfflow.fitting import fit
 from rbfflow.jobs.gate import Gate
-from rbfflow.model import Model
-from rbfflow.predicting import respelled
-from rbfflow.predictions import Predictions
+from rbfflow.learning.fitting import fit
+from rbfflow.learning.model import Model
+from rbfflow.learning.splits import Fold
 from rbfflow.promotion.fresh import new_rows, split_for_judging
 from rbfflow.promotion.limits import figures_of
 from rbfflow.promotion.noise import chance_p_value, paired_gains
 from rbfflow.promotion.verdict import Verdict
-from rbfflow.splits import Fold
 
 # On rows with scrambled labels both models score alike, so "no worse" would let noise through.
 # The bar is high because a nightly job draws against it again and again.

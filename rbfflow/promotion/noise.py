@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy.stats import mannwhitneyu
 
-from rbfflow.arrays import Floats, Ints
+from rbfflow.core.arrays import Floats, Ints
+from rbfflow.core.predictions import Predictions
 from rbfflow.evaluation.scoring import score
-from rbfflow.plan import Choice
-from rbfflow.predictions import Predictions
-from rbfflow.protocols import Metric
+from rbfflow.hooks.protocols import Metric
+from rbfflow.learning.plan import Choice
 
 _RESAMPLES = (100, 500)
 _RESAMPLED_ROWS = 10_000_000

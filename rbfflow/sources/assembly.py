@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rbfflow.arrays import Ints
-from rbfflow.dataset import Dataset, Schema, kind_of
-from rbfflow.errors import InputError, listing, note
+from rbfflow.core.arrays import Ints
+from rbfflow.core.dataset import Dataset, Schema, kind_of
+from rbfflow.core.errors import InputError, listing, note
+from rbfflow.core.tables import Table
 from rbfflow.sources.columns import as_trained, blank_rows, is_blank, named, tidy_name
 from rbfflow.sources.dates import read_dates
 from rbfflow.sources.features import Features
@@ -17,7 +18,6 @@ from rbfflow.sources.levels import GAP_WORDS, MOST_SPELLINGS, as_levels, merge_s
 from rbfflow.sources.numbers import Numbers
 from rbfflow.sources.roles import Roles
 from rbfflow.sources.source import Source
-from rbfflow.tables import Table
 
 
 def assemble(table: Table, source: Source, like: Schema | None) -> Dataset:

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-from rbfflow.arrays import Floats
-from rbfflow.errors import InputError
+from rbfflow.core.arrays import Floats
+from rbfflow.core.errors import InputError
 from rbfflow.sources.levels import GAP_WORDS, as_levels
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"

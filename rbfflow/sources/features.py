@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from rbfflow.dataset import Schema
-from rbfflow.errors import InputError, collected_notes, listing, note
+from rbfflow.core.dataset import Schema
+from rbfflow.core.errors import InputError, collected_notes, listing, note
+from rbfflow.core.tables import Table
 from rbfflow.sources.dates import are_dates, is_dated, may_be_dates
 from rbfflow.sources.levels import (
     GAP_WORDS,
@@ -24,7 +25,6 @@ from rbfflow.sources.levels import (
 from rbfflow.sources.numbers import Numbers
 from rbfflow.sources.numerals import is_code
 from rbfflow.sources.source import Source
-from rbfflow.tables import Table
 
 MOST_LEVELS = 1_000_000
 

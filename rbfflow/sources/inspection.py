@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
-from rbfflow.arrays import Floats, Ints
-from rbfflow.dataset import Dataset, Kind
-from rbfflow.errors import listing
+from rbfflow.core.arrays import Floats, Ints
+from rbfflow.core.dataset import Dataset, Kind
+from rbfflow.core.errors import listing
 from rbfflow.sources.features import ID_NAME
 
 _FEWEST_TO_VALIDATE = 5

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import pandas as pd
 
-from rbfflow.errors import InputError, listing, note
+from rbfflow.core.errors import InputError, listing, note
 from rbfflow.sources.columns import blank_rows
 from rbfflow.sources.levels import GAP_WORDS, as_levels, merge_spellings
 

@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
-from rbfflow.arrays import Ints
-from rbfflow.errors import listing, note
+from rbfflow.core.arrays import Ints
+from rbfflow.core.errors import listing, note
 
 # `None` and `-` are absent because they are common levels.
 GAP_WORDS = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<null>", "<NA>", "\\N")

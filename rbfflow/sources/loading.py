@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from rbfflow.builtin.loaders.limits import check_shape
-from rbfflow.components import parse_spec
-from rbfflow.contracts import blaming, check_table
-from rbfflow.dataset import Schema
-from rbfflow.errors import InputError
+from rbfflow.core.dataset import Schema
+from rbfflow.core.errors import InputError
+from rbfflow.core.tables import Request, Table
+from rbfflow.hooks.components import parse_spec
+from rbfflow.hooks.contracts import blaming, check_table
 from rbfflow.sources.locations import locate
 from rbfflow.sources.source import Source
-from rbfflow.tables import Request, Table
 
 _LOADER_FIELDS = {
     "separator",

@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 
 from rbfflow.builtin.loaders.files import is_compressed, open_bytes, unpacked
-from rbfflow.catalogue import installed
-from rbfflow.components import Component
-from rbfflow.errors import InputError, listing, unknown
+from rbfflow.core.errors import InputError, listing, unknown
+from rbfflow.hooks.catalogue import installed
+from rbfflow.hooks.components import Component
 
 # A scheme has two letters or more, so that C:\data.csv is a path.
 _SCHEME = re.compile(r"([A-Za-z][\w-]+):(.*)", re.DOTALL)

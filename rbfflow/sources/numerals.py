@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rbfflow.arrays import Bools, Floats
+from rbfflow.core.arrays import Bools, Floats
 from rbfflow.sources.levels import GAP_WORDS, as_levels, is_typed_text, level_counts
 
 SAMPLE_ROWS = 1000

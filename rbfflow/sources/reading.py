@@ -8,8 +8,8 @@ from typing import Unpack
 import pandas as pd
 from pydantic import ValidationError
 
-from rbfflow.dataset import Dataset, Schema
-from rbfflow.errors import InputError, collected_notes, note, unknown
+from rbfflow.core.dataset import Dataset, Schema
+from rbfflow.core.errors import InputError, collected_notes, note, unknown
 from rbfflow.sources.assembly import assemble
 from rbfflow.sources.columns import as_trained, blank_rows, find
 from rbfflow.sources.features import Features

@@ -16,16 +16,16 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 
-from rbfflow.arrays import Floats
-from rbfflow.calibration import calibrate
-from rbfflow.errors import InputError
+from rbfflow.core.arrays import Floats
+from rbfflow.core.errors import InputError
+from rbfflow.core.predictions import Predictions
 from rbfflow.evaluation.assessment import Scored
 from rbfflow.evaluation.scoring import Metrics, raw_columns
 from rbfflow.evaluation.trial import FoldResult
-from rbfflow.evidence import Evidence, margins
-from rbfflow.examples import Examples
-from rbfflow.predictions import Predictions
-from rbfflow.splits import inner_splits
+from rbfflow.learning.calibration import calibrate
+from rbfflow.learning.evidence import Evidence, margins
+from rbfflow.learning.examples import Examples
+from rbfflow.learning.splits import inner_splits
 from rbfflow.study.subjects import Subject
 
 # An SVC's time grows with the square of the rows, or faster.

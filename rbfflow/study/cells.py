@@ -11,13 +11,13 @@ from functools import cache
 
 from threadpoolctl import threadpool_limits
 
-from rbfflow import catalogue
-from rbfflow.errors import InputError, PluginError, collected_notes
+from rbfflow.core.errors import InputError, PluginError, collected_notes
 from rbfflow.evaluation.scoring import Metrics, choose_metrics
 from rbfflow.evaluation.trial import FoldResult, Trial
-from rbfflow.fitting import Fit
-from rbfflow.plan import Plan
-from rbfflow.recipe import Recipe
+from rbfflow.hooks import catalogue
+from rbfflow.learning.fitting import Fit
+from rbfflow.learning.plan import Plan
+from rbfflow.learning.recipe import Recipe
 from rbfflow.study import baselines
 from rbfflow.study.contenders import Contender
 from rbfflow.study.fingerprints import fingerprint

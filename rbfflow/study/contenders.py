@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import product
 
-from rbfflow.errors import InputError, unknown
+from rbfflow.core.errors import InputError, unknown
 from rbfflow.jobs.study import NamedRecipe, StudyJob
-from rbfflow.plan import Plan
-from rbfflow.recipe import Recipe
+from rbfflow.learning.plan import Plan
+from rbfflow.learning.recipe import Recipe
 from rbfflow.study.baselines import BASELINES
 
 FACTORS = ("designer", "solver", "resampler", "encoding", "threshold")

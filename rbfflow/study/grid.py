@@ -8,7 +8,7 @@ from functools import cache
 from itertools import product
 from pathlib import Path
 
-from rbfflow.errors import InputError, unknown
+from rbfflow.core.errors import InputError, unknown
 from rbfflow.evaluation.scoring import Metrics, choose_metrics
 from rbfflow.jobs.study import StudyJob
 from rbfflow.study import baselines

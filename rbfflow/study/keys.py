@@ -6,9 +6,9 @@ from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
 
-from rbfflow.components import Component
 from rbfflow.evaluation.scoring import Metrics
-from rbfflow.plan import Choice, Plan
+from rbfflow.hooks.components import Component
+from rbfflow.learning.plan import Choice, Plan
 from rbfflow.study.contenders import Contender
 from rbfflow.study.subjects import Subject
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from rbfflow.files import replacing
+from rbfflow.core.files import replacing
 from rbfflow.sources import write_predictions
 from rbfflow.study import conclusions, figures
 from rbfflow.study.findings import Findings

@@ -9,12 +9,12 @@ from functools import cached_property
 import pandas as pd
 
 from rbfflow import sources
-from rbfflow.dataset import Dataset
-from rbfflow.errors import InputError, collected_notes
+from rbfflow.core.dataset import Dataset
+from rbfflow.core.errors import InputError, collected_notes
 from rbfflow.evaluation.folding import Folding, make_folds
-from rbfflow.examples import Examples
 from rbfflow.jobs.study import Entry, StudyJob
-from rbfflow.progress import announce
+from rbfflow.learning.examples import Examples
+from rbfflow.local.progress import announce
 from rbfflow.sources import Source
 
 Reader = Callable[[Source], Dataset]

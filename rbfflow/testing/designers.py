@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from rbfflow.arrays import Floats
 from rbfflow.builtin.solvers import Ridge
-from rbfflow.contracts import check_design
-from rbfflow.encoders import ENCODERS
-from rbfflow.errors import listing
-from rbfflow.network import Network
-from rbfflow.protocols import Designer, Solver
+from rbfflow.core.arrays import Floats
+from rbfflow.core.errors import listing
+from rbfflow.core.network import Network
+from rbfflow.core.training import Context, Design, Problem, Rows, Solution
+from rbfflow.hooks.contracts import check_design
+from rbfflow.hooks.protocols import Designer, Solver
+from rbfflow.learning.encoders import ENCODERS
 from rbfflow.testing import samples
 from rbfflow.testing.requirements import (
     given,
@@ -19,7 +20,6 @@ from rbfflow.testing.requirements import (
     require_repeated,
     require_unchanged,
 )
-from rbfflow.training import Context, Design, Problem, Rows, Solution
 
 
 class _BareSolver:

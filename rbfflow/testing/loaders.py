@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from rbfflow.contracts import BreachError, check_table
-from rbfflow.errors import InputError
-from rbfflow.protocols import Loader
-from rbfflow.tables import Request, Table
+from rbfflow.core.errors import InputError
+from rbfflow.core.tables import Request, Table
+from rbfflow.hooks.contracts import BreachError, check_table
+from rbfflow.hooks.protocols import Loader
 from rbfflow.testing.requirements import require
 
 _PASSWORD = "a-password-for-the-check"

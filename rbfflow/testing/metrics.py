@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from rbfflow.arrays import Floats, Ints
-from rbfflow.contracts import check_score
-from rbfflow.predictions import Predictions
-from rbfflow.protocols import Metric
+from rbfflow.core.arrays import Floats, Ints
+from rbfflow.core.predictions import Predictions
+from rbfflow.hooks.contracts import check_score
+from rbfflow.hooks.protocols import Metric
 from rbfflow.testing.requirements import given, require
 
 _ROWS = 400

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from rbfflow.arrays import Floats
-from rbfflow.contracts import BreachError
-from rbfflow.errors import InputError
-from rbfflow.training import Rows
+from rbfflow.core.arrays import Floats
+from rbfflow.core.errors import InputError
+from rbfflow.core.training import Rows
+from rbfflow.hooks.contracts import BreachError
 
 _ARRAYS = ("X", "y", "targets", "weights", "counts")
 

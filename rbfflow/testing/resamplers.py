@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from rbfflow.contracts import check_resampled
-from rbfflow.protocols import Resampler
+from rbfflow.core.training import Rows
+from rbfflow.hooks.contracts import check_resampled
+from rbfflow.hooks.protocols import Resampler
 from rbfflow.testing import samples
 from rbfflow.testing.requirements import given, require, require_repeated, require_unchanged
-from rbfflow.training import Rows
 
 
 def returns_valid_rows(resampler: Resampler) -> None:

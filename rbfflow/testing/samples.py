@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rbfflow.training import Context, Rows
+from rbfflow.core.training import Context, Rows
 
 
 def context() -> Context:

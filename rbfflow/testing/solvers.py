@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from rbfflow.components import parse_spec
-from rbfflow.contracts import check_solution
-from rbfflow.errors import listing
-from rbfflow.network import Network, Units
-from rbfflow.protocols import Solver
+from rbfflow.core.errors import listing
+from rbfflow.core.network import Network, Units
+from rbfflow.core.training import Problem, Rows, Solution
+from rbfflow.hooks.components import parse_spec
+from rbfflow.hooks.contracts import check_solution
+from rbfflow.hooks.protocols import Solver
+from rbfflow.learning.thresholds import THRESHOLDS
 from rbfflow.testing import samples
 from rbfflow.testing.requirements import (
     given,
@@ -18,8 +20,6 @@ from rbfflow.testing.requirements import (
     require_repeated,
     require_unchanged,
 )
-from rbfflow.thresholds import THRESHOLDS
-from rbfflow.training import Problem, Rows, Solution
 
 
 def returns_a_valid_solution(solver: Solver) -> None:

@@ -7,9 +7,9 @@ from types import ModuleType
 
 import pytest
 
-from rbfflow.catalogue import METHODS
-from rbfflow.contracts import BreachError
-from rbfflow.errors import collected_notes
+from rbfflow.core.errors import collected_notes
+from rbfflow.hooks.catalogue import METHODS
+from rbfflow.hooks.contracts import BreachError
 from rbfflow.testing import designers, loaders, metrics, options, resamplers, solvers
 
 _SUITES = {

@@ -8,9 +8,9 @@ import mlflow
 from mlflow.entities import LoggedModelOutput
 from mlflow.exceptions import MlflowException
 
-from rbfflow.errors import InputError
-from rbfflow.model import Model
-from rbfflow.model_file import load_model
+from rbfflow.core.errors import InputError
+from rbfflow.learning.model import Model
+from rbfflow.learning.model_file import load_model
 from rbfflow.tracking.environment import CONDA_ENV, PYTHON_ENV, write_environment
 from rbfflow.tracking.faults import first_line, plain_faults
 from rbfflow.tracking.run import Run

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
-from rbfflow.errors import InputError
-from rbfflow.model import Model
-from rbfflow.model_file import load_model
-from rbfflow.predicting import respelled
+from rbfflow.core.errors import InputError
+from rbfflow.evaluation.predicting import respelled
+from rbfflow.learning.model import Model
+from rbfflow.learning.model_file import load_model
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ from importlib.metadata import version
 from statistics import fmean
 from typing import Any
 
-from rbfflow.dataset import Dataset
+from rbfflow.core.dataset import Dataset
 from rbfflow.evaluation.assessment import Assessment
 from rbfflow.evaluation.examination import Examination
 from rbfflow.evaluation.trial import FoldResult, Trial
-from rbfflow.fitting import Fit
 from rbfflow.jobs.kinds import PredictJob
 from rbfflow.jobs.results import Promotion
-from rbfflow.plan import Choice
+from rbfflow.learning.fitting import Fit
+from rbfflow.learning.plan import Choice
 from rbfflow.promotion.drift import Drift
 from rbfflow.tracking.keys import keys_for
 

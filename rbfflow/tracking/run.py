@@ -13,12 +13,12 @@ import pandas as pd
 from mlflow import entities
 from mlflow.exceptions import MlflowException
 
-from rbfflow.dataset import Dataset
+from rbfflow.core.dataset import Dataset
+from rbfflow.local.workspace import MLFLOW_VIEW
 from rbfflow.tracking.abandoned import owner_tags
 from rbfflow.tracking.faults import plain_faults
 from rbfflow.tracking.record import Record
 from rbfflow.tracking.store import Store
-from rbfflow.workspace import MLFLOW_VIEW
 
 _LONGEST_VALUE = 5_000
 

@@ -12,7 +12,7 @@ import pandas as pd
 from mlflow import entities
 from mlflow.exceptions import MlflowException
 
-from rbfflow.errors import InputError
+from rbfflow.core.errors import InputError
 from rbfflow.evaluation.assessment import Assessment
 from rbfflow.evaluation.trial import fold_table
 from rbfflow.jobs.study import CellResult, StudyResult

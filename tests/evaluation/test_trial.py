@@ -105,7 +105,7 @@ def test_grouped_folds_expose_a_model_that_only_recognizes_patients(trial_of):
 
 
 def test_a_metric_named_twice_is_told_apart_by_its_options(trial_of, make_claims):
-    (option,) = list(rbfflow.catalogue.installed().find("metric", "precision_at").options)[:1]
+    (option,) = list(rbfflow.hooks.catalogue.installed().find("metric", "precision_at").options)[:1]
     specs = [f"precision_at:{option}=3", f"precision_at:{option}=9"]
     assert [
         len(set(specs) & set(trial_of(make_claims(), metric=m).metrics)) for m in (specs, specs[:1])

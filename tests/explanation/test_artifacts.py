@@ -4,8 +4,8 @@ import pytest
 from matplotlib.image import imread
 
 from rbfflow import RBFClassifier
-from rbfflow.examples import Examples
 from rbfflow.explanation.artifacts import save_explanation
+from rbfflow.learning.examples import Examples
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from rbfflow.core.network import Units
 from rbfflow.explanation.gradients import integrated_gradients
-from rbfflow.network import Units
 
 
 def score(units, weights, X):

@@ -9,10 +9,10 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 from rbfflow import InputError, Note, RBFClassifier, explain, load, load_model
+from rbfflow.core.network import Network, Units
 from rbfflow.explanation.conditions import Among
 from rbfflow.explanation.prototypes import Prototypes
 from rbfflow.explanation.rules import draw_rules
-from rbfflow.network import Network, Units
 
 BOXES = [{"a": (10, 35), "b": (20, 50)}, {"a": (60, 85), "b": (65, 90)}]
 

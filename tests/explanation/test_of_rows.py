@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from rbfflow import InputError, RBFClassifier, explain, load
+from rbfflow.core.network import Network, Units
 from rbfflow.explanation import attribution
-from rbfflow.network import Network, Units
 
 
 @pytest.fixture(scope="module")

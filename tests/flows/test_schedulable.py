@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from rbfflow.errors import InputError
+from rbfflow.core.errors import InputError
 from rbfflow.flows.schedulable import read_scheduled_jobs
 
 TRAIN = '[train]\ndata = "a.csv"\n'

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 from rbfflow import InputError, Note, load_model
-from rbfflow.progress import watched_by
+from rbfflow.local.progress import watched_by
 from rbfflow.tracking.abandoned import end_abandoned_runs
 from rbfflow.tracking.finding import find_model
 from rbfflow.tracking.store import Store

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from rbfflow.model_file import load_model
+from rbfflow.learning.model_file import load_model
 from rbfflow.promotion.fresh import new_rows, split_for_judging
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rbfflow.plan import choose
-from rbfflow.predictions import Predictions
+from rbfflow.core.predictions import Predictions
+from rbfflow.learning.plan import choose
 from rbfflow.promotion.noise import paired_gains
 
 

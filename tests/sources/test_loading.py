@@ -6,7 +6,7 @@ import pytest
 
 import rbfflow
 from rbfflow import PluginError
-from rbfflow.components import Component
+from rbfflow.hooks.components import Component
 from rbfflow.plugin import Table
 from rbfflow.sources import loading
 

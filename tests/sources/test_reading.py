@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import rbfflow
 from rbfflow import InputError, Note
-from rbfflow.dataset import Schema
+from rbfflow.core.dataset import Schema
 from rbfflow.sources import inspect
 
 CLAIMS = """\

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import rbfflow
-from rbfflow.components import Component
-from rbfflow.plan import choose
+from rbfflow.hooks.components import Component
+from rbfflow.learning.plan import choose
 from rbfflow.study.fingerprints import fingerprint
 
 FILES = {

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rbfflow.errors import InputError
+from rbfflow.core.errors import InputError
 from rbfflow.jobs.file import read_job_file
 
 

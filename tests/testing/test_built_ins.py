@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 from imblearn.over_sampling import RandomOverSampler
 
-from rbfflow import catalogue
+from rbfflow.hooks import catalogue
 from rbfflow.testing import parametrize_with_checks
 from rbfflow.testing.suite import checks_for
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from rbfflow import InputError
 from rbfflow.builtin.loaders.arff_syntax import parse
-from rbfflow.errors import collected_notes
+from rbfflow.core.errors import collected_notes
 from rbfflow.sources import Source, read_dataset
 
 KEEL = """\

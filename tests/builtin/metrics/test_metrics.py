@@ -5,7 +5,7 @@ from scipy.stats import mannwhitneyu
 from sklearn.metrics import balanced_accuracy_score
 
 from rbfflow.builtin.metrics import PrecisionAt, rbfflow_metrics
-from rbfflow.catalogue import installed
+from rbfflow.hooks.catalogue import installed
 from rbfflow.plugin import Predictions
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rbfflow.builtin.solvers import SVD, Weighted
-from rbfflow.network import BLOCK_ROWS
+from rbfflow.core.network import BLOCK_ROWS
 from rbfflow.plugin import Context, InputError, Problem, Rows, Units
 
 CONTEXT = Context(np.random.default_rng(0))

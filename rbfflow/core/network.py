@@ -1,0 +1,131 @@
+"""Gaussian units and the network made of them: arrays only."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rbfflow.core.arrays import Floats
+from rbfflow.core.parallel import parallel_map
+
+BLOCK_ROWS = 1024
+
+# Fewer rows than this are scored in float64 on one thread, as they take little time anyway.
+_MANY_ROWS = 16 * BLOCK_ROWS
+_SPAN_ROWS = 4 * BLOCK_ROWS
+# The estimated error in an output that float32 may cost.
+_TOLERANCE = 1e-4
+# Activations are floored, since products that underflow to subnormals are slow.
+_LOWEST_EXPONENT = {np.float64: -300.0, np.float32: -30.0}
+
+Precision = type[np.floating[Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """Gaussian units: φ(x) = exp(−Σⱼ ((xⱼ − cⱼ) / dⱼ)²).
+
+    Attributes:
+        centers: c, of shape (units, features).
+        widths: d, of shape (units,) or (units, features). An infinite width ignores a feature.
+    """
+
+    centers: Floats
+    widths: Floats
+
+    def __len__(self) -> int:
+        return len(self.centers)
+
+    def activations(self, X: Floats, dtype: Precision = np.float64) -> Floats:
+        """φ for every row of X and every unit, of shape (rows, units)."""
+        origin, coefficients = self._expansion
+        powers = np.empty((len(X), len(coefficients)), dtype)
+        shifted = np.subtract(X, origin, out=powers[:, : len(origin)], casting="same_kind")
+        if self.widths.ndim == 2:
+            np.square(shifted, out=powers[:, len(origin) : -1])
+        else:
+            powers[:, -2] = np.einsum("ij,ij->i", shifted, shifted)
+        powers[:, -1] = 1
+        exponent = powers @ coefficients.astype(dtype, copy=False)
+        return np.exp(exponent.clip(_LOWEST_EXPONENT[dtype], 0, out=exponent), out=exponent)
+
+    def blocks(self, X: Floats, dtype: Precision = np.float64) -> Iterator[tuple[slice, Floats]]:
+        """The activations a block of rows at a time, each with the rows of X that it covers."""
+        for start in range(0, len(X), BLOCK_ROWS):
+            block = slice(start, start + BLOCK_ROWS)
+            yield block, self.activations(X[block], dtype)
+
+    @cached_property
+    def float32_error(self) -> Floats:
+        """About how far each unit's activation may be off in float32.
+
+        Near the center, the exponent is a difference of terms as large as its constant one.
+        """
+        return np.finfo(np.float32).eps * (1 - self._expansion[1][-1])
+
+    @cached_property
+    def _expansion(self) -> tuple[Floats, Floats]:
+        """An origin, and the matrix that takes [x, x², 1] about it to the exponents.
+
+        Expanding the square cancels badly far from zero, so the origin is amid the centers.
+        """
+        origin = self.centers.mean(axis=0, dtype=np.float64)
+        centers = self.centers - origin
+        precision = self.widths.reshape(len(self), -1) ** -2.0
+        constant = (precision * centers**2).sum(axis=1)
+        return origin, np.vstack([2 * (precision * centers).T, -precision.T, -constant])
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """Units with output weights: one output per class, and the largest wins.
+
+    Attributes:
+        weights: Of shape (units, classes).
+        bias: Of shape (classes,).
+    """
+
+    units: Units
+    weights: Floats
+    bias: Floats
+
+    def outputs(self, X: Floats) -> Floats:
+        """The raw outputs for encoded rows, of shape (rows, classes).
+
+        Many rows are scored on several threads, and in float32 by the units that it suits.
+        """
+        if len(X) < _MANY_ROWS:
+            return self._sum(X, np.float64)
+
+        def score(start: int) -> Floats:
+            span = X[start : start + _SPAN_ROWS]
+            return self.bias + sum(part._sum(span, dtype) for part, dtype in parts)
+
+        parts = self._by_precision
+        with parallel_map() as mapped:
+            return np.concatenate(list(mapped(score, range(0, len(X), _SPAN_ROWS))))
+
+    def _sum(self, X: Floats, dtype: Precision) -> Floats:
+        outputs, weights = np.empty((len(X), len(self.bias))), self.weights.astype(dtype)
+        for block, activations in self.units.blocks(X, dtype):
+            outputs[block] = activations @ weights
+        return np.add(outputs, self.bias, out=outputs)
+
+    @cached_property
+    def _by_precision(self) -> list[tuple["Network", Precision]]:
+        """The most units whose float32 errors stay within the tolerance, and the rest."""
+        errors = self.units.float32_error * np.abs(self.weights).max(axis=1)
+        order = np.argsort(errors, kind="stable")
+        suited = np.cumsum(errors[order] ** 2) <= _TOLERANCE**2
+        centers, widths, no_bias = self.units.centers, self.units.widths, np.zeros_like(self.bias)
+        split: list[tuple[Any, Precision]] = [
+            (order[suited], np.float32),
+            (order[~suited], np.float64),
+        ]
+        return [
+            (Network(Units(centers[some], widths[some]), self.weights[some], no_bias), dtype)
+            for some, dtype in split
+            if len(some)
+        ]

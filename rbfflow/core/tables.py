@@ -1,0 +1,49 @@
+"""The objects that a loader is handed, and those it hands back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from rbfflow.core.arrays import Ints
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a loader is asked for.
+
+    Attributes:
+        location: A file's path, or what follows `scheme:`.
+        columns: When a model reads the table, the columns that it was trained on.
+        reading: When a model reads the table, and this loader read its training data, the
+            `Table.reading` of that time.
+        password: The password for the source, if the user gave one.
+    """
+
+    location: str
+    columns: tuple[str, ...] = ()
+    reading: Mapping[str, Any] = field(default_factory=dict)
+    password: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """What a loader read: every column, the target among them.
+
+    Attributes:
+        frame: The cells. A column of plain text is taken as typed by a person, and its numbers
+            and gaps are worked out. A column of categories is nominal whatever it holds.
+        name: A short name for the data set.
+        target: The target column, where the source names one.
+        folds: The held-out rows of each fold, where the source brings its own partition.
+        reading: The loader's options as it resolved them, as JSON values. Never a secret.
+        family: The table that this one was cut from, where several data sets share their rows.
+    """
+
+    frame: pd.DataFrame
+    name: str
+    target: str | None = None
+    folds: tuple[Ints, ...] = ()
+    reading: Mapping[str, Any] = field(default_factory=dict)
+    family: str | None = None

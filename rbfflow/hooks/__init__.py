@@ -1,0 +1,1 @@
+"""The five plugin points: their hookspecs, protocols, catalogue and contracts."""

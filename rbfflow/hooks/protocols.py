@@ -1,0 +1,64 @@
+"""What each kind of component must offer. None needs a base class."""
+
+from typing import Protocol, runtime_checkable
+
+from rbfflow.core.arrays import Floats, Ints
+from rbfflow.core.predictions import Predictions
+from rbfflow.core.tables import Request, Table
+from rbfflow.core.training import Context, Design, Problem, Rows, Solution
+
+
+@runtime_checkable
+class Loader(Protocol):
+    """Reads a table from `name:location`, or from a file that ends in one of its `suffixes`.
+
+    Three methods are optional. `batches(request)` yields Tables, for files larger than memory.
+    `expand(location)` lists the locations in a collection. `relative_to(location, folder)`
+    anchors a location that holds a relative path.
+    """
+
+    def load(self, request: Request) -> Table: ...
+
+
+@runtime_checkable
+class Resampler(Protocol):
+    """Changes the class balance of encoded training rows, as imbalanced-learn's samplers do.
+
+    An option `random_state` that is left at None is set from the run's seed.
+    """
+
+    def fit_resample(self, X: Floats, y: Ints) -> tuple[Floats, Ints]: ...
+
+
+@runtime_checkable
+class Solver(Protocol):
+    """Fits output weights for given units. An iterative one may go on from `start`.
+
+    The optional class attribute `threshold` names the rule that suits it (default "none").
+    """
+
+    def solve(
+        self, problem: Problem, context: Context, start: Solution | None = None
+    ) -> Solution: ...
+
+
+@runtime_checkable
+class Designer(Protocol):
+    """Chooses the units. It may call the solver, and return the weights that it selected.
+
+    Two attributes are optional. `encoding` names the encoding that suits it (default "minmax").
+    `reads_labels` (default True) may be False if the units do not depend on the classes, so
+    that a solver's leave-one-out scores are honest for the whole network.
+    """
+
+    def design(self, rows: Rows, solver: Solver, context: Context) -> Design: ...
+
+
+@runtime_checkable
+class Metric(Protocol):
+    """Scores predictions, or returns None where the score is undefined for those rows."""
+
+    @property
+    def higher_is_better(self) -> bool: ...
+
+    def score(self, predictions: Predictions) -> float | None: ...

@@ -1,0 +1,152 @@
+"""The ways to fit an encoding: minmax, standard, robust and hvdm."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+from sklearn.preprocessing import TargetEncoder
+
+from rbfflow.core.arrays import Floats, Ints
+from rbfflow.core.errors import InputError, listing, note
+from rbfflow.learning.encoding import Encoding, Lookup, Scaling
+from rbfflow.learning.examples import Examples
+from rbfflow.learning.features import names_of
+from rbfflow.learning.splits import Dependence, inner_splits
+
+MOST_ONE_HOT_LEVELS = 32
+MOST_ENCODED_CELLS = 10**9
+_SAMPLE_ROWS = 20_000
+_NO_SPREAD = 1e-100
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """How to fit an encoding.
+
+    Attributes:
+        locate: The center and scale of each numeric column, from all rows or from a sample.
+        spread: A typical encoded column's standard deviation, which target encoding matches.
+        tamed: Whether asinh follows the scaling.
+        frequencies: Whether a level becomes its class frequencies in place of a one-hot.
+    """
+
+    locate: Callable[[Floats, Floats], tuple[Floats, Floats]]
+    spread: float
+    tamed: bool = False
+    frequencies: bool = False
+
+    def fit_transform(self, examples: Examples, seed: int) -> tuple[Encoding, Floats]:
+        """The encoding of these rows, and the rows encoded for training."""
+        features = examples.features
+        lookups = tuple(self._lookup(column, examples) for column in features.nominal)
+        encoding = Encoding(self._scaling(features.numeric, seed), lookups)
+        if len(features) * encoding.width > MOST_ENCODED_CELLS:
+            raise InputError(
+                f"{len(features):,} rows × {encoding.width:,} encoded columns is past the limit of "
+                f"{MOST_ENCODED_CELLS:,} cells. Drop some columns or train on a sample."
+            )
+        named = zip(names_of(features.kinds, "nominal"), lookups, strict=True)
+        if wide := [name for name, lookup in named if len(lookup.levels) > MOST_ONE_HOT_LEVELS]:
+            note(f"Target-encoded {listing(wide)}: more than {MOST_ONE_HOT_LEVELS} levels.")
+        return self.relearn(encoding, examples, seed)
+
+    def relearn(self, encoding: Encoding, examples: Examples, seed: int) -> tuple[Encoding, Floats]:
+        """As `fit_transform`, keeping all of `encoding` that does not come from the labels."""
+        X = encoding.transform(examples.features)
+        lookups = []
+        nominal = zip(encoding.lookups, encoding.spans, examples.features.nominal, strict=True)
+        for lookup, span, column in nominal:
+            if lookup.learned:
+                codes = lookup.codes(column)
+                if len(lookup.levels) > MOST_ONE_HOT_LEVELS:
+                    table, X[:, span] = self._target_encode(lookup, codes, examples, seed)
+                else:
+                    table = _class_frequencies(lookup, codes, examples)
+                    X[:, span] = table[codes]
+                lookup = replace(lookup, table=table)
+            lookups.append(lookup)
+        return replace(encoding, lookups=tuple(lookups)), X
+
+    def _scaling(self, numeric: Floats, seed: int) -> Scaling:
+        sample = numeric
+        if len(numeric) > _SAMPLE_ROWS:
+            sample = numeric[np.random.default_rng(seed).choice(len(numeric), _SAMPLE_ROWS, False)]
+        sample = sample.astype(np.float64)
+        # A column with no value in the sample takes one from the rest, or 0 if it is empty.
+        empty = np.isnan(sample).all(axis=0)
+        sample[:, empty] = np.nan_to_num(np.fmax.reduce(numeric[:, empty], axis=0))
+        center, scale = self.locate(numeric, sample)
+        fill = np.nanmedian(sample, axis=0)
+        flat = ~(scale > np.maximum(_NO_SPREAD, 1e-13 * np.abs(fill)))
+        flagged = np.flatnonzero(np.isnan(numeric.sum(axis=0)))
+        return Scaling(np.nan_to_num(center), np.where(flat, 1, scale), fill, flagged, self.tamed)
+
+    def _lookup(self, column: pd.Categorical, examples: Examples) -> Lookup:
+        """A one-hot table, or a blank one of the right shape for `relearn` to fill."""
+        levels = tuple(sorted(column.remove_unused_categories().categories))
+        rows, classes = len(levels) + 2, len(examples.classes)
+        if len(levels) > MOST_ONE_HOT_LEVELS:
+            return Lookup(levels, np.zeros((rows, 1 if classes == 2 else classes)), learned=True)
+        if self.frequencies:
+            return Lookup(levels, np.zeros((rows, classes)), learned=True)
+        return Lookup(levels, np.eye(rows, len(levels) + column.isna().any()), learned=False)
+
+    def _target_encode(
+        self, lookup: Lookup, codes: Ints, examples: Examples, seed: int
+    ) -> tuple[Floats, Floats]:
+        """The log-odds of each class by level, and the training rows' own, cross-fitted."""
+        # Time folds would leave the earliest rows without a value, so only groups are kept to.
+        folds = inner_splits(examples.y, Dependence(examples.dependence.groups), seed, every=True)
+        if not folds:
+            return lookup.table, lookup.table[codes]
+        every = np.arange(len(lookup.table))
+        encoder = TargetEncoder(
+            categories=[every],
+            target_type="binary" if len(examples.classes) == 2 else "multiclass",
+            # A level is believed once it is large enough to expect a row of the rarest class.
+            smooth=max(10.0, len(codes) / examples.counts.min()),
+            cv=[(fold.train, fold.held_out) for fold in folds],
+        )
+        crossed = encoder.fit_transform(codes[:, None], examples.y)
+
+        def log_odds(shares: Floats) -> Floats:
+            return self.spread * (logit(shares.clip(1e-9, 1 - 1e-9)) - logit(encoder.target_mean_))
+
+        return log_odds(encoder.transform(every[:, None])), log_odds(crossed)
+
+
+def _class_frequencies(lookup: Lookup, codes: Ints, examples: Examples) -> Floats:
+    counts = np.zeros_like(lookup.table)
+    np.add.at(counts, (codes, examples.y), 1)
+    counts[counts.sum(axis=1) == 0] = examples.counts
+    return counts / counts.sum(axis=1, keepdims=True)
+
+
+def _range(numeric: Floats, sample: Floats) -> tuple[Floats, Floats]:
+    lowest = np.fmin.reduce(numeric, axis=0).astype(np.float64)
+    return lowest, np.fmax.reduce(numeric, axis=0) - lowest
+
+
+def _deviation(numeric: Floats, sample: Floats) -> tuple[Floats, Floats]:
+    return np.nanmean(sample, axis=0), np.nanstd(sample, axis=0)
+
+
+def _four_deviations(numeric: Floats, sample: Floats) -> tuple[Floats, Floats]:
+    mean, deviation = _deviation(numeric, sample)
+    return mean, 4 * deviation
+
+
+def _deciles(numeric: Floats, sample: Floats) -> tuple[Floats, Floats]:
+    quantile = np.nanquantile if np.isnan(sample).any() else np.quantile
+    low, median, high = quantile(sample, [0.1, 0.5, 0.9], axis=0).reshape(3, -1)
+    return median, np.where(high > low, (high - low) / 2, np.nanstd(sample, axis=0))
+
+
+ENCODERS = {
+    "minmax": Encoder(_range, spread=0.25),
+    "standard": Encoder(_deviation, spread=1.0),
+    "robust": Encoder(_deciles, spread=0.7, tamed=True),
+    "hvdm": Encoder(_four_deviations, spread=0.25, frequencies=True),
+}

@@ -1,0 +1,1 @@
+"""What runs on this machine around a flow: its folder, servers and progress."""
