@@ -1,6 +1,6 @@
-"""The papers' methods: what a fit costs, how well CO²RBFN scores, and the 2002 experiment.
+"""The papers' methods: what a fit costs, how well CO²RBFN scores, and what overlap does.
 
-Run `python -m benchmarks.methods [speed] [co2rbfn] [weighting] [overlap]`; all four by default.
+Run `python -m benchmarks.methods [speed] [co2rbfn] [overlap]`; all three by default.
 """
 
 import argparse
@@ -63,19 +63,6 @@ def co2rbfn() -> None:
     _row("mean", *(f"{score:.3f}" for score in np.mean(table, axis=0)))
 
 
-def weighting() -> None:
-    """Test error in % on Agrawal's data, for Group A / Group B / all: the mean of five draws."""
-    solvers = ("svd", "svd:bias=true", "weighted")
-    _header("Attributes", "Overlap", *solvers)
-    for attributes in ATTRIBUTES:
-        for overlap in ("small", "large"):
-            errors = [
-                np.mean([_test_errors(attributes, overlap, solver, run) for run in RUNS], axis=0)
-                for solver in solvers
-            ]
-            _row(attributes, overlap, *(" / ".join(f"{e:.1f}" for e in each) for each in errors))
-
-
 def overlap() -> None:
     """Balls that cover Agrawal's data, and in brackets those of more than one row."""
     _header("Attributes", "θ", "Small overlap", "Large overlap")
@@ -107,14 +94,6 @@ def _agrawal(attributes: str, rows: int, seed: int) -> Any:
     return rbfflow.load(f"agrawal:rows={rows},seed={seed}{ATTRIBUTES[attributes]}")
 
 
-def _test_errors(attributes: str, overlap: str, solver: str, run: int) -> list[float]:
-    train, test = _agrawal(attributes, 4000, run), _agrawal(attributes, 2000, 100 + run)
-    model = _model(f"purity:overlap={overlap}", solver, run).fit(train.X, train.y)
-    truth = np.asarray(test.y)
-    wrong = 100 * (model.predict(test.X) != truth)
-    return [wrong[truth == "A"].mean(), wrong[truth == "B"].mean(), wrong.mean()]
-
-
 def _balls(attributes: str, theta: float, overlap: str, run: int) -> tuple[int, int]:
     data = _agrawal(attributes, 4000, run)
     rows = Rows(minmax_scale(data.X), np.unique(data.y, return_inverse=True)[1], 2)
@@ -133,7 +112,7 @@ def _row(*cells: object) -> None:
 
 def main() -> None:
     parts: dict[str, Callable[[], None]] = {
-        part.__name__: part for part in (speed, co2rbfn, weighting, overlap)
+        part.__name__: part for part in (speed, co2rbfn, overlap)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}")

@@ -70,6 +70,9 @@ def prefect_api():
             time.sleep(0.2)
         yield os.environ["PREFECT_API_URL"]
     finally:
+        # Logs still queued for a server that is gone would hold up the exit.
+        if handlers := sys.modules.get("prefect.logging.handlers"):
+            handlers.APILogHandler().flush()
         server.kill()
         server.wait()
 

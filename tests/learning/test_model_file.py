@@ -1,5 +1,6 @@
 import json
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -7,7 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rbfflow import InputError, RBFClassifier, load_model
+from rbfflow import InputError, RBFClassifier, explain, load, load_model
+from rbfflow.learning.model_file import FORMAT
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +53,19 @@ def test_the_file_holds_only_json_and_plain_arrays(saved):
     with np.load(saved[0], allow_pickle=False) as archive:
         kinds = {archive[name].dtype.kind for name in archive if name != "model.json"}
     assert kinds <= set("fiub")
+
+
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_a_model_of_each_released_format_opens_whole(number):
+    """The files in formats/ are never written again: each stands for what users have stored."""
+    stored = Path(__file__).parent / "formats" / str(number)
+    model, rows = load_model(stored.with_suffix(".rbf")), pd.read_csv(stored.with_suffix(".csv"))
+    answers = model.answers(rows)
+    assert answers["prediction"].tolist() == rows["prediction"].tolist()
+    assert np.allclose(answers["probability_fraud"], rows["probability_fraud"], atol=1e-9)
+    assert "amount" in str(explain(model))
+    trained_on = load(stored.with_suffix(".csv"), target="status", nominal=["shop"])
+    assert model.origin.seen.rows_in(trained_on, model.schema.features).all()
 
 
 def test_a_newer_format_is_refused_by_name(saved, tmp_path):
