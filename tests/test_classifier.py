@@ -14,6 +14,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import rbfflow
 from rbfflow import InputError, RBFClassifier
 from rbfflow.builtin.designers import KMeans
+from rbfflow.evaluation.trial import Trial
+from rbfflow.jobs.kinds import TrainJob
+from rbfflow.sources import read_dataset
 
 QUICK = {"designer": "kmeans:units=10", "random_state": 0}
 
@@ -127,7 +130,7 @@ def test_unusable_rows_are_refused_by_column(claims, fitted, change, message):
         ({"designer": KMeans}, "is not a designer"),
         ({"encoding": "robus"}, "Did you mean 'robust'"),
         ({"threshold": "cost"}, "cost:ratio="),
-        ({"positive": "Fraud"}, "Did you mean 'fraud'"),
+        ({"positive": "frod"}, "Did you mean 'fraud'"),
     ],
 )
 def test_a_bad_setting_names_its_fix(claims, settings, message):
@@ -163,3 +166,27 @@ def test_fitting_imports_neither_prefect_nor_mlflow():
         "assert not {'prefect', 'mlflow'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_frame_from_pandas_is_read_as_the_training_file_was(tmp_path, make_claims):
+    table = make_claims().fillna(-999)
+    table["channel"] = np.where(table["channel"] == "web", "TRUE", "FALSE")
+    table.insert(0, "branch", np.where(table["amount"] > 300, "007", "012"))
+    table.to_csv(tmp_path / "claims.csv", index=False)
+    job = TrainJob(data=str(tmp_path / "claims.csv"), missing=["-999"], designer="kmeans:units=8")
+    trial = Trial.prepare(job, read_dataset(job))
+    model = trial.refit().model
+    as_pandas_reads_it = pd.read_csv(tmp_path / "claims.csv")
+    assert as_pandas_reads_it["channel"].dtype == bool
+    assert np.array_equal(
+        model.predict_proba(as_pandas_reads_it), model.predict_proba(trial.dataset.X)
+    )
+
+
+def test_rows_that_can_be_predicted_can_be_explained(claims):
+    numbers = claims[0][["amount", "age"]]
+    model = RBFClassifier(**QUICK).fit(numbers.to_numpy(), claims[1])
+    assert (
+        rbfflow.explain(model, numbers[:2]).to_json()
+        == rbfflow.explain(model, numbers[:2].to_numpy()).to_json()
+    )

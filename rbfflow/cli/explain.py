@@ -3,9 +3,8 @@
 from pydantic import Field
 
 from rbfflow.cli.flags import Json, flags_of
-from rbfflow.cli.predict import FOR_TRAINING
 from rbfflow.cli.terminal import plain, print_json
-from rbfflow.jobs.kinds import PredictJob
+from rbfflow.jobs.kinds import FOR_TRAINING, PredictJob
 
 
 class _Arguments(PredictJob):

@@ -2,28 +2,14 @@
 
 from rbfflow.cli import terminal
 from rbfflow.cli.flags import flags_of
-from rbfflow.jobs.kinds import PredictJob
-
-FOR_TRAINING = ["target", "drop", "nominal", "numeric", "group", "time", "date_format"]
-
-
-def run_prediction(job: PredictJob) -> None:
-    rows = _predict_here(job) if job.password_secret is None else _predict_in_flow(job)
-    if job.output is not None:
-        terminal.err.print(
-            terminal.plain(f"Wrote {rows:,} predictions to {job.output}"), soft_wrap=True
-        )
+from rbfflow.core.errors import InputError
+from rbfflow.jobs.kinds import FOR_TRAINING, PredictJob
 
 
-def _predict_here(job: PredictJob) -> int:
-    from rbfflow.evaluation.predicting import predict_to_csv
-    from rbfflow.tracking.finding import find_model
-
-    return predict_to_csv(find_model(job.model)[0], job)
-
-
-def _predict_in_flow(job: PredictJob) -> int:
-    """Prefect takes seconds to start, so only a job that needs its secret pays for that."""
+def run_prediction(job: PredictJob, *, json: bool = False) -> None:
+    """As a flow, so that MLflow records which model made the predictions."""
+    if json and job.output is None:
+        raise InputError("The predictions would mix with the JSON. Give the job an output.")
     from rbfflow import flows
     from rbfflow.flows.server import any_server
 
@@ -31,9 +17,24 @@ def _predict_in_flow(job: PredictJob) -> int:
         result = flows.predict(job)
     for message in result.notes:
         terminal.print_note(message)
-    return result.rows
+    if json:
+        terminal.print_json(result.model_dump(mode="json"))
+    _report(result.rows, job)
 
 
-predict = flags_of(PredictJob, "model", "data", without=[*FOR_TRAINING, "experiment"])(
-    run_prediction
-)
+@flags_of(PredictJob, "model", "data", without=[*FOR_TRAINING, "experiment"])
+def predict(job: PredictJob) -> None:
+    # Prefect takes seconds to start, so only a command that needs its secret pays for that.
+    if job.password_secret is not None:
+        run_prediction(job)
+        return
+    from rbfflow.evaluation.predicting import predict_to_csv
+    from rbfflow.tracking.finding import find_model
+
+    _report(predict_to_csv(find_model(job.model)[0], job), job)
+
+
+def _report(rows: int, job: PredictJob) -> None:
+    if job.output is not None:
+        message = terminal.plain(f"Wrote {rows:,} predictions to {job.output}")
+        terminal.err.print(message, soft_wrap=True)

@@ -46,4 +46,4 @@ def run(
         case EvaluateJob() as evaluation:
             run_evaluation(evaluation, json=json)
         case PredictJob() as prediction:
-            run_prediction(prediction)
+            run_prediction(prediction, json=json)

@@ -70,6 +70,12 @@ class Dataset:
     notes: tuple[str, ...] = ()
     family: str | None = None
 
+    @property
+    def columns(self) -> pd.DataFrame:
+        """The features and the columns carried beside them."""
+        carried = self.carried.drop(columns=self.X.columns, errors="ignore")
+        return pd.concat([self.X, carried], axis="columns") if carried.columns.size else self.X
+
     @cached_property
     def class_counts(self) -> dict[str, int]:
         """Rows per class, the largest class first and equal ones by name."""

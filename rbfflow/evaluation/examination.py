@@ -8,7 +8,7 @@ import pandas as pd
 from rbfflow.core.dataset import Dataset
 from rbfflow.core.errors import InputError, listing
 from rbfflow.evaluation.assessment import Assessment, Scored
-from rbfflow.evaluation.scoring import Metrics, choose_metrics, predict, raw_columns
+from rbfflow.evaluation.scoring import Metrics, choose_metrics, predict
 from rbfflow.jobs.kinds import Tracking
 from rbfflow.learning.examples import find_class
 from rbfflow.learning.model import Model
@@ -50,7 +50,5 @@ class Examination:
 
     def assess(self) -> Assessment:
         truth = pd.Index(self.classes).get_indexer(self.dataset.y)
-        predictions = predict(
-            self.model, raw_columns(self.dataset), truth, self.classes, self.positive
-        )
+        predictions = predict(self.model, self.dataset.columns, truth, self.classes, self.positive)
         return Assessment((Scored.of(predictions, self.metrics),))

@@ -26,14 +26,19 @@ def make_folds(examples: Examples, validation: Validation, given: tuple[Ints, ..
     """`given` is the source's own partition, which serves unless the job asks for another."""
     y, dependence = examples.y, examples.dependence
     rng = np.random.RandomState(validation.seed)
+    own = bool(given) and dependence.independent and not (validation.folds or validation.holdout)
     repeats = range(validation.repeats)
+    if len(repeats) > 1 and (own or dependence.times is not None):
+        # Copies of one split would count as fresh evidence in a spread or a test.
+        note("These folds are fixed, by time or by the source, so they were not repeated.")
+        repeats = range(1)
     kind = "stratified" if dependence.independent else "grouped"
     kind = kind if dependence.times is None else "time-ordered"
     if (share := validation.holdout) is not None:
         folds = [fold for _ in repeats for fold in holdout(y, dependence, share, rng)]
-    elif given and validation.folds is None and dependence.independent:
+    elif own:
         kind, every = "given", np.arange(len(y))
-        folds = [Fold(np.setdiff1d(every, rows), rows) for _ in repeats for rows in given]
+        folds = [Fold(np.setdiff1d(every, rows), rows) for rows in given]
     else:
         count = validation.folds or DEFAULT_FOLDS
         folds = [fold for _ in repeats for fold in k_folds(y, dependence, count, rng)]

@@ -6,12 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from rbfflow.core.dataset import Schema
 from rbfflow.core.files import replacing
 from rbfflow.jobs.kinds import PredictJob
 from rbfflow.learning.model import Model
-from rbfflow.sources import read_batches, write_predictions
-from rbfflow.sources.levels import as_levels, spelled_as
+from rbfflow.sources import read_batches, write_csv
 
 
 def predict_to_csv(model: Model, job: PredictJob, password: str | None = None) -> int:
@@ -26,22 +24,11 @@ def predict_to_csv(model: Model, job: PredictJob, password: str | None = None) -
             yield pd.concat([model.answers(batch), batch[ids]], axis="columns")
 
     if job.output is None:
-        write_predictions(answered(), sys.stdout)
+        write_csv(answered(), sys.stdout)
     else:
         with (
             replacing(Path(job.output)) as draft,
             draft.open("w", encoding="utf-8", newline="") as file,
         ):
-            write_predictions(answered(), file)
+            write_csv(answered(), file)
     return rows
-
-
-def respelled(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
-    """Levels as the training table spelled them: JSON's true may have been TRUE there."""
-    frame = frame.copy(deep=False)
-    for place, name in enumerate(frame.columns):
-        if schema.features.get(name) == "nominal" and name in schema.spellings:
-            frame.isetitem(
-                place, spelled_as(as_levels(frame.iloc[:, place]), schema.spellings[name])
-            )
-    return frame

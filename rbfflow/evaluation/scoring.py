@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from rbfflow.core.arrays import Floats, Ints
-from rbfflow.core.dataset import Dataset
 from rbfflow.core.predictions import Predictions
 from rbfflow.hooks.contracts import blaming, check_score
 from rbfflow.hooks.protocols import Metric
@@ -36,12 +35,6 @@ def choose_metrics(extra: Iterable[str]) -> Metrics:
     distinct = {choice.spec: choice for choice in choices}
     uses = Counter(choice.name for choice in distinct.values())
     return {c.name if uses[c.name] == 1 else spec: c for spec, c in distinct.items()}
-
-
-def raw_columns(dataset: Dataset) -> pd.DataFrame:
-    """The features and the columns carried beside them."""
-    carried = dataset.carried.drop(columns=dataset.X.columns, errors="ignore")
-    return dataset.X.join(carried) if len(carried.columns) else dataset.X
 
 
 def predict(

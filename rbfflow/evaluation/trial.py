@@ -11,7 +11,7 @@ from rbfflow.core.errors import collected_notes, unknown
 from rbfflow.core.files import check_writable
 from rbfflow.evaluation.assessment import Assessment, Scored
 from rbfflow.evaluation.folding import Folding, make_folds
-from rbfflow.evaluation.scoring import Metrics, choose_metrics, predict, raw_columns
+from rbfflow.evaluation.scoring import Metrics, choose_metrics, predict
 from rbfflow.jobs.gate import POSITIVE_SCORES
 from rbfflow.jobs.kinds import TrainJob
 from rbfflow.learning.examples import Examples
@@ -65,7 +65,7 @@ class Trial:
 
         def score() -> Scored:
             columns, truth = (
-                raw_columns(self.dataset).iloc[fold.held_out],
+                self.dataset.columns.iloc[fold.held_out],
                 examples.y[fold.held_out],
             )
             predictions = predict(fitted.model, columns, truth, examples.labels, examples.positive)

@@ -27,7 +27,7 @@ def explain(model: Model | RBFClassifier, X: Any = None) -> ModelExplanation | R
     """
     if isinstance(model, RBFClassifier):
         check_is_fitted(model)
-        model = model.model_
+        model, X = model.model_, None if X is None else model._checked(X)
     if not isinstance(model, Model):
         raise InputError(
             f"Cannot explain a {type(model).__name__}. Give a fitted RBFClassifier, or what "

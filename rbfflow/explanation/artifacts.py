@@ -17,7 +17,7 @@ from rbfflow.explanation.reference import MOST_ROWS
 from rbfflow.learning.examples import Examples
 from rbfflow.learning.model import Model
 from rbfflow.learning.origin import KeptRows
-from rbfflow.sources import write_predictions
+from rbfflow.sources import write_csv
 
 _MOST_BARS = 20
 # The rarest class is red, and gray is left for classes past these.
@@ -32,7 +32,7 @@ def save_explanation(model: Model, examples: Examples, folder: Path) -> None:
         model = replace(model, origin=replace(model.origin, kept=kept))
     prototypes = Prototypes.of(model)
     with (folder / "feature_relevance.csv").open("w", encoding="utf-8", newline="") as file:
-        write_predictions([prototypes.relevance.reset_index()], file)
+        write_csv([prototypes.relevance.reset_index()], file)
     shown = prototypes.relevance[:_MOST_BARS]
     with picture(folder / "feature_relevance.png", (6, 1.2 + 0.26 * len(shown))) as axes:
         _draw_relevance(axes, shown, len(prototypes.relevance))

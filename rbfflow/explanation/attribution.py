@@ -14,7 +14,7 @@ from rbfflow.explanation.gradients import integrated_gradients
 from rbfflow.explanation.of_rows import RowExplanations
 from rbfflow.explanation.prototypes import Prototypes
 from rbfflow.explanation.reach import Reach
-from rbfflow.learning.features import gather
+from rbfflow.learning.features import conform, gather
 from rbfflow.learning.model import Model
 
 MOST_CONTRIBUTIONS = 250_000_000
@@ -38,7 +38,7 @@ class Attribution:
 
     def explain(self, X: Any) -> RowExplanations:
         model, network = self.model, self.model.network
-        features = gather(X, model.schema.features)
+        features = conform(X, model.schema)
         count, names = len(features), list(model.schema.features)
         self._check_size(count)
         outputs, far = np.empty((count, len(model.labels))), np.empty(count, dtype=bool)

@@ -12,11 +12,11 @@ from rbfflow.promotion.judging import judge, judge_first
 from rbfflow.promotion.verdict import Verdict
 from rbfflow.tracking import record
 from rbfflow.tracking.models import fetch_model
-from rbfflow.tracking.registry import Entry, Registry
+from rbfflow.tracking.registry import Candidate, Registry
 from rbfflow.tracking.run import Run
 
 
-def challenge(registry: Registry, gate: Gate, trial: Trial, assessment: Assessment) -> Entry:
+def challenge(registry: Registry, gate: Gate, trial: Trial, assessment: Assessment) -> Candidate:
     rival = registry.champion()
     if rival is None:
         verdict = judge_first(gate, assessment)
@@ -27,10 +27,10 @@ def challenge(registry: Registry, gate: Gate, trial: Trial, assessment: Assessme
             verdict = Verdict(False, f"The champion cannot be loaded: {fault}")
         else:
             verdict = judge(gate, trial, champion)
-    return Entry(fingerprint(trial), terms(gate, rival), rival, verdict)
+    return Candidate(fingerprint(trial), terms(gate, rival), rival, verdict)
 
 
-def register(registry: Registry, entry: Entry, run: Run, model_uri: str) -> Promotion:
+def register(registry: Registry, entry: Candidate, run: Run, model_uri: str) -> Promotion:
     promotion = registry.enter(entry, model_uri)
     run.log(record.of_promotion(promotion))
     # Indented, it is a code block, in which the names of a user's classes stay text.

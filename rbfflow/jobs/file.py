@@ -16,7 +16,7 @@ Job = TrainJob | EvaluateJob | PredictJob | StudyJob
 
 
 class JobFile(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
     train: TrainJob | None = None
     evaluate: EvaluateJob | None = None

@@ -51,7 +51,7 @@ class Gate(Limits):
     """The registered model to add a version to. It becomes @champion if it passes the gate."""
     compare: str = "gmean"
     """The metric on which the model must be no worse than the champion."""
-    min_minority: Annotated[int, Field(ge=1)] = 10
+    min_positive: Annotated[int, Field(ge=1)] = 10
     """The fewest new rows of the positive class on which the champion may be replaced."""
     confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.8
     """The model counts as worse if it loses in this share of bootstrap resamples."""
@@ -67,6 +67,9 @@ class Gate(Limits):
 
     @model_validator(mode="after")
     def _guards_something(self) -> Self:
-        if self.registered_name is None and (self.floor or self.ceiling):
-            raise ValueError("A floor or a ceiling guards a registered model. Give register too")
+        given = [
+            key for key, field in Gate.model_fields.items() if getattr(self, key) != field.default
+        ]
+        if self.registered_name is None and given:
+            raise ValueError(f"{given[0]} guards a registered model. Give register too")
         return self

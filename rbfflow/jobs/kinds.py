@@ -11,6 +11,8 @@ from rbfflow.learning.recipe import KEEP_ROWS, Recipe
 from rbfflow.sources import Source
 
 MODEL_SCHEMES = ("models:/", "runs:/")
+# A model's schema settles what these keys would, so predicting takes none of them.
+FOR_TRAINING = ("target", "drop", "nominal", "numeric", "group", "time", "date_format")
 
 # In TOML, people write the label 1 or true without quotes.
 Label = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
@@ -20,7 +22,9 @@ Experiment = Annotated[str, Field(min_length=1, max_length=250)]
 class Tracking(BaseModel):
     """What is scored, and where it is recorded."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=True, hide_input_in_errors=True
+    )
 
     positive: Label | None = None
     """The class that two-class metrics and thresholds are about. By default, the minority."""
@@ -88,7 +92,13 @@ class PredictJob(_ModelJob):
     output: str | None = None
     """The CSV file to write. By default, standard output."""
     experiment: Experiment = "rbfflow"
-    """The MLflow experiment in which a scheduled prediction is recorded."""
+    """The MLflow experiment in which a job's prediction is recorded."""
+
+    @model_validator(mode="after")
+    def _reads_as_the_model_does(self) -> Self:
+        if unused := [key for key in FOR_TRAINING if getattr(self, key)]:
+            raise ValueError(f"The model says how to read its columns. Remove {', '.join(unused)}")
+        return self
 
     def anchored(self, folder: Path) -> Self:
         return super().anchored(folder).model_copy(update={"output": _anchor(self.output, folder)})

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from rbfflow.core.arrays import Ints
 from rbfflow.core.dataset import Dataset, Schema
 from rbfflow.core.errors import InputError, unknown
-from rbfflow.learning.features import Features, as_text, gather, infer_kinds, names_of
+from rbfflow.core.levels import as_text, spelled_as
+from rbfflow.learning.features import Features, gather, infer_kinds, names_of
 from rbfflow.learning.splits import Dependence
 
 
@@ -88,9 +89,10 @@ class Examples:
 
 def find_class(label: object, classes: NDArray[Any]) -> int:
     names = [as_text(name) for name in classes]
-    if as_text(label) not in names:
+    (wanted,) = spelled_as(pd.Series([as_text(label)], dtype="category"), names)
+    if wanted not in names:
         raise unknown("class", as_text(label), names)
-    return names.index(as_text(label))
+    return names.index(wanted)
 
 
 def _schema_of(features: Features, target: object, classes: NDArray[Any]) -> Schema:

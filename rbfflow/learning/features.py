@@ -1,6 +1,6 @@
 """Raw feature columns, checked and matched to a model's by name."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from rbfflow.core.arrays import Floats, Ints
-from rbfflow.core.dataset import Kind, kind_of
+from rbfflow.core.dataset import Kind, Schema, kind_of
 from rbfflow.core.errors import InputError, listing, note
+from rbfflow.core.levels import as_text, spelled_as, without
 
 # Beyond this, a number's square overflows on the way to a spread.
 _LARGEST = 1e100
@@ -54,25 +55,32 @@ def infer_kinds(X: pd.DataFrame | Floats) -> dict[str, Kind]:
     return kinds
 
 
-def gather(X: Any, kinds: Mapping[str, Kind]) -> Features:
+def gather(X: Any, kinds: Mapping[str, Kind], gaps: Collection[str] = ()) -> Features:
     """The wanted columns of a frame by name, or of an array by position."""
     numeric, nominal = names_of(kinds, "numeric"), names_of(kinds, "nominal")
-    if isinstance(X, np.ndarray) and X.dtype.kind == "f" and not nominal:
+    if isinstance(X, np.ndarray) and X.dtype.kind == "f" and not nominal and not gaps:
         _require_width(X.shape, kinds)
         features = Features(kinds, X)
     else:
         frame = _named_frame(X, kinds)
         levels = tuple(_as_levels(frame[name]) for name in nominal)
-        features = Features(kinds, _as_numbers(frame[numeric]), levels)
+        features = Features(kinds, _as_numbers(frame[numeric], gaps), levels)
     _refuse_infinity(features.numeric, numeric)
     return features
 
 
-def as_text(value: object) -> str:
-    """A level or label as text. 3.0 is "3": pandas turns integers into floats beside a gap."""
-    if isinstance(value, float | np.floating) and value.is_integer():
-        return str(int(value))
-    return str(value)
+def conform(X: Any, schema: Schema) -> Features:
+    """A model's features, with the gaps and the spellings of its training table.
+
+    pandas reads that table's TRUE as True, and its 007 as 7.
+    """
+    gaps = schema.reading.get("missing") or ()
+    features = gather(X, schema.features, gaps)
+    nominal = tuple(
+        spelled_as(without(pd.Series(column), gaps), schema.spellings.get(name, ())).array
+        for name, column in zip(names_of(schema.features, "nominal"), features.nominal, strict=True)
+    )
+    return Features(features.kinds, features.numeric, nominal)
 
 
 def _positional_names(count: int) -> list[str]:
@@ -110,7 +118,9 @@ def _refuse_repeats(frame: pd.DataFrame) -> None:
         raise InputError(f"More than one column is named {listing(repeated)}. Rename them.")
 
 
-def _as_numbers(frame: pd.DataFrame) -> Floats:
+def _as_numbers(frame: pd.DataFrame, gaps: Collection[str]) -> Floats:
+    if gaps:
+        frame = frame.mask(frame.isin([*gaps, *pd.to_numeric(list(gaps), errors="coerce")]))
     for name in [name for name, dtype in frame.dtypes.items() if dtype.kind not in "fiub"]:
         cells = frame[name].astype(object)
         numbers = pd.to_numeric(cells, errors="coerce")

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from rbfflow.core.arrays import Floats, Ints
 from rbfflow.core.dataset import Schema
+from rbfflow.core.levels import as_text
 from rbfflow.core.network import Network
 from rbfflow.learning.calibration import Calibration
 from rbfflow.learning.encoding import Encoding
-from rbfflow.learning.features import as_text, gather
+from rbfflow.learning.features import conform
 from rbfflow.learning.origin import Origin
 
 _BATCH_CELLS = 1 << 21
@@ -67,7 +68,7 @@ class Model:
 
     def outputs(self, X: Any) -> Floats:
         """The network's raw outputs, of shape (rows, classes)."""
-        features = gather(X, self.schema.features)
+        features = conform(X, self.schema)
         outputs = np.empty((len(features), len(self.classes_)))
         step = max(1, _BATCH_CELLS // self.encoding.width)
         for start in range(0, len(features), step):

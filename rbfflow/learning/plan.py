@@ -96,8 +96,9 @@ class Plan:
     @property
     def title(self) -> str:
         """The recipe in short, to name a run by."""
-        parts = [self.resampler] * self.resamples + [self.designer, self.solver]
-        return " + ".join(choice.spec for choice in parts)
+        return " + ".join(
+            [self.resampler.spec] * self.resamples + [self.designer.spec, self.solver.spec]
+        )
 
     @property
     def resamples(self) -> bool:

@@ -57,7 +57,7 @@ class SeenRows:
 
     @classmethod
     def of(cls, dataset: Dataset, features: Features) -> "SeenRows":
-        rows, table = len(features), _all_columns(dataset)
+        rows, table = len(features), dataset.columns
 
         def key(*columns: str) -> Key:
             return Key(columns, _distinct(_hash_cells(table[list(columns)])))
@@ -75,7 +75,7 @@ class SeenRows:
 
     def rows_in(self, dataset: Dataset, kinds: Mapping[str, Kind]) -> Bools:
         """Which rows have a known id, are no later than the latest, or have known features."""
-        table, signs = _all_columns(dataset), []
+        table, signs = dataset.columns, []
         if self.ids and (by_id := self.ids.found_in(table)) is not None:
             signs.append(by_id)
         if (latest := self.latest_in(dataset)) is not None:
@@ -86,7 +86,7 @@ class SeenRows:
 
     def groups_in(self, dataset: Dataset) -> Bools:
         """Which rows belong to a group that training had."""
-        found = self.groups.found_in(_all_columns(dataset)) if self.groups else None
+        found = self.groups.found_in(dataset.columns) if self.groups else None
         return np.zeros(len(dataset.y), dtype=bool) if found is None else found
 
     def latest_in(self, dataset: Dataset) -> float | None:
@@ -120,13 +120,8 @@ def hash_rows(dataset: Dataset, features: Features) -> Hashes:
     if dataset.times is not None:
         total += _mixed(as_seconds(dataset.times).view(np.uint64), "time")
     if dataset.groups is not None:
-        total += _hash_cells(_all_columns(dataset)[[dataset.groups.name]])
+        total += _hash_cells(dataset.columns[[dataset.groups.name]])
     return _mixed(total, "row")
-
-
-def _all_columns(dataset: Dataset) -> pd.DataFrame:
-    beside = dataset.carried.drop(columns=dataset.X.columns, errors="ignore")
-    return pd.concat([dataset.X, beside], axis="columns") if beside.columns.size else dataset.X
 
 
 def _hash_cells(table: pd.DataFrame) -> Hashes:

@@ -18,6 +18,7 @@ def fingerprint(trial: Trial) -> str:
         examples.labels[examples.positive],
         examples.dependence.gap,
         trial.seed,
+        trial.keep_rows,
     )
 
 

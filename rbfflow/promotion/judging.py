@@ -7,8 +7,7 @@ import numpy as np
 from rbfflow.core.errors import InputError, collected_notes, listing
 from rbfflow.core.predictions import Predictions
 from rbfflow.evaluation.assessment import Assessment, Scored
-from rbfflow.evaluation.predicting import respelled
-from rbfflow.evaluation.scoring import predict, raw_columns
+from rbfflow.evaluation.scoring import predict
 from rbfflow.evaluation.trial import Trial
 from rbfflow.jobs.gate import Gate
 from rbfflow.learning.fitting import fit
@@ -46,13 +45,13 @@ def judge(gate: Gate, trial: Trial, champion: Model) -> Verdict:
     except InputError as fault:
         return Verdict(False, f"The champion cannot read this table: {fault} {_BY_HAND}")
     positives = int(np.count_nonzero(examples.y[new] == examples.positive))
-    counts: dict[str, float | None] = {"new_rows": len(new), "new_minority_rows": positives}
+    counts: dict[str, float | None] = {"new_rows": len(new), "new_positive_rows": positives}
     twins_leak = champion.origin.seen.features_identify
-    fold = split_for_judging(examples, new, gate.min_minority, trial.seed, twins_leak)
+    fold = split_for_judging(examples, new, gate.min_positive, trial.seed, twins_leak)
     if fold is None:
         reason = (
             f"Too few rows are new to the champion: {len(new):,}, with {positives:,} of "
-            f"{examples.labels[examples.positive]!r}. A comparison needs {gate.min_minority:,} of "
+            f"{examples.labels[examples.positive]!r}. A comparison needs {gate.min_positive:,} of "
             "that class and as many others."
         )
         return Verdict(False, reason, counts)
@@ -71,7 +70,7 @@ def judge(gate: Gate, trial: Trial, champion: Model) -> Verdict:
 def _why_incomparable(champion: Model, trial: Trial) -> str | None:
     if champion.origin.seen is None:
         return "does not remember its training rows"
-    columns = raw_columns(trial.dataset).columns
+    columns = list(trial.dataset.columns)
     if missing := [name for name in champion.schema.features if name not in columns]:
         return f"needs the columns {listing(missing)}, which this job does not have"
     if not set(champion.labels) & set(trial.examples.labels):
@@ -88,7 +87,7 @@ def _compare(gate: Gate, trial: Trial, fold: Fold, challenger: Model, champion: 
     p_value = chance_p_value(new)
     figures = {
         "judged_rows": len(new.truth),
-        "judged_minority_rows": int(np.count_nonzero(new.truth == new.positive)),
+        "judged_positive_rows": int(np.count_nonzero(new.truth == new.positive)),
         "loss_share": loss_share,
         "chance_p_value": p_value,
         **{f"challenger/{name}": value for name, value in ours.items()},
@@ -114,7 +113,6 @@ def _compare(gate: Gate, trial: Trial, fold: Fold, challenger: Model, champion: 
 
 def _predict(model: Model, champion: Model, trial: Trial, fold: Fold) -> Predictions:
     examples = trial.examples
-    # The table was read in its own commonest spellings, which may no longer be the champion's.
-    columns = respelled(raw_columns(trial.dataset).iloc[fold.held_out], model.schema)
+    columns = trial.dataset.columns.iloc[fold.held_out]
     classes = tuple(dict.fromkeys((*examples.labels, *champion.labels)))
     return predict(model, columns, examples.y[fold.held_out], classes, examples.positive)

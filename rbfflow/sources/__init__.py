@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from rbfflow.sources.inspection import Inspection, inspect
     from rbfflow.sources.locations import expand, relative_to
     from rbfflow.sources.reading import load, read_batches, read_dataset
-    from rbfflow.sources.writing import write_predictions
+    from rbfflow.sources.writing import write_csv
 
 __all__ = [
     "Inspection",
@@ -20,7 +20,7 @@ __all__ = [
     "read_batches",
     "read_dataset",
     "relative_to",
-    "write_predictions",
+    "write_csv",
 ]
 
 # The command line builds its flags from Source, and must not wait for pandas to answer --help.
@@ -32,7 +32,7 @@ _HOMES = {
     "read_batches": "reading",
     "read_dataset": "reading",
     "relative_to": "locations",
-    "write_predictions": "writing",
+    "write_csv": "writing",
 }
 
 

@@ -9,12 +9,12 @@ import pandas as pd
 from rbfflow.core.arrays import Ints
 from rbfflow.core.dataset import Dataset, Schema, kind_of
 from rbfflow.core.errors import InputError, listing, note
+from rbfflow.core.levels import GAP_WORDS, MOST_SPELLINGS, as_levels, merge_spellings, spelled_as
 from rbfflow.core.tables import Table
 from rbfflow.sources.columns import as_trained, blank_rows, is_blank, named, tidy_name
 from rbfflow.sources.dates import read_dates
-from rbfflow.sources.features import Features
+from rbfflow.sources.features import FeatureReader
 from rbfflow.sources.labels import as_classes, read_labels
-from rbfflow.sources.levels import GAP_WORDS, MOST_SPELLINGS, as_levels, merge_spellings, spelled_as
 from rbfflow.sources.numbers import Numbers
 from rbfflow.sources.roles import Roles
 from rbfflow.sources.source import Source
@@ -34,7 +34,7 @@ def assemble(table: Table, source: Source, like: Schema | None) -> Dataset:
 
     if like:
         labels = spelled_as(labels, like.spellings.get(str(like.target), ()))
-        features = Features.of(frame[list(like.features)], table, source, like)
+        features = FeatureReader.of(frame[list(like.features)], table, source, like)
         X = features.conform(frame, like)
     else:
         candidates = rest.drop(columns=roles.beside_features, errors="ignore")
@@ -42,7 +42,7 @@ def assemble(table: Table, source: Source, like: Schema | None) -> Dataset:
         if candidates.columns.size:
             labels = as_classes(labels, roles.target in roles.nominal)
         undeclared = candidates.drop(columns=roles.nominal, errors="ignore")
-        features = Features.of(undeclared, table, source, like)
+        features = FeatureReader.of(undeclared, table, source, like)
         X = features.infer(candidates, roles.nominal, roles.numeric)
 
     reading = {**table.reading, "decimal": features.numbers.decimal, "missing": source.missing}

@@ -9,7 +9,7 @@ from pandas.tseries.api import guess_datetime_format
 
 from rbfflow.core.arrays import Floats
 from rbfflow.core.errors import InputError
-from rbfflow.sources.levels import GAP_WORDS, as_levels
+from rbfflow.core.levels import GAP_WORDS, as_levels
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"[0-3]?\d(?:st|nd|rd|th)?"

@@ -12,9 +12,7 @@ import pyarrow as pa
 
 from rbfflow.core.dataset import Schema
 from rbfflow.core.errors import InputError, collected_notes, listing, note
-from rbfflow.core.tables import Table
-from rbfflow.sources.dates import are_dates, is_dated, may_be_dates
-from rbfflow.sources.levels import (
+from rbfflow.core.levels import (
     GAP_WORDS,
     as_levels,
     is_typed_text,
@@ -22,6 +20,8 @@ from rbfflow.sources.levels import (
     spelled_as,
     without,
 )
+from rbfflow.core.tables import Table
+from rbfflow.sources.dates import are_dates, is_dated, may_be_dates
 from rbfflow.sources.numbers import Numbers
 from rbfflow.sources.numerals import is_code
 from rbfflow.sources.source import Source
@@ -36,7 +36,7 @@ _ROWS_TO_JUDGE = 10
 
 
 @dataclass(frozen=True)
-class Features:
+class FeatureReader:
     """Reads the columns that have no other role.
 
     Attributes:

@@ -5,8 +5,8 @@ from collections.abc import Collection
 import pandas as pd
 
 from rbfflow.core.errors import InputError, listing, note
+from rbfflow.core.levels import GAP_WORDS, as_levels, merge_spellings
 from rbfflow.sources.columns import blank_rows
-from rbfflow.sources.levels import GAP_WORDS, as_levels, merge_spellings
 
 MOST_CLASSES = 1000
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rbfflow.core.arrays import Bools, Floats
-from rbfflow.sources.levels import GAP_WORDS, as_levels, is_typed_text, level_counts
+from rbfflow.core.levels import GAP_WORDS, as_levels, is_typed_text, level_counts
 
 SAMPLE_ROWS = 1000
 

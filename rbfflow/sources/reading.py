@@ -12,7 +12,7 @@ from rbfflow.core.dataset import Dataset, Schema
 from rbfflow.core.errors import InputError, collected_notes, note, unknown
 from rbfflow.sources.assembly import assemble
 from rbfflow.sources.columns import as_trained, blank_rows, find
-from rbfflow.sources.features import Features
+from rbfflow.sources.features import FeatureReader
 from rbfflow.sources.loading import tables
 from rbfflow.sources.source import Source, SourceFields
 
@@ -60,7 +60,7 @@ def read_batches(
             note(f"Empty rows in {table.name} were skipped.")
             frame = frame[~blank]
         if features is None or not features.numbers.marks:
-            features = Features.of(frame[list(like.features)], table, source, like)
+            features = FeatureReader.of(frame[list(like.features)], table, source, like)
         ids = [find(name, list(frame.columns)) for name in source.id]
         ids = ids or [name for name in like.ids if name in frame]
         kept = [name for name in dict.fromkeys(ids) if name not in like.features]

@@ -11,7 +11,7 @@ _FORMULA = re.compile(r"\s*[-+=@]|[\t\r]")
 _HARMLESS = re.compile(r"[-+]|[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
-def write_predictions(frames: Iterable[pd.DataFrame], stream: IO[str]) -> None:
+def write_csv(frames: Iterable[pd.DataFrame], stream: IO[str]) -> None:
     """Write the frames as one table. Text that a spreadsheet would run gets a leading quote."""
     writer = csv.writer(stream, lineterminator="\n")
     for index, frame in enumerate(frames):

@@ -20,7 +20,7 @@ from rbfflow.core.arrays import Floats
 from rbfflow.core.errors import InputError
 from rbfflow.core.predictions import Predictions
 from rbfflow.evaluation.assessment import Scored
-from rbfflow.evaluation.scoring import Metrics, raw_columns
+from rbfflow.evaluation.scoring import Metrics
 from rbfflow.evaluation.trial import FoldResult
 from rbfflow.learning.calibration import calibrate
 from rbfflow.learning.evidence import Evidence, margins
@@ -99,7 +99,7 @@ def run_fold(name: str, subject: Subject, index: int, metrics: Metrics, seed: in
         predicted=known[outputs.argmax(axis=1)],
         scores=widened(scores, scores.min() - 1),
         probabilities=widened(probabilities, 0.0),
-        columns=raw_columns(subject.dataset).iloc[fold.held_out],
+        columns=subject.dataset.columns.iloc[fold.held_out],
     )
     return FoldResult(Scored.of(predictions, metrics), len(train), len(train), 0, seconds)
 

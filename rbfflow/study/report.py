@@ -9,7 +9,7 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rbfflow.core.files import replacing
-from rbfflow.sources import write_predictions
+from rbfflow.sources import write_csv
 from rbfflow.study import conclusions, figures
 from rbfflow.study.findings import Findings
 from rbfflow.study.statistics import ALPHA
@@ -21,7 +21,7 @@ RESULTS = "results.csv"
 def render(findings: Findings, run_id: str) -> dict[str, str]:
     """The text of each file, by its name."""
     table = io.StringIO()
-    write_predictions([findings.table], table)
+    write_csv([findings.table], table)
     pages = Environment(
         loader=PackageLoader("rbfflow.study", "."),
         autoescape=True,

@@ -8,7 +8,6 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 
 from rbfflow.core.errors import InputError
-from rbfflow.evaluation.predicting import respelled
 from rbfflow.learning.model import Model
 from rbfflow.learning.model_file import load_model
 
@@ -20,7 +19,7 @@ class _Predictor:
     def predict(self, rows: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         """The columns of `rbfflow predict`, for a frame, an array, or JSON rows or columns."""
         try:
-            return self.model.answers(respelled(_as_frame(rows), self.model.schema))
+            return self.model.answers(_as_frame(rows))
         except InputError as fault:
             # MLflow's server passes on the message of this type only.
             raise MlflowException.invalid_parameter_value(str(fault)) from None

@@ -16,7 +16,7 @@ CHAMPION = "champion"
 
 
 @dataclass(frozen=True)
-class Entry:
+class Candidate:
     """A challenger, with what the gate found of it.
 
     Attributes:
@@ -47,7 +47,7 @@ class Registry:
         return int(aliases[CHAMPION]) if CHAMPION in aliases else None
 
     @plain_faults()
-    def enter(self, entry: Entry, model_uri: str) -> Promotion:
+    def enter(self, entry: Candidate, model_uri: str) -> Promotion:
         """Register a model whose artifacts are whole, and move the alias if it passed.
 
         Wherever this is cut short, the next run of the same job takes it up.
@@ -93,7 +93,7 @@ class Registry:
             figures={},
         )
 
-    def _add_version(self, entry: Entry, model_uri: str) -> ModelVersion:
+    def _add_version(self, entry: Candidate, model_uri: str) -> ModelVersion:
         client = self.store.client
         with suppress(MlflowException):
             # Mostly it exists. Any other fault shows in the next call too.
@@ -116,7 +116,7 @@ class Registry:
             self.store.client.set_model_version_tag(self.name, str(version), key, value)
 
 
-def _is_settled(twin: ModelVersion, entry: Entry, champion: int | None) -> bool:
+def _is_settled(twin: ModelVersion, entry: Candidate, champion: int | None) -> bool:
     """A version that was champion once is left alone, since a person may have rolled it back."""
     if int(twin.version) == champion or twin.tags.get("gate.terms") == entry.terms:
         return champion is not None or twin.tags.get("gate.decision") == "rejected"

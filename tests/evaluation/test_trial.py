@@ -110,3 +110,20 @@ def test_a_metric_named_twice_is_told_apart_by_its_options(trial_of, make_claims
     assert [
         len(set(specs) & set(trial_of(make_claims(), metric=m).metrics)) for m in (specs, specs[:1])
     ] == [2, 0]
+
+
+def test_time_folds_are_not_repeated(trial_of, make_claims):
+    trial = trial_of(make_claims().assign(day=range(300)), target="status", time="day", repeats=4)
+    assert trial.folding.description == "5 time-ordered folds"
+    assert any("not repeated" in text for text in trial.notes)
+
+
+def test_dropping_the_group_column_changes_nothing(trial_of, make_claims):
+    table = make_claims().assign(card=np.arange(300) // 3)
+    trial = trial_of(table, target="status", group="card", drop=["card"])
+    assert list(trial.refit().model.schema.features) == ["amount", "age", "channel"]
+
+
+def test_the_positive_class_is_found_whatever_its_case(trial_of):
+    trial = trial_of(separable(true=30, false=10), positive=True)
+    assert trial.examples.labels[trial.examples.positive] == "true"

@@ -2,6 +2,7 @@ import pytest
 
 from rbfflow import InputError
 from rbfflow.jobs.file import read_job_file
+from rbfflow.jobs.study import StudyJob
 
 
 def read(tmp_path, text):
@@ -39,6 +40,8 @@ def test_schemes_are_not_paths(tmp_path):
         ),
         ('[train]\ndata = "a.csv"\nfolds = 3\nholdout = 0.2', "either folds or holdout"),
         ('[train]\ndata = "a.csv"\ndrop = "x"', "train.drop: It should be a list"),
+        ('[train]\ndata = "a.csv"\ncompare = "f1"', "compare guards a registered model"),
+        ('[predict]\nmodel = "m"\ndata = "a.csv"\ndrop = ["x"]', "Remove drop"),
         ("", "exactly one of"),
         ("[train\n", "not valid TOML.*line 1"),
     ],
@@ -46,3 +49,9 @@ def test_schemes_are_not_paths(tmp_path):
 def test_a_faulty_job_names_the_key_and_the_fix(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, text)
+
+
+def test_a_refused_study_does_not_echo_a_password():
+    with pytest.raises(ValueError, match="holds a password") as refusal:
+        StudyJob(data=["sql:postgresql://u:hunter2@h/d"])
+    assert "hunter2" not in str(refusal.value)

@@ -4,12 +4,12 @@ import io
 import pandas as pd
 import pytest
 
-from rbfflow.sources import write_predictions
+from rbfflow.sources import write_csv
 
 
 def written(*frames):
     stream = io.StringIO()
-    write_predictions(frames, stream)
+    write_csv(frames, stream)
     return list(csv.reader(io.StringIO(stream.getvalue(), newline="")))
 
 

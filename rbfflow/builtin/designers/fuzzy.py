@@ -4,7 +4,7 @@ import numpy as np
 
 from rbfflow.plugin import Floats
 
-OPERATORS = REMOVE, RANDOM_MUTATION, BIASED_MUTATION, NULL = range(4)
+REMOVE, RANDOM_MUTATION, BIASED_MUTATION, NULL = range(4)
 
 # The output labels are triangles on [0, 1], each reaching to its neighbors' peaks.
 _L, _ML, _MH, _H = range(4)

@@ -28,12 +28,12 @@ def is_typed_text(column: pd.Series) -> bool:
 def as_levels(column: pd.Series, gaps: Collection[str] = ()) -> pd.Series:
     """Any column as sorted categories of unpadded text. Empty cells and `gaps` are gaps."""
     if column.dtype == object:
-        column = column.map(_text, na_action="ignore")
+        column = column.map(as_text, na_action="ignore")
     codes, distinct = pd.factorize(column)
     if isinstance(distinct, pd.CategoricalIndex):
         distinct = distinct.astype(distinct.categories.dtype)
     if not isinstance(distinct.dtype, pd.StringDtype):
-        distinct = pd.Index([_text(value) for value in distinct.to_numpy()], dtype="string")
+        distinct = pd.Index([as_text(value) for value in distinct.to_numpy()], dtype="string")
     levels = distinct.str.strip().str.rstrip("\0")
     return _recoded(column, codes, levels.where(~levels.isin(["", *gaps])))
 
@@ -92,7 +92,8 @@ def _recoded(column: pd.Series, codes: Ints, levels: pd.Index) -> pd.Series:
     return pd.Series(cells, column.index, name=column.name)
 
 
-def _text(value: object) -> str:
+def as_text(value: object) -> str:
+    """A level or label as text. 3.0 is "3": pandas turns integers into floats beside a gap."""
     if isinstance(value, float | np.floating) and value.is_integer():
         return str(int(value))
     return str(value)
