@@ -25,9 +25,10 @@ OURS = "rbfflow"
 METHODS: dict[str, Callable[[], Any]] = {OURS: lambda: RBFClassifier(random_state=0), **PEERS}
 SECONDS = "s per fit"
 
-# An SVC's time grows with the square of the rows, and a tuned threshold needs two classes.
+# An SVC's time grows with the square of the rows. A tuned threshold needs two classes, and refuses
+# the smallest KEEL sets, on whose inner folds LightGBM's predictions are constant.
 SUITES = {
-    "keel": (cases.keel, list(METHODS)),
+    "keel": (cases.keel, [name for name in METHODS if "threshold" not in name]),
     "generated": (cases.generated, [name for name in METHODS if "SVC" not in name]),
     "real": (cases.real, [name for name in METHODS if "SVC" not in name]),
     "many": (cases.many, [name for name in METHODS if "threshold" not in name]),

@@ -48,7 +48,8 @@ def keel() -> Iterator[Case]:
 
 
 def many() -> Iterator[Case]:
-    for name in COLLECTIONS["multiclass"]:
+    # Only two of lymphography's classes have a row for each fold.
+    for name in sorted(set(COLLECTIONS["multiclass"]) - {"lymphography"}):
         data = rbfflow.load(f"keel:{name}")
         yield _folded(name, name not in _MANY_DEVELOPMENT, data.X, data.y)
     for name, separator in {"ecoli": r"\s+", "glass": ",", "yeast": r"\s+"}.items():
