@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from rbfflow.core.arrays import Ints
 from rbfflow.core.errors import listing, note
@@ -29,7 +30,7 @@ def as_levels(column: pd.Series, gaps: Collection[str] = ()) -> pd.Series:
     """Any column as sorted categories of unpadded text. Empty cells and `gaps` are gaps."""
     if column.dtype == object:
         column = column.map(as_text, na_action="ignore")
-    codes, distinct = pd.factorize(column)
+    codes, distinct = _factorize(column)
     if isinstance(distinct, pd.CategoricalIndex):
         distinct = distinct.astype(distinct.categories.dtype)
     if not isinstance(distinct.dtype, pd.StringDtype):
@@ -78,6 +79,16 @@ def spelled_as(column: pd.Series, known: Sequence[str]) -> pd.Series:
         if level not in exact and len(fits := fitting.get(_code_key(level), [])) == 1:
             levels[index] = fits[0]
     return _recoded(column, column.cat.codes.to_numpy(), pd.Index(levels))
+
+
+def _factorize(column: pd.Series) -> tuple[Ints, pd.Index]:
+    """pandas copies the codes of pyarrow's text several times over, which shows in a long file."""
+    in_arrow = isinstance(column.dtype, pd.StringDtype) and column.dtype.storage == "pyarrow"
+    if not in_arrow or column.empty:
+        return pd.factorize(column)
+    chunks = pa.chunked_array(pa.array(column)).dictionary_encode().chunks
+    codes = [(c.indices.fill_null(-1) if c.null_count else c.indices).to_numpy() for c in chunks]
+    return np.concatenate(codes), pd.Index(chunks[-1].dictionary.to_pandas(), dtype=column.dtype)
 
 
 def _size(column: pd.Series) -> int:

@@ -13,6 +13,7 @@ from rbfflow.core.levels import GAP_WORDS, as_levels, is_typed_text, level_count
 
 SAMPLE_ROWS = 1000
 
+_SAMPLE_RUNS = 20
 _LEAST_OF_LENGTH = np.array([0, 0, *(10.0**zeros for zeros in range(1, 20))])
 _GAP = r"(?i)^([-–—?.]+|n\.?/?a\.?|-?nan|<?(null|na)>?|none|missing|\\n|#[a-z/0]+[!?]?)$"
 _PARTS = (
@@ -78,7 +79,7 @@ def contains(column: pd.Series, pattern: str) -> bool:
 def is_code(column: pd.Series, values: pd.Series) -> bool:
     """Whether whole numbers are codes: they have leading zeros, or too many digits for a float."""
     whole = values.to_numpy()
-    if (whole[:SAMPLE_ROWS] % 1 > 0).any() or (np.floor(whole) < whole).any():
+    if (whole[:SAMPLE_ROWS] % 1 > 0).any():
         return False
     if not is_typed_text(column):
         return column.dtype.kind in "iu" and bool((np.abs(whole) > 2**53).any())
@@ -86,7 +87,7 @@ def is_code(column: pd.Series, values: pd.Series) -> bool:
     # Only a cell that is longer than its number's digits can have a leading zero.
     lengths = pc.binary_length(text).fill_null(0).to_numpy(zero_copy_only=False)
     suspects = (whole < _LEAST_OF_LENGTH.take(lengths, mode="clip")) | (whole > 2**53)
-    if not suspects.any():
+    if not suspects.any() or (np.floor(whole) < whole).any():
         return False
     return bool(_matches(text.filter(suspects), r"^\s*(0\d+|\d{16,})\s*$").any())
 
@@ -110,7 +111,12 @@ def plain_numbers(column: pd.Series, mark: str) -> Floats | None:
 
 def is_wordy(column: pd.Series) -> bool:
     """Whether a sample already shows that the column is text."""
-    text = _arrow(column.iloc[:: len(column) // SAMPLE_ROWS + 1])
+    text = _arrow(column)
+    if len(text) > SAMPLE_ROWS:
+        # Runs of rows are views. Single rows from all over would first copy the whole column.
+        starts = range(0, len(text), len(text) // _SAMPLE_RUNS)
+        runs = [text[start : start + SAMPLE_ROWS // _SAMPLE_RUNS] for start in starts]
+        text = pa.concat_tables(pa.table({"": run}) for run in runs).combine_chunks()[0]
     words = _matches(text, "^ *[A-Za-z]")
     if words.any():
         words = words & ~_matches(pc.ascii_trim_whitespace(text), _GAP)
