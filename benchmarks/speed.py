@@ -128,8 +128,8 @@ def _fixed_network() -> RBFClassifier:
 def _costs(model: Any, X: Floats, y: Ints) -> dict[str, float]:
     model.fit(X[:5_000], y[:5_000])  # Imports are left out.
     costs = {
-        "Fit, s": _seconds(model.fit, X, y),
-        "decision_function, s": _seconds(model.decision_function, X),
+        "Fit, s": np.median([_seconds(model.fit, X, y) for _ in range(3)]),
+        "decision_function, s": np.median([_seconds(model.decision_function, X) for _ in range(3)]),
         "One row, ms": 1e3
         * np.median([_seconds(model.decision_function, X[:1]) for _ in range(500)]),
     }
