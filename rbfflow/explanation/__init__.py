@@ -27,7 +27,8 @@ def explain(model: Model | RBFClassifier, X: Any = None) -> ModelExplanation | R
     """
     if isinstance(model, RBFClassifier):
         check_is_fitted(model)
-        model, X = model.model_, None if X is None else model._checked(X)
+        X = None if X is None else model._checked(X)
+        model = model.model_
     if not isinstance(model, Model):
         raise InputError(
             f"Cannot explain a {type(model).__name__}. Give a fitted RBFClassifier, or what "
