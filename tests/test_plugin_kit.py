@@ -58,7 +58,9 @@ def clean(tmp_path_factory):
     path = [str(folder / "venv/bin"), *os.get_exec_path()]
     # `uv run` says where uv is, which need not be on the path.
     path += [str(Path(os.environ["UV"]).parent)] if "UV" in os.environ else []
-    variables = {k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "PYTEST"))} | {
+    # Under `python -m uv`, a UV_INTERNAL variable would send installs to that Python instead.
+    inherited = ("PYTHON", "PYTEST", "UV_INTERNAL")
+    variables = {k: v for k, v in os.environ.items() if not k.startswith(inherited)} | {
         "PATH": os.pathsep.join(part for part in path if Path(part) != Path(sys.executable).parent),
         "VIRTUAL_ENV": str(folder / "venv"),
         "UV_CONSTRAINT": str(folder / "locked.txt"),

@@ -23,7 +23,7 @@ HOURLY = "[schedule]\ninterval = 3600\n"
         (TRAIN + 'register = "a/b"\n' + HOURLY, "train.register: It should be a name"),
         (TRAIN + "floor.recall = 0.8\n" + HOURLY, "Give register too"),
         (TRAIN + 'register = "a"\nfloor.recal = 0.8\n' + HOURLY, "Did you mean 'recall'"),
-        (TRAIN + 'compare = "auc"\n' + HOURLY, "Did you mean 'roc_auc'"),
+        (TRAIN + 'register = "m"\ncompare = "auc"\n' + HOURLY, "Did you mean 'roc_auc'"),
         (TRAIN + 'designer = "kmens"\n' + HOURLY, "Did you mean 'kmeans'"),
         ('[evaluate]\nmodel = "m"\ndata = "a.csv"\nceiling.shift = 1\n' + HOURLY, "Unknown figure"),
         ('[predict]\nmodel = "m"\ndata = "a.csv"\n' + HOURLY, "needs an output file"),
