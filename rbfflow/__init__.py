@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from rbfflow.core.errors import InputError, Note, PluginError
     from rbfflow.explanation import explain
     from rbfflow.learning.model_file import load_model
-    from rbfflow.sources import load
+    from rbfflow.sources.reading import load
 
 __all__ = [
     "Dataset",
@@ -30,7 +30,7 @@ _HOMES = {
     "PluginError": "core.errors",
     "RBFClassifier": "classifier",
     "explain": "explanation",
-    "load": "sources",
+    "load": "sources.reading",
     "load_model": "learning.model_file",
 }
 

@@ -16,7 +16,7 @@ from rbfflow import InputError, RBFClassifier
 from rbfflow.builtin.designers import KMeans
 from rbfflow.evaluation.trial import Trial
 from rbfflow.jobs.kinds import TrainJob
-from rbfflow.sources import read_dataset
+from rbfflow.sources.reading import read_dataset
 
 QUICK = {"designer": "kmeans:units=10", "random_state": 0}
 

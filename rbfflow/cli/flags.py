@@ -14,7 +14,7 @@ from rbfflow.jobs.gate import Gate
 from rbfflow.jobs.kinds import Validation
 from rbfflow.jobs.validating import validated
 from rbfflow.learning.recipe import Recipe
-from rbfflow.sources import Source
+from rbfflow.sources.source import Source
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -1,16 +1,67 @@
 """rbfflow inspect"""
 
-from rbfflow import sources
-from rbfflow.cli import terminal
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rich.table import Table
+from rich.text import Text
+
 from rbfflow.cli.flags import Json, flags_of
+from rbfflow.cli.terminal import out, plain, print_json, table_of
+from rbfflow.sources.source import Source
+
+if TYPE_CHECKING:
+    from rbfflow.sources.inspection import Inspection
+
+_MOST_ROWS = 60
 
 
-@flags_of(sources.Source, "data", without=["password_secret"])
-def inspect(source: sources.Source, *, json: Json = False) -> None:
-    from rbfflow.cli.inspection import print_inspection
+@flags_of(Source, "data", without=["password_secret"])
+def inspect(source: Source, *, json: Json = False) -> None:
+    from rbfflow.sources.inspection import Inspection
+    from rbfflow.sources.reading import read_dataset
 
-    inspection = sources.inspect(sources.read_dataset(source))
+    inspection = Inspection.of(read_dataset(source))
     if json:
-        terminal.print_json(inspection.to_json())
+        print_json(inspection.to_json())
     else:
-        print_inspection(inspection, terminal.out)
+        _print(inspection)
+
+
+def _print(inspection: "Inspection") -> None:
+    """The reading, the classes, the features, and last what deserves a second look."""
+    out.print(
+        Text.assemble(
+            plain(inspection.dataset, "bold"),
+            f": {inspection.rows:,} rows, {len(inspection.features):,} features, target ",
+            plain(inspection.target, "bold"),
+            f", imbalance ratio {inspection.imbalance_ratio:,.1f}",
+        )
+    )
+    options = [f"{option}={value!r}" for option, value in inspection.reading.items()]
+    out.print(plain(f"Read with {', '.join(options)}", "dim"))
+    if inspection.folds:
+        out.print(plain(f"The source brings its own {inspection.folds} folds.", "dim"))
+    if inspection.carried:
+        out.print(plain(f"Not trained on: {', '.join(inspection.carried)}", "dim"))
+
+    classes = [
+        (label, f"{count:,}", f"{count / inspection.rows:.1%}")
+        for label, count in inspection.classes.items()
+    ]
+    out.print(_filled(table_of("Class", "Rows", "Share"), classes))
+    features = [(f.name, f.kind, f"{f.distinct:,}", f"{f.missing:,}") for f in inspection.features]
+    out.print(_filled(table_of("Feature", "Kind", "Distinct", "Missing"), features))
+
+    for message in inspection.notes:
+        out.print(Text.assemble(("Note: ", "cyan"), plain(message)))
+    for message in inspection.warnings:
+        out.print(Text.assemble(("Warning: ", "yellow"), plain(message)))
+
+
+def _filled(table: Table, rows: Sequence[Sequence[str]]) -> Table:
+    for row in rows[:_MOST_ROWS]:
+        table.add_row(*map(plain, row))
+    if len(rows) > _MOST_ROWS:
+        table.add_row(plain(f"and {len(rows) - _MOST_ROWS:,} more: see --json", "dim"))
+    return table

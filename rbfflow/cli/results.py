@@ -1,10 +1,9 @@
 """Printing the result of a training or an evaluation."""
 
-from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from rbfflow.cli.terminal import out, plain, print_json, print_note
+from rbfflow.cli.terminal import out, plain, print_json, print_note, table_of
 from rbfflow.jobs.results import EvaluateResult, Result, TrainResult
 
 
@@ -40,7 +39,7 @@ def print_result(result: Result, as_json: bool, saved_to: str | None = None) -> 
 
 def _metrics(result: Result) -> Table:
     spread = result.spread if isinstance(result, TrainResult) else {}
-    table = _table("Metric", "Mean" if spread else "Score", *["± std"] * bool(spread))
+    table = table_of("Metric", "Mean" if spread else "Score", *["± std"] * bool(spread))
     for name, value in result.metrics.items():
         deviation = [Text(_figure(spread.get(name)), "dim")] * bool(spread)
         table.add_row(plain(name), _figure(value), *deviation)
@@ -48,7 +47,7 @@ def _metrics(result: Result) -> Table:
 
 
 def _classes(result: Result) -> Table:
-    table = _table("Class", "Recall", "Precision", "F1", "Rows")
+    table = table_of("Class", "Recall", "Precision", "F1", "Rows")
     table.add_column(style="dim")
     for label, scores in sorted(result.per_class.items(), key=lambda pair: pair[1].support):
         figures = (_figure(value) for value in (scores.recall, scores.precision, scores.f1))
@@ -58,20 +57,12 @@ def _classes(result: Result) -> Table:
 
 
 def _drift(result: EvaluateResult) -> Table:
-    table = _table("Since training", "")
+    table = table_of("Since training", "")
     table.add_column(style="dim", overflow="fold")
     shifted = [name for name, shift in result.feature_shifts.items() if shift > 0]
     for name, value in result.drift.items():
         most = f"← {shifted[0]}" if name == "feature_shift" and shifted else ""
         table.add_row(name, _figure(value), plain(most))
-    return table
-
-
-def _table(subject: str, *figures: str) -> Table:
-    table = Table(box=box.SIMPLE_HEAD)
-    table.add_column(subject, overflow="fold")
-    for heading in figures:
-        table.add_column(heading, justify="right", no_wrap=True)
     return table
 
 

@@ -2,12 +2,11 @@
 
 import sys
 
-from rich import box
 from rich.table import Table
 from rich.text import Text
 
 from rbfflow.cli import terminal
-from rbfflow.cli.terminal import out, plain
+from rbfflow.cli.terminal import out, plain, table_of
 from rbfflow.jobs.study import CellsFailedError, StudyJob, StudyResult
 from rbfflow.local.progress import announce
 
@@ -59,10 +58,7 @@ def _print(result: StudyResult, as_json: bool) -> None:
 
 
 def _ranking(result: StudyResult) -> Table:
-    table = Table(box=box.SIMPLE_HEAD)
-    table.add_column("Recipe", overflow="fold")
-    table.add_column("Mean rank", justify="right")
-    table.add_column(plain(result.rank_by), justify="right")
+    table = table_of("Recipe", "Mean rank", result.rank_by)
     table.add_column("Against the first", style="dim")
     for s in result.ranking:
         table.add_row(plain(s.recipe), f"{s.rank:.2f}", f"{s.score:.3f}", s.verdict)

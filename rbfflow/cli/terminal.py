@@ -6,7 +6,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from rich import box
 from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
 from rbfflow.local.progress import watched_by
@@ -23,6 +25,15 @@ err = Console(markup=False, emoji=False, highlight=False, stderr=True)
 def plain(text: str, style: str = "") -> Text:
     """Users' text with any terminal codes in it made visible."""
     return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in text), style)
+
+
+def table_of(subject: str, *figures: str) -> Table:
+    """An empty table: a column of names, then columns of figures."""
+    table = Table(box=box.SIMPLE_HEAD)
+    table.add_column(subject, overflow="fold")
+    for heading in figures:
+        table.add_column(plain(heading), justify="right", no_wrap=True)
+    return table
 
 
 def print_json(value: object) -> None:

@@ -9,7 +9,8 @@ import pandas as pd
 from rbfflow.core.files import replacing
 from rbfflow.jobs.kinds import PredictJob
 from rbfflow.learning.model import Model
-from rbfflow.sources import read_batches, write_csv
+from rbfflow.sources.reading import read_batches
+from rbfflow.sources.writing import write_csv
 
 
 def predict_to_csv(model: Model, job: PredictJob, password: str | None = None) -> int:

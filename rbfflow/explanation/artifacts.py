@@ -17,7 +17,7 @@ from rbfflow.explanation.reference import MOST_ROWS
 from rbfflow.learning.examples import Examples
 from rbfflow.learning.model import Model
 from rbfflow.learning.origin import KeptRows
-from rbfflow.sources import write_csv
+from rbfflow.sources.writing import write_csv
 
 _MOST_BARS = 20
 # The rarest class is red, and gray is left for classes past these.

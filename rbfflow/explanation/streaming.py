@@ -10,7 +10,8 @@ from rbfflow.explanation.attribution import Attribution
 from rbfflow.explanation.ledger import Ledger
 from rbfflow.explanation.of_rows import ledgers
 from rbfflow.learning.model import Model
-from rbfflow.sources import Source, read_batches
+from rbfflow.sources.reading import read_batches
+from rbfflow.sources.source import Source
 
 _BATCH_ROWS = 1_024
 

@@ -10,7 +10,8 @@ from rbfflow.core.errors import InputError
 from rbfflow.flows.chain import Chain
 from rbfflow.local.handover import handed_over
 from rbfflow.local.progress import announce
-from rbfflow.sources import Source, read_dataset
+from rbfflow.sources.reading import read_dataset
+from rbfflow.sources.source import Source
 
 
 def _may_pass(task: object, task_run: object, state: State[Any]) -> bool:

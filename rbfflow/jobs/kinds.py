@@ -5,10 +5,9 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from rbfflow import sources
 from rbfflow.jobs.gate import Gate, Limits
 from rbfflow.learning.recipe import KEEP_ROWS, Recipe
-from rbfflow.sources import Source
+from rbfflow.sources.source import Source
 
 MODEL_SCHEMES = ("models:/", "runs:/")
 # A model's schema settles what these keys would, so predicting takes none of them.
@@ -66,9 +65,7 @@ class TrainJob(Gate, Tracking, Validation, Recipe, Source):
     """How many training rows the model keeps, to measure its explanations on. 0 keeps none."""
 
     def anchored(self, folder: Path) -> Self:
-        """The job with its relative paths taken from `folder`."""
-        data, output = sources.relative_to(self.data, folder), _anchor(self.output, folder)
-        return self.model_copy(update={"data": data, "output": output})
+        return super().anchored(folder).model_copy(update={"output": _anchor(self.output, folder)})
 
 
 class _ModelJob(Source):
@@ -76,10 +73,8 @@ class _ModelJob(Source):
     """A model file, a run id, or an MLflow model URI such as models:/fraud@champion."""
 
     def anchored(self, folder: Path) -> Self:
-        """The job with its relative paths taken from `folder`."""
         model = self.model if is_tracked(self.model) else _anchor(self.model, folder)
-        data = sources.relative_to(self.data, folder)
-        return self.model_copy(update={"data": data, "model": model})
+        return super().anchored(folder).model_copy(update={"model": model})
 
 
 class EvaluateJob(Limits, Tracking, _ModelJob):

@@ -5,10 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
-from rbfflow import sources
 from rbfflow.jobs.kinds import Label, Tracking, Validation
 from rbfflow.learning.recipe import Recipe
-from rbfflow.sources import Source
+from rbfflow.sources.source import Source
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 
@@ -94,10 +93,7 @@ class StudyJob(Tracking, Validation, BaseModel):
 
     def anchored(self, folder: Path) -> Self:
         """The job with its relative paths taken from `folder`."""
-        data = [
-            entry.model_copy(update={"data": sources.relative_to(entry.data, folder)})
-            for entry in self.data
-        ]
+        data = [entry.anchored(folder) for entry in self.data]
         output = self.output and str(folder / Path(self.output).expanduser())
         return self.model_copy(update={"data": data, "output": output})
 

@@ -4,18 +4,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from rbfflow import sources
 from rbfflow.core.dataset import Dataset, Schema
+from rbfflow.sources.reading import read_dataset
+from rbfflow.sources.source import Source
 
 _dataset: ContextVar[Dataset | None] = ContextVar("dataset", default=None)
 
 
-def read_ahead(source: sources.Source, like: Schema | None = None) -> Dataset | None:
+def read_ahead(source: Source, like: Schema | None = None) -> Dataset | None:
     """None where it takes the flow: to read a Prefect secret, or to try again."""
     if source.password_secret is not None:
         return None
     try:
-        return sources.read_dataset(source, like)
+        return read_dataset(source, like)
     except (ConnectionError, TimeoutError):
         return None
 

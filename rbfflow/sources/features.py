@@ -22,8 +22,8 @@ from rbfflow.core.levels import (
 )
 from rbfflow.core.tables import Table
 from rbfflow.sources.dates import are_dates, is_dated, may_be_dates
+from rbfflow.sources.number_syntax import is_code
 from rbfflow.sources.numbers import Numbers
-from rbfflow.sources.numerals import is_code
 from rbfflow.sources.source import Source
 
 MOST_LEVELS = 1_000_000

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -39,7 +39,7 @@ class Inspection:
         warnings: What in the data may mislead a model or its scores.
     """
 
-    name: str
+    dataset: str
     rows: int
     target: str
     classes: dict[str, int]
@@ -51,29 +51,28 @@ class Inspection:
     notes: list[str]
     warnings: list[str]
 
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        features = [
+            Feature(name, dataset.schema.features[name], int(column.isna().sum()), column.nunique())
+            for name, column in dataset.X.items()
+        ]
+        return cls(
+            dataset=dataset.name,
+            rows=len(dataset.y),
+            target=str(dataset.y.name),
+            classes=dataset.class_counts,
+            imbalance_ratio=dataset.imbalance_ratio,
+            features=features,
+            carried=list(dataset.carried.columns),
+            folds=len(dataset.folds),
+            reading=dict(dataset.schema.reading),
+            notes=list(dataset.notes),
+            warnings=list(_warnings(dataset, features)),
+        )
+
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
-
-
-def inspect(dataset: Dataset) -> Inspection:
-    """Describe a data set, and look for what would mislead a model."""
-    features = [
-        Feature(name, dataset.schema.features[name], int(column.isna().sum()), column.nunique())
-        for name, column in dataset.X.items()
-    ]
-    return Inspection(
-        name=dataset.name,
-        rows=len(dataset.y),
-        target=str(dataset.y.name),
-        classes=dataset.class_counts,
-        imbalance_ratio=dataset.imbalance_ratio,
-        features=features,
-        carried=list(dataset.carried.columns),
-        folds=len(dataset.folds),
-        reading=dict(dataset.schema.reading),
-        notes=list(dataset.notes),
-        warnings=list(_warnings(dataset, features)),
-    )
 
 
 def _warnings(dataset: Dataset, features: list[Feature]) -> Iterator[str]:

@@ -10,7 +10,7 @@ import pandas as pd
 from rbfflow.core.arrays import Bools, Floats
 from rbfflow.core.errors import InputError, listing, note
 from rbfflow.core.levels import GAP_WORDS, is_typed_text
-from rbfflow.sources.numerals import SAMPLE_ROWS, Cells, contains, is_wordy, plain_numbers
+from rbfflow.sources.number_syntax import SAMPLE_ROWS, Cells, contains, is_wordy, plain_numbers
 from rbfflow.sources.source import Source
 
 _FEW_NUMBERS = 10

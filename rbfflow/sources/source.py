@@ -1,7 +1,8 @@
 """Where a table is, how to read it, and which role each column has."""
 
 import re
-from typing import Literal, TypedDict
+from pathlib import Path
+from typing import Literal, Self, TypedDict
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, field_validator
 
@@ -66,6 +67,13 @@ class Source(BaseModel):
     """The environment variable that holds the database password."""
     password_secret: str | None = None
     """The Prefect Secret block that holds the database password."""
+
+    def anchored(self, folder: Path) -> Self:
+        """A copy whose relative paths are taken from `folder`."""
+        # The command line builds its flags from this class, and must not wait for the loaders.
+        from rbfflow.sources.locations import relative_to
+
+        return self.model_copy(update={"data": relative_to(self.data, folder)})
 
     @field_validator("data")
     @classmethod

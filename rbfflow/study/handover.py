@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from rbfflow import sources
 from rbfflow.jobs.study import StudyJob
+from rbfflow.sources.reading import read_dataset
 from rbfflow.study.grid import Grid, check_options
 
 _grid: ContextVar[Grid | None] = ContextVar("grid", default=None)
@@ -31,6 +31,6 @@ def _prepare(job: StudyJob) -> Grid | None:
         check_options(job)
         return None
     try:
-        return Grid.prepare(job, sources.read_dataset)
+        return Grid.prepare(job, read_dataset)
     except (ConnectionError, TimeoutError):
         return None

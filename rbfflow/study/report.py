@@ -9,7 +9,7 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rbfflow.core.files import replacing
-from rbfflow.sources import write_csv
+from rbfflow.sources.writing import write_csv
 from rbfflow.study import conclusions, figures
 from rbfflow.study.findings import Findings
 from rbfflow.study.statistics import ALPHA

@@ -8,14 +8,14 @@ from functools import cached_property
 
 import pandas as pd
 
-from rbfflow import sources
 from rbfflow.core.dataset import Dataset
 from rbfflow.core.errors import InputError, collected_notes
 from rbfflow.evaluation.folding import Folding, make_folds
 from rbfflow.jobs.study import Entry, StudyJob
 from rbfflow.learning.examples import Examples
 from rbfflow.local.progress import announce
-from rbfflow.sources import Source
+from rbfflow.sources.locations import expand
+from rbfflow.sources.source import Source
 
 Reader = Callable[[Source], Dataset]
 
@@ -79,7 +79,7 @@ def _single_entries(job: StudyJob) -> list[Entry]:
     """Globs and collections expanded, and a source that two of them hold kept once."""
     entries: dict[str, Entry] = {}
     for entry in job.data:
-        for data in sources.expand(entry.data):
+        for data in expand(entry.data):
             single = entry.model_copy(update={"data": data, "target": entry.target or job.target})
             entries.setdefault(single.model_dump_json(), single)
     return list(entries.values())

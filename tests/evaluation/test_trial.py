@@ -7,7 +7,7 @@ from sklearn.model_selection import StratifiedKFold
 import rbfflow
 from rbfflow.evaluation.trial import Trial
 from rbfflow.jobs.kinds import TrainJob
-from rbfflow.sources import read_dataset
+from rbfflow.sources.reading import read_dataset
 
 DESIGNER = "kmeans:units=8"
 

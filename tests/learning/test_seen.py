@@ -4,7 +4,8 @@ import pytest
 
 from rbfflow.learning.features import gather
 from rbfflow.learning.seen import SeenRows, hash_features
-from rbfflow.sources import Source, read_dataset
+from rbfflow.sources.reading import read_dataset
+from rbfflow.sources.source import Source
 
 
 @pytest.fixture

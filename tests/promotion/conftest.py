@@ -2,7 +2,7 @@ import pytest
 
 from rbfflow.evaluation.trial import Trial
 from rbfflow.jobs.kinds import TrainJob
-from rbfflow.sources import read_dataset
+from rbfflow.sources.reading import read_dataset
 
 
 @pytest.fixture

@@ -1,7 +1,8 @@
 import pandas as pd
 import pytest
 
-from rbfflow.sources import Source, read_batches, read_dataset
+from rbfflow.sources.reading import read_batches, read_dataset
+from rbfflow.sources.source import Source
 
 
 @pytest.fixture

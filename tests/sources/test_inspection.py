@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rbfflow.sources import inspect
+from rbfflow.sources.inspection import Inspection
 
 RNG = np.random.default_rng(0)
 RARE = np.arange(400) % 20 == 0
@@ -15,13 +15,13 @@ NOISE = RNG.normal(size=400)
 def warnings_on(read):
     def warnings_on(**columns):
         frame = pd.DataFrame({"noise": NOISE, **columns, "y": np.where(RARE, "rare", "usual")})
-        return inspect(read(frame.to_csv(index=False))).warnings
+        return Inspection.of(read(frame.to_csv(index=False))).warnings
 
     return warnings_on
 
 
 def test_json_form(read):
-    found = json.loads(json.dumps(inspect(read("x;c;y\n1,5;p;a\n;q;a\n3;q;b")).to_json()))
+    found = json.loads(json.dumps(Inspection.of(read("x;c;y\n1,5;p;a\n;q;a\n3;q;b")).to_json()))
     assert (found["rows"], found["target"], found["imbalance_ratio"]) == (3, "y", 2)
     assert found["classes"] == {"a": 2, "b": 1}
     assert found["features"] == [
@@ -55,4 +55,4 @@ def test_warning_names_the_column(warnings_on, column, warning):
 
 
 def test_contradictory_duplicates_are_counted(read):
-    assert inspect(read("x,y\n1,a\n1,b\n1,a\n2,a\n2,a")).warnings[0].startswith("3 rows have")
+    assert Inspection.of(read("x,y\n1,a\n1,b\n1,a\n2,a\n2,a")).warnings[0].startswith("3 rows have")

@@ -2,7 +2,7 @@ import pytest
 
 import rbfflow
 from rbfflow import InputError
-from rbfflow.sources import expand, relative_to
+from rbfflow.sources.locations import expand, relative_to
 
 TABLE = "x,y\n1,a\n2,b\n"
 

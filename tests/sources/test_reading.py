@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import rbfflow
 from rbfflow import InputError, Note
 from rbfflow.core.dataset import Schema
-from rbfflow.sources import inspect
+from rbfflow.sources.inspection import Inspection
 
 CLAIMS = """\
 Claim,amount,branch,Paid Out,fraud
@@ -172,5 +172,5 @@ def test_any_small_file_gives_a_sound_dataset_or_an_input_error(read, read_new, 
         read_new(text, dataset.schema)
     except InputError:
         return
-    assert len(dataset.X) == len(dataset.y) == sum(inspect(dataset).classes.values())
+    assert len(dataset.X) == len(dataset.y) == sum(Inspection.of(dataset).classes.values())
     assert not np.isinf(dataset.X.select_dtypes(float)).any(axis=None)

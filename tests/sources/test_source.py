@@ -35,5 +35,5 @@ def test_load_has_a_keyword_for_each_field():
 
 
 def test_source_is_imported_without_pandas():
-    code = "import sys; from rbfflow.sources import Source; sys.exit('pandas' in sys.modules)"
+    code = "import sys; import rbfflow.sources.source; sys.exit('pandas' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -4,7 +4,7 @@ import io
 import pandas as pd
 import pytest
 
-from rbfflow.sources import write_csv
+from rbfflow.sources.writing import write_csv
 
 
 def written(*frames):

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rbfflow import sources
 from rbfflow.jobs.study import CellResult, StudyJob
+from rbfflow.sources.reading import read_dataset
 from rbfflow.study.findings import Findings
 from rbfflow.study.grid import Grid
 
@@ -11,7 +11,7 @@ from rbfflow.study.grid import Grid
 @pytest.fixture(scope="session")
 def prepare():
     def prepare(**keys):
-        return Grid.prepare(StudyJob(**{"data": "agrawal:rows=100", **keys}), sources.read_dataset)
+        return Grid.prepare(StudyJob(**{"data": "agrawal:rows=100", **keys}), read_dataset)
 
     return prepare
 

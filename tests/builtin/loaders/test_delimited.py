@@ -10,7 +10,8 @@ import pytest
 from rbfflow import InputError
 from rbfflow.builtin.loaders import Delimited, delimited_rows, limits
 from rbfflow.plugin import Request
-from rbfflow.sources import Source, read_batches, read_dataset
+from rbfflow.sources.reading import read_batches, read_dataset
+from rbfflow.sources.source import Source
 
 CLEAN = """\
 size,town,count,label

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from rbfflow import InputError
-from rbfflow.sources import Source, read_dataset
+from rbfflow.sources.reading import read_dataset
+from rbfflow.sources.source import Source
 
 
 @pytest.fixture
