@@ -126,8 +126,9 @@ def _fixed_network() -> RBFClassifier:
 
 
 def _costs(model: Any, X: Floats, y: Ints) -> dict[str, float]:
-    model.fit(X[:5_000], y[:5_000])  # Imports are left out.
     costs = {
+        # It pays for imports, for compiling, and for memory that the process has never touched.
+        "First fit, s": _seconds(model.fit, X, y),
         "Fit, s": np.median([_seconds(model.fit, X, y) for _ in range(3)]),
         "decision_function, s": np.median([_seconds(model.decision_function, X) for _ in range(3)]),
         "One row, ms": 1e3

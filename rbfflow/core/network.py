@@ -1,6 +1,7 @@
 """Gaussian units and the network made of them: arrays only."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,14 +12,14 @@ from rbfflow.core.arrays import Floats
 from rbfflow.core.parallel import parallel_map
 
 BLOCK_ROWS = 1024
+# From this many rows × units on, threads and float32 are worth their setting up.
+MANY_ACTIVATIONS = 30_000_000
 
-# Fewer rows than this are scored in float64 on one thread, as they take little time anyway.
-_MANY_ROWS = 16 * BLOCK_ROWS
 _SPAN_ROWS = 4 * BLOCK_ROWS
 # The estimated error in an output that float32 may cost.
 _TOLERANCE = 1e-4
 # Activations are floored, since products that underflow to subnormals are slow.
-_LOWEST_EXPONENT = {np.float64: -300.0, np.float32: -30.0}
+_LOWEST_FLOAT64, _LOWEST_FLOAT32 = -300.0, np.float32(-30)
 
 Precision = type[np.floating[Any]]
 
@@ -49,7 +50,12 @@ class Units:
             powers[:, -2] = np.einsum("ij,ij->i", shifted, shifted)
         powers[:, -1] = 1
         exponent = powers @ coefficients.astype(dtype, copy=False)
-        return np.exp(exponent.clip(_LOWEST_EXPONENT[dtype], 0, out=exponent), out=exponent)
+        if dtype is np.float64:
+            return np.exp(exponent.clip(_LOWEST_FLOAT64, 0, out=exponent), out=exponent)
+        from rbfflow.core.exponential import exponentiate
+
+        exponentiate(exponent.ravel(), _LOWEST_FLOAT32)
+        return exponent
 
     def blocks(self, X: Floats, dtype: Precision = np.float64) -> Iterator[tuple[slice, Floats]]:
         """The activations a block of rows at a time, each with the rows of X that it covers."""
@@ -92,40 +98,38 @@ class Network:
     bias: Floats
 
     def outputs(self, X: Floats) -> Floats:
-        """The raw outputs for encoded rows, of shape (rows, classes).
+        """The raw outputs for encoded rows, of shape (rows, classes)."""
+        return self.outputs_on_demand(len(X), lambda span: X[span])
 
-        Many rows are scored on several threads, and in float32 by the units that it suits.
+    def outputs_on_demand(self, rows: int, encoded: Callable[[slice], Floats]) -> Floats:
+        """As `outputs`, for rows that are encoded a span at a time.
+
+        A large job runs on several threads, and in float32 for the units that it suits.
         """
-        if len(X) < _MANY_ROWS:
-            return self._sum(X, np.float64)
+        many = rows * len(self.units) >= MANY_ACTIVATIONS
+        parts = self._by_precision if many else [(self.units, self.weights.astype(np.float64))]
+        outputs = np.full((rows, len(self.bias)), self.bias, np.float64)
 
-        def score(start: int) -> Floats:
-            span = X[start : start + _SPAN_ROWS]
-            return self.bias + sum(part._sum(span, dtype) for part, dtype in parts)
+        def score(start: int) -> None:
+            span = slice(start, start + _SPAN_ROWS)
+            X = encoded(span)
+            for units, weights in parts:
+                for block, activations in units.blocks(X, weights.dtype.type):
+                    outputs[span][block] += activations @ weights
 
-        parts = self._by_precision
-        with parallel_map() as mapped:
-            return np.concatenate(list(mapped(score, range(0, len(X), _SPAN_ROWS))))
-
-    def _sum(self, X: Floats, dtype: Precision) -> Floats:
-        outputs, weights = np.empty((len(X), len(self.bias))), self.weights.astype(dtype)
-        for block, activations in self.units.blocks(X, dtype):
-            outputs[block] = activations @ weights
-        return np.add(outputs, self.bias, out=outputs)
+        with parallel_map() if many else nullcontext(map) as mapped:
+            list(mapped(score, range(0, rows, _SPAN_ROWS)))
+        return outputs
 
     @cached_property
-    def _by_precision(self) -> list[tuple["Network", Precision]]:
-        """The most units whose float32 errors stay within the tolerance, and the rest."""
+    def _by_precision(self) -> list[tuple[Units, Floats]]:
+        """The most units whose float32 errors stay in tolerance, and the rest, with weights."""
         errors = self.units.float32_error * np.abs(self.weights).max(axis=1)
         order = np.argsort(errors, kind="stable")
         suited = np.cumsum(errors[order] ** 2) <= _TOLERANCE**2
-        centers, widths, no_bias = self.units.centers, self.units.widths, np.zeros_like(self.bias)
-        split: list[tuple[Any, Precision]] = [
-            (order[suited], np.float32),
-            (order[~suited], np.float64),
-        ]
+        centers, widths = self.units.centers, self.units.widths
         return [
-            (Network(Units(centers[some], widths[some]), self.weights[some], no_bias), dtype)
-            for some, dtype in split
+            (Units(centers[some], widths[some]), self.weights[some].astype(dtype))
+            for some, dtype in [(order[suited], "float32"), (order[~suited], "float64")]
             if len(some)
         ]

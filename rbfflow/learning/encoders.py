@@ -18,6 +18,7 @@ from rbfflow.learning.splits import Dependence, inner_splits
 MOST_ONE_HOT_LEVELS = 32
 MOST_ENCODED_CELLS = 10**9
 _SAMPLE_ROWS = 20_000
+_STACKED_ROWS = 256
 _NO_SPREAD = 1e-100
 
 
@@ -80,7 +81,7 @@ class Encoder:
         center, scale = self.locate(numeric, sample)
         fill = np.nanmedian(sample, axis=0)
         flat = ~(scale > np.maximum(_NO_SPREAD, 1e-13 * np.abs(fill)))
-        flagged = np.flatnonzero(np.isnan(numeric.sum(axis=0)))
+        flagged = np.flatnonzero(np.isnan(_by_column(np.maximum, numeric)))
         return Scaling(np.nan_to_num(center), np.where(flat, 1, scale), fill, flagged, self.tamed)
 
     def _lookup(self, column: pd.Categorical, examples: Examples) -> Lookup:
@@ -124,9 +125,17 @@ def _class_frequencies(lookup: Lookup, codes: Ints, examples: Examples) -> Float
     return counts / counts.sum(axis=1, keepdims=True)
 
 
+def _by_column(reduction: np.ufunc, numeric: Floats) -> Floats:
+    """Reduce each column. numpy is slow along short rows, so it is given many of them as one."""
+    stacks, rest = divmod(len(numeric), _STACKED_ROWS)
+    stacked = numeric[rest:].reshape(stacks, _STACKED_ROWS, numeric.shape[1])
+    reduced = reduction.reduce(stacked) if stacks else numeric[:0]
+    return reduction.reduce(np.vstack([numeric[:rest], reduced]))
+
+
 def _range(numeric: Floats, sample: Floats) -> tuple[Floats, Floats]:
-    lowest = np.fmin.reduce(numeric, axis=0).astype(np.float64)
-    return lowest, np.fmax.reduce(numeric, axis=0) - lowest
+    lowest = _by_column(np.fmin, numeric).astype(np.float64)
+    return lowest, _by_column(np.fmax, numeric) - lowest
 
 
 def _deviation(numeric: Floats, sample: Floats) -> tuple[Floats, Floats]:

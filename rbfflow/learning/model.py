@@ -18,8 +18,6 @@ from rbfflow.learning.encoding import Encoding
 from rbfflow.learning.features import conform
 from rbfflow.learning.origin import Origin
 
-_BATCH_CELLS = 1 << 21
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
@@ -69,12 +67,9 @@ class Model:
     def outputs(self, X: Any) -> Floats:
         """The network's raw outputs, of shape (rows, classes)."""
         features = conform(X, self.schema)
-        outputs = np.empty((len(features), len(self.classes_)))
-        step = max(1, _BATCH_CELLS // self.encoding.width)
-        for start in range(0, len(features), step):
-            batch = slice(start, start + step)
-            outputs[batch] = self.network.outputs(self.encoding.transform(features.take(batch)))
-        return outputs
+        return self.network.outputs_on_demand(
+            len(features), lambda span: self.encoding.transform(features.take(span))
+        )
 
     def winners(self, outputs: Floats) -> Ints:
         """The class that the threshold gives each row of raw outputs."""

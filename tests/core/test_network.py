@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
-from rbfflow.core.network import BLOCK_ROWS, Network, Units
+from rbfflow.core.network import BLOCK_ROWS, MANY_ACTIVATIONS, Network, Units
 
-MANY = 20 * BLOCK_ROWS + 3
+MANY = MANY_ACTIVATIONS // 12 + 3
 
 
 def by_definition(units, X):
@@ -44,8 +44,8 @@ def test_distant_rows_give_no_subnormals_even_when_squared(dtype):
 @pytest.mark.parametrize("weight", [1, 100, 1e6])
 def test_a_large_batch_stays_within_the_tolerance_whatever_the_weights(shape, weight):
     network, X = network_of(shape, offset=1e5, weight=weight, rows=MANY)
-    expected = by_definition(network.units, X) @ network.weights + network.bias
-    np.testing.assert_allclose(network.outputs(X), expected, atol=2e-4, rtol=0)
+    expected = by_definition(network.units, X[::-100]) @ network.weights + network.bias
+    np.testing.assert_allclose(network.outputs(X)[::-100], expected, atol=2e-4, rtol=0)
 
 
 def test_a_row_scores_the_same_alone_and_in_a_small_batch():

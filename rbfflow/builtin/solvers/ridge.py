@@ -30,9 +30,9 @@ _UNTUNED_PENALTY = 1e-2
 _JUDGED_ROWS = 10_000
 # Keeps the penalty positive along directions in which units duplicate each other.
 _JITTER = 1e-7
-_BLOCK_ROWS = 1024
-# From here on, threads and float32 are worth their overhead.
-_MANY_ROWS = 50_000
+_BLOCK_ROWS = 4096
+# From this many rows × units on, threads and float32 are worth their setting up.
+_MANY_ACTIVATIONS = 30_000_000
 
 
 @dataclass
@@ -178,12 +178,12 @@ def _products(problem: Problem, row_weight: Floats, least_penalty: Floats) -> tu
     if the penalty is large in every direction beside the rounding, and summed in float64.
     """
     rows, units, known = problem.rows, problem.units, problem.known_activations
-    many = len(rows) >= _MANY_ROWS
+    many = len(rows) * len(units) >= _MANY_ACTIVATIONS
     coarse = many and np.linalg.eigvalsh(least_penalty)[0] > 10 * units.float32_error.max()
     dtype = np.float32 if coarse else np.float64
 
     def multiply(block: Ints) -> tuple[int, Floats, Floats]:
-        phi = units.activations(rows.X[block], dtype) if known is None else known[block]
+        phi = units.activations(rows.X.take(block, 0), dtype) if known is None else known[block]
         return rows.y[block[0]], phi.T @ phi, np.ones(len(phi), phi.dtype) @ phi
 
     classes = [np.flatnonzero(rows.y == k) for k in range(rows.n_classes)]
