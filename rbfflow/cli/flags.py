@@ -10,9 +10,9 @@ from cyclopts import Group, Parameter
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from rbfflow.core.validating import validated
 from rbfflow.jobs.gate import Gate
 from rbfflow.jobs.kinds import Validation
-from rbfflow.jobs.validating import validated
 from rbfflow.learning.recipe import Recipe
 from rbfflow.sources.source import Source
 

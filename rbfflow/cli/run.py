@@ -11,10 +11,10 @@ from rbfflow.cli.predict import run_prediction
 from rbfflow.cli.study import run_study
 from rbfflow.cli.train import run_training
 from rbfflow.core.errors import InputError
+from rbfflow.core.validating import validated
 from rbfflow.jobs.file import read_job_file
 from rbfflow.jobs.kinds import EvaluateJob, PredictJob, TrainJob
 from rbfflow.jobs.study import StudyJob
-from rbfflow.jobs.validating import validated
 
 Workers = Annotated[
     int | None,

@@ -7,10 +7,10 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from rbfflow.core.errors import InputError
+from rbfflow.core.validating import validated
 from rbfflow.jobs.kinds import EvaluateJob, PredictJob, TrainJob
 from rbfflow.jobs.schedule import Schedule
 from rbfflow.jobs.study import StudyJob
-from rbfflow.jobs.validating import validated
 
 Job = TrainJob | EvaluateJob | PredictJob | StudyJob
 
