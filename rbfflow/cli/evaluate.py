@@ -19,23 +19,22 @@ def run_evaluation(job: EvaluateJob, *, json: Json = False) -> None:
 def _evaluate(job: EvaluateJob) -> EvaluateResult:
     with terminal.showing_progress("Reading"):
         from rbfflow.evaluation.examination import Examination
-        from rbfflow.local.handover import handing_over, read_ahead
+        from rbfflow.local.handover import prepared_ahead
         from rbfflow.promotion.limits import check_limits
+        from rbfflow.sources.reading import read_dataset
         from rbfflow.tracking.finding import find_model
 
-        # Prefect takes seconds to start, so faults in the input are looked for first.
         check_limits(job)
-        model, _ = find_model(job.model)
-        if dataset := read_ahead(job, model.schema):
-            Examination.prepare(job, model, dataset)
-        announce("Starting Prefect")
-        from rbfflow import flows
-        from rbfflow.flows.server import any_server
+        model, uri = find_model(job.model)
+        with prepared_ahead(
+            [job], lambda: Examination.prepare(job, model, uri, read_dataset(job, model.schema))
+        ):
+            announce("Starting Prefect")
+            from rbfflow import flows
+            from rbfflow.flows.server import any_server
 
-        with any_server(), handing_over(dataset):
-            return flows.evaluate(job)
+            with any_server():
+                return flows.evaluate(job)
 
 
-evaluate = flags_of(EvaluateJob, "model", "data", without=["group", "time", "date_format"])(
-    run_evaluation
-)
+evaluate = flags_of(EvaluateJob, "model", "data", without=EvaluateJob.unused)(run_evaluation)

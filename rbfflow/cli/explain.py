@@ -4,7 +4,7 @@ from pydantic import Field
 
 from rbfflow.cli.flags import Json, flags_of
 from rbfflow.cli.terminal import plain, print_json
-from rbfflow.jobs.kinds import FOR_TRAINING, PredictJob
+from rbfflow.jobs.kinds import PredictJob
 
 
 class _Arguments(PredictJob):
@@ -28,5 +28,8 @@ def run_explanation(job: _Arguments, *, json: Json = False) -> None:
 
 
 explain = flags_of(
-    _Arguments, "model", "data", without=[*FOR_TRAINING, "password_secret", "experiment", "output"]
+    _Arguments,
+    "model",
+    "data",
+    without=[*PredictJob.unused, "password_secret", "experiment", "output"],
 )(run_explanation)

@@ -3,7 +3,7 @@
 from rbfflow.cli import terminal
 from rbfflow.cli.flags import flags_of
 from rbfflow.core.errors import InputError
-from rbfflow.jobs.kinds import FOR_TRAINING, PredictJob
+from rbfflow.jobs.kinds import PredictJob
 
 
 def run_prediction(job: PredictJob, *, json: bool = False) -> None:
@@ -22,7 +22,7 @@ def run_prediction(job: PredictJob, *, json: bool = False) -> None:
     _report(result.rows, job)
 
 
-@flags_of(PredictJob, "model", "data", without=[*FOR_TRAINING, "experiment"])
+@flags_of(PredictJob, "model", "data", without=[*PredictJob.unused, "experiment"])
 def predict(job: PredictJob) -> None:
     # Prefect takes seconds to start, so only a command that needs its secret pays for that.
     if job.password_secret is not None:

@@ -38,10 +38,10 @@ def print_result(result: Result, as_json: bool, saved_to: str | None = None) -> 
 
 
 def _metrics(result: Result) -> Table:
-    spread = result.spread if isinstance(result, TrainResult) else {}
-    table = table_of("Metric", "Mean" if spread else "Score", *["± std"] * bool(spread))
+    std = result.std if isinstance(result, TrainResult) else {}
+    table = table_of("Metric", "Mean" if std else "Score", *["± std"] * bool(std))
     for name, value in result.metrics.items():
-        deviation = [Text(_figure(spread.get(name)), "dim")] * bool(spread)
+        deviation = [Text(_figure(std.get(name)), "dim")] * bool(std)
         table.add_row(plain(name), _figure(value), *deviation)
     return table
 

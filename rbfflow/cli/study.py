@@ -7,7 +7,8 @@ from rich.text import Text
 
 from rbfflow.cli import terminal
 from rbfflow.cli.terminal import out, plain, table_of
-from rbfflow.jobs.study import CellsFailedError, StudyJob, StudyResult
+from rbfflow.jobs.results import CellsFailedError, StudyResult
+from rbfflow.jobs.study import StudyJob
 from rbfflow.local.progress import announce
 
 _MOST_NOTES = 8
@@ -26,9 +27,12 @@ def run_study(job: StudyJob, *, json: bool = False) -> None:
 
 def _run(job: StudyJob) -> StudyResult:
     with terminal.showing_progress("Reading", lasting=True):
-        from rbfflow.study.handover import prepared_ahead
+        from rbfflow.local.handover import prepared_ahead
+        from rbfflow.sources.reading import read_dataset
+        from rbfflow.study.grid import Grid, check_options
 
-        with prepared_ahead(job):
+        check_options(job)
+        with prepared_ahead(job.data, lambda: Grid.prepare(job, read_dataset)):
             announce("Starting Prefect")
             from rbfflow import flows
             from rbfflow.flows.server import any_server

@@ -10,18 +10,17 @@ from rbfflow.local.progress import announce
 def run_training(job: TrainJob, *, json: Json = False) -> None:
     with terminal.showing_progress("Reading"):
         from rbfflow.evaluation.trial import Trial, check_options
-        from rbfflow.local.handover import handing_over, read_ahead
+        from rbfflow.local.handover import prepared_ahead
+        from rbfflow.sources.reading import read_dataset
 
-        # Prefect takes seconds to start, so faults in the input are looked for first.
         check_options(job)
-        if dataset := read_ahead(job):
-            Trial.prepare(job, dataset)
-        announce("Starting Prefect")
-        from rbfflow import flows
-        from rbfflow.flows.server import any_server
+        with prepared_ahead([job], lambda: Trial.prepare(job, read_dataset(job))):
+            announce("Starting Prefect")
+            from rbfflow import flows
+            from rbfflow.flows.server import any_server
 
-        with any_server(), handing_over(dataset):
-            result = flows.train(job)
+            with any_server():
+                result = flows.train(job)
     print_result(result, json, saved_to=job.output)
 
 

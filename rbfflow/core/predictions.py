@@ -1,6 +1,6 @@
 """The object that a metric is handed."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
@@ -28,3 +28,15 @@ class Predictions:
     scores: Floats
     probabilities: Floats
     columns: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+
+def take(predictions: Predictions, rows: Ints) -> Predictions:
+    """The predictions for some of the rows, which may repeat."""
+    return replace(
+        predictions,
+        truth=predictions.truth[rows],
+        predicted=predictions.predicted[rows],
+        scores=predictions.scores[rows],
+        probabilities=predictions.probabilities[rows],
+        columns=predictions.columns.take(rows),
+    )

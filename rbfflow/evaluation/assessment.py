@@ -11,6 +11,7 @@ from rbfflow.core.arrays import Ints
 from rbfflow.core.dataset import Dataset
 from rbfflow.core.predictions import Predictions
 from rbfflow.evaluation.scoring import Metrics, score
+from rbfflow.jobs.gate import POSITIVE_SCORES
 from rbfflow.jobs.results import ClassScores
 
 
@@ -23,8 +24,9 @@ class Scored:
 
     @classmethod
     def of(cls, predictions: Predictions, metrics: Metrics) -> "Scored":
+        scores = {name: score(predictions, metric) for name, metric in metrics.items()}
         # The raw columns were there for the metrics, and would keep a copy of the table alive.
-        return cls(replace(predictions, columns=pd.DataFrame()), score(predictions, metrics))
+        return cls(replace(predictions, columns=pd.DataFrame()), scores)
 
     @cached_property
     def confusion(self) -> Ints:
@@ -54,7 +56,7 @@ class Assessment:
         return {key: float(np.mean(v)) if v else None for key, v in self._defined.items()}
 
     @cached_property
-    def spread(self) -> dict[str, float]:
+    def std(self) -> dict[str, float]:
         return {key: float(np.std(v, ddof=1)) for key, v in self._defined.items() if len(v) > 1}
 
     @cached_property
@@ -81,6 +83,13 @@ class Assessment:
                 support=round(actual.sum() / self.repeats),
             )
         return per_class
+
+    @property
+    def figures(self) -> dict[str, float | None]:
+        """The means, and the positive class's scores under names that any table shares."""
+        positive = self.per_class[self.classes[self.positive]]
+        own = {name: getattr(positive, name) for name in POSITIVE_SCORES if name not in self.means}
+        return self.means | own
 
     def summary(self, dataset: Dataset) -> dict[str, Any]:
         """The fields of a Result that come from the table and its scores."""

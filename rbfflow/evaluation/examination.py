@@ -23,6 +23,7 @@ class Examination:
     """
 
     model: Model
+    model_uri: str
     dataset: Dataset
     classes: tuple[str, ...]
     positive: int
@@ -30,7 +31,7 @@ class Examination:
     notes: tuple[str, ...]
 
     @classmethod
-    def prepare(cls, job: Tracking, model: Model, dataset: Dataset) -> "Examination":
+    def prepare(cls, job: Tracking, model: Model, uri: str, dataset: Dataset) -> "Examination":
         strangers = [label for label in dataset.class_counts if label not in model.labels]
         if len(strangers) == len(dataset.class_counts):
             raise InputError(
@@ -46,7 +47,7 @@ class Examination:
         positive = (
             model.positive if job.positive is None else find_class(job.positive, np.array(classes))
         )
-        return cls(model, dataset, classes, positive, choose_metrics(job.metric), tuple(notes))
+        return cls(model, uri, dataset, classes, positive, choose_metrics(job.metric), tuple(notes))
 
     def assess(self) -> Assessment:
         truth = pd.Index(self.classes).get_indexer(self.dataset.y)

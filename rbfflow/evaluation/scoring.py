@@ -41,31 +41,49 @@ def predict(
     model: Model, columns: pd.DataFrame, truth: Ints, classes: tuple[str, ...], positive: int
 ) -> Predictions:
     """Predictions over `classes`, which hold the model's and perhaps some that it never saw."""
-    known = np.array([classes.index(label) for label in model.labels])
     outputs = model.outputs(columns)
+    return predictions_from(
+        outputs + model.offsets,
+        model.calibration.probabilities(outputs),
+        known=np.array([classes.index(label) for label in model.labels]),
+        classes=classes,
+        positive=positive,
+        truth=truth,
+        columns=columns,
+    )
+
+
+def predictions_from(
+    outputs: Floats,
+    probabilities: Floats,
+    *,
+    known: Ints,
+    classes: tuple[str, ...],
+    positive: int,
+    truth: Ints,
+    columns: pd.DataFrame,
+) -> Predictions:
+    """From a column for each `known` class, of which the largest output wins. Others come last."""
 
     def widened(values: Floats, absent: float) -> Floats:
         wide = np.full((len(values), len(classes)), absent)
         wide[:, known] = values
         return wide
 
-    scores = margins(outputs + model.offsets)
+    scores = margins(outputs)
     return Predictions(
         classes=classes,
         positive=positive,
         truth=truth,
-        predicted=known[model.winners(outputs)],
+        predicted=known[outputs.argmax(axis=1)],
         scores=widened(scores, scores.min() - 1),
-        probabilities=widened(model.calibration.probabilities(outputs), 0.0),
+        probabilities=widened(probabilities, 0.0),
         columns=columns,
     )
 
 
-def score(predictions: Predictions, metrics: Metrics) -> dict[str, float | None]:
-    scores = {}
-    for key, metric in metrics.items():
-        with blaming(metric, "score"):
-            value = metric.instance.score(predictions)
-            check_score(value)
-        scores[key] = None if value is None else float(value)
-    return scores
+def score(predictions: Predictions, metric: Choice[Metric]) -> float | None:
+    with blaming(metric, "score"):
+        value = metric.instance.score(predictions)
+        check_score(value)
+    return None if value is None else float(value)

@@ -34,7 +34,8 @@ class Chain:
             results.append(work())
             return _Finished()
 
-        name = f"{stage} {self.label}".strip()
+        # Prefect reads the name as a format string.
+        name = f"{stage} {self.label}".strip().replace("{", "{{").replace("}", "}}")
         named = task(
             name=stage, task_run_name=name, cache_policy=NO_CACHE, persist_result=False, **options
         )

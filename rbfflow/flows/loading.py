@@ -8,23 +8,27 @@ from prefect.client.schemas.objects import State
 from rbfflow.core.dataset import Dataset, Schema
 from rbfflow.core.errors import InputError
 from rbfflow.flows.chain import Chain
-from rbfflow.local.handover import handed_over
+from rbfflow.local.handover import PASSING_FAULTS
 from rbfflow.local.progress import announce
 from rbfflow.sources.reading import read_dataset
 from rbfflow.sources.source import Source
 
 
 def _may_pass(task: object, task_run: object, state: State[Any]) -> bool:
-    return isinstance(state.data, ConnectionError | TimeoutError)
+    return isinstance(state.data, PASSING_FAULTS)
 
 
 # A task's options. Bad data would be as bad a minute later, so it fails at once.
 RETRYING = {"retries": 3, "retry_delay_seconds": [2, 10, 45], "retry_condition_fn": _may_pass}
 
 
-def load(chain: Chain, source: Source, like: Schema | None = None) -> Dataset:
+def load(
+    chain: Chain, source: Source, like: Schema | None = None, ready: Dataset | None = None
+) -> Dataset:
+    """`ready` is the table, where a command has read it already."""
+
     def read() -> Dataset:
-        return handed_over(like) or read_dataset(source, like, password_of(source))
+        return ready or read_dataset(source, like, password_of(source))
 
     announce("Loading")
     return chain("load", read, **RETRYING)

@@ -5,6 +5,7 @@ from pathlib import PurePath
 from prefect.runtime import flow_run
 
 from rbfflow.jobs.kinds import TrainJob
+from rbfflow.jobs.study import StudyJob
 
 
 def flow_run_name() -> str:
@@ -12,5 +13,7 @@ def flow_run_name() -> str:
     job = flow_run.parameters["job"]
     if isinstance(job, dict):
         return str(flow_run.name)
+    if isinstance(job, StudyJob):
+        return job.name
     name = job.table or PurePath(job.data).name
     return f"{name}: {job.designer} + {job.solver}" if isinstance(job, TrainJob) else name

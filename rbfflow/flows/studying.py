@@ -13,31 +13,27 @@ from prefect.artifacts import (
     create_progress_artifact,
     update_progress_artifact,
 )
-from prefect.runtime import flow_run
 
 from rbfflow.flows.chain import Chain
 from rbfflow.flows.linking import linked_run
 from rbfflow.flows.loading import load
+from rbfflow.flows.naming import flow_run_name
 from rbfflow.flows.study_cluster import on_cluster
-from rbfflow.jobs.study import CellResult, CellsFailedError, StudyJob, StudyResult
+from rbfflow.jobs.results import CellResult, CellsFailedError, StudyResult
+from rbfflow.jobs.study import StudyJob
+from rbfflow.local.handover import handed_over
 from rbfflow.local.progress import Countdown, announce
 from rbfflow.study import report, summary
 from rbfflow.study.cells import Cell, Outcome
 from rbfflow.study.findings import Findings
 from rbfflow.study.grid import Grid, report_folder
-from rbfflow.study.handover import prepared_grid
 from rbfflow.study.workers import in_processes
 from rbfflow.tracking.study import CellError, StudyRun
 
 _PROGRESS_SECONDS = 5
 
 
-def _run_name() -> str:
-    job = flow_run.parameters["job"]
-    return job.name if isinstance(job, StudyJob) else str(flow_run.name)
-
-
-@flow(name="study", flow_run_name=_run_name, persist_result=False)
+@flow(name="study", flow_run_name=flow_run_name, persist_result=False)
 def study(job: StudyJob) -> StudyResult:
     """Cross-validate recipes on data sets, log each pair to MLflow, and report how they compare.
 
@@ -46,7 +42,7 @@ def study(job: StudyJob) -> StudyResult:
     chain = Chain()
     with linked_run("study", job.experiment) as parent:
         parent.rename(job.name)
-        grid = prepared_grid() or Grid.prepare(job, lambda source: load(Chain(), source))
+        grid = handed_over(Grid) or Grid.prepare(job, lambda source: load(Chain(), source))
         run = StudyRun(parent, grid)
         run.log_design()
         announce("Looking for finished cells")
@@ -78,10 +74,8 @@ def _run_cells(run: StudyRun, cells: Sequence[Cell], chain: Chain) -> dict[Cell,
     outcomes = on_cluster(job.dask, cells) if job.dask else in_processes(job.workers, cells)
     with closing(outcomes):
         for cell, outcome in outcomes:
-            # Prefect reads a task's name as a format string.
-            label = cell.title.replace("{", "{{").replace("}", "}}")
             with suppress(CellError):
-                chain.branch(label)("cell", partial(log, cell, outcome))
+                chain.branch(cell.title)("cell", partial(log, cell, outcome))
             countdown.advance()
             if countdown.done == total or time.monotonic() - shown > _PROGRESS_SECONDS:
                 update_progress_artifact(bar, countdown.percent, str(countdown))

@@ -18,6 +18,7 @@ from rbfflow.flows.rescue import keeping
 from rbfflow.jobs.kinds import TrainJob
 from rbfflow.jobs.results import TrainResult
 from rbfflow.learning.fitting import Fit
+from rbfflow.local.handover import handed_over
 from rbfflow.local.progress import announce
 from rbfflow.tracking import record
 from rbfflow.tracking.models import log_model
@@ -28,10 +29,10 @@ from rbfflow.tracking.run import Run
 @flow(name="train", flow_run_name=flow_run_name, persist_result=False)
 def train(job: TrainJob) -> TrainResult:
     """Cross-validate a recipe on a table, refit it on all rows, and log it all to MLflow."""
-    chain = Chain()
+    chain, ready = Chain(), handed_over(Trial)
     with linked_run("train", job.experiment) as run:
-        dataset = load(chain, job)
-        trial = chain("split", lambda: Trial.prepare(job, dataset))
+        dataset = load(chain, job, ready=ready.dataset if ready else None)
+        trial = chain("split", lambda: ready or Trial.prepare(job, dataset))
         run.rename(f"{dataset.name}: {trial.plan.title}")
         run.log(record.of_trial(trial))
         run.log_dataset(dataset, "training")
@@ -96,7 +97,7 @@ def _log(
         model_uri=model_uri,
         notes=notes,
         **assessment.summary(trial.dataset),
-        spread=assessment.spread,
+        std=assessment.std,
         validation=trial.folding.description,
         recipe=trial.plan.specs,
         units=len(fit.model.network.units),

@@ -1,7 +1,7 @@
 """The jobs that train, evaluate and predict."""
 
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -9,9 +9,7 @@ from rbfflow.jobs.gate import Gate, Limits
 from rbfflow.learning.recipe import KEEP_ROWS, Recipe
 from rbfflow.sources.source import Source
 
-MODEL_SCHEMES = ("models:/", "runs:/")
-# A model's schema settles what these keys would, so predicting takes none of them.
-FOR_TRAINING = ("target", "drop", "nominal", "numeric", "group", "time", "date_format")
+_FOR_TRAINING = ("drop", "nominal", "numeric", "group", "time", "date_format")
 
 # In TOML, people write the label 1 or true without quotes.
 Label = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
@@ -65,45 +63,52 @@ class TrainJob(Gate, Tracking, Validation, Recipe, Source):
     """How many training rows the model keeps, to measure its explanations on. 0 keeps none."""
 
     def anchored(self, folder: Path) -> Self:
-        return super().anchored(folder).model_copy(update={"output": _anchor(self.output, folder)})
+        return super().anchored(folder).model_copy(update={"output": anchor(self.output, folder)})
 
 
 class _ModelJob(Source):
+    # The keys of a source that this job has no use for.
+    unused: ClassVar[tuple[str, ...]]
+
     model: str
     """A model file, a run id, or an MLflow model URI such as models:/fraud@champion."""
 
+    @model_validator(mode="after")
+    def _reads_as_the_model_does(self) -> Self:
+        if given := [key for key in self.unused if getattr(self, key)]:
+            raise ValueError(f"The model says how to read its columns. Remove {', '.join(given)}")
+        return self
+
     def anchored(self, folder: Path) -> Self:
-        model = self.model if is_tracked(self.model) else _anchor(self.model, folder)
+        model = self.model if is_tracked(self.model) else anchor(self.model, folder)
         return super().anchored(folder).model_copy(update={"model": model})
 
 
 class EvaluateJob(Limits, Tracking, _ModelJob):
     """Score a trained model on a labeled table, and log the run."""
 
+    unused = ("id", *_FOR_TRAINING)
+
 
 class PredictJob(_ModelJob):
     """Write a model's predictions for a table."""
+
+    unused = ("target", *_FOR_TRAINING)
 
     output: str | None = None
     """The CSV file to write. By default, standard output."""
     experiment: Experiment = "rbfflow"
     """The MLflow experiment in which a job's prediction is recorded."""
 
-    @model_validator(mode="after")
-    def _reads_as_the_model_does(self) -> Self:
-        if unused := [key for key in FOR_TRAINING if getattr(self, key)]:
-            raise ValueError(f"The model says how to read its columns. Remove {', '.join(unused)}")
-        return self
-
     def anchored(self, folder: Path) -> Self:
-        return super().anchored(folder).model_copy(update={"output": _anchor(self.output, folder)})
+        return super().anchored(folder).model_copy(update={"output": anchor(self.output, folder)})
 
 
 def is_tracked(model: str) -> bool:
     """Whether MODEL names something in MLflow, by a URI or a run id, and not a file."""
     is_run_id = len(model) == 32 and set(model) <= set("0123456789abcdef")
-    return model.startswith(MODEL_SCHEMES) or is_run_id
+    return model.startswith(("models:/", "runs:/")) or is_run_id
 
 
-def _anchor(path: str | None, folder: Path) -> str | None:
+def anchor(path: str | None, folder: Path) -> str | None:
     return None if path is None else str(folder / Path(path).expanduser())

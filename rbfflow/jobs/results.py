@@ -1,4 +1,4 @@
-"""What the flows return, and `--json` prints."""
+"""What the flows return and `--json` prints, and the errors that carry it."""
 
 from typing import Literal
 
@@ -64,7 +64,7 @@ class TrainResult(Result):
     """What a training found.
 
     Attributes:
-        spread: Each metric's standard deviation over folds, where there are two or more.
+        std: Each metric's standard deviation over folds, where there are two or more.
         validation: How rows were held out, in words.
         recipe: The recipe as it was resolved.
         units: The size of the model refitted on all rows.
@@ -72,7 +72,7 @@ class TrainResult(Result):
         promotion: None unless the job registers its model.
     """
 
-    spread: dict[str, float]
+    std: dict[str, float]
     validation: str
     recipe: dict[str, str]
     units: int
@@ -104,6 +104,66 @@ class PredictResult(BaseModel):
     notes: list[str]
 
 
+class CellResult(BaseModel):
+    """What one recipe or baseline scored on one data set.
+
+    Attributes:
+        metrics: The mean over folds. Empty if the cell failed.
+        units: The size of the model or, where none was made, the mean over folds.
+        fit_seconds: The mean time of a fold's fit.
+        cause: Why the cell failed.
+    """
+
+    dataset: str
+    recipe: str
+    status: Literal["done", "reused", "failed"]
+    run_id: str
+    metrics: dict[str, float | None] = {}
+    units: float | None = None
+    fit_seconds: float | None = None
+    model_uri: str | None = None
+    cause: str | None = None
+
+
+class Standing(BaseModel):
+    """A recipe's place among the others.
+
+    Attributes:
+        score: The mean of the study's metric.
+        p: Holm's adjusted p-value against the first, where there is a test.
+        worse: Whether it is significantly worse than the first.
+    """
+
+    recipe: str
+    rank: float
+    score: float
+    p: float | None
+    worse: bool
+
+    @property
+    def verdict(self) -> str:
+        return "" if self.p is None else "worse" if self.worse else "no significant difference"
+
+
+class StudyResult(BaseModel):
+    """What a study found.
+
+    Attributes:
+        report: The path of the HTML report. results.csv is beside it.
+        conclusions: The main ones. The report has more.
+    """
+
+    run_id: str
+    run_url: str | None
+    name: str
+    rank_by: str
+    report: str
+    ranking: list[Standing]
+    conclusions: list[str]
+    cells: list[CellResult]
+    notes: list[str]
+
+
 class GateError(RuntimeError):
     """An evaluation did not meet its floors and ceilings. All that it found is logged."""
 
@@ -113,3 +173,18 @@ class GateError(RuntimeError):
 
     def __str__(self) -> str:
         return f"{self.result.model_uri} fails its gate: {'; '.join(self.result.breaches)}."
+
+
+class CellsFailedError(RuntimeError):
+    """Some cells failed. The others are finished and reported, and `result` holds them all."""
+
+    def __init__(self, result: StudyResult) -> None:
+        super().__init__(result)
+        self.result = result
+
+    def __str__(self) -> str:
+        failed = sum(cell.status == "failed" for cell in self.result.cells)
+        return (
+            f"{failed:,} of {len(self.result.cells):,} cells failed. "
+            "Running the study again retries only those."
+        )

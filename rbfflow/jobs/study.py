@@ -1,11 +1,11 @@
-"""The job that compares recipes across data sets, and what it returns."""
+"""The job that compares recipes across data sets."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
-from rbfflow.jobs.kinds import Label, Tracking, Validation
+from rbfflow.jobs.kinds import Label, Tracking, Validation, anchor
 from rbfflow.learning.recipe import Recipe
 from rbfflow.sources.source import Source
 
@@ -94,80 +94,4 @@ class StudyJob(Tracking, Validation, BaseModel):
     def anchored(self, folder: Path) -> Self:
         """The job with its relative paths taken from `folder`."""
         data = [entry.anchored(folder) for entry in self.data]
-        output = self.output and str(folder / Path(self.output).expanduser())
-        return self.model_copy(update={"data": data, "output": output})
-
-
-class CellResult(BaseModel):
-    """What one recipe or baseline scored on one data set.
-
-    Attributes:
-        metrics: The mean over folds. Empty if the cell failed.
-        units: The size of the model or, where none was made, the mean over folds.
-        fit_seconds: The mean time of a fold's fit.
-        cause: Why the cell failed.
-    """
-
-    dataset: str
-    recipe: str
-    status: Literal["done", "reused", "failed"]
-    run_id: str
-    metrics: dict[str, float | None] = {}
-    units: float | None = None
-    fit_seconds: float | None = None
-    model_uri: str | None = None
-    cause: str | None = None
-
-
-class Standing(BaseModel):
-    """A recipe's place among the others.
-
-    Attributes:
-        score: The mean of the study's metric.
-        p: Holm's adjusted p-value against the first, where there is a test.
-        worse: Whether it is significantly worse than the first.
-    """
-
-    recipe: str
-    rank: float
-    score: float
-    p: float | None
-    worse: bool
-
-    @property
-    def verdict(self) -> str:
-        return "" if self.p is None else "worse" if self.worse else "no significant difference"
-
-
-class StudyResult(BaseModel):
-    """What a study found.
-
-    Attributes:
-        report: The path of the HTML report. results.csv is beside it.
-        conclusions: The main ones. The report has more.
-    """
-
-    run_id: str
-    run_url: str | None
-    name: str
-    rank_by: str
-    report: str
-    ranking: list[Standing]
-    conclusions: list[str]
-    cells: list[CellResult]
-    notes: list[str]
-
-
-class CellsFailedError(RuntimeError):
-    """Some cells failed. The others are finished and reported, and `result` holds them all."""
-
-    def __init__(self, result: StudyResult) -> None:
-        super().__init__(result)
-        self.result = result
-
-    def __str__(self) -> str:
-        failed = sum(cell.status == "failed" for cell in self.result.cells)
-        return (
-            f"{failed:,} of {len(self.result.cells):,} cells failed. "
-            "Running the study again retries only those."
-        )
+        return self.model_copy(update={"data": data, "output": anchor(self.output, folder)})

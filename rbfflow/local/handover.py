@@ -1,36 +1,37 @@
-"""A table that the command line has read to check it, so that the flow need not read it again."""
+"""Work that a command prepares to check its input, so that its flow need not prepare it again."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from typing import TypeVar
 
-from rbfflow.core.dataset import Dataset, Schema
-from rbfflow.sources.reading import read_dataset
 from rbfflow.sources.source import Source
 
-_dataset: ContextVar[Dataset | None] = ContextVar("dataset", default=None)
+T = TypeVar("T")
 
+# What may go away by itself, and is worth another try.
+PASSING_FAULTS = (ConnectionError, TimeoutError)
 
-def read_ahead(source: Source, like: Schema | None = None) -> Dataset | None:
-    """None where it takes the flow: to read a Prefect secret, or to try again."""
-    if source.password_secret is not None:
-        return None
-    try:
-        return read_dataset(source, like)
-    except (ConnectionError, TimeoutError):
-        return None
+_prepared: ContextVar[object] = ContextVar("prepared", default=None)
 
 
 @contextmanager
-def handing_over(dataset: Dataset | None) -> Iterator[None]:
-    token = _dataset.set(dataset)
+def prepared_ahead(sources: Iterable[Source], prepare: Callable[[], object]) -> Iterator[None]:
+    """Prefect takes seconds to start, so faults in the input are looked for first.
+
+    Sources are left to the flow if it takes one to read them: for a secret, or for another try.
+    """
+    prepared = None
+    if not any(source.password_secret for source in sources):
+        with suppress(*PASSING_FAULTS):
+            prepared = prepare()
+    token = _prepared.set(prepared)
     try:
         yield
     finally:
-        _dataset.reset(token)
+        _prepared.reset(token)
 
 
-def handed_over(like: Schema | None = None) -> Dataset | None:
-    """Not if it was read for another model, as happens when an alias moves in between."""
-    dataset = _dataset.get()
-    return dataset if dataset is not None and like in (None, dataset.schema) else None
+def handed_over(kind: type[T]) -> T | None:
+    prepared = _prepared.get()
+    return prepared if isinstance(prepared, kind) else None

@@ -10,7 +10,7 @@ from rbfflow.learning.features import Features, gather
 from rbfflow.learning.model import Model
 from rbfflow.learning.profile import shifts
 
-FIGURES = ("imbalance_shift", "feature_shift", "uncovered_share", "seen_share")
+FIGURES = ("imbalance_shift", "feature_shift", "far_share", "seen_share")
 _FLATTERING_SHARE = 0.01
 # A share of this many rows is within about 0.002 of the whole table's.
 _MOST_ROWS = 50_000
@@ -23,15 +23,15 @@ class Drift:
 
     Attributes:
         imbalance_shift: The table's imbalance ratio over the training table's.
-        uncovered_share: The share of rows that are far from every unit.
+        far_share: The share of rows that are far from every unit.
         seen_share: The share of rows that the model was trained on.
-        by_feature: Each feature's population stability index, the largest first.
+        feature_shifts: Each feature's population stability index, the largest first.
     """
 
     imbalance_shift: float | None
-    uncovered_share: float
+    far_share: float
     seen_share: float | None
-    by_feature: dict[str, float]
+    feature_shifts: dict[str, float]
 
     @classmethod
     def measure(cls, model: Model, dataset: Dataset) -> "Drift":
@@ -40,14 +40,14 @@ class Drift:
         has_every_class = set(model.labels) <= set(dataset.class_counts)
         return cls(
             dataset.imbalance_ratio / origin.imbalance_ratio if has_every_class else None,
-            _uncovered_share(model, features),
+            _far_share(model, features),
             float(origin.seen.rows_in(dataset, kinds).mean()) if origin.seen else None,
             shifts(origin.profile, features) if origin.profile else {},
         )
 
     @property
     def feature_shift(self) -> float | None:
-        return max(self.by_feature.values(), default=None)
+        return max(self.feature_shifts.values(), default=None)
 
     @property
     def figures(self) -> dict[str, float | None]:
@@ -60,7 +60,7 @@ class Drift:
         return [f"The model was trained on {share:.0%} of these rows, which flatters its scores."]
 
 
-def _uncovered_share(model: Model, features: Features) -> float:
+def _far_share(model: Model, features: Features) -> float:
     most = min(_MOST_ROWS, _MOST_CELLS // model.encoding.width)
     if len(features) > most:
         features = features.take(

@@ -1,8 +1,6 @@
 """What tells whether a training repeats an earlier one."""
 
-import hashlib
-import json
-
+from rbfflow.core.digests import digest
 from rbfflow.evaluation.trial import Trial
 from rbfflow.jobs.gate import Gate
 from rbfflow.learning.seen import hash_rows
@@ -11,7 +9,7 @@ from rbfflow.learning.seen import hash_rows
 def fingerprint(trial: Trial) -> str:
     """Of the data and the recipe. A query may return its rows in any order, so order is ignored."""
     examples = trial.examples
-    return _digest(
+    return digest(
         int(hash_rows(trial.dataset, examples.features).sum()),
         trial.plan.encoding,
         [(c.name, dict(c.options), c.component.version) for c in trial.plan.choices],
@@ -24,8 +22,4 @@ def fingerprint(trial: Trial) -> str:
 
 def terms(gate: Gate, champion_version: int | None) -> str:
     """Of what a model was judged against. Only under other terms is it judged again."""
-    return _digest(gate.model_dump(include=set(Gate.model_fields)), champion_version)
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
+    return digest(gate.model_dump(include=set(Gate.model_fields)), champion_version)

@@ -14,7 +14,6 @@ from rbfflow.learning.fitting import fit
 from rbfflow.learning.model import Model
 from rbfflow.learning.splits import Fold
 from rbfflow.promotion.fresh import new_rows, split_for_judging
-from rbfflow.promotion.limits import figures_of
 from rbfflow.promotion.noise import chance_p_value, paired_gains
 from rbfflow.promotion.verdict import Verdict
 
@@ -26,7 +25,7 @@ _BY_HAND = "To replace it all the same, move the alias in MLflow."
 
 def judge_first(gate: Gate, assessment: Assessment) -> Verdict:
     """With no champion there are only the limits, and the folds' held-out rows to judge them."""
-    figures = figures_of(assessment)
+    figures = assessment.figures
     recorded = {f"challenger/{name}": figures[name] for name in (*gate.floor, *gate.ceiling)}
     if breaches := gate.breaches(figures):
         return Verdict(False, f"On held-out rows, {'; '.join(breaches)}.", recorded)
@@ -80,7 +79,7 @@ def _why_incomparable(champion: Model, trial: Trial) -> str | None:
 
 def _compare(gate: Gate, trial: Trial, fold: Fold, challenger: Model, champion: Model) -> Verdict:
     new, old = (_predict(model, champion, trial, fold) for model in (challenger, champion))
-    ours, theirs = (figures_of(Assessment((Scored.of(p, trial.metrics),))) for p in (new, old))
+    ours, theirs = (Assessment((Scored.of(p, trial.metrics),)).figures for p in (new, old))
     groups = trial.examples.dependence.take(fold.held_out).groups
     gains = paired_gains(new, old, trial.metrics[gate.compare], groups, trial.seed)
     loss_share = float(np.mean(gains < 0)) if len(gains) else None

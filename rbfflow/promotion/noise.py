@@ -1,14 +1,13 @@
 """Whether a difference in scores is more than the luck of the rows."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from scipy.stats import mannwhitneyu
 
 from rbfflow.core.arrays import Floats, Ints
-from rbfflow.core.predictions import Predictions
+from rbfflow.core.predictions import Predictions, take
 from rbfflow.evaluation.scoring import score
 from rbfflow.hooks.protocols import Metric
 from rbfflow.learning.plan import Choice
@@ -31,11 +30,7 @@ def paired_gains(
     count = int(np.clip(_RESAMPLED_ROWS // len(challenger.truth), *_RESAMPLES))
     sign, gains = 1 if metric.instance.higher_is_better else -1, []
     for rows in _resamples(challenger.truth, groups, count, np.random.default_rng(seed)):
-        columns = challenger.columns.take(rows)
-        new, old = (
-            score(_taken(predictions, rows, columns), {"": metric})[""]
-            for predictions in (challenger, champion)
-        )
+        new, old = score(take(challenger, rows), metric), score(take(champion, rows), metric)
         if new is not None and old is not None:
             gains.append(sign * (new - old))
     return np.array(gains)
@@ -65,14 +60,3 @@ def _resamples(
             rng.integers(len(distinct), size=len(distinct)), minlength=len(distinct)
         )
         yield np.repeat(np.arange(len(truth)), draws[codes])
-
-
-def _taken(predictions: Predictions, rows: Ints, columns: pd.DataFrame) -> Predictions:
-    return replace(
-        predictions,
-        truth=predictions.truth[rows],
-        predicted=predictions.predicted[rows],
-        scores=predictions.scores[rows],
-        probabilities=predictions.probabilities[rows],
-        columns=columns,
-    )

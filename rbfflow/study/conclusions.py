@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from rbfflow.jobs.study import Standing
+from rbfflow.jobs.results import Standing
 from rbfflow.study.effects import Contrast
 from rbfflow.study.findings import ENOUGH_DATA_SETS, Findings
 from rbfflow.study.scopes import Scope

@@ -7,7 +7,7 @@ from functools import cached_property
 import pandas as pd
 
 from rbfflow.core.errors import listing
-from rbfflow.jobs.study import CellResult
+from rbfflow.jobs.results import CellResult
 from rbfflow.study.contenders import FACTORS
 from rbfflow.study.effects import Effect, find_effects
 from rbfflow.study.grid import Grid

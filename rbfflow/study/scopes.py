@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rbfflow.core.arrays import Floats
-from rbfflow.jobs.study import Standing
+from rbfflow.jobs.results import Standing
 from rbfflow.study import statistics
 from rbfflow.study.statistics import ALPHA, Friedman
 

@@ -2,7 +2,7 @@
 
 import re
 
-from rbfflow.jobs.study import StudyResult
+from rbfflow.jobs.results import StudyResult
 from rbfflow.study.conclusions import main_conclusions
 from rbfflow.study.findings import Findings
 from rbfflow.study.grid import report_folder

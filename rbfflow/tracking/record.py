@@ -104,23 +104,21 @@ def of_trial(trial: Trial) -> Record:
     )
 
 
-def of_examination(examination: Examination, model_uri: str) -> Record:
+def of_examination(examination: Examination) -> Record:
     model, classes = examination.model, examination.classes
     recipe = {kind: spec.partition(":")[0] for kind, spec in model.origin.recipe.items()}
-    params = {**recipe, "model": model_uri, "positive": classes[examination.positive]}
+    params = {**recipe, "model": examination.model_uri, "positive": classes[examination.positive]}
     own = Record(params, {"units": len(model.network.units)})
     return of_dataset(examination.dataset, classes) | of_metric_choices(examination.metrics) | own
 
 
 def of_assessment(assessment: Assessment) -> Record:
-    names = keys_for(assessment.means)
-    metrics = {names[name]: mean for name, mean in assessment.means.items()}
-    metrics |= {f"std/{names[name]}": spread for name, spread in assessment.spread.items()}
+    keys = keys_for(assessment.means)
+    metrics = {keys.get(name, name): value for name, value in assessment.figures.items()}
+    metrics |= {f"std/{keys[name]}": std for name, std in assessment.std.items()}
     for label, key in keys_for(assessment.classes).items():
         metrics |= {f"{name}/{key}": value for name, value in assessment.per_class[label]}
-    # Data sets name their classes differently, and these keys compare across them.
-    positive = assessment.per_class[assessment.classes[assessment.positive]]
-    return Record(metrics=metrics | {"recall": positive.recall, "precision": positive.precision})
+    return Record(metrics=metrics)
 
 
 def of_folds(results: list[FoldResult]) -> Record:
@@ -158,8 +156,8 @@ def of_promotion(promotion: Promotion) -> Record:
 
 
 def of_drift(drift: Drift) -> Record:
-    keys = keys_for(drift.by_feature)
-    largest = list(drift.by_feature.items())[:_MOST_SHIFTS]
+    keys = keys_for(drift.feature_shifts)
+    largest = list(drift.feature_shifts.items())[:_MOST_SHIFTS]
     return Record(metrics=drift.figures | {f"feature_shift/{keys[k]}": v for k, v in largest})
 
 

@@ -1,6 +1,5 @@
 """A study in MLflow: a parent run, and a child for each cell. The children are all of its state."""
 
-import hashlib
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,10 +11,11 @@ import pandas as pd
 from mlflow import entities
 from mlflow.exceptions import MlflowException
 
+from rbfflow.core.digests import digest
 from rbfflow.core.errors import InputError
 from rbfflow.evaluation.assessment import Assessment
 from rbfflow.evaluation.trial import fold_table
-from rbfflow.jobs.study import CellResult, StudyResult
+from rbfflow.jobs.results import CellResult, StudyResult
 from rbfflow.study.cells import Cell, Failed, Finished, Outcome
 from rbfflow.study.grid import Grid
 from rbfflow.tracking import record
@@ -179,7 +179,7 @@ class StudyRun:
     @property
     def _key(self) -> str:
         """Stands for the name in searches, where a quote in it would end the text."""
-        return hashlib.sha256(self.grid.job.name.encode()).hexdigest()[:32]
+        return digest(self.grid.job.name)
 
     def _earlier_cells(self) -> list[entities.Run]:
         """The latest first."""

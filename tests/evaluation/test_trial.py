@@ -52,7 +52,7 @@ def test_figures_are_the_means_of_scikit_learns_over_the_folds(trial_of, make_cl
     fraud = assessment.per_class["fraud"]
     found = [assessment.means["average_precision"], fraud.precision, fraud.recall, fraud.f1]
     assert found == pytest.approx(np.mean(expected, axis=0))
-    assert assessment.spread["f1"] == pytest.approx(np.std(expected, axis=0, ddof=1)[3])
+    assert assessment.std["f1"] == pytest.approx(np.std(expected, axis=0, ddof=1)[3])
 
 
 def test_repeats_split_anew_and_do_not_inflate_the_support(trial_of, make_claims):

@@ -42,6 +42,7 @@ def test_schemes_are_not_paths(tmp_path):
         ('[train]\ndata = "a.csv"\ndrop = "x"', "train.drop: It should be a list"),
         ('[train]\ndata = "a.csv"\ncompare = "f1"', "compare guards a registered model"),
         ('[predict]\nmodel = "m"\ndata = "a.csv"\ndrop = ["x"]', "Remove drop"),
+        ('[evaluate]\nmodel = "m"\ndata = "a.csv"\nnominal = ["x"]', "Remove nominal"),
         ("", "exactly one of"),
         ("[train\n", "not valid TOML.*line 1"),
     ],

@@ -90,7 +90,7 @@ def test_a_failed_evaluation_fails_its_flow_and_its_command(claims, train, cli, 
     assert run.info.status == "FAILED"
     assert run.data.metrics["feature_shift/age"] == run.data.metrics["feature_shift"] > 1
     assert run.data.metrics["imbalance_shift"] == pytest.approx(1)
-    assert run.data.metrics["uncovered_share"] > 0.9
+    assert run.data.metrics["far_share"] > 0.9
     with get_client(sync_client=True) as prefect:
         state = prefect.read_flow_run(run.data.tags["prefect.flow_run_id"]).state
     assert state.is_failed()

@@ -17,15 +17,15 @@ def test_fresh_rows_of_the_same_kind_show_no_drift(measure, make_claims):
     drift = measure(make_claims(1000, seed=1))
     assert (drift.imbalance_shift, drift.notes) == (1, [])
     assert drift.feature_shift < 0.05
-    assert drift.uncovered_share < 0.02
+    assert drift.far_share < 0.02
 
 
-def test_a_column_in_another_unit_is_named_and_leaves_rows_uncovered(measure, make_claims):
+def test_a_column_in_another_unit_is_named_and_puts_rows_far(measure, make_claims):
     table = make_claims(1000, seed=1)
     drift = measure(table.assign(age=table.age * 12))
-    assert next(iter(drift.by_feature)) == "age"
+    assert next(iter(drift.feature_shifts)) == "age"
     assert drift.feature_shift > 1
-    assert drift.uncovered_share > 0.9
+    assert drift.far_share > 0.9
 
 
 def test_imbalance_and_training_rows_are_counted(measure, make_claims):
@@ -42,4 +42,4 @@ def test_a_classifiers_model_has_drift_though_it_remembers_no_rows(prepare, make
     model = fitted.fit(table.drop(columns="status"), table.status).model_
     drift = Drift.measure(model, prepare(table.assign(amount=table.amount * 9))[1].dataset)
     assert drift.seen_share is None
-    assert drift.by_feature["amount"] > 1
+    assert drift.feature_shifts["amount"] > 1

@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rbfflow.jobs.study import CellResult, StudyJob
+from rbfflow.jobs.results import CellResult
+from rbfflow.jobs.study import StudyJob
 from rbfflow.sources.reading import read_dataset
 from rbfflow.study.findings import Findings
 from rbfflow.study.grid import Grid
