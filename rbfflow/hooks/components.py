@@ -4,14 +4,16 @@ import inspect
 import json
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass, fields, is_dataclass
 from functools import cached_property
+from types import GenericAlias
 from typing import Any
 
 import docstring_parser
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from rbfflow.core.errors import InputError, unknown
+from rbfflow.hooks.contracts import blaming, check_metric
 
 # A comma starts a new option only before `name=`, so that a value may hold commas.
 _NEXT_OPTION = re.compile(r",(?=\s*\w+\s*=)")
@@ -46,21 +48,25 @@ class Option:
         """The value as the annotated type. Text is read as JSON where it does not fit as text."""
         readings = [value]
         if isinstance(value, str):
-            readings.insert(self.annotation is not Any, _literal(value))
+            # Any text fits an option without a type, so there JSON goes first.
+            readings.insert(0 if self.annotation is Any else 1, _literal(value))
         findings = []
         for reading in readings:
             try:
-                return self._adapter.validate_python(reading)
+                return self._adapter.validate_python([reading])[0]
             except ValidationError as failure:
                 findings += failure.errors()
         # That a value of the right type is out of bounds says more than that it is of no other.
         telling = [found for found in findings if not found["type"].endswith("_type")] or findings
-        raise ValueError(" or ".join(dict.fromkeys(found["msg"].lower() for found in telling)))
+        messages = dict.fromkeys(found["msg"] for found in telling)
+        raise ValueError(" or ".join(text[:1].lower() + text[1:] for text in messages))
 
     @cached_property
     def _adapter(self) -> TypeAdapter[Any]:
+        """For a list of one value, since pydantic takes no config for a bare dataclass."""
         config = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
-        return TypeAdapter(self.annotation, config=config)
+        listed: Any = GenericAlias(list, self.annotation)
+        return TypeAdapter(listed, config=config)
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,9 @@ class Component:
     package: str = "rbfflow"
     version: str = ""
 
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name!r} of the package {self.package}"
+
     @property
     def description(self) -> str:
         """The first line of the docstring."""
@@ -84,11 +93,12 @@ class Component:
         helps = {
             entry.arg_name: " ".join((entry.description or "").split()) for entry in documented
         }
+        made = _made_defaults(self.factory)
         return {
             name: Option(
                 name,
                 Any if keyword.annotation is keyword.empty else keyword.annotation,
-                keyword.default,
+                made.get(name, keyword.default),
                 helps.get(name, ""),
             )
             for name, keyword in inspect.signature(self.factory, eval_str=True).parameters.items()
@@ -120,7 +130,17 @@ class Component:
     def create(self, given: Mapping[str, object]) -> Any:
         """An instance with these options."""
         values = self.resolve(given)
-        return self.factory(**{name: values[name] for name in given})
+        with blaming(self, "setup"):
+            instance = self.factory(**{name: values[name] for name in given})
+            if self.kind == "metric":
+                check_metric(instance)
+        return instance
+
+
+def _made_defaults(factory: object) -> dict[str, object]:
+    """The defaults that a dataclass makes anew, for which its signature has only a placeholder."""
+    declared = fields(factory) if is_dataclass(factory) else ()
+    return {f.name: f.default_factory() for f in declared if f.default_factory is not MISSING}
 
 
 def _literal(text: str) -> object:

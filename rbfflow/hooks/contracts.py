@@ -115,6 +115,11 @@ def check_solution(solution: Any, units: int, rows: Rows) -> None:
         _check_array("held-out outputs", held_out.outputs, (len(held_out.y), rows.n_classes))
 
 
+def check_metric(metric: Any) -> None:
+    if not isinstance(getattr(metric, "higher_is_better", None), bool):
+        raise BreachError("does not set higher_is_better to True or False")
+
+
 def check_score(score: Any) -> None:
     if score is not None and not (
         isinstance(score, int | float | np.number) and np.isfinite(score)

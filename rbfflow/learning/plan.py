@@ -48,7 +48,7 @@ class Choice(Generic[T]):
         return f"{self.name}:{','.join(changed)}" if changed else self.name
 
     def __str__(self) -> str:
-        return f"{self.component.kind} {self.name!r} of the package {self.component.package}"
+        return str(self.component)
 
 
 @dataclass(frozen=True, eq=False)

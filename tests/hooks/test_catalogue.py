@@ -140,6 +140,20 @@ def test_a_wrong_result_is_named_at_its_stage(install, recipe, told):
     assert "'wrong' of the package sloppy" in str(raised.value)
 
 
+@pytest.mark.parametrize(
+    ("member", "told"),
+    [
+        ("def __init__(self): 1 / 0", "failed with ZeroDivisionError"),
+        ("lower_is_better = True", "does not set higher_is_better"),
+    ],
+)
+def test_a_component_that_cannot_be_set_up_is_named(install, member, told):
+    source = f"class Bare:\n    {member}\n    def score(self, predictions): return 1\n"
+    install("sloppy", source + offering("metrics", '{"bare": Bare}'))
+    with pytest.raises(PluginError, match=f"metric 'bare' of the package sloppy {told}"):
+        found().find("metric", "bare").create({})
+
+
 def test_a_wrong_table_is_named(install):
     install("sloppy", WRONG)
     with pytest.raises(PluginError, match="loader 'wrong' of the package sloppy returned"):
