@@ -9,9 +9,10 @@ import pandas as pd
 from scipy.special import softmax
 
 from rbfflow.core.arrays import Floats, Ints
-from rbfflow.core.predictions import Predictions
-from rbfflow.hooks.contracts import check_score
+from rbfflow.core.predictions import Predictions, take
+from rbfflow.hooks.contracts import check_metric, check_score
 from rbfflow.hooks.protocols import Metric
+from rbfflow.learning.evidence import margins
 from rbfflow.testing.requirements import given, require
 
 _ROWS = 400
@@ -23,8 +24,8 @@ def returns_a_valid_score(metric: Metric, columns: Sequence[str]) -> None:
 
 
 def says_which_way_is_better(metric: Metric, columns: Sequence[str]) -> None:
-    higher = getattr(metric, "higher_is_better", None)
-    require(isinstance(higher, bool), "does not set higher_is_better to True or False")
+    check_metric(metric)
+    higher = metric.higher_is_better
     good, bad = (_score(metric, _sample(columns, skill=skill)) for skill in (4, -4))
     require(
         good is None or bad is None or good == bad or (good > bad) == higher,
@@ -38,7 +39,7 @@ def copes_with_awkward_folds(metric: Metric, columns: Sequence[str]) -> None:
         "no row of the positive class": replace(usual, truth=none),
         "only rows of the positive class": replace(usual, truth=none + 1),
         "the same answer for every row": _predictions(usual.truth, np.eye(2)[none], usual.columns),
-        "a single row": _take(usual, np.array([0])),
+        "a single row": take(usual, np.array([0])),
     }
     for case, predictions in cases.items():
         with given(case):
@@ -47,7 +48,7 @@ def copes_with_awkward_folds(metric: Metric, columns: Sequence[str]) -> None:
 
 def ignores_the_order_of_rows(metric: Metric, columns: Sequence[str]) -> None:
     usual = _sample(columns)
-    shuffled = _take(usual, np.random.default_rng(0).permutation(_ROWS))
+    shuffled = take(usual, np.random.default_rng(0).permutation(_ROWS))
     require(_agree(metric, usual, shuffled), "gave another score for the same rows, shuffled")
 
 
@@ -87,26 +88,14 @@ def _sample(columns: Sequence[str], classes: int = 2, skill: float = 1.5) -> Pre
 
 
 def _predictions(truth: Ints, outputs: Floats, columns: pd.DataFrame) -> Predictions:
-    second, first = np.sort(outputs)[:, -2:].T[:, :, None]
     return Predictions(
         classes=tuple("abc"[: outputs.shape[1]]),
         positive=1,
         truth=truth,
         predicted=outputs.argmax(axis=1),
-        scores=outputs - np.where(outputs == first, second, first),
+        scores=margins(outputs),
         probabilities=softmax(outputs, axis=1),
         columns=columns,
-    )
-
-
-def _take(predictions: Predictions, rows: Ints) -> Predictions:
-    return replace(
-        predictions,
-        truth=predictions.truth[rows],
-        predicted=predictions.predicted[rows],
-        scores=predictions.scores[rows],
-        probabilities=predictions.probabilities[rows],
-        columns=predictions.columns.iloc[rows],
     )
 
 

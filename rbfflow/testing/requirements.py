@@ -40,7 +40,7 @@ def require_repeated(first: list[Floats], second: list[Floats], source: str) -> 
 
 
 def require_unchanged(rows: Rows, original: Rows) -> None:
-    same = [np.array_equal(getattr(rows, a), getattr(original, a)) for a in _ARRAYS]
+    same = [np.array_equal(getattr(rows, name), getattr(original, name)) for name in _ARRAYS]
     require(all(same), "wrote into the rows that it was handed, which later stages read too")
 
 

@@ -1,8 +1,10 @@
 """The rows that the checks run on."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from rbfflow.core.training import Context, Rows
+from rbfflow.core.training import Context, InnerFold, Rows
 
 
 def context() -> Context:
@@ -37,4 +39,13 @@ def awkward() -> dict[str, Rows]:
         "a single feature": blobs(40, 12, spread=0.3, features=1),
         "more features than rows": blobs(12, 8, spread=0.3, features=30),
         "a class of one row": blobs(30, 1),
+        "inner folds, one of which holds out a single class": _folded(overlapping()),
+        "too few rows for any inner fold": replace(blobs(18, 2), inner_folds=()),
     }
+
+
+def _folded(rows: Rows) -> Rows:
+    every = np.arange(len(rows))
+    parts = (every[::3], np.flatnonzero((every % 3 == 1) & (rows.y == 0)))
+    folds = [InnerFold(rows.take(np.setdiff1d(every, part)), rows.take(part)) for part in parts]
+    return replace(rows, inner_folds=folds)

@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from types import ModuleType
 
 import pytest
 
@@ -12,12 +11,12 @@ from rbfflow.hooks.catalogue import METHODS
 from rbfflow.hooks.contracts import BreachError
 from rbfflow.testing import designers, loaders, metrics, options, resamplers, solvers
 
-_SUITES = {
-    "loader": loaders,
-    "resampler": resamplers,
-    "designer": designers,
-    "solver": solvers,
-    "metric": metrics,
+_CHECKS: dict[str, Sequence[Callable[..., None]]] = {
+    "loader": loaders.CHECKS,
+    "resampler": resamplers.CHECKS,
+    "designer": designers.CHECKS,
+    "solver": solvers.CHECKS,
+    "metric": metrics.CHECKS,
 }
 
 
@@ -26,7 +25,7 @@ class Check:
     """One clause of a contract. Called with a component that breaks it, it fails the test."""
 
     function: Callable[..., None]
-    arguments: tuple[object, ...]
+    arguments: tuple[object, ...] = ()
 
     @property
     def name(self) -> str:
@@ -70,9 +69,6 @@ def checks_for(component: object, location: str = "", columns: Sequence[str] = (
             f"{component!r} is not a component. Give an instance, with one of the methods "
             f"{', '.join(METHODS.values())}."
         )
-    given: dict[str, list[object]] = {"loader": [location], "metric": [columns]}
-    return _checks_in(options) + _checks_in(_SUITES[kinds[0]], *given.get(kinds[0], []))
-
-
-def _checks_in(module: ModuleType, *given: object) -> list[Check]:
-    return [Check(check, given) for check in module.CHECKS]
+    given: dict[str, tuple[object, ...]] = {"loader": (location,), "metric": (columns,)}
+    of_kinds = [Check(check, given.get(kind, ())) for kind in kinds for check in _CHECKS[kind]]
+    return [*map(Check, options.CHECKS), *of_kinds]

@@ -94,6 +94,11 @@ def leaking(solution, problem, start):
     return replace(solution, held_out=HeldOut(problem.rows.y, outputs))
 
 
+def needing_a_fold(units, rows, solver):
+    assert rows.inner_folds is None or len(rows.inner_folds)
+    return units
+
+
 def standardized(X):
     return (X - X.mean(axis=0)) / X.std(axis=0)
 
@@ -125,6 +130,7 @@ BREACHES = [
         "copes_with_awkward_rows",
         designer(lambda u, r, _: replace(u, widths=u.centers * 0 + r.X.std(0))),
     ),
+    ("copes_with_awkward_rows", designer(needing_a_fold)),
     (
         "repeats_with_the_same_seed",
         designer(lambda u, *_: Units(u.centers, u.widths * next(CALLS))),
@@ -154,6 +160,7 @@ BREACHES = [
     ("keeps_rows_with_their_labels", resampler(lambda X, y: (X[::-1], y))),
     ("returns_a_valid_score", metric(lambda p: p.truth == p.predicted)),
     ("says_which_way_is_better", breaking(Metric, higher_is_better=False)),
+    ("says_which_way_is_better", breaking(Metric, higher_is_better=None)),
     ("copes_with_awkward_folds", metric(lambda p: p.predicted @ p.truth / p.truth.sum())),
     ("ignores_the_order_of_rows", metric(lambda p: float(p.scores[0, 0]))),
     ("follows_the_positive_class", metric(lambda p: p.probabilities[p.truth == 1, 1].mean())),
@@ -190,6 +197,11 @@ def test_a_breach_is_caught_and_its_component_named(name, component):
 def test_every_check_is_shown_a_breach():
     every = {check.function for component in SOUND for check in checks_for(component)}
     assert {named(name, component).function for name, component in BREACHES} == every
+
+
+def test_a_component_of_two_kinds_keeps_both_contracts():
+    names = {check.name for check in checks_for(breaking(Designer, solve=Solver.solve))}
+    assert {"returns_a_valid_design", "returns_a_valid_solution"} <= names
 
 
 @pytest.mark.parametrize("thing", [Designer, "kmeans", Problem])
