@@ -1,5 +1,6 @@
 """The wheel, the tutorial and the example plugin, in an environment apart from the checkout."""
 
+import inspect
 import io
 import json
 import os
@@ -8,7 +9,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 
 import pandas as pd
@@ -21,6 +22,7 @@ from rbfflow.tracking.store import Store
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = ROOT / "plugins/rbfflow-example"
+REFERENCE = ROOT / "docs/hooks.md"
 STUDY = """
 [study]
 name = "example"
@@ -140,11 +142,20 @@ def test_the_example_imports_only_the_public_modules():
     assert set(re.findall(r"(?:from|import) (rbfflow\b[\w.]*)", source)) == {"rbfflow.plugin"}
 
 
-def test_the_reference_names_every_hook_object_field_and_check():
+def test_the_reference_names_every_hook_object_and_check():
     names = {*plugin.__all__, *(f"rbfflow_{kind}s" for kind in catalogue.KINDS)}
-    for shape in filter(is_dataclass, (getattr(plugin, name) for name in plugin.__all__)):
-        names |= {field.name for field in fields(shape)}
     for component in catalogue.installed():
         names |= {check.name for check in checks_for(component.create({}))}
-    page = (ROOT / "docs/hooks.md").read_text()
-    assert names - set(re.findall(r"`@?(\w+)", page)) == set()
+    assert names - set(re.findall(r"`@?(\w+)", REFERENCE.read_text())) == set()
+
+
+@pytest.mark.parametrize("name", [n for n in plugin.__all__ if is_dataclass(getattr(plugin, n))])
+def test_the_reference_gives_an_objects_true_fields_and_members(name):
+    shape = getattr(plugin, name)
+    [(shown, told)] = re.findall(rf"^\| `{name}\((.*?)\)` (.*)", REFERENCE.read_text(), re.M)
+    keywords = inspect.signature(shape).parameters
+    assert shown.split(", ") == [
+        field if keyword.default is keyword.empty else f"{field}=…"
+        for field, keyword in keywords.items()
+    ]
+    assert set(re.findall(r"`(\w+)", told)) <= {*keywords, *dir(shape)}

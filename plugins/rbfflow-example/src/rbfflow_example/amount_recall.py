@@ -13,7 +13,7 @@ class AmountRecall(BaseEstimator):
     """The share of the positive class's total amount that was caught.
 
     Args:
-        column: The column that holds each row's amount. A gap counts as nothing.
+        column: The column that holds each row's amount. A missing one counts as nothing.
     """
 
     column: str = "amount"

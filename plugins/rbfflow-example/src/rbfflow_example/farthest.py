@@ -15,11 +15,11 @@ class Farthest(BaseEstimator):
 
     Args:
         units: How many units at most, shared evenly among the classes. Each has at least one.
-        overlap: The width, as a multiple of the distance within which every row has a center.
+        width: Every unit's, as a multiple of the distance within which every row has a center.
     """
 
     units: PositiveInt = 40
-    overlap: PositiveFloat = 2.0
+    width: PositiveFloat = 2.0
 
     def design(self, rows: Rows, solver: Solver, context: Context) -> Design:
         share = max(1, self.units // rows.n_classes)
@@ -28,7 +28,7 @@ class Farthest(BaseEstimator):
         # With a center on every distinct row, no distance is left to set the width by.
         radius = max(radius for _, radius in spreads) or 0.25
         # Without a solution of its own, the design goes on to the user's solver.
-        return Design(Units(centers, np.full(len(centers), self.overlap * radius)))
+        return Design(Units(centers, np.full(len(centers), self.width * radius)))
 
 
 def _spread(X: Floats, count: int, context: Context) -> tuple[Floats, float]:

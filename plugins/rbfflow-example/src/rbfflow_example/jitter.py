@@ -23,9 +23,9 @@ class Jitter(BaseEstimator):
 
     def fit_resample(self, X: Floats, y: Ints) -> tuple[Floats, Ints]:
         rng, counts = np.random.default_rng(self.random_state), np.bincount(y)
-        missing = counts.max() - counts
+        shortfalls = counts.max() - counts
         copies = []
-        for label, count in enumerate(missing):
+        for label, count in enumerate(shortfalls):
             rows = X[y == label]
             copies.append(rng.normal(rng.choice(rows, count), self.noise * rows.std(axis=0)))
-        return np.vstack([X, *copies]), np.append(y, np.arange(len(counts)).repeat(missing))
+        return np.vstack([X, *copies]), np.append(y, np.arange(len(counts)).repeat(shortfalls))
