@@ -84,10 +84,9 @@ class Breeder:
         if first.keys() == second.keys():
             return first, second
         rng, fewest = self.habitat.rng, self.habitat.rows.n_classes
-        pool = [*(first | second).items()]
-        pool = [(unit, weights) for unit, weights in pool if (unit in first) != (unit in second)]
-        rng.shuffle(pool)
         shared = [unit for unit in first if unit in second]
+        pool = [(unit, weights) for unit, weights in (first | second).items() if unit not in shared]
+        rng.shuffle(pool)
         least = max(0, fewest - len(shared), len(pool) + len(shared) - self.most)
         cut = rng.integers(least, len(pool) - least + 1)
         return (
@@ -130,10 +129,8 @@ class Breeder:
         return genome
 
     def rescale_widths(self, genome: Genome, count: int) -> Genome:
-        genome = dict(genome)
-        for unit, change in zip(
-            self._draw(genome, count), self.habitat.changes(count), strict=True
-        ):
+        genome, drawn = dict(genome), self._draw(genome, count)
+        for unit, change in zip(drawn, self.habitat.changes(count), strict=True):
             genome[self.habitat.unit(unit.center, unit.width * (1 + change))] = genome.pop(unit)
         return genome
 

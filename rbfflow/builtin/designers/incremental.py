@@ -1,4 +1,4 @@
-"""The incremental designer of Pérez-Godoy et al. (2014): a resource-allocating network."""
+"""The incremental designer, after Pérez-Godoy et al. (2014): a resource-allocating network."""
 
 from dataclasses import dataclass
 from typing import Annotated

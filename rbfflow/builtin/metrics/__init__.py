@@ -8,18 +8,6 @@ from rbfflow.builtin.metrics.ranking import AveragePrecision, PrecisionAt, RocAu
 from rbfflow.builtin.metrics.recalls import BalancedAccuracy, GMean
 from rbfflow.plugin import Metric, hookimpl
 
-__all__ = [
-    "F1",
-    "MCC",
-    "Accuracy",
-    "AveragePrecision",
-    "BalancedAccuracy",
-    "Brier",
-    "GMean",
-    "PrecisionAt",
-    "RocAuc",
-]
-
 
 @hookimpl
 def rbfflow_metrics() -> dict[str, Callable[..., Metric]]:

@@ -10,19 +10,6 @@ from rbfflow.builtin.resamplers.plain import Duplicate, NoResampling, Undersampl
 from rbfflow.builtin.resamplers.synthetic import Adasyn, BorderlineSmote, Smote
 from rbfflow.plugin import Resampler, hookimpl
 
-__all__ = [
-    "Adasyn",
-    "BorderlineSmote",
-    "Duplicate",
-    "Enn",
-    "NoResampling",
-    "Smote",
-    "SmoteEnn",
-    "SmoteTomek",
-    "Tomek",
-    "Undersample",
-]
-
 
 @hookimpl
 def rbfflow_resamplers() -> dict[str, Callable[..., Resampler]]:

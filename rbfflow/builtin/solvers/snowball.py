@@ -36,10 +36,8 @@ class Snowball(BaseEstimator):
 
     def _epochs(self, rows: Rows, passes: int, rng: np.random.Generator) -> Iterator[Ints]:
         is_minority = rows.y == rows.counts.argmin()
-        minority, others = (
-            np.flatnonzero(is_minority),
-            rng.permutation(np.flatnonzero(~is_minority)),
-        )
+        minority = np.flatnonzero(is_minority)
+        others = rng.permutation(np.flatnonzero(~is_minority))
         for step in range(self.steps + 1):
             admitted = np.concatenate([minority, others[: len(others) * step // self.steps]])
             for _ in range(passes):

@@ -42,7 +42,11 @@ class Weighted(BaseEstimator):
 
 
 def _in_order(costs: dict[Any, float], classes: tuple[str, ...]) -> list[float]:
-    by_label = {str(label): cost for label, cost in costs.items()}
+    # The classes of a target of whole floats are named as integers.
+    by_label = {
+        str(label).removesuffix(".0") if isinstance(label, float) else str(label): cost
+        for label, cost in costs.items()
+    }
     for label in by_label:
         if label not in classes:
             raise unknown("class in the costs of the solver 'weighted':", label, classes)

@@ -50,7 +50,7 @@ def design(spec, X, y, listener=None):
 @pytest.mark.parametrize("solver", rbfflow_solvers())
 @pytest.mark.parametrize("designer", DESIGNERS)
 @pytest.mark.parametrize("counts", [(70, 20), (50, 25, 20)], ids=["two", "many"])
-def test_learns_from_nominal_columns_with_gaps_and_repeats_exactly(designer, solver, counts):
+def test_learns_from_levels_and_missing_values_and_repeats_exactly(designer, solver, counts):
     first, second = (fit(designer, solver, *mixed_table(counts, 0)) for _ in range(2))
     X, y = mixed_table(counts, 1)
     assert balanced_accuracy_score(y, first.predict(X)) > 0.85

@@ -4,7 +4,8 @@ from imblearn.metrics import geometric_mean_score
 from scipy.stats import mannwhitneyu
 from sklearn.metrics import balanced_accuracy_score
 
-from rbfflow.builtin.metrics import PrecisionAt, rbfflow_metrics
+from rbfflow.builtin.metrics import rbfflow_metrics
+from rbfflow.builtin.metrics.ranking import PrecisionAt
 from rbfflow.hooks.catalogue import installed
 from rbfflow.plugin import Predictions
 

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from rbfflow import RBFClassifier
 from rbfflow.builtin.solvers import SVD, Weighted
 from rbfflow.core.network import BLOCK_ROWS
 from rbfflow.plugin import Context, InputError, Problem, Rows, Units
@@ -46,6 +47,18 @@ def test_costs_take_the_place_of_class_sizes(costs):
     problem = problem_of()
     solution = Weighted(costs=costs).solve(problem, CONTEXT)
     assert_is_lstsq(solution, problem, True, np.array([1, 7, 2])[problem.rows.y])
+
+
+@pytest.mark.parametrize("kind", [int, float, bool])
+def test_costs_are_named_by_the_targets_own_labels(kind):
+    X = np.random.default_rng(0).random((60, 2))
+    by_label, in_order = (
+        RBFClassifier(designer="random:units=5", solver=Weighted(costs=costs), random_state=0)
+        .fit(X, (X[:, 0] > 0.7).astype(kind))
+        .decision_function(X)
+        for costs in ({kind(1): 5}, [1, 5])
+    )
+    np.testing.assert_array_equal(by_label, in_order)
 
 
 @pytest.mark.parametrize(("costs", "cause"), [([1, 2], "2 costs for 3"), ({"z": 2}, "'z'")])
