@@ -18,12 +18,11 @@ from sklearn.svm import SVC
 
 from rbfflow.core.arrays import Floats
 from rbfflow.core.errors import InputError
-from rbfflow.core.predictions import Predictions
 from rbfflow.evaluation.assessment import Scored
-from rbfflow.evaluation.scoring import Metrics
+from rbfflow.evaluation.scoring import Metrics, predictions_from
 from rbfflow.evaluation.trial import FoldResult
 from rbfflow.learning.calibration import calibrate
-from rbfflow.learning.evidence import Evidence, margins
+from rbfflow.learning.evidence import Evidence
 from rbfflow.learning.examples import Examples
 from rbfflow.learning.splits import inner_splits
 from rbfflow.study.subjects import Subject
@@ -75,8 +74,7 @@ def run_fold(name: str, subject: Subject, index: int, metrics: Metrics, seed: in
     pipeline.fit(X.iloc[fold.train], train.y)
     seconds = time.perf_counter() - start
 
-    held_out = X.iloc[fold.held_out]
-    outputs = _outputs(pipeline, held_out)
+    outputs = _outputs(pipeline, X.iloc[fold.held_out])
     if hasattr(pipeline, "predict_proba"):
         probabilities = outputs
     else:
@@ -84,21 +82,13 @@ def run_fold(name: str, subject: Subject, index: int, metrics: Metrics, seed: in
         evidence = Evidence(train.y, _outputs(pipeline, X.iloc[fold.train]), train.counts)
         probabilities = calibrate(evidence).probabilities(outputs)
 
-    known = np.unique(examples.y[fold.train])
-
-    def widened(values: Floats, absent: float) -> Floats:
-        wide = np.full((len(values), len(examples.classes)), absent)
-        wide[:, known] = values
-        return wide
-
-    scores = margins(outputs)
-    predictions = Predictions(
+    predictions = predictions_from(
+        outputs,
+        probabilities,
+        known=np.unique(examples.y[fold.train]),
         classes=examples.labels,
         positive=examples.positive,
         truth=examples.y[fold.held_out],
-        predicted=known[outputs.argmax(axis=1)],
-        scores=widened(scores, scores.min() - 1),
-        probabilities=widened(probabilities, 0.0),
         columns=subject.dataset.columns.iloc[fold.held_out],
     )
     return FoldResult(Scored.of(predictions, metrics), len(train), len(train), 0, seconds)

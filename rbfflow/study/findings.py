@@ -66,7 +66,7 @@ class Findings:
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        """The scores that can be compared, with no gaps.
+        """The scores that can be compared, with none missing.
 
         A recipe that lacks a score for most data sets goes first, so that it takes no data set
         from the others.

@@ -74,7 +74,7 @@ class Grid:
 def check_options(job: StudyJob) -> tuple[list[Contender], Metrics]:
     """What can be checked without reading the tables."""
     sides = (job.designers, job.solvers, job.resamplers)
-    size = len(job.recipes) + math.prod(len(side) or 1 for side in sides)
+    size = len(job.recipes) + (math.prod(len(side) or 1 for side in sides) if any(sides) else 0)
     if size > MOST_CONTENDERS:
         raise InputError(
             f"{size:,} recipes is past the limit of {MOST_CONTENDERS}, as every pair is tested. "

@@ -1,11 +1,10 @@
 """What a cell's scores depend on, as hashes. A finished cell of the same key need not run again."""
 
-import hashlib
-import json
 from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
 
+from rbfflow.core.digests import digest
 from rbfflow.evaluation.scoring import Metrics
 from rbfflow.hooks.components import Component
 from rbfflow.learning.plan import Choice, Plan
@@ -19,8 +18,7 @@ def method_key(contender: Contender, metrics: Metrics, fingerprint: Fingerprinte
     """The code that a cell runs: each component's options, version and source."""
 
     def facts(choice: Choice[Any]) -> object:
-        component = choice.component
-        options = {name: _stable(value) for name, value in choice.options.items()}
+        component, options = choice.component, dict(choice.options)
         return choice.name, options, component.package, component.version, fingerprint(component)
 
     method: object
@@ -29,19 +27,8 @@ def method_key(contender: Contender, metrics: Metrics, fingerprint: Fingerprinte
     else:
         plan = Plan.from_recipe(contender.recipe)
         method = plan.encoding, [facts(choice) for choice in plan.choices]
-    return _hash(version("rbfflow"), method, {key: facts(m) for key, m in metrics.items()})
+    return digest(version("rbfflow"), method, {key: facts(m) for key, m in metrics.items()})
 
 
 def cell_key(subject: Subject, method: str, seed: int, with_model: bool) -> str:
-    return _hash(subject.digest, method, seed, with_model)
-
-
-def _stable(value: object) -> str:
-    """The value as text that is the same in every process, which a function's repr is not."""
-    if isinstance(value, set | frozenset):
-        return repr(sorted(map(repr, value)))
-    return repr(value).partition(" at 0x")[0]
-
-
-def _hash(*facts: object) -> str:
-    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32]
+    return digest(subject.digest, method, seed, with_model)

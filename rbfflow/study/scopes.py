@@ -57,7 +57,7 @@ class Scope:
     Attributes:
         title: A heading, such as "High IR".
         phrase: How a sentence refers to it, such as "on the 22 data sets of IR 9 or more".
-        scores: A row for each block and a column for each recipe, with no gaps.
+        scores: A row for each block and a column for each recipe, with none missing.
         held_out_ratio: Given where the blocks are the folds of one data set.
     """
 
@@ -96,8 +96,8 @@ class Scope:
         first, *others = order
         p_values: list[float | None]
         if self.friedman:
-            gaps = (ranks[others] - ranks[first]).to_numpy()
-            p_values = statistics.holm(statistics.rank_p(gaps, *merits.shape)).tolist()
+            behind = (ranks[others] - ranks[first]).to_numpy()
+            p_values = statistics.holm(statistics.rank_p(behind, *merits.shape)).tolist()
         else:
             p_values = [duel.adjusted for duel in self.duels([([first], [o]) for o in others])]
         any_differ = self.friedman is None or self.friedman.p < ALPHA

@@ -1,4 +1,4 @@
-"""The tests, after Demšar (2006). Scores have a row for each block and a column for each method.
+"""The tests, after Demšar (2006). Scores have a row for each block and a column for each recipe.
 
 A block is a data set, a family of them, or a fold. Higher scores are better.
 """
@@ -31,7 +31,7 @@ def mean_ranks(scores: Floats) -> Floats:
 
 
 def friedman(scores: Floats) -> Friedman:
-    """For two blocks or more, and three methods or more."""
+    """For two blocks or more, and three recipes or more."""
     scores, (n, k) = scores.round(_DECIMALS), scores.shape
     if not np.ptp(scores, axis=1).any():
         return Friedman(0.0, 0.0, 1.0)
@@ -43,15 +43,15 @@ def friedman(scores: Floats) -> Friedman:
     return Friedman(chi_square, f, max(float(stats.f.sf(f, k - 1, (k - 1) * (n - 1))), all_agree))
 
 
-def rank_p(gaps: Floats, blocks: int, methods: int) -> Floats:
+def rank_p(differences: Floats, blocks: int, recipes: int) -> Floats:
     """Two-sided p-values of differences in mean rank."""
-    return 2 * stats.norm.sf(np.abs(gaps) / _rank_error(blocks, methods))
+    return 2 * stats.norm.sf(np.abs(differences) / _rank_error(blocks, recipes))
 
 
-def critical_difference(blocks: int, methods: int) -> float:
+def critical_difference(blocks: int, recipes: int) -> float:
     """Nemenyi's: the least difference in mean rank that is significant among all pairs."""
-    q = stats.studentized_range.ppf(1 - ALPHA, methods, np.inf) / math.sqrt(2)
-    return float(q * _rank_error(blocks, methods))
+    q = stats.studentized_range.ppf(1 - ALPHA, recipes, np.inf) / math.sqrt(2)
+    return float(q * _rank_error(blocks, recipes))
 
 
 def holm(p: Floats) -> Floats:
@@ -98,5 +98,5 @@ def _untied(differences: Floats) -> Floats:
     return differences[differences != 0]
 
 
-def _rank_error(blocks: int, methods: int) -> float:
-    return math.sqrt(methods * (methods + 1) / (6 * blocks))
+def _rank_error(blocks: int, recipes: int) -> float:
+    return math.sqrt(recipes * (recipes + 1) / (6 * blocks))

@@ -38,7 +38,7 @@ def test_the_svc_baseline_is_scikit_learns_on_the_same_fold(prepare):
 
 
 @pytest.mark.parametrize("name", BASELINES)
-def test_each_baseline_learns_from_text_gaps_and_three_classes(
+def test_each_baseline_learns_from_text_missing_values_and_three_classes(
     prepare, make_claims, tmp_path, name
 ):
     claims = make_claims(240)

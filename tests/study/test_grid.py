@@ -3,6 +3,8 @@ import pytest
 
 from rbfflow.core.errors import InputError
 from rbfflow.jobs.file import read_job_file
+from rbfflow.jobs.study import StudyJob
+from rbfflow.study.grid import check_options
 
 
 def test_a_grid_shares_one_threshold_and_a_named_recipe_keeps_its_default(prepare):
@@ -98,6 +100,11 @@ def test_a_key_follows_content_and_not_names(prepare, make_claims, tmp_path):
 def test_a_faulty_job_is_refused_before_any_fit(prepare, keys, message):
     with pytest.raises(InputError, match=message):
         prepare(**keys)
+
+
+def test_as_many_named_recipes_as_the_limit_are_taken():
+    job = StudyJob(data="-", recipes=[{"name": str(number)} for number in range(200)])
+    assert len(check_options(job)[0]) == 200
 
 
 def test_a_job_file_anchors_its_paths_and_checks_its_entries(tmp_path):

@@ -33,7 +33,7 @@ def test_equal_scores_differ_by_no_test():
     assert statistics.corrected_t_p(np.zeros(5), 0.25) == 1
 
 
-def test_the_critical_difference_of_two_methods_is_the_normal_test():
+def test_the_critical_difference_of_two_recipes_is_the_normal_test():
     assert statistics.critical_difference(16, 2) == pytest.approx(1.96 / 4, abs=1e-4)
     assert statistics.rank_p(np.array([1.96 / 4]), 16, 2) == pytest.approx(0.05, abs=1e-4)
 
