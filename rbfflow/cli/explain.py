@@ -13,6 +13,7 @@ class _Arguments(PredictJob):
 
 def run_explanation(job: _Arguments, *, json: Json = False) -> None:
     from rbfflow.explanation import explain, streaming
+    from rbfflow.explanation.of_model import report_lines
     from rbfflow.tracking.finding import find_model
 
     model, _ = find_model(job.model)
@@ -23,7 +24,7 @@ def run_explanation(job: _Arguments, *, json: Json = False) -> None:
         for line in streaming.json_lines(model, job):
             print(line)
     else:
-        for line in streaming.text_lines(model, job) if has_rows else explain(model).lines():
+        for line in streaming.text_lines(model, job) if has_rows else report_lines(explain(model)):
             print(plain(line))
 
 

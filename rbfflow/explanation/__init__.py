@@ -7,7 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 from rbfflow.classifier import RBFClassifier
 from rbfflow.core.errors import InputError
 from rbfflow.explanation.attribution import Attribution
-from rbfflow.explanation.of_model import ModelExplanation
+from rbfflow.explanation.of_model import ModelExplanation, explain_model
 from rbfflow.explanation.of_rows import RowExplanations
 from rbfflow.learning.model import Model
 
@@ -34,4 +34,4 @@ def explain(model: Model | RBFClassifier, X: Any = None) -> ModelExplanation | R
             f"Cannot explain a {type(model).__name__}. Give a fitted RBFClassifier, or what "
             "rbfflow.load_model returns."
         )
-    return ModelExplanation.of(model) if X is None else Attribution(model).explain(X)
+    return explain_model(model) if X is None else Attribution(model).explain(X)

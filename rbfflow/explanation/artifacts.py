@@ -1,5 +1,6 @@
 """What a training run logs about its model: the feature relevance, and a map of rows and units."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -59,30 +60,15 @@ def _draw_map(axes: Axes, prototypes: Prototypes) -> None:
     for label, color in reversed(colors.items()):
         # matplotlib leaves a label that starts with an underscore out of the legend.
         name = f" {short_label(model.labels[label])}"
-        axes.scatter(
-            rows[y == label, 0],
-            rows[y == label, 1],
-            s=12,
-            color=color,
-            alpha=0.45,
-            lw=0,
-            label=name,
-        )
+        across, up = rows[y == label].T
+        axes.scatter(across, up, s=12, color=color, alpha=0.45, lw=0, label=name)
     if (others := ~np.isin(y, list(colors))).any():
-        axes.scatter(
-            rows[others, 0],
-            rows[others, 1],
-            s=8,
-            color="0.8",
-            lw=0,
-            label=" other classes",
-            zorder=0,
-        )
-    crosses = centers[:: -(-len(centers) // _MOST_CROSSES)]
+        across, up = rows[others].T
+        axes.scatter(across, up, s=8, color="0.8", lw=0, label=" other classes", zorder=0)
+    crosses = centers[:: math.ceil(len(centers) / _MOST_CROSSES)]
     some = f" ({len(crosses)} of {len(centers):,})" if len(crosses) < len(centers) else ""
-    axes.scatter(
-        crosses[:, 0], crosses[:, 1], marker="+", s=28, color="0.2", lw=0.8, label=f" units{some}"
-    )
+    across, up = crosses.T
+    axes.scatter(across, up, marker="+", s=28, color="0.2", lw=0.8, label=f" units{some}")
     for prototype in prototypes.leading():
         if edge := colors.get(units.speaks_for[prototype.unit]):
             frame = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": edge}

@@ -28,7 +28,7 @@ class Side:
 
 
 class NumericAxis:
-    """A numeric feature. A row's code is the rank of its value, and the last code is a gap."""
+    """A numeric feature. A row's code is its value's rank, or the last code if it is missing."""
 
     def __init__(self, column: pd.Series) -> None:
         codes, values = pd.factorize(column, sort=True)
@@ -67,7 +67,7 @@ class NumericAxis:
 
 
 class NominalAxis:
-    """A nominal feature, or the gaps of a numeric one. A gap is a level like the others."""
+    """A nominal feature. A missing value is a level like the others."""
 
     def __init__(self, feature: str, codes: Ints, levels: Sequence[str | None]) -> None:
         self.feature, self.codes, self.levels, self.size = feature, codes, levels, len(levels)
@@ -89,8 +89,8 @@ class NominalAxis:
         return Among(self.feature, tuple(named), negated)
 
 
-class GapAxis(NominalAxis):
-    """Whether a numeric feature has a gap."""
+class MissingAxis(NominalAxis):
+    """Whether a numeric feature is missing."""
 
     def __init__(self, column: pd.Series) -> None:
         super().__init__(str(column.name), column.notna().to_numpy(dtype=int), (None, "a number"))
@@ -110,7 +110,7 @@ def axes_of(rows: pd.DataFrame) -> list[Axis]:
             codes, levels = pd.factorize(column, sort=True, use_na_sentinel=False)
             axes.append(NominalAxis(str(name), codes, [None if pd.isna(v) else v for v in levels]))
         elif column.notna().any():
-            axes += [NumericAxis(column), GapAxis(column)]
+            axes += [NumericAxis(column), MissingAxis(column)]
     return [axis for axis in axes if np.ptp(axis.codes)]
 
 

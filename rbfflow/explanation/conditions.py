@@ -10,7 +10,7 @@ from rbfflow.core.arrays import Bools
 
 @dataclass(frozen=True)
 class Between:
-    """low ≤ feature ≤ high, where None is no bound. A gap never meets it."""
+    """low ≤ feature ≤ high, where None is no bound. A missing value never meets it."""
 
     feature: str
     low: float | None
@@ -24,7 +24,7 @@ class Between:
 
 @dataclass(frozen=True)
 class Among:
-    """The feature has one of these levels or, if negated, none of them. None stands for a gap."""
+    """The feature has one of these levels or, if negated, none. None is a missing value."""
 
     feature: str
     levels: tuple[str | None, ...]

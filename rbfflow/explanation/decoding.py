@@ -7,7 +7,7 @@ from rbfflow.core.arrays import Floats, Ints
 from rbfflow.learning.features import Features, names_of
 from rbfflow.learning.model import Model
 
-# A number, a level, or None for a gap.
+# A number, a level, or None for a missing value.
 Value = float | str | None
 
 
@@ -41,9 +41,9 @@ def decode(model: Model, point: Floats, precision: Floats) -> dict[str, Value]:
     for column in scaling.flagged[flags > 0.5]:
         values[column] = None
     for lookup, span in zip(model.encoding.lookups, model.encoding.spans, strict=True):
-        # A gap that training never saw has the same row as an unseen level, and is no candidate.
-        saw_gaps = not lookup.levels or not np.array_equal(*lookup.table[-2:])
-        table = lookup.table[: len(lookup.levels) + saw_gaps]
+        # If training saw no missing value, its row is that of an unseen level, and no candidate.
+        saw_missing = not lookup.levels or not np.array_equal(*lookup.table[-2:])
+        table = lookup.table[: len(lookup.levels) + saw_missing]
         distances = (table - point[span]) ** 2 @ precision[span]
         values.append((*lookup.levels, None)[distances.argmin()])
     named = dict(zip(names_of(kinds, "numeric") + names_of(kinds, "nominal"), values, strict=True))

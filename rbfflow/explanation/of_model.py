@@ -34,18 +34,6 @@ class ModelExplanation:
     rules: list[Rule]
     agreement: Agreement | None
 
-    @classmethod
-    def of(cls, model: Model) -> "ModelExplanation":
-        units = Prototypes.of(model)
-        if (kept := model.origin.kept) is None:
-            note(
-                "This model kept no training rows, so it has no rules, and the rest is measured "
-                "on its centers. Train with keep_rows above 0 for a full explanation."
-            )
-            return cls(units.relevance, units.leading(), [], None)
-        rules, agreement = draw_rules(model, kept, units.units, units.relevance)
-        return cls(units.relevance, units.leading(), rules, agreement)
-
     def to_json(self) -> dict[str, Any]:
         """The explanation as JSON values."""
         return {
@@ -56,24 +44,37 @@ class ModelExplanation:
         }
 
     def __repr__(self) -> str:
-        return "\n".join(self.lines())
+        return "\n".join(report_lines(self))
 
-    def lines(self) -> Iterator[str]:
-        """The report, a line at a time."""
-        yield "Features, by their share of what separates the labels"
-        yield from _bars(self.relevance)
-        yield from ("", "Prototypes: the units that matter most")
-        for label in dict.fromkeys(prototype.label for prototype in self.prototypes):
-            yield f"  For {label}"
-            for prototype in (p for p in self.prototypes if p.label == label):
-                yield f"    unit {prototype.unit:<4} {phrases.of_prototype(prototype)}"
-        if self.agreement is not None:
-            yield from ("", "Rules: the first that holds decides")
-            for number, rule in enumerate(self.rules, start=1):
-                yield f"  {number:>2}. {_sentence(rule)}"
-                yield f"      {_figures(rule)}"
-            yield ""
-            yield from _verdict(self.agreement)
+
+def explain_model(model: Model) -> ModelExplanation:
+    prototypes = Prototypes.of(model)
+    relevance, leading = prototypes.relevance, prototypes.leading()
+    if (kept := model.origin.kept) is None:
+        note(
+            "This model kept no training rows, so it has no rules, and the rest is measured "
+            "on its centers. Train with keep_rows above 0 for a full explanation."
+        )
+        return ModelExplanation(relevance, leading, [], None)
+    rules, agreement = draw_rules(model, kept, prototypes.units, relevance)
+    return ModelExplanation(relevance, leading, rules, agreement)
+
+
+def report_lines(explanation: ModelExplanation) -> Iterator[str]:
+    yield "Features, by their share of what separates the labels"
+    yield from _bars(explanation.relevance)
+    yield from ("", "Prototypes: the units that matter most")
+    for label in dict.fromkeys(prototype.label for prototype in explanation.prototypes):
+        yield f"  For {label}"
+        for prototype in (p for p in explanation.prototypes if p.label == label):
+            yield f"    unit {prototype.unit:<4} {phrases.of_prototype(prototype)}"
+    if explanation.agreement is not None:
+        yield from ("", "Rules: the first that holds decides")
+        for number, rule in enumerate(explanation.rules, start=1):
+            yield f"  {number:>2}. {_sentence(rule)}"
+            yield f"      {_figures(rule)}"
+        yield ""
+        yield from _verdict(explanation.agreement)
 
 
 def _bars(relevance: pd.Series) -> Iterator[str]:

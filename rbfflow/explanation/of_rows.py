@@ -1,7 +1,6 @@
 """The explanations of some rows."""
 
 import itertools
-import json
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -70,16 +69,14 @@ class RowExplanations:
 
 def ledgers(explained: RowExplanations) -> Iterator[Ledger]:
     """Each row's explanation by itself, with the largest contributions first."""
-    index, names = explained.rows.index, list(explained.features.columns)
-    labels = json.loads(
-        index.to_flat_index().to_series().to_json(orient="values", date_format="iso")
-    )
+    index = [key if isinstance(key, int) else str(key) for key in explained.rows.index.tolist()]
+    names = list(explained.features.columns)
     values = explained.values.astype(object).where(explained.values.notna(), None)
     parts = (explained.units.to_numpy(), explained.features.to_numpy(), values.to_numpy())
     telling = np.setdiff1d(explained.units.columns, explained.canceling)
     telling = telling if len(telling) else explained.canceling
     rows = explained.rows.to_dict("records")
-    for label, row, units, features, cells in zip(labels, rows, *parts, strict=True):
+    for key, row, units, features, cells in zip(index, rows, *parts, strict=True):
         order = telling[np.argsort(-np.abs(units[telling]), kind="stable")]
         named = order[:_UNITS_NAMED].tolist()
         by_unit: list[ledger.UnitPart] = [
@@ -91,4 +88,4 @@ def ledgers(explained: RowExplanations) -> Iterator[Ledger]:
             {"name": names[j], "value": cells[j], "contribution": float(features[j])}
             for j in np.argsort(-np.abs(features), kind="stable")
         ]
-        yield Ledger(row=label, **row, units=by_unit, features=by_feature)  # type: ignore[typeddict-item]
+        yield Ledger(row=key, **row, units=by_unit, features=by_feature)  # type: ignore[typeddict-item]

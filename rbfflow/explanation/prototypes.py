@@ -26,7 +26,7 @@ class Prototype:
     Attributes:
         unit: The unit's number.
         label: The class that it speaks for.
-        values: Each feature that it reads: a number, a level, or None for a gap.
+        values: Each feature that it reads: a number, a level, or None if missing.
         main_features: The few of them that decide whether a row is near it, the strongest first.
     """
 

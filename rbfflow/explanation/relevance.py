@@ -29,6 +29,7 @@ def relevance(model: Model, reference: Reference) -> pd.Series:
     for _ in range(_PAIRS // _BLOCK_PAIRS):
         rows = rng.choice(len(X), _BLOCK_PAIRS, p=reference.weights)
         rivals = _rivals(X, labels, rows, rng)
+        # A rival of the same label stands in where there is no other: take the class before it.
         against = labels[rivals] - (labels[rivals] == labels[rows])
         weights = network.weights.T[labels[rows]] - network.weights.T[against]
         parts = integrated_gradients(network.units, weights, X[rivals], X[rows])

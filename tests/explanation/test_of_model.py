@@ -104,7 +104,7 @@ def test_units_on_one_center_are_one_and_show_only_what_they_read():
     assert explained.prototype(0).values == pytest.approx({"a": 20, "c": 20}, abs=1)
 
 
-def test_rules_name_levels_and_gaps():
+def test_rules_name_levels_and_missing_values():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(
         {
@@ -172,9 +172,10 @@ def test_only_a_fitted_model_is_explained():
         explain("model.rbf")
 
 
-def test_the_manuals_example_runs_and_its_json_keys_are_all_listed():
+def test_the_manuals_example_runs_and_its_keys_and_attributes_are_all_listed():
     page, names = (Path(__file__).parents[2] / "docs/explain.md").read_text(), {}
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
     stored = json.dumps([names["whole"].to_json(), names["each"].to_json()])
     keys = set(re.findall(r'"(\w+)":', stored)) - {*names["data"].X.columns, "A", "B"}
-    assert keys - set(re.findall(r"`(\w+)`", page)) == set()
+    keys |= {name for name in dir(names["whole"]) + dir(names["each"]) if name[0] != "_"}
+    assert keys - set(re.findall(r"`(\w+)[`(]", page)) == set()

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from rbfflow import InputError, RBFClassifier, explain, load
@@ -95,6 +96,17 @@ def test_units_that_cancel_each_other_are_summed_and_not_named():
     for row in explained.to_json()["rows"]:
         assert [part["unit"] for part in row["units"]] == [2, None]
         assert sum(part["contribution"] for part in row["units"]) == pytest.approx(row["score"])
+
+
+@pytest.mark.parametrize(
+    ("index", "shown"),
+    [([7, 7], [7, 7]), (pd.period_range("2024-01", periods=2, freq="M"), ["2024-01", "2024-02"])],
+)
+def test_rows_go_by_their_index_whatever_its_type(claims, index, shown):
+    X, model = claims
+    explained = explain(model, X[:2].set_axis(index))
+    assert [row["row"] for row in explained.to_json()["rows"]] == shown
+    assert f"Row {shown[1]}:" in str(explained)
 
 
 def test_no_rows_give_no_explanations(claims):
