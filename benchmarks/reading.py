@@ -24,7 +24,7 @@ def measurements(rows: int, rng: np.random.Generator) -> dict[str, object]:
 
 
 def transactions(rows: int, rng: np.random.Generator) -> dict[str, object]:
-    """Amounts with gaps, counts, and text with few and with many levels."""
+    """Amounts with missing values, counts, and text with few and with many levels."""
     columns: dict[str, object] = {}
     for i in range(8):
         amounts = rng.lognormal(4, 1, rows).round(2)

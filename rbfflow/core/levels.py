@@ -1,4 +1,4 @@
-"""Nominal columns: cells as categories of text, with their gaps and their spellings."""
+"""Nominal columns: cells as categories of text, with their missing values and spellings."""
 
 import re
 import unicodedata
@@ -12,7 +12,20 @@ from rbfflow.core.arrays import Ints
 from rbfflow.core.errors import listing, note
 
 # `None` and `-` are absent because they are common levels.
-GAP_WORDS = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<null>", "<NA>", "\\N")
+MISSING_WORDS = (
+    "?",
+    "NA",
+    "N/A",
+    "n/a",
+    "#N/A",
+    "NaN",
+    "nan",
+    "NULL",
+    "null",
+    "<null>",
+    "<NA>",
+    "\\N",
+)
 # Past this many levels a column is taken as typed, and a model keeps no spellings for it.
 MOST_SPELLINGS = 100_000
 
@@ -26,8 +39,15 @@ def is_typed_text(column: pd.Series) -> bool:
     return isinstance(column.dtype, pd.StringDtype)
 
 
-def as_levels(column: pd.Series, gaps: Collection[str] = ()) -> pd.Series:
-    """Any column as sorted categories of unpadded text. Empty cells and `gaps` are gaps."""
+def as_text(value: object) -> str:
+    """A level or label as text. 3.0 is "3", as a missing value makes pandas' integers floats."""
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def as_levels(column: pd.Series, missing: Collection[str] = ()) -> pd.Series:
+    """Any column as sorted categories of unpadded text, without empty cells or `missing`."""
     if column.dtype == object:
         column = column.map(as_text, na_action="ignore")
     codes, distinct = _factorize(column)
@@ -36,16 +56,17 @@ def as_levels(column: pd.Series, gaps: Collection[str] = ()) -> pd.Series:
     if not isinstance(distinct.dtype, pd.StringDtype):
         distinct = pd.Index([as_text(value) for value in distinct.to_numpy()], dtype="string")
     levels = distinct.str.strip().str.rstrip("\0")
-    return _recoded(column, codes, levels.where(~levels.isin(["", *gaps])))
+    return _recoded(column, codes, levels.where(~levels.isin(["", *missing])))
 
 
 def level_counts(column: pd.Series) -> Ints:
-    return np.bincount(column.cat.codes.to_numpy(int) + 1, minlength=_size(column) + 1)[1:]
+    codes = column.cat.codes.to_numpy(int)
+    return np.bincount(codes + 1, minlength=len(column.cat.categories) + 1)[1:]
 
 
-def without(column: pd.Series, gaps: Collection[str]) -> pd.Series:
-    """The column with these levels as gaps."""
-    found = column.cat.categories[column.cat.categories.isin(list(gaps))]
+def without(column: pd.Series, missing: Collection[str]) -> pd.Series:
+    """The column with these levels as missing values."""
+    found = column.cat.categories[column.cat.categories.isin(list(missing))]
     return column.cat.remove_categories(found) if len(found) else column
 
 
@@ -91,23 +112,12 @@ def _factorize(column: pd.Series) -> tuple[Ints, pd.Index]:
     return np.concatenate(codes), pd.Index(chunks[-1].dictionary.to_pandas(), dtype=column.dtype)
 
 
-def _size(column: pd.Series) -> int:
-    return len(column.cat.categories)
-
-
 def _recoded(column: pd.Series, codes: Ints, levels: pd.Index) -> pd.Series:
-    """The column in which code i means `levels[i]`, which may repeat or be a gap."""
+    """The column in which code i means `levels[i]`, which may repeat or be missing."""
     renumbered, distinct = pd.factorize(levels, sort=True)
     lookup = np.append(renumbered, -1).astype(np.min_scalar_type(-len(levels) - 2))
     cells = pd.Categorical.from_codes(lookup.take(codes), distinct.astype(str), validate=False)
     return pd.Series(cells, column.index, name=column.name)
-
-
-def as_text(value: object) -> str:
-    """A level or label as text. 3.0 is "3": pandas turns integers into floats beside a gap."""
-    if isinstance(value, float | np.floating) and value.is_integer():
-        return str(int(value))
-    return str(value)
 
 
 def _key(level: str) -> str:

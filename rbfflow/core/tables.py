@@ -33,7 +33,7 @@ class Table:
 
     Attributes:
         frame: The cells. A column of plain text is taken as typed by a person, and its numbers
-            and gaps are worked out. A column of categories is nominal whatever it holds.
+            and missing values are worked out. A column of categories is nominal.
         name: A short name for the data set.
         target: The target column, where the source names one.
         folds: The held-out rows of each fold, where the source brings its own partition.

@@ -20,9 +20,8 @@ def predict_to_csv(model: Model, job: PredictJob, password: str | None = None) -
     def answered() -> Iterator[pd.DataFrame]:
         nonlocal rows
         for batch in read_batches(job, model.schema, password=password):
-            rows += len(batch)
-            ids = [name for name in batch if name in job.id or name not in model.schema.features]
-            yield pd.concat([model.answers(batch), batch[ids]], axis="columns")
+            rows += len(batch.X)
+            yield pd.concat([model.answers(batch.X), batch.ids], axis="columns")
 
     if job.output is None:
         write_csv(answered(), sys.stdout)

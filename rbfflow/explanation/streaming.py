@@ -47,11 +47,11 @@ def _read(attribution: Attribution, source: Source) -> Iterator[Ledger]:
 
 
 def _explained(attribution: Attribution, source: Source) -> Iterator[Ledger]:
-    schema, numbers = attribution.model.schema, itertools.count(1)
-    for batch in read_batches(source, schema):
-        names = [name for name in batch if name in source.id or name not in schema.features]
-        for start in range(0, len(batch), _BATCH_ROWS):
-            part = batch.iloc[start : start + _BATCH_ROWS]
-            ids = part[names].astype("string").astype(object).where(part[names].notna(), None)
-            for row, cells in zip(ledgers(attribution.explain(part)), ids.to_numpy(), strict=True):
-                yield row | {"row": next(numbers), "ids": dict(zip(names, cells, strict=True))}
+    numbers = itertools.count(1)
+    for X, ids in read_batches(source, attribution.model.schema):
+        texts = ids.astype("string").to_numpy(object, na_value=None)
+        for start in range(0, len(X), _BATCH_ROWS):
+            part = slice(start, start + _BATCH_ROWS)
+            rows = ledgers(attribution.explain(X.iloc[part]))
+            for row, cells in zip(rows, texts[part], strict=True):
+                yield row | {"row": next(numbers), "ids": dict(zip(ids, cells, strict=True))}

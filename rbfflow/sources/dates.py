@@ -8,15 +8,16 @@ import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
 from rbfflow.core.arrays import Floats
-from rbfflow.core.errors import InputError
-from rbfflow.core.levels import GAP_WORDS, as_levels
+from rbfflow.core.errors import InputError, note
+from rbfflow.core.levels import MISSING_WORDS, as_levels
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"[0-3]?\d(?:st|nd|rd|th)?"
 _YEAR = r"(?:1[6-9]|2[01])\d\d"
 _DATE = re.compile(
     rf"(?i)(?:[a-z]{{3,9}},? )?(?:{_YEAR}[-/.][01]?\d[-/.]{_DAY}|{_DAY}[-/.]{_DAY}[-/.]{_YEAR}"
-    rf"|{_DAY}/{_DAY}/\d\d|{_DAY}\.?[- ]?{_MONTH}[-, ]*\d{{2,4}}|{_MONTH} {_DAY},? {_YEAR})"
+    rf"|{_DAY}/{_DAY}/\d\d|[0-3]\d[-.][0-3]\d[-.]\d\d"
+    rf"|{_DAY}\.?[- ]?{_MONTH}[-, ]*\d{{2,4}}|{_MONTH} {_DAY},? {_YEAR})"
     r"(?:[T, ]+\d\d?[:.]\d\d.*)?"
 )
 
@@ -43,18 +44,16 @@ def is_dated(column: pd.Series) -> bool:
     return column.dtype.kind in "mM"
 
 
-def read_dates(
-    column: pd.Series, date_format: str | None, earlier_format: str | None
-) -> tuple[pd.Series, str | None]:
+def read_dates(column: pd.Series, date_format: str | None) -> tuple[pd.Series, str | None]:
     """The column as datetime64 in UTC, and the format in which its text was read."""
     if column.dtype.kind == "M":
         return pd.to_datetime(column, utc=True).dt.tz_localize(None).dt.as_unit("us"), None
-    column = as_levels(column, GAP_WORDS)
+    column = as_levels(column, MISSING_WORDS)
     levels = column.cat.categories
     if date_format is not None:
         dates = _parsed(levels, date_format)
     else:
-        day_first = _day_comes_first(column, earlier_format)
+        day_first = _day_comes_first(column)
         dates = _parsed(levels, "ISO8601")
         if dates.hasnans:
             with warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -62,7 +61,13 @@ def read_dates(
             dates = dates.where(dates.notna(), _parsed(levels, date_format or "ISO8601"))
         if dates.hasnans:
             rest = levels.where(dates.isna() & levels.str.fullmatch(_DATE.pattern))
-            dates = dates.where(dates.notna(), _parsed(rest, "mixed", day_first))
+            guessed = _parsed(rest, "mixed", day_first)
+            if (found := guessed.notna()).any():
+                note(
+                    f"In {column.name!r}, dates such as {rest[found][0]!r} were read as "
+                    f"{guessed[found][0]:%Y-%m-%d}. If they are not, pass --date-format."
+                )
+            dates = dates.where(dates.notna(), guessed)
     if dates.hasnans:
         cell = levels[dates.isna()][0]
         raise InputError(
@@ -83,18 +88,16 @@ def _parsed(levels: pd.Index, date_format: str, day_first: bool = False) -> pd.D
     return dates.tz_localize(None).as_unit("us")
 
 
-def _day_comes_first(column: pd.Series, earlier_format: str | None) -> bool:
+def _day_comes_first(column: pd.Series) -> bool:
     levels = column.cat.categories
     parts = levels.str.extract(r"^(?:\w+,? )?(\d\d?)([-/.])(\d\d?)\2\d\d").dropna()
     first, second = parts[0].astype(int), parts[2].astype(int)
     day_first, month_first = (first > 12).any(), (second > 12).any()
     if day_first != month_first:
         return bool(day_first)
-    if not day_first:
-        if (first == second).all() or (parts[1] == ".").all():
-            return len(parts) > 0
-        if earlier_format and "%d" in earlier_format and "%m" in earlier_format:
-            return earlier_format.index("%d") < earlier_format.index("%m")
+    # Dates with periods have the day first wherever they are written.
+    if not day_first and ((first == second).all() or (parts[1] == ".").all()):
+        return len(parts) > 0
     raise InputError(
         f"In {column.name!r}, dates such as {levels[(first != second).idxmax()]!r} could have the "
         "day or the month first. Give --date-format, such as %d/%m/%Y or %m/%d/%Y."

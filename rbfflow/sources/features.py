@@ -13,7 +13,7 @@ import pyarrow as pa
 from rbfflow.core.dataset import Schema
 from rbfflow.core.errors import InputError, collected_notes, listing, note
 from rbfflow.core.levels import (
-    GAP_WORDS,
+    MISSING_WORDS,
     as_levels,
     is_typed_text,
     merge_spellings,
@@ -40,11 +40,11 @@ class FeatureReader:
     """Reads the columns that have no other role.
 
     Attributes:
-        gaps: The user's spellings of a gap, if any were given.
+        missing: The spellings of a missing value, if the user gave any, now or in training.
     """
 
     numbers: Numbers
-    gaps: Collection[str] | None
+    missing: Collection[str] | None
 
     @classmethod
     def of(cls, frame: pd.DataFrame, table: Table, source: Source, like: Schema | None) -> Self:
@@ -109,19 +109,19 @@ class FeatureReader:
     def _as_trained(self, column: pd.Series, like: Schema) -> pd.Series:
         known = like.spellings.get(column.name, ())
         # A typed source may have had `NA` as a level.
-        gaps = [gap for gap in self._gaps_in(column) if gap not in known]
-        return spelled_as(as_levels(column, gaps), known)
+        missing = [word for word in self._missing_in(column) if word not in known]
+        return spelled_as(as_levels(column, missing), known)
 
-    def _gaps_in(self, column: pd.Series) -> Collection[str]:
-        if self.gaps is not None:
-            return self.gaps
-        return GAP_WORDS if is_typed_text(column) else ()
+    def _missing_in(self, column: pd.Series) -> Collection[str]:
+        if self.missing is not None:
+            return self.missing
+        return MISSING_WORDS if is_typed_text(column) else ()
 
     def _nominal(self, column: pd.Series) -> pd.Series:
-        levels, gaps = as_levels(column), self._gaps_in(column)
-        if self.gaps is None and "NA" in gaps and "NA" in levels.cat.categories:
-            note(f"NA in {column.name!r} was read as a gap. If it is a level, pass --missing ''.")
-        return without(levels, gaps)
+        levels, missing = as_levels(column), self._missing_in(column)
+        if self.missing is None and "NA" in missing and "NA" in levels.cat.categories:
+            note(f"NA in {column.name!r} was read as missing. If it is a level, pass --missing ''.")
+        return without(levels, missing)
 
     def _guess(self, column: pd.Series) -> pd.Series | str:
         """The column as a feature, or why it is not one."""

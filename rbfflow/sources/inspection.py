@@ -20,7 +20,7 @@ _ROWS_PER_CLASS = 10_000
 
 @dataclass(frozen=True)
 class Feature:
-    """One column: its gaps, and its number of distinct values."""
+    """One column, with its numbers of missing cells and of distinct values."""
 
     name: str
     kind: Kind
@@ -136,7 +136,7 @@ def _told_by_level(column: pd.Series, classes: Ints, sizes: Ints) -> Floats:
 
 
 def _told_by_range(column: pd.Series, classes: Ints, sizes: Ints) -> Floats:
-    """Each class's rows that a few cuts of the column get right. Gaps rank lowest."""
+    """Each class's rows that a few cuts of the column get right. Missing values rank lowest."""
     ranks = column.rank(method="dense", na_option="top").to_numpy(np.float32)[:, None]
     tree = DecisionTreeClassifier(max_leaf_nodes=len(sizes) + 1, random_state=0)
     tree.fit(ranks, classes, sample_weight=1 / sizes[classes])

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import pandas as pd
 
 from rbfflow.core.errors import InputError, listing, note
-from rbfflow.core.levels import GAP_WORDS, as_levels, merge_spellings
+from rbfflow.core.levels import MISSING_WORDS, as_levels, merge_spellings
 from rbfflow.sources.columns import blank_rows
 
 MOST_CLASSES = 1000
@@ -14,17 +14,19 @@ _MANY_CLASSES = 20
 _MANY_NUMBERED_CLASSES = 100
 
 
-def read_labels(frame: pd.DataFrame, target: str, missing: Collection[str]) -> pd.Series:
-    """The labels as typed, without the rows that have none. `NA` and `None` are labels."""
+def labeled(
+    frame: pd.DataFrame, target: str, missing: Collection[str]
+) -> tuple[pd.DataFrame, pd.Series]:
+    """The rows that have a label, and their labels as typed. `NA` and `None` are labels."""
     labels = as_levels(frame[target], ["?", *missing])
     if not (absent := labels.isna()).any():
-        return labels
+        return frame, labels
     if absent.all():
         raise InputError(f"The target {target!r} is empty. Name another with --target.")
     if unlabeled := int((~blank_rows(frame[absent])).sum()):
         rows = "1 row has" if unlabeled == 1 else f"{unlabeled:,} rows have"
         note(f"Left out: {rows} no value in the target {target!r}.")
-    return labels.dropna()
+    return frame[~absent], labels.dropna()
 
 
 def as_classes(labels: pd.Series, declared_nominal: bool) -> pd.Series:
@@ -57,6 +59,6 @@ def as_classes(labels: pd.Series, declared_nominal: bool) -> pd.Series:
             f"The target {name!r} has one class, {listing(classes)}, and training needs two. "
             "If the labels are in another column, name it with --target."
         )
-    for label in classes.intersection(GAP_WORDS) if len(classes) > 2 else ():
-        note(f"The label {label!r} was read as a class. If it is a gap, pass --missing {label!r}.")
+    for label in classes.intersection(MISSING_WORDS) if len(classes) > 2 else ():
+        note(f"The label {label!r} was read as a class. If it is none, pass --missing {label!r}.")
     return labels

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from rbfflow.builtin.loaders.limits import check_shape
 from rbfflow.core.dataset import Schema
-from rbfflow.core.errors import InputError
+from rbfflow.core.errors import InputError, note
 from rbfflow.core.tables import Request, Table
 from rbfflow.hooks.components import parse_spec
 from rbfflow.hooks.contracts import blaming, check_table
@@ -45,6 +45,8 @@ def tables(
         request = replace(
             request, columns=tuple(like.features), reading=like.reading if same_loader else {}
         )
+        if source.charset is None and (charset := request.reading.get("charset")):
+            note(f"The file was read as {charset}, as in training. If it is not, pass --charset.")
     with blaming(f"loader {component.name!r} of the package {component.package}", "load"):
         loader = component.create(options)
         batched = in_batches and hasattr(loader, "batches")

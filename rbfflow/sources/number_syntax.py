@@ -9,13 +9,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rbfflow.core.arrays import Bools, Floats
-from rbfflow.core.levels import GAP_WORDS, as_levels, is_typed_text, level_counts
+from rbfflow.core.levels import MISSING_WORDS, as_levels, as_text, is_typed_text, level_counts
 
 SAMPLE_ROWS = 1000
 
 _SAMPLE_RUNS = 20
 _LEAST_OF_LENGTH = np.array([0, 0, *(10.0**zeros for zeros in range(1, 20))])
-_GAP = r"(?i)^([-–—?.]+|n\.?/?a\.?|-?nan|<?(null|na)>?|none|missing|\\n|#[a-z/0]+[!?]?)$"
+_MISSING = r"(?i)^([-—?.]+|n\.?/?a\.?|-?nan|<?(null|na)>?|none|missing|\\n|#[a-z/0]+[!?]?)$"
+# Typographic minus signs, and the accounting format of spreadsheets: $ (3.50), and $ - for zero.
+_RESPELLINGS = (
+    ("[−–]", "-"),
+    (r"^([$€£¥₹]) *(\(?)", r"\2\1"),
+    (r"^([$€£¥₹])-$|^- *([$€£¥₹])$", r"0\1\2"),
+)
 _PARTS = (
     r"^(?P<open>\(?)(?P<sign>[-+]?)(?P<currency>[$€£¥₹]?) ?(?P<inner_sign>-?)"
     r"(?P<digits>[.,]?\d(?:[\d.,'’ ]*[\d.])?(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?))(?P<minus>-?)"
@@ -35,11 +41,15 @@ class Cells:
     """The distinct cells of a text column, each taken apart into sign, digits and unit."""
 
     def __init__(self, column: pd.Series, missing: Collection[str]) -> None:
+        if column.dtype == object:
+            column = column.map(_without_mark, na_action="ignore")
         self.column = as_levels(column, missing)
         self.counts = level_counts(self.column)
         text = pa.array(self.column.cat.categories.array, pa.large_string())
-        text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-")
-        self.gap = _matches(text, _GAP)
+        text = pc.utf8_normalize(text, "NFKC")
+        for pattern, replacement in _RESPELLINGS:
+            text = pc.replace_substring_regex(text, pattern, replacement)
+        self.is_missing = _matches(text, _MISSING)
         parts = pc.extract_regex(text, _PARTS)
 
         def part(name: str) -> pd.Series:
@@ -58,7 +68,7 @@ class Cells:
         return [mark for mark, count in fitting.items() if count == max(fitting.values())]
 
     def share(self, chosen: Bools) -> float:
-        return self.counts[chosen].sum() / max(self.counts[~self.gap].sum(), 1)
+        return self.counts[chosen].sum() / max(self.counts[~self.is_missing].sum(), 1)
 
     def holding(self, mark: str) -> list[str]:
         """The numbers that have this mark in them."""
@@ -93,7 +103,7 @@ def is_code(column: pd.Series, values: pd.Series) -> bool:
 
 
 def plain_numbers(column: pd.Series, mark: str) -> Floats | None:
-    """The fast way, for a column of nothing but plain numbers and the commonest gaps."""
+    """The fast way, for a column of nothing but plain numbers and the commonest missing values."""
     if not isinstance(column.dtype, pd.StringDtype):
         return None
     text = _arrow(column)
@@ -101,7 +111,7 @@ def plain_numbers(column: pd.Series, mark: str) -> Floats | None:
         if pc.any(pc.match_substring(text, ".")).as_py():
             return None
         text = pc.replace_substring(text, ",", ".")
-    for tidy in (lambda cells: cells, _unpadded_with_gaps):
+    for tidy in (lambda cells: cells, _unpadded_with_nulls):
         # A failing cast is slow, so a few cells go first.
         with suppress(pa.ArrowInvalid):
             _floats(tidy(text[:50]))
@@ -119,13 +129,21 @@ def is_wordy(column: pd.Series) -> bool:
         text = pa.concat_tables(pa.table({"": run}) for run in runs).combine_chunks()[0]
     words = _matches(text, "^ *[A-Za-z]")
     if words.any():
-        words = words & ~_matches(pc.ascii_trim_whitespace(text), _GAP)
+        words = words & ~_matches(pc.ascii_trim_whitespace(text), _MISSING)
     return bool(words.sum() > 0.9 * len(text))
 
 
-def _unpadded_with_gaps(text: pa.Array) -> pa.Array:
+def _without_mark(cell: object) -> str:
+    """A number that the source stores as one is the same under either mark: 1.25 is 125e-2."""
+    if not isinstance(cell, float) or not np.isfinite(cell) or cell.is_integer():
+        return as_text(cell)
+    whole, _, fraction = np.format_float_positional(cell).partition(".")
+    return f"{whole}{fraction}e-{len(fraction)}"
+
+
+def _unpadded_with_nulls(text: pa.Array) -> pa.Array:
     text = pc.ascii_trim_whitespace(text)
-    return pc.if_else(pc.is_in(text, pa.array(["", *GAP_WORDS])), None, text)
+    return pc.if_else(pc.is_in(text, pa.array(["", *MISSING_WORDS])), None, text)
 
 
 def _arrow(column: pd.Series) -> pa.Array:

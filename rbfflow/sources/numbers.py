@@ -9,7 +9,7 @@ import pandas as pd
 
 from rbfflow.core.arrays import Bools, Floats
 from rbfflow.core.errors import InputError, listing, note
-from rbfflow.core.levels import GAP_WORDS, is_typed_text
+from rbfflow.core.levels import MISSING_WORDS, is_typed_text
 from rbfflow.sources.number_syntax import SAMPLE_ROWS, Cells, contains, is_wordy, plain_numbers
 from rbfflow.sources.source import Source
 
@@ -23,7 +23,7 @@ class Numbers:
     Attributes:
         marks: The decimal marks that the user named or that the table's first rows prove.
         named: Whether the user named the mark.
-        missing: The user's spellings of a gap.
+        missing: The user's spellings of a missing value.
     """
 
     marks: frozenset[str]
@@ -74,9 +74,10 @@ class Numbers:
             return None
         for word in self.missing:
             with suppress(ValueError):
-                values = np.where(values == float(word.replace(",", ".")), np.nan, values)
+                number = float(word.replace(self.decimal or ".", "."))
+                values = np.where(values == number, np.nan, values)
         if (infinite := np.isinf(values)).any():
-            note(f"Infinite values in {column.name!r} were read as gaps.")
+            note(f"Infinite values in {column.name!r} were read as missing.")
             values = np.where(infinite, np.nan, values)
         return pd.Series(values, column.index, name=column.name, copy=False)
 
@@ -87,7 +88,7 @@ class Numbers:
         totals = pd.Series(cells.counts[fits]).groupby(cells.units[fits]).sum()
         unit = totals.idxmax() if len(totals) else ""
         numbers = fits & ((cells.units == unit) | (values == 0))
-        words = ~numbers & ~cells.gap
+        words = ~numbers & ~cells.is_missing
         if not required and _is_nominal(cells, numbers, words, unit):
             return None
         if words.any():
@@ -111,7 +112,7 @@ def _is_nominal(cells: Cells, numbers: Bools, words: Bools, unit: str) -> bool:
     """Tell levels such as 2, 3, 4 and `5more` from measurements with a stray word among them."""
     many = numbers.sum() > min(_FEW_NUMBERS, cells.counts.sum() / 2)
     if not numbers.any():
-        return not cells.column.cat.categories.isin(GAP_WORDS).all()
+        return not cells.column.cat.categories.isin(MISSING_WORDS).all()
     if unit.isalpha() and not many:
         return True
     if not words.any():
@@ -123,7 +124,7 @@ def _is_nominal(cells: Cells, numbers: Bools, words: Bools, unit: str) -> bool:
         examples = listing(cells.column.cat.categories[words], most=3)
         note(
             f"{cells.column.name!r} mixes numbers with {examples}, so it was read as text. "
-            "If those are gaps, name them with --missing."
+            "If those are missing values, name them with --missing."
         )
     return True
 
@@ -134,7 +135,8 @@ def _stray(cells: Cells, words: Bools) -> InputError:
     return InputError(
         f"The column {cells.column.name!r} holds numbers, but data row {strays.index[0] + 1:,} has "
         f"{word!r}{f' and {others:,} more rows have text too' if others else ''}. Correct it, or "
-        f"pass --missing {word!r} if it is a gap. To train on the column as text, use --nominal."
+        f"pass --missing {word!r} if it is a missing value. To train on the column as text, "
+        "use --nominal."
     )
 
 

@@ -3,18 +3,25 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from os import PathLike, fspath
-from typing import Unpack
+from typing import NamedTuple, Unpack
 
 import pandas as pd
-from pydantic import ValidationError
 
 from rbfflow.core.dataset import Dataset, Schema
-from rbfflow.core.errors import InputError, collected_notes, note, unknown
-from rbfflow.sources.assembly import assemble
+from rbfflow.core.errors import collected_notes, note
+from rbfflow.core.validating import validated
+from rbfflow.sources.assembly import assemble, assemble_like
 from rbfflow.sources.columns import as_trained, blank_rows, find
 from rbfflow.sources.features import FeatureReader
 from rbfflow.sources.loading import tables
 from rbfflow.sources.source import Source, SourceFields
+
+
+class Batch(NamedTuple):
+    """Some rows of a table: a model's features, and the id columns as the source has them."""
+
+    X: pd.DataFrame
+    ids: pd.DataFrame
 
 
 def load(data: str | PathLike[str], **fields: Unpack[SourceFields]) -> Dataset:
@@ -22,15 +29,7 @@ def load(data: str | PathLike[str], **fields: Unpack[SourceFields]) -> Dataset:
 
     The keywords are the command line's reading options: `load("claims.csv", target="fraud")`.
     """
-    for name in fields.keys() - Source.model_fields.keys():
-        raise unknown("keyword of load:", name, SourceFields.__annotations__)
-    try:
-        source = Source(data=fspath(data), **fields)
-    except ValidationError as fault:
-        error = fault.errors()[0]
-        reason = error["msg"].removeprefix("Value error, ")
-        raise InputError(f"{error['loc'][0]}: {reason}.") from None
-    dataset = read_dataset(source)
+    dataset = read_dataset(validated(Source, {"data": fspath(data), **fields}))
     for message in dataset.notes:
         note(message)
     return dataset
@@ -42,15 +41,16 @@ def read_dataset(
     """The source's features and labels. With `like`, read as that training table was."""
     with collected_notes() as notes:
         [table] = tables(source, like, password)
-        dataset = assemble(table, _with_gaps_of(like, source), like)
+        if like is None:
+            dataset = assemble(table, source)
+        else:
+            dataset = assemble_like(table, _with_missing_of(like, source), like)
     return replace(dataset, notes=tuple(notes))
 
 
-def read_batches(
-    source: Source, like: Schema, password: str | None = None
-) -> Iterator[pd.DataFrame]:
-    """The id columns and a model's features, in at least one batch. Notes are warned."""
-    source, features, start = _with_gaps_of(like, source), None, 0
+def read_batches(source: Source, like: Schema, password: str | None = None) -> Iterator[Batch]:
+    """The rows to predict, in at least one batch. What was assumed is warned as a `Note`."""
+    source, features, start = _with_missing_of(like, source), None, 0
     for table in tables(source, like, password, in_batches=True):
         frame = as_trained(table, like)
         frame.index += start
@@ -61,13 +61,18 @@ def read_batches(
             frame = frame[~blank]
         if features is None or not features.numbers.marks:
             features = FeatureReader.of(frame[list(like.features)], table, source, like)
-        ids = [find(name, list(frame.columns)) for name in source.id]
-        ids = ids or [name for name in like.ids if name in frame]
-        kept = [name for name in dict.fromkeys(ids) if name not in like.features]
-        yield pd.concat([frame[kept], features.conform(frame, like)], axis=1)
+        yield Batch(features.conform(frame, like), _ids(frame, source, like))
 
 
-def _with_gaps_of(like: Schema | None, source: Source) -> Source:
-    if like is None or source.missing is not None:
+def _with_missing_of(like: Schema, source: Source) -> Source:
+    if source.missing is not None:
         return source
     return source.model_copy(update={"missing": like.reading.get("missing")})
+
+
+def _ids(frame: pd.DataFrame, source: Source, like: Schema) -> pd.DataFrame:
+    names = [find(name, list(frame.columns)) for name in source.id]
+    names = names or [name for name in like.ids if name in frame]
+    ids = frame[list(dict.fromkeys(names))]
+    # Workbooks and Weka's files hold every number as a float, but the id 7 is not 7.0.
+    return ids.astype(ids.select_dtypes(float).convert_dtypes().dtypes)

@@ -4,13 +4,13 @@ import re
 from pathlib import Path
 from typing import Literal, Self, TypedDict
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, field_validator
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, field_validator, model_validator
 
 _URL_PASSWORD = re.compile(
     r"://[^/:]*:[^?]*@|://[^/:]*:(?!\d+/).*@|(?:[?&;]|%3B)\w*(?:password|passwd|pwd)(?:=|%3D)",
     re.IGNORECASE,
 )
-_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
 class Source(BaseModel):
@@ -53,7 +53,7 @@ class Source(BaseModel):
     charset: str | None = None
     """The file's character set. UTF-8 by default."""
     missing: list[str] | None = None
-    """Cell values that mean a gap."""
+    """Cell values that count as missing."""
     date_format: str | None = None
     """How the time column is written, such as %d/%m/%Y."""
     sheet: str | None = None
@@ -103,6 +103,14 @@ class Source(BaseModel):
         except LookupError:
             raise ValueError(f"Unknown character set {charset!r}. Try cp1252 or utf-16") from None
         return charset
+
+    @model_validator(mode="after")
+    def _ignores_nothing(self) -> Self:
+        if self.date_format is not None and self.time is None:
+            raise ValueError("A date format is for the time column. Name that too, with --time")
+        if self.password_env is not None and self.password_secret is not None:
+            raise ValueError("Give either --password-env or --password-secret, not both")
+        return self
 
 
 class SourceFields(TypedDict, total=False):

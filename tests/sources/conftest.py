@@ -29,10 +29,11 @@ def read_column(read):
 
 @pytest.fixture
 def read_new(tmp_path):
-    """Reads text as a file to predict."""
+    """Reads text as a file to predict: its id columns, then its features."""
 
     def read_new(text, like, **fields):
         (tmp_path / "new.csv").write_text(text, encoding="utf-8")
-        return pd.concat(read_batches(Source(data=str(tmp_path / "new.csv"), **fields), like))
+        batches = read_batches(Source(data=str(tmp_path / "new.csv"), **fields), like)
+        return pd.concat(pd.concat([ids, X], axis=1) for X, ids in batches)
 
     return read_new

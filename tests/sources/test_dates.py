@@ -9,7 +9,7 @@ DAYS = pd.to_datetime(["2024-02-01", "2024-01-13", "2023-12-05"])
 @pytest.mark.parametrize(
     "spelling",
     ["%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y %H:%M", "%d/%m/%y",
-     "%m/%d/%y", "%d %b %Y", "%B %d, %Y", "%d-%b-%y", "%m/%d/%Y %I:%M %p"],
+     "%m/%d/%y", "%d.%m.%y", "%d %b %Y", "%B %d, %Y", "%d-%b-%y", "%m/%d/%Y %I:%M %p"],
 )  # fmt: skip
 def test_spellings_of_dates(read_column, spelling):
     data = read_column(DAYS.strftime(spelling), time="x")
@@ -27,13 +27,17 @@ def test_offsets_are_compared_in_utc(read_column):
     assert times[1] - times[0] == pd.Timedelta(minutes=30)
 
 
-def test_ambiguous_dates_need_a_format_which_later_files_inherit(read_column):
+def test_ambiguous_dates_need_a_format(read_column):
     cells = ["01/02/2024", "03/04/2024"]
     with pytest.raises(InputError, match=r"'01/02/2024' could .* --date-format"):
         read_column(cells, time="x")
     data = read_column(cells, time="x", date_format="%d/%m/%Y")
     assert data.times.dt.month.tolist() == [2, 4]
-    assert read_column(cells, time="x", like=data.schema).times.equals(data.times)
+
+
+def test_guess_at_a_year_of_two_digits_is_told(read_column):
+    [message] = read_column(["24/01/02", "24/01/03"], time="x").notes
+    assert "'24/01/02' were read as 2002-01-24" in message
 
 
 def test_numbers_serve_as_times(read_column):

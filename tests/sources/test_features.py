@@ -15,6 +15,7 @@ ROWS = range(40)
         ("remark", [f"called back on day {i % 25}" for i in ROWS], "free text"),
         ("seen", [f"2024-01-{i % 9 + 1:02d} 10:00" for i in ROWS], "dates"),
         ("seen", [f"{i % 9 + 1}/02/2024" for i in ROWS], "dates"),
+        ("seen", [f"0{i % 9 + 1}.02.24" for i in ROWS], "dates"),
         ("seen", [f"Mar {i % 9 + 1}, 2024" for i in ROWS], "dates"),
         ("order_date", [45300 + i % 9 for i in ROWS], "dates"),
         ("spare", ["" for _ in ROWS], "empty"),
@@ -59,7 +60,7 @@ def test_spellings_of_a_level_are_merged_unless_declared_nominal(read_column):
     assert read_column(cells, nominal=["x"]).X["x"].nunique() == 4
 
 
-def test_none_is_a_level_and_na_a_gap_unless_told_otherwise(read_column):
+def test_none_is_a_level_and_na_missing_unless_told_otherwise(read_column):
     cells = ["EU", "NA", "None", "?", ""]
     assert read_column(cells).X["x"].isna().tolist() == [False, True, False, True, True]
     assert read_column(cells, missing=[""]).X["x"].dropna().tolist() == cells[:4]

@@ -16,9 +16,10 @@ from rbfflow import InputError
         (["1.234.567", "1.234"], [1234567, 1234]),
         (["1 234,5", "1\u202f000", "2\xa0000"], [1234.5, 1000, 2000]),
         (["1'234.5", "12,34,567.5"], [1234.5, 1234567.5]),
-        (["(12.5)", "3-", "−4", "１２"], [-12.5, -3, -4, 12]),
+        (["(12.5)", "3-", "−4", "–5", "１２"], [-12.5, -3, -4, -5, 12]),
         (["$1,200.50", "-$3", "($4)"], [1200.5, -3, -4]),
-        (["12,5 €", "3 €"], [12.5, 3]),
+        (["$  1,200.50", "$ -", "$ (3.50)"], [1200.5, 0, -3.5]),
+        (["12,5 €", "3 €", "-   €"], [12.5, 3, 0]),
         (["45%", "2.5%", "0"], [0.45, 0.025, 0]),
         (["12 kg", "3.5 kg", "4 kg"], [12, 3.5, 4]),
         (["1", "", "NA", "n/a", "?", "-", "None", "#DIV/0!", "\\N"], [1, *[nan] * 8]),
@@ -70,8 +71,10 @@ def test_few_numbers_among_words_are_levels(read_column):
     assert "mixes numbers with '5more'" in data.notes[0]
 
 
-def test_number_named_as_missing_is_a_gap(read_column):
+def test_number_named_as_missing_is_missing(read_column):
     np.testing.assert_array_equal(read_column(["1", "-999.0"], missing=["-999"]).X["x"], [1, nan])
+    grouped = read_column(["1", "2.5", "1,000"], missing=["1,000"])
+    np.testing.assert_array_equal(grouped.X["x"], [1, 2.5, nan])
 
 
 @pytest.mark.parametrize("code", ["007", " 00", "12345678901234567890"])

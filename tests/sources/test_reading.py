@@ -36,6 +36,8 @@ def test_load_refuses_bad_keywords():
         rbfflow.load("sklearn:iris", tagret="x")
     with pytest.raises(InputError, match="charset: Unknown character set 'klingon'"):
         rbfflow.load("sklearn:iris", charset="klingon")
+    with pytest.raises(InputError, match="date format is for the time column"):
+        rbfflow.load("sklearn:iris", date_format="%Y")
 
 
 def test_roles_are_matched_without_regard_to_case_or_spacing(read):
@@ -94,6 +96,11 @@ def test_prediction_takes_other_ids_or_none(read_new, schema):
     assert next(iter(read_new(text, schema, id=["REF"]))) == "ref"
 
 
+def test_feature_named_as_an_id_is_carried_as_typed(read_new, schema):
+    frame = read_new("amount,branch,Paid Out\n10,7,true", schema, id=["BRANCH"])
+    assert frame["branch"].to_numpy().tolist() == [["7", "007"]]
+
+
 def test_prediction_keeps_the_kind_of_an_empty_column_and_of_an_empty_file(read_new, schema):
     for rows in ("", ",,true"):
         frame = read_new(f"amount,branch,Paid Out\n{rows}", schema)
@@ -114,7 +121,7 @@ def test_prediction_refuses_by_column(read_new, schema, text, cause):
         read_new(text, schema)
 
 
-def test_prediction_inherits_the_mark_and_the_gaps(read, read_new):
+def test_prediction_inherits_the_mark_and_the_missing_values(read, read_new):
     like = read("x;z;y\n0,5;-9;a\n1,5;2;b", missing=["-9"]).schema
     np.testing.assert_array_equal(read_new("x;z\n1.234;-9", like), [[1234, np.nan]])
     np.testing.assert_array_equal(read_new("x,z\n1.234,1", like), [[1.234, 1]])

@@ -27,7 +27,7 @@ def test_return_in_a_cell_starts_no_row():
     assert written(pd.DataFrame({"id": ["a\r=1"]})) == [["id"], ["a\n=1"]]
 
 
-def test_batches_share_one_header_and_gaps_are_empty():
+def test_batches_share_one_header_and_missing_values_are_empty():
     frame = pd.DataFrame({"id": pd.array([2**60, None], "Int64"), "p": [0.1, 1 / 3]})
     rows = [[str(2**60), "0.1"], ["", repr(1 / 3)]]
     assert written(frame, frame) == [["id", "p"], *rows, *rows]

@@ -11,7 +11,8 @@ from rbfflow.builtin.loaders.sql import Sql
 from rbfflow.builtin.loaders.workbook import Workbook
 from rbfflow.plugin import Loader, hookimpl
 
-__all__ = ["Agrawal", "Arff", "Bundled", "Delimited", "Parquet", "Sql", "Workbook"]
+# The package rbfflow-keel reads its files with it.
+__all__ = ["Arff"]
 
 
 @hookimpl

@@ -20,7 +20,7 @@ _CELL = re.compile(rf"\s*((?:\d+\s+)?(?:{_QUOTED})\s*|[^,]*)(,|$)")
 _WORD = re.compile(rf"{_QUOTED}|\S+")
 _ATTRIBUTE = re.compile(rf"({_QUOTED}|[^\s{{]+)\s*(?:\{{(.*)\}}|([A-Za-z]+)\b.*)")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
-_GAPS = frozenset({"?", "<null>", ""})
+_MISSING = frozenset({"?", "<null>", ""})
 _NUMERIC = frozenset({"real", "integer", "numeric"})
 
 Value = float | str | None
@@ -47,7 +47,7 @@ class _Attribute:
         return 0.0 if self.numeric else next(iter(self.levels), None)
 
     def read(self, cell: str) -> Value:
-        if cell in _GAPS:
+        if cell in _MISSING:
             return None
         text = _unquoted(cell)
         if self.numeric:

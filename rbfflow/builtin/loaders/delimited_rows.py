@@ -24,7 +24,8 @@ from rbfflow.plugin import InputError, note
 
 _BLOCK_BYTES = 2**22
 _BLOCK_CELLS = 2**19
-_REMARK = re.compile(r"#.*|```|\(\d+ rows?( affected)?\)")
+# Comments, and what chats and database shells print around a table.
+_REMARK = re.compile(r"#.*|```|-[-+]+|\(\d+ rows?( affected)?\)")
 _PADDED_QUOTE = re.compile(r'" +(?=[,;|\t]|$)')
 
 

@@ -1,6 +1,7 @@
 """Opening a user's file, compressed or not."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -82,8 +83,10 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def open_text(path: Path, charset: str | None) -> Iterator[IO[str]]:
+    codec = codecs.lookup(charset or "utf-8").name
+    codec = "utf-8-sig" if codec == "utf-8" else codec  # A byte-order mark is not text.
     try:
-        with open_bytes(path) as content, io.TextIOWrapper(content, charset or "utf-8-sig") as text:
+        with open_bytes(path) as content, io.TextIOWrapper(content, codec) as text:
             yield text
     except UnicodeError:
         raise InputError(

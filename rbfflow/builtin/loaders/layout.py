@@ -16,7 +16,7 @@ _ROWS_TO_TYPE = 30
 Row = Sequence[str]
 
 _NUMBER = re.compile(r"[-+−($€£]*\s?[.,]?\d(?:[\d.,']|\s\d{3})*(?:[eE][-+]?\d+)?[-)%$€£]?")
-_GAP = re.compile(r"|[-?.]|n/?a|nan|null|none|\\n|#.*", re.IGNORECASE)
+_MISSING = re.compile(r"|[-?.]|n/?a|nan|null|none|\\n|#.*", re.IGNORECASE)
 _TOTAL = re.compile(r"(?:grand |sub)?(?:totals?|sum|average)\s?:?", re.IGNORECASE)
 
 
@@ -93,7 +93,7 @@ class _Sample:
         # A title and a header are at the top, so the last rows show what the columns hold.
         lower = self.body[len(self.body) // 2 :][-_ROWS_TO_TYPE:]
         cells = [
-            [c for c in column if not _GAP.fullmatch(c)] for column in zip(*lower, strict=True)
+            [c for c in column if not _MISSING.fullmatch(c)] for column in zip(*lower, strict=True)
         ]
         self.used = [i for i, column in enumerate(cells) if column] or [0]
         self.numeric = {i for i in self.used if _most(map(is_number, cells[i]))}
@@ -126,7 +126,7 @@ class _Sample:
         """Whether a row has words over the numbers, no number, and no cell that recurs."""
         if len(self.rows) < index + 3 or len(row := self.rows[index]) != self.width:
             return False
-        cells = [i for i, cell in enumerate(row) if not _GAP.fullmatch(cell)]
+        cells = [i for i, cell in enumerate(row) if not _MISSING.fullmatch(cell)]
         if any(is_number(row[i]) or self._recurs(row, i) for i in cells):
             return False
         words = len(self._over_numbers(row))
@@ -145,11 +145,13 @@ class _Sample:
         rising = all(row[i].isdigit() for i in numbers) and order == sorted(set(order))
         words = [i for i in self.numeric | self.nominal if row[i][:1].isalpha()]
         new = words if len(numbers) > 2 else words + numbers
-        named = bool(words) and not any(self._recurs(row, i) or _GAP.fullmatch(row[i]) for i in new)
+        named = bool(words) and not any(
+            self._recurs(row, i) or _MISSING.fullmatch(row[i]) for i in new
+        )
         return rising and named and len(self.body) > 3
 
     def _over_numbers(self, row: Row) -> list[str]:
-        return [c for i, c in enumerate(row) if i in self.numeric and not _GAP.fullmatch(c)]
+        return [c for i, c in enumerate(row) if i in self.numeric and not _MISSING.fullmatch(c)]
 
     def _recurs(self, row: Row, column: int) -> bool:
         return any(other[column] == row[column] for other in self.body if other is not row)

@@ -55,7 +55,7 @@ def _frame(table: pa.Table) -> pd.DataFrame:
     named = [name for name in index if not name.startswith("__index_level_")]
     if index:
         table = table.select([*named, *(name for name in table.column_names if name not in index)])
-    # Whole numbers with gaps would otherwise become floats, which lose the digits of long ids.
+    # Whole numbers with nulls would otherwise become floats, which lose the digits of long ids.
     whole = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
     return table.to_pandas(
         ignore_metadata=True, strings_to_categorical=True, types_mapper=whole.get

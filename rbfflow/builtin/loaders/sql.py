@@ -133,7 +133,12 @@ def _select(connection: "sa.Connection", name: str) -> "sa.Select[Any]":
 
 def _frame(rows: Sequence["sa.Row[Any]"], result: "sa.CursorResult[Any]") -> pd.DataFrame:
     cells = pd.DataFrame(list(map(tuple, rows)), columns=list(result.keys()), dtype=object)
-    return cells.infer_objects()
+    frame = cells.infer_objects()
+    for index, (_, column) in enumerate(frame.items()):
+        # A null turns whole numbers into floats, which lose the last digits of long ids.
+        if column.dtype.kind == "f" and column.abs().max() >= 2**53:
+            frame.isetitem(index, cells.iloc[:, index])
+    return frame
 
 
 def _explained(fault: Exception, password: str | None) -> Exception:

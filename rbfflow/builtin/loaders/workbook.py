@@ -58,7 +58,8 @@ class Workbook(BaseEstimator):
             raise InputError("To read workbooks, run: pip install 'rbfflow[excel]'") from None
         try:
             _check_size(path)
-            with calamine.CalamineWorkbook.from_path(path) as book:
+            # From an open file, the format is told by the content: many an .xls is an .xlsx.
+            with path.open("rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:
                 visible = calamine.SheetVisibleEnum.Visible
                 names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
                 by_key = {name.strip().casefold(): name for name in book.sheet_names}
@@ -102,11 +103,14 @@ def _column_number(letters: str) -> int:
 
 
 def _typed(cells: pd.Series) -> pd.Series:
-    """Numbers where the whole column holds numbers, which need no decimal mark, else text."""
+    """Numbers where the whole column holds numbers, else text."""
     cells = cells.where(cells != "")
     if pd.api.types.infer_dtype(cells) in ("floating", "integer", "mixed-integer-float"):
         return cells.astype(float)
-    return cells.map(_text, na_action="ignore").astype("string")
+    text = cells.map(_text, na_action="ignore").astype("string")
+    # As text, the point of 1.125 could be taken for one that groups thousands.
+    fractions = [isinstance(cell, float) and cell % 1 > 0 for cell in cells]
+    return cells.where(fractions, text.to_numpy(object, na_value=None)) if any(fractions) else text
 
 
 def _text(cell: object) -> str:

@@ -7,8 +7,9 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from rbfflow import InputError
-from rbfflow.builtin.loaders import Delimited, delimited_rows, limits
+from rbfflow import InputError, Note
+from rbfflow.builtin.loaders import delimited_rows, limits
+from rbfflow.builtin.loaders.delimited import Delimited
 from rbfflow.plugin import Request
 from rbfflow.sources.reading import read_batches, read_dataset
 from rbfflow.sources.source import Source
@@ -55,6 +56,7 @@ SAVED = {
     "excel hint": "sep=;\n" + separated(";"),
     "empty rows": "\n" + CLEAN.replace("no\n", "no\n\n,,,\n  \n"),
     "comments": "# exported\n" + CLEAN.replace("yes\n", "yes\n# checked\n") + "(4 rows)\n",
+    "psql": separated(" | ").replace("\n", "\n-----+------+-------+------\n", 1),
     "totals": CLEAN + "Total,,22,4\n,,,\n",
     "line end in header": CLEAN.replace("size", '"size\n"'),
 }
@@ -81,7 +83,7 @@ def test_ways_of_saving_a_table(source, way):
     assert_is_clean(data.X)
     assert data.y.tolist() == ["no", "yes", "no", "no"]
     like = read_dataset(source(CLEAN)).schema
-    assert_is_clean(pd.concat(read_batches(source(SAVED[way]), like)))
+    assert_is_clean(pd.concat(X for X, _ in read_batches(source(SAVED[way]), like)))
 
 
 @pytest.mark.parametrize(
@@ -123,7 +125,12 @@ def test_other_character_sets_are_named_not_guessed(source, charset):
         read_dataset(source(CLEAN.encode(charset)))
     data = read_dataset(source(CLEAN.encode(charset), charset=charset))
     assert_is_clean(data.X)
-    assert_is_clean(next(read_batches(source(CLEAN.encode(charset)), data.schema)))
+    with pytest.warns(Note, match=f"read as {charset}, as in training"):
+        assert_is_clean(next(read_batches(source(CLEAN.encode(charset)), data.schema)).X)
+
+
+def test_byte_order_mark_is_no_part_of_a_name_when_utf8_is_named(source):
+    assert_is_clean(read_dataset(source(SAVED["byte-order mark"], charset="UTF8")).X)
 
 
 @pytest.mark.parametrize(
@@ -183,6 +190,6 @@ def test_batches_hold_each_row_once_when_a_late_row_is_irregular(source, monkeyp
     rows = [f"{i}.5,{'ab'[i % 2]}\n" for i in range(1000)]
     rows[700] = '700.5,"a\n"\n'
     claims = source("x,y\n" + "".join(rows))
-    batches = list(read_batches(claims, read_dataset(claims).schema))
+    batches = [X for X, _ in read_batches(claims, read_dataset(claims).schema)]
     assert len(batches) > 3
     assert pd.concat(batches)["x"].tolist() == [i + 0.5 for i in range(1000)]

@@ -35,7 +35,7 @@ def test_same_table_has_one_digest_and_streams(tmp_path, monkeypatch):
     frame.to_csv(tmp_path / "t.csv", index=False)
     data = rbfflow.load(tmp_path / "t.csv")
     assert rbfflow.load(tmp_path / "t.parquet").digest == data.digest
-    batches = list(read_batches(Source(data=str(tmp_path / "t.parquet")), data.schema))
+    batches = [X for X, _ in read_batches(Source(data=str(tmp_path / "t.parquet")), data.schema)]
     assert len(batches) == 4
     pd.testing.assert_frame_equal(pd.concat(batches), data.X)
 

@@ -28,7 +28,14 @@ def test_table_is_read_in_key_order_with_its_types(url):
     assert data.schema.features == {"amount": "numeric", "zip": "nominal"}
     assert data.y.tolist() == ["0", "1", "0"]
     [batch] = read_batches(Source(data=url, table="claims"), data.schema)
-    assert batch["ref"].tolist() == ["a", "b", "c"]
+    assert batch.ids["ref"].tolist() == ["a", "b", "c"]
+
+
+def test_long_ids_beside_a_null_keep_their_digits(url):
+    query = f"select {2**60} + amount as card, zip, fraud from claims order by ref"
+    source = Source(data=url, query=query, id=["card"])
+    [batch] = read_batches(source, read_dataset(source).schema)
+    assert batch.ids["card"].tolist() == [2**60 + 5, None, 2**60 + 7]
 
 
 def test_table_name_is_quoted(url):

@@ -1,3 +1,4 @@
+import zipfile
 from datetime import date
 
 import openpyxl
@@ -5,7 +6,7 @@ import pandas as pd
 import pytest
 
 from rbfflow import InputError
-from rbfflow.sources.reading import read_dataset
+from rbfflow.sources.reading import read_batches, read_dataset
 from rbfflow.sources.source import Source
 
 
@@ -31,10 +32,57 @@ def path(tmp_path):
 def test_table_is_found_and_cells_keep_their_types(path):
     data = read_dataset(Source(data=str(path), time="day"))
     assert data.X.iloc[0].tolist() == [1.234, 1.5, "007", "True"]
-    assert data.X.iloc[1].fillna("gap").tolist() == ["gap", 2.5, "12", "False"]
+    assert data.X.iloc[1].fillna("-").tolist() == ["-", 2.5, "12", "False"]
     assert data.y.tolist() == ["0", "1"]
     assert data.times[0] == pd.Timestamp("2024-01-02")
     assert "'Claims' was read" in data.notes[0]
+
+
+def saved(path, rows):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(path)
+    return str(path)
+
+
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_stored_numbers_among_text_take_no_notice_of_the_decimal_mark(tmp_path, decimal):
+    rows = [["typed", "stored", "y"], ["1,5", 1.125, "a"], ["2,5", "n/a", "b"], ["3", -0.375, "a"]]
+    data = read_dataset(Source(data=saved(tmp_path / "t.xlsx", rows), decimal=decimal))
+    assert data.X.fillna(0).to_numpy().tolist() == [[1.5, 1.125], [2.5, 0], [3, -0.375]]
+
+
+def test_whole_numbers_are_carried_as_whole_ids(tmp_path):
+    rows = [["claim", "x", "y"], [1001, 0.5, "a"], [None, 1.5, "b"]]
+    source = Source(data=saved(tmp_path / "t.xlsx", rows), id=["claim"])
+    [batch] = read_batches(source, read_dataset(source).schema)
+    assert batch.ids.to_csv(index=False).split() == ["claim", "1001", '""']
+
+
+@pytest.mark.parametrize("suffix", [".xlsm", ".xls"])
+def test_content_tells_the_format(path, suffix):
+    assert len(read_dataset(Source(data=str(path.rename(path.with_suffix(suffix))))).y) == 2
+
+
+def test_opendocument_sheet(tmp_path):
+    def row(*cells):
+        typed = (
+            f'office:value-type="string"><text:p>{cell}</text:p>'
+            if isinstance(cell, str)
+            else f'office:value-type="float" office:value="{cell}">'
+            for cell in cells
+        )
+        inner = "".join(f"<table:table-cell {cell}</table:table-cell>" for cell in typed)
+        return f"<table:table-row>{inner}</table:table-row>"
+
+    rows = row("x", "y") + row(1.5, "a") + row(2, "b")
+    with zipfile.ZipFile(tmp_path / "t.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="One">{rows}</table:table>')
+    data = read_dataset(Source(data=str(tmp_path / "t.ods")))
+    assert (data.X["x"].tolist(), data.y.tolist()) == ([1.5, 2], ["a", "b"])
 
 
 def test_sheet_is_named(path):
