@@ -6,10 +6,10 @@ import sys
 import warnings
 from importlib.metadata import version
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from rbfflow.cli import terminal
-from rbfflow.core.errors import InputError, Note, PluginError
+from rbfflow.core.errors import InputError, Note, PluginError, listing
 from rbfflow.jobs.results import GateError
 
 # A command's module is imported only when it is run, which keeps --help quick.
@@ -45,6 +45,10 @@ def main() -> None:
     warnings.showwarning = lambda message, *_, **__: terminal.print_note(str(message))
     try:
         _app()(exit_on_error=False, print_error=False)
+    except UnusedCliTokensError as fault:
+        extra = listing(fault.unused_tokens or ())
+        terminal.print_error(f"Too many arguments: {extra}. A flag takes one value at most.")
+        sys.exit(2)
     except (InputError, CycloptsError) as fault:
         terminal.print_error(str(fault))
         sys.exit(2)

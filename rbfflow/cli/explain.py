@@ -1,6 +1,8 @@
 """rbfflow explain"""
 
-from pydantic import Field
+from typing import Self
+
+from pydantic import Field, model_validator
 
 from rbfflow.cli.flags import Json, flags_of
 from rbfflow.cli.terminal import plain, print_json
@@ -10,6 +12,12 @@ from rbfflow.jobs.kinds import PredictJob
 class _Arguments(PredictJob):
     data: str = Field("", description="Rows to explain. Without them, the model as a whole.")
 
+    @model_validator(mode="after")
+    def _reads_only_what_is_there(self) -> Self:
+        if not self.data and (given := sorted(self.model_fields_set - {"model", "data"})):
+            raise ValueError(f"--{given[0].replace('_', '-')} is about DATA, and none was given")
+        return self
+
 
 def run_explanation(job: _Arguments, *, json: Json = False) -> None:
     from rbfflow.explanation import explain, streaming
@@ -17,14 +25,13 @@ def run_explanation(job: _Arguments, *, json: Json = False) -> None:
     from rbfflow.tracking.finding import find_model
 
     model, _ = find_model(job.model)
-    has_rows = "data" in job.model_fields_set
-    if json and not has_rows:
+    if json and not job.data:
         print_json(explain(model).to_json())
     elif json:
         for line in streaming.json_lines(model, job):
             print(line)
     else:
-        for line in streaming.text_lines(model, job) if has_rows else report_lines(explain(model)):
+        for line in streaming.text_lines(model, job) if job.data else report_lines(explain(model)):
             print(plain(line))
 
 

@@ -64,7 +64,8 @@ def flags_of(
 
 
 def _argument(key: str, field: FieldInfo) -> inspect.Parameter:
-    annotation: Any = Annotated[field.annotation, Parameter(help=field.description)]
+    parameter = Parameter(help=field.description, show_default=False)
+    annotation: Any = Annotated[field.annotation, parameter]
     default = inspect.Parameter.empty if field.is_required() else field.default
     return inspect.Parameter(
         key, inspect.Parameter.POSITIONAL_ONLY, default=default, annotation=annotation
@@ -75,12 +76,14 @@ def _flag(key: str, field: FieldInfo) -> inspect.Parameter:
     flag = key.replace("_", "-")
     annotation = _unconstrained(field.annotation)
     is_switch = annotation in (bool, bool | None)
+    is_list = annotation in (list[str], list[str] | None)
     parameter = Parameter(
         name=["--output", "-o"] if key == "output" else f"--{flag}",
         negative=f"--no-{flag}" if is_switch else (),
-        help=" ".join((field.description or "").split()),
+        help=" ".join((field.description or "").split()) + " Repeat the flag for each." * is_list,
         group=next((group for group, keys in _GROUPS.items() if key in keys), _OUTPUT),
-        show_default=field.default not in (None, []),
+        show_default=field.default not in (None, [], {}),
+        show_choices=False,
     )
     return inspect.Parameter(
         key,

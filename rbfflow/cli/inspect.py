@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from rbfflow.cli.flags import Json, flags_of
-from rbfflow.cli.terminal import out, plain, print_json, table_of
+from rbfflow.cli.terminal import out, plain, print_headline, print_json, table_of
 from rbfflow.sources.source import Source
 
 if TYPE_CHECKING:
@@ -30,14 +30,8 @@ def inspect(source: Source, *, json: Json = False) -> None:
 
 def _print(inspection: "Inspection") -> None:
     """The reading, the classes, the features, and last what deserves a second look."""
-    out.print(
-        Text.assemble(
-            plain(inspection.dataset, "bold"),
-            f": {inspection.rows:,} rows, {len(inspection.features):,} features, target ",
-            plain(inspection.target, "bold"),
-            f", imbalance ratio {inspection.imbalance_ratio:,.1f}",
-        )
-    )
+    size = f"{inspection.rows:,} rows, {len(inspection.features):,} features"
+    print_headline(inspection.dataset, size, inspection.target, inspection.imbalance_ratio)
     options = [f"{option}={value!r}" for option, value in inspection.reading.items()]
     out.print(plain(f"Read with {', '.join(options)}", "dim"))
     if inspection.folds:

@@ -3,7 +3,7 @@
 from rich.table import Table
 from rich.text import Text
 
-from rbfflow.cli.terminal import out, plain, print_json, print_note, table_of
+from rbfflow.cli.terminal import out, plain, print_headline, print_json, print_note, table_of
 from rbfflow.jobs.results import EvaluateResult, Result, TrainResult
 
 
@@ -13,14 +13,7 @@ def print_result(result: Result, as_json: bool, saved_to: str | None = None) -> 
     if as_json:
         print_json(result.model_dump(mode="json"))
         return
-    out.print(
-        Text.assemble(
-            plain(result.dataset, "bold"),
-            f": {result.rows:,} rows, target ",
-            plain(result.target, "bold"),
-            f", imbalance ratio {result.imbalance_ratio:,.1f}",
-        )
-    )
+    print_headline(result.dataset, f"{result.rows:,} rows", result.target, result.imbalance_ratio)
     if isinstance(result, TrainResult):
         out.print(plain(", ".join(f"{kind} {spec}" for kind, spec in result.recipe.items())))
         cost = f"{result.units:,} units, {result.fit_seconds:.2f} s a fit"

@@ -36,6 +36,11 @@ def table_of(subject: str, *figures: str) -> Table:
     return table
 
 
+def print_headline(dataset: str, size: str, target: str, imbalance_ratio: float) -> None:
+    name, ratio = plain(dataset, "bold"), f", imbalance ratio {imbalance_ratio:,.1f}"
+    out.print(Text.assemble(name, f": {size}, target ", plain(target, "bold"), ratio))
+
+
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 
@@ -59,9 +64,9 @@ def showing_progress(activity: str, lasting: bool = False) -> Iterator[None]:
 
     columns = (
         progress.SpinnerColumn(),
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
+        progress.BarColumn(bar_width=24),
         progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.description}", markup=False),
     )
     bar = progress.Progress(
         *columns, console=err, transient=True, disable=not err.is_terminal, redirect_stdout=False

@@ -15,8 +15,8 @@ def up(*, prefect_port: int = 4200, mlflow_port: int = 5000) -> None:
         prefect_port: The port of Prefect's API and UI, on 127.0.0.1.
         mlflow_port: The port of the MLflow UI, on 127.0.0.1.
     """
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.default_int_handler)
+    # A shell script starts its background jobs with this signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     terminal.err.print("Starting Prefect and MLflow…")
     with suppress(KeyboardInterrupt):
         serve(prefect_port, mlflow_port, _open_store, _announce)

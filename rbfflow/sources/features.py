@@ -16,6 +16,7 @@ from rbfflow.core.levels import (
     MISSING_WORDS,
     as_levels,
     is_typed_text,
+    level_counts,
     merge_spellings,
     spelled_as,
     without,
@@ -110,7 +111,14 @@ class FeatureReader:
         known = like.spellings.get(column.name, ())
         # A typed source may have had `NA` as a level.
         missing = [word for word in self._missing_in(column) if word not in known]
-        return spelled_as(as_levels(column, missing), known)
+        levels = spelled_as(as_levels(column, missing), known)
+        counts = level_counts(levels)
+        if known and 2 * counts[levels.cat.categories.isin(known)].sum() < counts.sum():
+            note(
+                f"Most rows have a level of {column.name!r} that the model never saw. Check that "
+                f"it is written as in training: {listing(known, most=3)}."
+            )
+        return levels
 
     def _missing_in(self, column: pd.Series) -> Collection[str]:
         if self.missing is not None:

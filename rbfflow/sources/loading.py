@@ -47,7 +47,7 @@ def tables(
         )
         if source.charset is None and (charset := request.reading.get("charset")):
             note(f"The file was read as {charset}, as in training. If it is not, pass --charset.")
-    with blaming(f"loader {component.name!r} of the package {component.package}", "load"):
+    with blaming(component, "load"):
         loader = component.create(options)
         batched = in_batches and hasattr(loader, "batches")
         for table in loader.batches(request) if batched else [loader.load(request)]:

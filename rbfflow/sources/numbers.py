@@ -135,7 +135,7 @@ def _stray(cells: Cells, words: Bools) -> InputError:
     return InputError(
         f"The column {cells.column.name!r} holds numbers, but data row {strays.index[0] + 1:,} has "
         f"{word!r}{f' and {others:,} more rows have text too' if others else ''}. Correct it, or "
-        f"pass --missing {word!r} if it is a missing value. To train on the column as text, "
+        f"pass --missing={word!r} if it is a missing value. To train on the column as text, "
         "use --nominal."
     )
 

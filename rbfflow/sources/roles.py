@@ -27,7 +27,9 @@ class Roles:
 
         drop, ids = each(source.drop), each(source.id)
         nominal, numeric = each(source.nominal), each(source.numeric)
-        group, time = (name and find(name, columns) for name in (source.group, source.time))
+        group, time = (
+            None if name is None else find(name, columns) for name in (source.group, source.time)
+        )
         # These are never trained on anyway, and folds and predictions need them.
         drop = [name for name in drop if name not in (*ids, group, time)]
         taken = {"drop": drop, "id": ids, "numeric": numeric}

@@ -26,7 +26,7 @@ class Source(BaseModel):
     data: str
     """A file, a folder of KEEL partitions, or scheme:rest such as keel:yeast4."""
     target: str | None = None
-    """The column of labels. By default the last, unless the file names another."""
+    """The column of labels. By default the one that the file or the model names, else the last."""
     drop: list[str] = []
     """Columns to leave out."""
     id: list[str] = []
@@ -43,7 +43,7 @@ class Source(BaseModel):
     separator: str | None = None
     """The character between cells, or 'tab' or 'space'."""
     decimal: Literal[".", ","] | None = None
-    """The decimal mark. The other one may group thousands."""
+    """The decimal mark, '.' or ','. The other one may group thousands."""
     header: bool | None = None
     """Whether the first row names the columns."""
     skip_rows: NonNegativeInt | None = None

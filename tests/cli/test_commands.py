@@ -85,6 +85,8 @@ def test_a_model_fitted_in_python_matches_levels_whatever_their_case(cli, folder
         ("train claims.csv --solvr svd", "--solver"),
         ("train claims.csv -o nowhere/m.rbf", "the folder nowhere does not exist"),
         ("evaluate claims.csv claims.csv", "claims.csv is damaged, or is not an rbfflow model"),
+        ("explain m.rbf --skip-rows 2", "--skip-rows is about DATA, and none was given."),
+        ("inspect claims.csv --drop age channel", "Too many arguments: 'channel'."),
         ("run nowhere.toml", "Cannot read the job file nowhere.toml"),
         ("plugins kmens", "Did you mean 'kmeans'?"),
     ],

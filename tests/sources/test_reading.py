@@ -58,6 +58,7 @@ def test_default_target_is_the_last_column_without_another_role(read):
         ({"target": "frod"}, "Unknown column 'frod'. Did you mean 'fraud'"),
         ({"target": "fraud", "id": ["fraud"]}, "is the target, so it cannot be given to --id"),
         ({"nominal": ["amount"], "numeric": ["amount"]}, "cannot be both"),
+        ({"group": ""}, "Unknown column ''"),
         ({"sheet": "one"}, "--sheet does not apply to the csv loader"),
     ],
 )
@@ -82,12 +83,19 @@ def test_evaluation_matches_names_and_spellings_and_allows_one_class(read, schem
         read("amount,branch,Paid Out\n1,007,true", schema)
 
 
+@pytest.mark.filterwarnings("ignore::rbfflow.Note")
 def test_prediction_carries_ids_as_typed_and_needs_no_target(read_new, schema):
     frame = read_new("branch,amount,Paid Out,claim\n100,,new,0042\n012,3,,1.50", schema)
     assert list(frame) == ["Claim", "amount", "branch", "Paid Out"]
     assert frame["Claim"].tolist() == ["0042", "1.50"]
     assert frame["branch"].tolist() == ["100", "012"]
     np.testing.assert_array_equal(frame["amount"], [np.nan, 3])
+
+
+def test_column_in_another_vocabulary_is_pointed_out(read, schema):
+    header = "amount,branch,Paid Out,fraud\n"
+    [message] = read(header + "1,007,1,no\n2,555,0,no", schema).notes
+    assert "level of 'Paid Out' that the model never saw" in message
 
 
 def test_prediction_takes_other_ids_or_none(read_new, schema):
@@ -116,11 +124,13 @@ def test_prediction_keeps_the_kind_of_an_empty_column_and_of_an_empty_file(read_
         ("1,007,true\n2,012,true", "It has no header row"),
     ],
 )
+@pytest.mark.filterwarnings("ignore::rbfflow.Note")
 def test_prediction_refuses_by_column(read_new, schema, text, cause):
     with pytest.raises(InputError, match=cause):
         read_new(text, schema)
 
 
+@pytest.mark.filterwarnings("ignore::rbfflow.Note")
 def test_prediction_inherits_the_mark_and_the_missing_values(read, read_new):
     like = read("x;z;y\n0,5;-9;a\n1,5;2;b", missing=["-9"]).schema
     np.testing.assert_array_equal(read_new("x;z\n1.234;-9", like), [[1234, np.nan]])
