@@ -66,14 +66,14 @@ def _of_ranking(scope: Scope, metric: str) -> str:
         test = f"Iman–Davenport, {p_text(scope.friedman.p)}"
         verdict = f", but there is no significant difference among the recipes ({test})"
     elif len(level) == len(others):
-        verdict = f", but there is no significant difference from {_named(others)}"
+        verdict = f", but there is no significant difference from {_named(others, 'any')}"
     elif level:
         verdict = (
             f" and is significantly better than {len(others) - len(level)} of the other "
             f"{len(others)}. There is no significant difference from {_joined(level, 'or')}"
         )
     else:
-        verdict = f" and is significantly better than {_named(others, 'all')}"
+        verdict = f" and is significantly better than {_named(others, 'each')}"
     return _sentence(f"{scope.phrase}, {lead}{verdict}")
 
 
@@ -93,8 +93,9 @@ def _of_baselines(scope: Scope, baselines: Sequence[str]) -> Iterator[str]:
         yield f"There is no significant difference between the {ours} and the {theirs}."
 
 
-def _named(standings: Sequence[Standing], every: str = "any of") -> str:
-    return standings[0].recipe if len(standings) == 1 else f"{every} the other {len(standings)}"
+def _named(standings: Sequence[Standing], quantifier: str) -> str:
+    count = len(standings)
+    return standings[0].recipe if count == 1 else f"{quantifier} of the other {count}"
 
 
 def _joined(parts: Sequence[str], word: str = "and") -> str:

@@ -72,6 +72,11 @@ def test_names_stay_text_in_markdown(findings):
     assert set(NAMES) <= set(page.texts)
 
 
+def test_a_single_holdout_is_reported_with_no_test(imagine):
+    findings = imagine(lambda _, recipe: len(recipe) / 20, solvers=["ridge", "svd"], holdout=0.3)
+    assert "t-test" not in report.render(findings, "run")["report.html"]
+
+
 def test_a_study_in_which_everything_failed_has_a_report(imagine):
     page = Page(report.render(imagine(lambda *_: None), "run")["report.html"])
     assert "No gmean could be compared, so nothing is ranked." in page.texts
