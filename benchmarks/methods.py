@@ -6,10 +6,10 @@ Run `python -m benchmarks.methods [speed] [co2rbfn] [overlap]`; all three by def
 import argparse
 import time
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.metrics import recall_score
 from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
@@ -18,19 +18,19 @@ from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 import rbfflow
+from benchmarks.markdown import print_table
 from rbfflow.builtin.designers.purity import cover
-from rbfflow.core.errors import Note
 from rbfflow.plugin import Rows
 
 DESIGNERS = ("random", "kmeans", "incremental", "purity", "ols", "co2rbfn", "genetic")
 SOLVERS = ("lms", "svd", "weighted")
 SIX_SETS = ("glass1", "haberman", "ecoli3", "yeast-2_vs_4", "glass2", "yeast-1_vs_7")
 ATTRIBUTES = {"three": ",columns=salary+age+loan", "nine": ""}
-RUNS = range(5)
+RUNS = 5
 
 
 def speed() -> None:
-    """Median CPU seconds to fit a training fold of yeast4, and as a multiple of a balanced SVC."""
+    """The median over five training folds of yeast4."""
     data = rbfflow.load("keel:yeast4")
     X, y = data.X, np.asarray(data.y)
     folds = list(StratifiedKFold(5, shuffle=True, random_state=0).split(X, y))
@@ -45,84 +45,69 @@ def speed() -> None:
         return float(np.median(spent))
 
     peer = seconds(make_pipeline(StandardScaler(), SVC(class_weight="balanced")))
-    print(f"A balanced SVC takes {peer:.3f} s.\n")
-    _header("Designer", *SOLVERS)
-    for designer in DESIGNERS:
-        times = [seconds(_model(designer, solver, 0)) for solver in SOLVERS]
-        _row(designer, *(f"{each:.3f} s ({each / peer:.1f}×)" for each in times))
+    times = {s: {d: seconds(_model(d, s, 0)) for d in DESIGNERS} for s in SOLVERS}
+    print_table(
+        f"CPU time of a fit, and as a multiple of a balanced SVC's {peer:.3f} s",
+        pd.DataFrame(times).map(lambda each: f"{each:.3f} s ({each / peer:.1f}×)"),
+    )
 
 
 def co2rbfn() -> None:
-    """Held-out G-mean of CO²RBFN over five repeats of five folds."""
-    _header("Data set", *SOLVERS)
-    table = []
-    for name in SIX_SETS:
-        data = rbfflow.load(f"keel:{name}")
-        table.append([_cross_validated(data.X, np.asarray(data.y), solver) for solver in SOLVERS])
-        _row(name, *(f"{score:.3f}" for score in table[-1]))
-    _row("mean", *(f"{score:.3f}" for score in np.mean(table, axis=0)))
+    table = pd.DataFrame(
+        {solver: {name: _gmean(name, solver) for name in SIX_SETS} for solver in SOLVERS}
+    )
+    table.loc["mean"] = table.mean()
+    print_table("Held-out G-mean of CO²RBFN over five repeats of five folds", table)
 
 
 def overlap() -> None:
-    """Balls that cover Agrawal's data, and in brackets those of more than one row."""
-    _header("Attributes", "θ", "Small overlap", "Large overlap")
-    for attributes in ATTRIBUTES:
-        for theta in (1.0, 0.95):
-            counts = [
-                np.mean([_balls(attributes, theta, kind, run) for run in RUNS], axis=0)
-                for kind in ("small", "large")
-            ]
-            _row(attributes, theta, *(f"{balls:.0f} ({wide:.0f})" for balls, wide in counts))
+    cases = {
+        f"{attributes} attributes, θ = {theta}": {
+            kind: _balls(attributes, theta, kind) for kind in ("small", "large")
+        }
+        for attributes in ATTRIBUTES
+        for theta in (1.0, 0.95)
+    }
+    print_table("Balls by overlap, and those of more than one row", pd.DataFrame(cases).T)
 
 
 def _model(designer: str, solver: str, seed: int) -> Any:
     return rbfflow.RBFClassifier(designer=designer, solver=solver, random_state=seed)
 
 
-def _cross_validated(X: Any, y: Any, solver: str) -> float:
-    folds = RepeatedStratifiedKFold(n_splits=5, n_repeats=len(RUNS), random_state=0).split(X, y)
+def _gmean(name: str, solver: str) -> float:
+    data = rbfflow.load(f"keel:{name}")
+    X, y = data.X, np.asarray(data.y)
+    folds = RepeatedStratifiedKFold(n_splits=5, n_repeats=RUNS, random_state=0).split(X, y)
     scores = []
-    for seed, (train, test) in enumerate(folds):
-        predicted = (
-            _model("co2rbfn", solver, seed).fit(X.iloc[train], y[train]).predict(X.iloc[test])
-        )
-        scores.append(np.sqrt(recall_score(y[test], predicted, average=None).prod()))
+    for seed, (train, held_out) in enumerate(folds):
+        model = _model("co2rbfn", solver, seed).fit(X.iloc[train], y[train])
+        recalls = recall_score(y[held_out], model.predict(X.iloc[held_out]), average=None)
+        scores.append(np.sqrt(recalls.prod()))
     return float(np.mean(scores))
 
 
-def _agrawal(attributes: str, rows: int, seed: int) -> Any:
-    return rbfflow.load(f"agrawal:rows={rows},seed={seed}{ATTRIBUTES[attributes]}")
-
-
-def _balls(attributes: str, theta: float, overlap: str, run: int) -> tuple[int, int]:
-    data = _agrawal(attributes, 4000, run)
-    rows = Rows(minmax_scale(data.X), np.unique(data.y, return_inverse=True)[1], 2)
-    balls = list(cover(rows, theta, overlap, np.random.default_rng(run)))
-    return len(balls), sum(len(ball.members) > 1 for ball in balls)
-
-
-def _header(*names: str) -> None:
-    _row(*names)
-    print("|---" * len(names) + "|")
-
-
-def _row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
+def _balls(attributes: str, theta: float, overlap: str) -> str:
+    counts = []
+    for run in range(RUNS):
+        data = rbfflow.load(f"agrawal:rows=4000,seed={run}{ATTRIBUTES[attributes]}")
+        rows = Rows(minmax_scale(data.X), np.unique(data.y, return_inverse=True)[1], 2)
+        balls = list(cover(rows, theta, overlap, np.random.default_rng(run)))
+        counts.append((len(balls), sum(len(ball.members) > 1 for ball in balls)))
+    every, wide = np.mean(counts, axis=0)
+    return f"{every:.0f} ({wide:.0f})"
 
 
 def main() -> None:
-    parts: dict[str, Callable[[], None]] = {
-        part.__name__: part for part in (speed, co2rbfn, overlap)
-    }
+    parts = {part.__name__: part for part in (speed, co2rbfn, overlap)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}")
     names = parser.parse_args().parts or list(parts)
     if strays := set(names) - set(parts):
         parser.error(f"unknown parts: {', '.join(sorted(strays))}")
-    warnings.simplefilter("ignore", Note)
+    warnings.simplefilter("ignore", rbfflow.Note)
     with threadpool_limits(1):
         for name in names:
-            print(f"\n{parts[name].__doc__}\n")
             parts[name]()
 
 
