@@ -6,16 +6,17 @@ It fails if a cell's overhead is above 0.25 s, or if two workers are under 1.6 t
 
 import argparse
 import os
-import socket
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
+from pathlib import Path
 from typing import Any
 
 import psutil
+
+from rbfflow.local import servers
 
 MOST_OVERHEAD = 0.25
 LEAST_SPEEDUP = 1.6
@@ -26,40 +27,24 @@ TABLES = ("glass1", "haberman", "ecoli3", "glass2", "yeast-2_vs_4", "pima", "veh
 @contextmanager
 def prefect_server(home: str) -> Iterator[psutil.Process]:
     """A server of the benchmark's own, so that all of its CPU time is the study's."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = servers.free_port()
     os.environ.pop("MLFLOW_TRACKING_URI", None)
     os.environ.update(
         PREFECT_HOME=home,
         PREFECT_API_URL=f"http://127.0.0.1:{port}/api",
-        PREFECT_SERVER_ANALYTICS_ENABLED="false",
         PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL",
         MLFLOW_LOGGING_LEVEL="ERROR",
     )
-    command = [sys.executable, "-m", "prefect", "server", "start", "--no-ui"]
-    server = psutil.Popen(
-        [*command, "--host", "127.0.0.1", "--port", str(port)], stdout=subprocess.DEVNULL
-    )
-    try:
-        while not _listens(port):
-            if server.poll() is not None:
-                sys.exit("The Prefect server did not start.")
-            time.sleep(0.2)
-        yield server
+    with servers.started(servers.PREFECT, port, Path(home, "server.log")) as server:
+        server.wait_until_up()
+        [process] = psutil.Process(server.process.pid).children()
+        yield process
         from prefect.events.worker import EventsWorker
         from prefect.logging.handlers import APILogWorker
 
         # Whatever they still held would be offered to a dead server for a minute at exit.
         APILogWorker.drain_all()
         EventsWorker.drain_all()
-    finally:
-        server.kill()
-        server.wait()
-
-
-def _listens(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def timed_study(**keys: Any) -> float:

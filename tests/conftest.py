@@ -1,4 +1,4 @@
-"""Real servers and stores for the tests, all private to this test process."""
+"""Real servers, stores and commands for the tests, all private to this test process."""
 
 import atexit
 import json
@@ -9,26 +9,24 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
+from rbfflow.local import servers
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-
-def _free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
 # Prefect reads its settings on import, so the address is fixed here and the server started later.
-_PREFECT_PORT = _free_port()
+_PREFECT_PORT = servers.free_port()
 _PREFECT_HOME = tempfile.mkdtemp(prefix="rbfflow-prefect-")
 atexit.register(shutil.rmtree, _PREFECT_HOME, ignore_errors=True)
 for _name in [name for name in os.environ if name.startswith(("PREFECT_", "MLFLOW_"))]:
@@ -49,32 +47,19 @@ threadpool_limits(1)
 
 @pytest.fixture(scope="session")
 def free_port():
-    return _free_port
+    return servers.free_port
 
 
 @pytest.fixture(scope="session")
 def prefect_api():
     """The address of a running Prefect server, shared by all tests."""
-    command = ["prefect", "server", "start", "--host", "127.0.0.1", "--port", str(_PREFECT_PORT)]
-    log = Path(_PREFECT_HOME, "server.log")
-    with log.open("wb") as output:
-        server = subprocess.Popen([*command, "--no-ui"], stdout=output, stderr=output)
-    try:
-        deadline = time.monotonic() + 180
-        while True:
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", _PREFECT_PORT)) == 0:
-                    break
-            assert server.poll() is None, log.read_text()
-            assert time.monotonic() < deadline, log.read_text()
-            time.sleep(0.2)
+    log, settings = Path(_PREFECT_HOME, "server.log"), {"PREFECT_SERVER_UI_ENABLED": "false"}
+    with servers.started(servers.PREFECT, _PREFECT_PORT, log, **settings) as server:
+        server.wait_until_up()
         yield os.environ["PREFECT_API_URL"]
-    finally:
         # Logs still queued for a server that is gone would hold up the exit.
         if handlers := sys.modules.get("prefect.logging.handlers"):
             handlers.APILogHandler().flush()
-        server.kill()
-        server.wait()
 
 
 @pytest.fixture(scope="session")
@@ -108,24 +93,115 @@ class Outcome:
         return json.loads(self.out)
 
 
+def _environment(added):
+    return {name: value for name, value in (os.environ | (added or {})).items() if value}
+
+
 @pytest.fixture(scope="session")
 def cli():
     """Runs the real command in the current folder. `env` adds variables; "" unsets one."""
 
     def run(*arguments, env=None, cwd=None):
-        variables = {k: v for k, v in (os.environ | (env or {})).items() if v}
         command = ["rbfflow", *map(str, arguments)]
         done = subprocess.run(
-            command, env=variables, cwd=cwd, capture_output=True, text=True, timeout=400
+            command, env=_environment(env), cwd=cwd, capture_output=True, text=True, timeout=400
         )
         return Outcome(done.returncode, done.stdout, done.stderr)
 
     return run
 
 
+def _wait_for(condition, what, seconds=240, pause=0.2):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"Waited in vain for {what}."
+        time.sleep(pause)
+    return found
+
+
+def _lives(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+@dataclass
+class Background:
+    process: psutil.Popen
+    folder: Path
+    family: set = field(default_factory=set)
+
+    @property
+    def output(self):
+        return (self.folder / "out").read_text() + (self.folder / "err").read_text()
+
+    def outcome(self):
+        status = self.process.wait(600)
+        return Outcome(status, *((self.folder / name).read_text() for name in ("out", "err")))
+
+    def descendants(self):
+        """All that it has been seen to have, so that they can be looked for after it has gone."""
+        with suppress(psutil.NoSuchProcess):
+            self.family |= set(self.process.children(recursive=True))
+        return self.family
+
+    def until(self, condition, what, pause=1):
+        def holds():
+            found = condition()
+            assert found or self.process.poll() is None, self.output
+            return found
+
+        return _wait_for(holds, what, pause=pause)
+
+    def until_listening(self, port):
+        def answers():
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", port)) == 0
+
+        self.until(answers, f"port {port}", pause=0.2)
+
+    def end(self, signal):
+        """Send the signal, and see every descendant go too. Returns the exit status."""
+        family = self.descendants()
+        self.process.send_signal(signal)
+        status = self.process.wait(120)
+        _wait_for(lambda: not any(map(_lives, family)), f"{family} to end", 60)
+        return status
+
+    def kill_all(self):
+        for process in (*self.descendants(), self.process):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        self.process.wait()
+
+
+@pytest.fixture
+def start(tmp_path_factory):
+    """Starts any command in the background. `env` is as for `cli`."""
+    started = []
+
+    def launch(*command, env=None, cwd=None):
+        folder = tmp_path_factory.mktemp("output")
+        with (folder / "out").open("wb") as out, (folder / "err").open("wb") as err:
+            process = psutil.Popen(
+                list(map(str, command)),
+                env=_environment(env),
+                cwd=cwd,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+            )
+        started.append(Background(process, folder))
+        return started[-1]
+
+    yield launch
+    for command in started:
+        command.kill_all()
+
+
 @pytest.fixture(scope="session")
 def make_claims():
-    """Makes a learnable table with numbers, gaps, a nominal column and about 10% `fraud`."""
+    """Makes a learnable table with numbers, missing values, a nominal column and 10% `fraud`."""
 
     def make(rows=300, seed=0):
         rng = np.random.default_rng(seed)

@@ -8,6 +8,7 @@ from cyclopts import Parameter
 
 from rbfflow.cli import terminal
 from rbfflow.core.errors import InputError
+from rbfflow.local.interrupts import turn_ctrl_c_into_sigterm
 
 # Unattended, the terminal is a log: a few lines for each run, and none for each of its tasks.
 _LOGGING = {
@@ -20,6 +21,8 @@ def schedule(*jobs: Annotated[Path, Parameter(help="TOML job files with a [sched
     if not jobs:
         raise InputError("Name at least one job file, as in: rbfflow schedule nightly.toml")
     os.environ.update(_LOGGING)
+    # On SIGTERM, Prefect cancels the runs in order. On Ctrl-C, each would print a traceback.
+    turn_ctrl_c_into_sigterm()
     from rbfflow.flows.deploying import serve_jobs
     from rbfflow.flows.schedulable import read_scheduled_jobs
 

@@ -10,7 +10,7 @@ from rbfflow.jobs.kinds import Validation
 from rbfflow.learning.examples import Examples
 from rbfflow.learning.splits import Fold, holdout, k_folds
 
-DEFAULT_FOLDS = 5
+_DEFAULT_FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,31 +27,31 @@ def make_folds(examples: Examples, validation: Validation, given: tuple[Ints, ..
     y, dependence = examples.y, examples.dependence
     rng = np.random.RandomState(validation.seed)
     own = bool(given) and dependence.independent and not (validation.folds or validation.holdout)
-    repeats = range(validation.repeats)
-    if len(repeats) > 1 and (own or dependence.times is not None):
-        # Copies of one split would count as fresh evidence in a spread or a test.
+    repeats = validation.repeats
+    if repeats > 1 and (own or dependence.times is not None):
+        # Copies of one split would count as fresh evidence in a standard deviation or a test.
         note("These folds are fixed, by time or by the source, so they were not repeated.")
-        repeats = range(1)
+        repeats = 1
     kind = "stratified" if dependence.independent else "grouped"
     kind = kind if dependence.times is None else "time-ordered"
     if (share := validation.holdout) is not None:
-        folds = [fold for _ in repeats for fold in holdout(y, dependence, share, rng)]
+        folds = [fold for _ in range(repeats) for fold in holdout(y, dependence, share, rng)]
     elif own:
         kind, every = "given", np.arange(len(y))
         folds = [Fold(np.setdiff1d(every, rows), rows) for rows in given]
     else:
-        count = validation.folds or DEFAULT_FOLDS
-        folds = [fold for _ in repeats for fold in k_folds(y, dependence, count, rng)]
-        if 0 < len(folds) < count * len(repeats):
-            note(f"The rows allow only {len(folds) // len(repeats)} of the {count} folds.")
+        count = validation.folds or _DEFAULT_FOLDS
+        folds = [fold for _ in range(repeats) for fold in k_folds(y, dependence, count, rng)]
+        if 0 < len(folds) < count * repeats:
+            note(f"The rows allow only {len(folds) // repeats} of the {count} folds.")
     folds = _usable(folds, examples)
     if share is not None:
         description = f"a {kind} holdout of {share * 100:g}%"
     else:
-        count = round(len(folds) / len(repeats))
+        count = round(len(folds) / repeats)
         description = f"{count} {kind} fold{'' if count == 1 else 's'}"
-    times = f", {len(repeats)} times" if len(repeats) > 1 else ""
-    return Folding(tuple(folds), len(repeats), description + times)
+    times = f", {repeats} times" if repeats > 1 else ""
+    return Folding(tuple(folds), repeats, description + times)
 
 
 def _usable(folds: list[Fold], examples: Examples) -> list[Fold]:

@@ -16,7 +16,8 @@ from rbfflow.core.arrays import Bools, Floats
 from rbfflow.evaluation.assessment import Assessment
 
 _MOST_CURVES = 8
-_MOST_CELLS_WRITTEN = 15
+# With more classes than this, the confusion matrix has no room for its figures.
+_MOST_ANNOTATED = 15
 _GUIDE = {"color": "0.6", "linestyle": "--", "linewidth": 1}
 
 
@@ -44,11 +45,11 @@ def _confusion(axes: Axes, assessment: Assessment) -> None:
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     labels, size = [short_label(label) for label in assessment.classes], len(counts)
-    font = min(11, 90 / size) if size <= _MOST_CELLS_WRITTEN else 6
-    if size <= 3 * _MOST_CELLS_WRITTEN:
+    font = min(11, 90 / size) if size <= _MOST_ANNOTATED else 6
+    if size <= 3 * _MOST_ANNOTATED:
         axes.set_xticks(range(size), labels, rotation=0 if size <= 3 else 90, fontsize=max(font, 6))
         axes.set_yticks(range(size), labels, fontsize=max(font, 6))
-    if size <= _MOST_CELLS_WRITTEN:
+    if size <= _MOST_ANNOTATED:
         for (actual, predicted), count in np.ndenumerate(counts):
             share = shares[actual, predicted]
             color = "white" if share > 0.55 else "black" if count else "0.75"

@@ -64,10 +64,7 @@ class Trial:
         fitted = fit(examples.take(fold.train), self.plan, self.seed + 1 + index, runner)
 
         def score() -> Scored:
-            columns, truth = (
-                self.dataset.columns.iloc[fold.held_out],
-                examples.y[fold.held_out],
-            )
+            columns, truth = self.dataset.columns.iloc[fold.held_out], examples.y[fold.held_out]
             predictions = predict(fitted.model, columns, truth, examples.labels, examples.positive)
             return Scored.of(predictions, self.metrics)
 

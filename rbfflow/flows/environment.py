@@ -2,7 +2,8 @@
 
 import os
 
-from rbfflow.local.workspace import running_servers, switch_telemetry_off
+from rbfflow.local.telemetry import switch_telemetry_off
+from rbfflow.local.workspace import running_servers
 
 switch_telemetry_off()
 # The temporary server migrates its database on first start, which can outlast Prefect's 20 s.

@@ -30,8 +30,8 @@ def challenge(registry: Registry, gate: Gate, trial: Trial, assessment: Assessme
     return Candidate(fingerprint(trial), terms(gate, rival), rival, verdict)
 
 
-def register(registry: Registry, entry: Candidate, run: Run, model_uri: str) -> Promotion:
-    promotion = registry.enter(entry, model_uri)
+def register(registry: Registry, candidate: Candidate, run: Run, model_uri: str) -> Promotion:
+    promotion = registry.enter(candidate, model_uri)
     run.log(record.of_promotion(promotion))
     # Indented, it is a code block, in which the names of a user's classes stay text.
     create_markdown_artifact("    " + " ".join(str(promotion).split()), key="promotion")

@@ -49,11 +49,11 @@ def _connect(runner: Any, address: str) -> Any:
 def _outcomes(client: Any, waiting: deque[Cell]) -> Outcomes:
     executor = client.get_executor(pure=False)
     running: dict[Future[Outcome], Cell] = {}
-    manned = time.monotonic()
+    last_staffed = time.monotonic()
     while waiting or running:
         if workers := len(client.nthreads()):
-            manned = time.monotonic()
-        elif time.monotonic() - manned > _PATIENCE_SECONDS:
+            last_staffed = time.monotonic()
+        elif time.monotonic() - last_staffed > _PATIENCE_SECONDS:
             raise TimeoutError(
                 f"The Dask cluster has had no worker for {_PATIENCE_SECONDS} s. Start some, and "
                 "run the study again: finished cells are kept."

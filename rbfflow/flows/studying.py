@@ -28,6 +28,7 @@ from rbfflow.study.cells import Cell, Outcome
 from rbfflow.study.findings import Findings
 from rbfflow.study.grid import Grid, report_folder
 from rbfflow.study.workers import in_processes
+from rbfflow.tracking.folds import read_folds
 from rbfflow.tracking.study import CellError, StudyRun
 
 _PROGRESS_SECONDS = 5
@@ -49,7 +50,8 @@ def study(job: StudyJob) -> StudyResult:
         results = chain("reuse", run.reuse)
         results |= _run_cells(run, [cell for cell in grid.cells if cell not in results], chain)
         announce("Writing the report")
-        findings = Findings(grid, [results[cell] for cell in grid.cells], run.read_folds)
+        in_order = [results[cell] for cell in grid.cells]
+        findings = Findings(grid, in_order, partial(read_folds, parent.store))
         result = chain("report", lambda: _report(run, findings))
         if findings.failures:
             raise CellsFailedError(result)

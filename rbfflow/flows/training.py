@@ -7,7 +7,7 @@ from prefect import flow, get_run_logger
 from rbfflow.core.errors import collected_notes
 from rbfflow.evaluation.assessment import Assessment
 from rbfflow.evaluation.plots import save_plots
-from rbfflow.evaluation.trial import FoldResult, Trial, fold_table
+from rbfflow.evaluation.trial import FoldResult, Trial
 from rbfflow.explanation.artifacts import save_explanation
 from rbfflow.flows.chain import Chain
 from rbfflow.flows.linking import linked_run
@@ -21,6 +21,7 @@ from rbfflow.learning.fitting import Fit
 from rbfflow.local.handover import handed_over
 from rbfflow.local.progress import announce
 from rbfflow.tracking import record
+from rbfflow.tracking.folds import log_folds
 from rbfflow.tracking.models import log_model
 from rbfflow.tracking.registry import Registry
 from rbfflow.tracking.run import Run
@@ -44,7 +45,7 @@ def train(job: TrainJob) -> TrainResult:
 
         if registry := job.registered_name and Registry(run.store, job.registered_name):
             announce("Judging", count, count + 2)
-            entry = chain("judge", lambda: challenge(registry, job, trial, assessment))
+            candidate = chain("judge", lambda: challenge(registry, job, trial, assessment))
 
         announce("Refitting on all rows", count, count + 2)
         with collected_notes() as refit_notes:
@@ -55,8 +56,9 @@ def train(job: TrainJob) -> TrainResult:
             notes = trial.all_notes(fold_notes, refit_notes)
             result = chain("log", lambda: _log(run, trial, results, assessment, fit, notes))
             if registry:
-                uri = result.model_uri
-                result.promotion = chain("register", lambda: register(registry, entry, run, uri))
+                result.promotion = chain(
+                    "register", lambda: register(registry, candidate, run, result.model_uri)
+                )
                 get_run_logger().info("%s", result.promotion)
         return result
 
@@ -87,7 +89,7 @@ def _log(
         | record.of_notes(notes)
     )
     model_uri = log_model(run, fit.model)
-    run.log_table("folds", fold_table(results))
+    log_folds(run, results)
     with run.artifacts() as folder:
         save_plots(assessment, folder)
         save_explanation(fit.model, trial.examples, folder)

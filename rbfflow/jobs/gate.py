@@ -12,7 +12,7 @@ POSITIVE_SCORES = ("recall", "precision")
 
 
 class Limits(BaseModel):
-    """Bounds on a run's figures."""
+    """The floors and ceilings of a run's figures."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
@@ -22,22 +22,22 @@ class Limits(BaseModel):
     """The most that a figure may be, as in --ceiling.brier 0.1."""
 
     def check_names(self, figures: Collection[str]) -> None:
-        for kind, bounds in (("floor", self.floor), ("ceiling", self.ceiling)):
-            for name in bounds.keys() - set(figures):
+        for kind, limits in (("floor", self.floor), ("ceiling", self.ceiling)):
+            for name in limits.keys() - set(figures):
                 raise unknown(f"figure in the {kind}:", name, figures)
 
     def breaches(self, figures: Mapping[str, float | None]) -> list[str]:
-        """Each bound that is not met, in words. A figure that is undefined meets none."""
+        """Each limit that is not met, in words. A figure that is undefined meets none."""
         found = []
-        for kind, side, sign, bounds in (
+        for kind, side, sign, limits in (
             ("floor", "below", 1, self.floor),
             ("ceiling", "above", -1, self.ceiling),
         ):
-            for name, bound in bounds.items():
+            for name, limit in limits.items():
                 if (value := figures[name]) is None:
                     found.append(f"{name} has a {kind}, but is undefined on these rows")
-                elif sign * value < sign * bound:
-                    found.append(f"{name} is {value:.4g}, {side} its {kind} of {bound:g}")
+                elif sign * value < sign * limit:
+                    found.append(f"{name} is {value:.4g}, {side} its {kind} of {limit:g}")
         return found
 
 

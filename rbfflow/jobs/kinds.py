@@ -62,6 +62,11 @@ class TrainJob(Gate, Tracking, Validation, Recipe, Source):
     keep_rows: Annotated[int, Field(ge=0)] = KEEP_ROWS
     """How many training rows the model keeps, to measure its explanations on. 0 keeps none."""
 
+    @model_validator(mode="after")
+    def _spares_its_input(self) -> Self:
+        _check_apart(self.output, self.data)
+        return self
+
     def anchored(self, folder: Path) -> Self:
         return super().anchored(folder).model_copy(update={"output": anchor(self.output, folder)})
 
@@ -100,6 +105,11 @@ class PredictJob(_ModelJob):
     experiment: Experiment = "rbfflow"
     """The MLflow experiment in which a job's prediction is recorded."""
 
+    @model_validator(mode="after")
+    def _spares_its_input(self) -> Self:
+        _check_apart(self.output, self.data, self.model)
+        return self
+
     def anchored(self, folder: Path) -> Self:
         return super().anchored(folder).model_copy(update={"output": anchor(self.output, folder)})
 
@@ -112,3 +122,8 @@ def is_tracked(model: str) -> bool:
 
 def anchor(path: str | None, folder: Path) -> str | None:
     return None if path is None else str(folder / Path(path).expanduser())
+
+
+def _check_apart(output: str | None, *inputs: str) -> None:
+    if output is not None and Path(output).absolute() in (Path(name).absolute() for name in inputs):
+        raise ValueError("The output would replace the file that is read. Name another")

@@ -35,5 +35,5 @@ class Schedule(BaseModel):
 
     def __str__(self) -> str:
         if self.cron is None:
-            return f"every {self.interval:,g} s"
+            return f"every {self.interval:,.10g} s"
         return f"cron {self.cron} ({self.timezone})"

@@ -17,7 +17,7 @@ _PRIOR_ROWS = 5
 
 @dataclass(frozen=True)
 class Histogram:
-    """One feature's training rows by bin. The last bin is for gaps.
+    """One feature's training rows by bin. The last bin is for missing values.
 
     Attributes:
         cuts: For a numeric feature, its deciles.

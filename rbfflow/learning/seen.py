@@ -104,7 +104,7 @@ def hash_features(features: Features) -> Hashes:
     total = np.zeros(len(features), dtype=np.uint64)
     for name, values in zip(names_of(features.kinds, "numeric"), features.numeric.T, strict=True):
         with np.errstate(over="ignore"):
-            # Adding zero turns -0 into 0. Gaps, too, come in several bit patterns.
+            # Adding zero turns -0 into 0. Missing values, too, come in several bit patterns.
             single = values.astype(np.float32) + np.float32(0)
         single[np.isnan(single)] = np.nan
         total += _mixed(single.view(np.uint32).astype(np.uint64), name)
@@ -135,7 +135,7 @@ def _hash_cells(table: pd.DataFrame) -> Hashes:
 
 
 def _hash_texts(texts: pd.Series) -> Hashes:
-    """A gap in a column of whole numbers makes pandas write 7 as 7.0."""
+    """A missing value in a column of whole numbers makes pandas write 7 as 7.0."""
     return pd.util.hash_array(
         texts.str.strip().str.removesuffix(".0").to_numpy(object), categorize=False
     )

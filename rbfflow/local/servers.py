@@ -15,31 +15,42 @@ from filelock import FileLock
 
 from rbfflow.core.errors import InputError
 from rbfflow.local import tether
-from rbfflow.local.workspace import (
-    Servers,
-    publish,
-    sole_server_owner,
-    store_folder,
-    switch_telemetry_off,
-    web_address,
-)
+from rbfflow.local.telemetry import switch_telemetry_off
+from rbfflow.local.workspace import Servers, publish, sole_server_owner, store_folder, web_address
 
 _HOST = "127.0.0.1"
 _START_SECONDS = 240
-_PREFECT = ["prefect", "server", "start"]
-_MLFLOW = ["mlflow", "server", "--workers", "1", "--no-serve-artifacts"]
+
+
+@dataclass(frozen=True)
+class Program:
+    """A server's module with its arguments, the path that answers once it is up, and settings."""
+
+    name: str
+    command: list[str]
+    health: str
+    settings: dict[str, str]
+
+
+PREFECT = Program("Prefect", ["prefect", "server", "start"], "/api/health", {})
 # What Prefect itself runs when it has no server: the API, with no UI and no scheduler.
-_TEMPORARY = ["uvicorn", "--factory", "prefect.server.api.server:create_app", "--no-access-log"]
-_TEMPORARY_SETTINGS = {
-    "PREFECT_UI_ENABLED": "0",
-    "PREFECT__SERVER_EPHEMERAL": "1",
-    "PREFECT__SERVER_FINAL": "1",
-}
+_TEMPORARY = Program(
+    "temporary Prefect",
+    ["uvicorn", "--factory", "prefect.server.api.server:create_app", "--no-access-log"],
+    "/api/health",
+    {"PREFECT_UI_ENABLED": "0", "PREFECT__SERVER_EPHEMERAL": "1", "PREFECT__SERVER_FINAL": "1"},
+)
+_MLFLOW = Program(
+    "MLflow",
+    ["mlflow", "server", "--workers", "1", "--no-serve-artifacts"],
+    "/health",
+    {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
+)
 
 
 @dataclass
-class _Server:
-    name: str
+class Server:
+    program: Program
     port: int
     process: subprocess.Popen[bytes]
     log: Path
@@ -47,20 +58,22 @@ class _Server:
 
     def check_alive(self) -> None:
         if self.process.poll() is not None:
-            raise ChildProcessError(f"The {self.name} server stopped. Its log is {self.log}.")
+            raise ChildProcessError(
+                f"The {self.program.name} server stopped. Its log is {self.log}."
+            )
 
-    def wait_for(self, health_path: str) -> None:
+    def wait_until_up(self) -> None:
         deadline = time.monotonic() + _START_SECONDS
         while time.monotonic() < deadline:
             self.check_alive()
             connection = HTTPConnection(_HOST, self.port, timeout=5)
             with suppress(OSError, HTTPException), closing(connection):
-                connection.request("GET", health_path)
+                connection.request("GET", self.program.health)
                 if connection.getresponse().status == 200:
                     self.ready = True
                     return
             time.sleep(0.1)
-        raise TimeoutError(f"The {self.name} server did not start. Its log is {self.log}.")
+        raise TimeoutError(f"The {self.program.name} server did not start. Its log is {self.log}.")
 
 
 def serve(
@@ -77,20 +90,17 @@ def serve(
         _check_free(prefect_port, mlflow_port)
         folder, prefect_url = store_folder(), f"http://{_HOST}:{prefect_port}"
         with _sole_prefect_start():
-            api = {"PREFECT_API_URL": f"{prefect_url}/api"}
-            prefect = _started("Prefect", _PREFECT, prefect_port, api, folder / "prefect.log")
+            api = f"{prefect_url}/api"
+            prefect = started(PREFECT, prefect_port, folder / "prefect.log", PREFECT_API_URL=api)
             servers = [stack.enter_context(prefect)]
             store = open_store()
             if (mlflow_url := web_address(store)) is None:
                 # In the environment, a database password stays out of the process list.
-                settings = {
-                    "MLFLOW_BACKEND_STORE_URI": store,
-                    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-                }
-                mlflow = _started("MLflow", _MLFLOW, mlflow_port, settings, folder / "mlflow.log")
+                log = folder / "mlflow.log"
+                mlflow = started(_MLFLOW, mlflow_port, log, MLFLOW_BACKEND_STORE_URI=store)
                 servers.append(stack.enter_context(mlflow))
-                servers[1].wait_for("/health")
-            servers[0].wait_for("/api/health")
+            for server in servers:
+                server.wait_until_up()
         addresses = Servers(prefect_url, mlflow_url or f"http://{_HOST}:{mlflow_port}")
         publish(addresses)
         ready(addresses)
@@ -102,14 +112,12 @@ def serve(
 
 @contextmanager
 def temporary_prefect() -> Iterator[str]:
-    """The API address of a Prefect server that lasts as long as the block, or this process."""
+    """The API address of a Prefect server for one command."""
     with ExitStack() as stack:
         with _sole_prefect_start() as home:
-            with socket.create_server((_HOST, 0)) as probe:
-                port = probe.getsockname()[1]
-            log = home / "rbfflow-temporary.log"
-            server = _started("temporary Prefect", _TEMPORARY, port, _TEMPORARY_SETTINGS, log)
-            stack.enter_context(server).wait_for("/api/health")
+            port = free_port()
+            server = started(_TEMPORARY, port, home / "rbfflow-temporary.log")
+            stack.enter_context(server).wait_until_up()
         yield f"http://{_HOST}:{port}/api"
 
 
@@ -123,24 +131,24 @@ def _sole_prefect_start() -> Iterator[Path]:
 
 
 @contextmanager
-def _started(
-    name: str, command: list[str], port: int, settings: dict[str, str], log: Path
-) -> Iterator[_Server]:
+def started(program: Program, port: int, log: Path, **settings: str) -> Iterator[Server]:
+    """A server that is on its way up, and lasts as long as the block, or this process."""
     switch_telemetry_off()
     os.environ.setdefault("PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT", "false")
     # -P keeps the current folder off the path, where a user's own file could shadow a package.
     python = [sys.executable, "-P", "-m"]
+    command = [*python, *program.command, "--host", _HOST, "--port", str(port)]
     with log.open("wb") as output:
         process = subprocess.Popen(
-            [*python, tether.__name__, *python, *command, "--host", _HOST, "--port", str(port)],
-            env=os.environ | settings,
+            [*python, tether.__name__, *command],
+            env=os.environ | program.settings | settings,
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
             # Ctrl-C must not reach a server while a flow still has its end to report.
             start_new_session=True,
         )
-    server = _Server(name, port, process, log)
+    server = Server(program, port, process, log)
     # Leaving the block closes the pipe, which stops a server abruptly.
     with process:
         try:
@@ -149,6 +157,11 @@ def _started(
             if server.ready:
                 process.terminate()
                 process.wait()
+
+
+def free_port() -> int:
+    with socket.create_server((_HOST, 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def _check_free(prefect_port: int, mlflow_port: int) -> None:

@@ -1,7 +1,6 @@
 """The current folder's MLflow store, and the servers that `rbfflow up` runs on it."""
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -72,10 +71,3 @@ def web_address(uri: str) -> str | None:
     if parts.scheme not in ("http", "https"):
         return None
     return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")
-
-
-def switch_telemetry_off() -> None:
-    """Unless the user has chosen otherwise. Both libraries read these when they are imported."""
-    os.environ.setdefault("DO_NOT_TRACK", "true")
-    os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
-    os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")

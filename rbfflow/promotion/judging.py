@@ -13,7 +13,7 @@ from rbfflow.jobs.gate import Gate
 from rbfflow.learning.fitting import fit
 from rbfflow.learning.model import Model
 from rbfflow.learning.splits import Fold
-from rbfflow.promotion.fresh import new_rows, split_for_judging
+from rbfflow.promotion.new_rows import new_rows, split_for_judging
 from rbfflow.promotion.noise import chance_p_value, paired_gains
 from rbfflow.promotion.verdict import Verdict
 

@@ -106,7 +106,7 @@ def _locate_logged(store: Store, model_id: str) -> tuple[str, str]:
 
 
 def _write_pyfunc(model: Model, folder: Path, run_id: str, model_id: str) -> None:
-    """With no signature: MLflow's would refuse gaps among integers, and pandas' categories."""
+    """With no signature: MLflow's would refuse missing integers, and pandas' categories."""
     model.save(folder / _FILE)
     description = mlflow.models.Model(run_id=run_id, model_id=model_id, model_uuid=model_id)
     mlflow.pyfunc.add_to_model(

@@ -12,12 +12,12 @@ from rbfflow.tracking.faults import plain_faults
 from rbfflow.tracking.models import is_not_found
 from rbfflow.tracking.store import Store
 
-CHAMPION = "champion"
+_CHAMPION = "champion"
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """A challenger, with what the gate found of it.
+    """A model that is to be registered, with what the gate found of it.
 
     Attributes:
         fingerprint: Of its data and recipe.
@@ -44,28 +44,30 @@ class Registry:
             if not is_not_found(fault):
                 raise
             return None
-        return int(aliases[CHAMPION]) if CHAMPION in aliases else None
+        return int(aliases[_CHAMPION]) if _CHAMPION in aliases else None
 
     @plain_faults()
-    def enter(self, entry: Candidate, model_uri: str) -> Promotion:
+    def enter(self, candidate: Candidate, model_uri: str) -> Promotion:
         """Register a model whose artifacts are whole, and move the alias if it passed.
 
         Wherever this is cut short, the next run of the same job takes it up.
         """
+        client = self.store.client
         with self.store.lock():
-            champion, twin = self.champion(), self._twin(entry.fingerprint)
-            if twin is not None and _is_settled(twin, entry, champion):
+            champion, twin = self.champion(), self._twin(candidate.fingerprint)
+            if twin is not None and _is_settled(twin, candidate, champion):
                 return self._unchanged(twin, champion)
-            verdict = entry.verdict
-            if champion != entry.rival:
+            verdict = candidate.verdict
+            if champion != candidate.rival:
                 reason = "The champion changed during this training. The next run judges it anew."
                 verdict = Verdict(False, reason)
-            version = int((twin or self._add_version(entry, model_uri)).version)
-            self._describe(version, verdict)
+            version = int((twin or self._add_version(candidate, model_uri)).version)
+            client.update_model_version(self.name, str(version), verdict.reason[:5_000])
             if verdict.passed:
-                self.store.client.set_registered_model_alias(self.name, CHAMPION, str(version))
+                client.set_registered_model_alias(self.name, _CHAMPION, str(version))
             decision = "promoted" if verdict.passed else "rejected"
-            self._tag(version, {"gate.decision": decision, "gate.terms": entry.terms})
+            for key, value in (("gate.decision", decision), ("gate.terms", candidate.terms)):
+                client.set_model_version_tag(self.name, str(version), key, value)
         return Promotion(
             name=self.name,
             version=version,
@@ -93,7 +95,7 @@ class Registry:
             figures={},
         )
 
-    def _add_version(self, entry: Candidate, model_uri: str) -> ModelVersion:
+    def _add_version(self, candidate: Candidate, model_uri: str) -> ModelVersion:
         client = self.store.client
         with suppress(MlflowException):
             # Mostly it exists. Any other fault shows in the next call too.
@@ -104,20 +106,13 @@ class Registry:
             self.name,
             logged.artifact_location,
             logged.source_run_id,
-            tags={"fingerprint": entry.fingerprint},
+            tags={"fingerprint": candidate.fingerprint},
             model_id=logged.model_id,
         )
 
-    def _describe(self, version: int, verdict: Verdict) -> None:
-        self.store.client.update_model_version(self.name, str(version), verdict.reason[:5_000])
 
-    def _tag(self, version: int, tags: dict[str, str]) -> None:
-        for key, value in tags.items():
-            self.store.client.set_model_version_tag(self.name, str(version), key, value)
-
-
-def _is_settled(twin: ModelVersion, entry: Candidate, champion: int | None) -> bool:
+def _is_settled(twin: ModelVersion, candidate: Candidate, champion: int | None) -> bool:
     """A version that was champion once is left alone, since a person may have rolled it back."""
-    if int(twin.version) == champion or twin.tags.get("gate.terms") == entry.terms:
+    if int(twin.version) == champion or twin.tags.get("gate.terms") == candidate.terms:
         return champion is not None or twin.tags.get("gate.decision") == "rejected"
     return champion is not None and twin.tags.get("gate.decision") == "promoted"

@@ -6,10 +6,9 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
-import pandas as pd
 from mlflow import entities
 from mlflow.exceptions import MlflowException
 
@@ -28,7 +27,6 @@ class Run:
     store: Store
     experiment_id: str
     id: str
-    _tables: list[str] = field(default_factory=list, init=False, compare=False)
 
     @property
     def url(self) -> str | None:
@@ -75,15 +73,6 @@ class Run:
             if fault.error_code != "BAD_REQUEST":
                 raise
             self.store.client.log_inputs(self.id, inputs)
-
-    @plain_faults()
-    def log_table(self, name: str, table: pd.DataFrame) -> None:
-        """As a table that MLflow's artifact browser shows. Its own call reads the run first."""
-        text = table.to_json(orient="split", index=False, double_precision=15)
-        self.store.client.log_text(self.id, text, f"{name}.json")
-        self._tables.append(f"{name}.json")
-        listed = json.dumps([{"path": path, "type": "table"} for path in self._tables])
-        self.store.client.set_tag(self.id, "mlflow.loggedArtifacts", listed)
 
     @contextmanager
     def artifacts(self) -> Iterator[Path]:

@@ -38,7 +38,7 @@ class Store:
     @classmethod
     @plain_faults()
     def open(cls, create: bool = True) -> "Store":
-        uri = os.environ.get("MLFLOW_TRACKING_URI") or _chosen_in_code() or local_uri()
+        uri = os.environ.get("MLFLOW_TRACKING_URI") or _chosen_in_code() or _local_uri()
         if (database := _sqlite_file(uri)) is None:
             return cls(uri, _connect(uri, "$MLFLOW_TRACKING_URI"), None)
         if not (create or database.exists()):
@@ -91,7 +91,7 @@ class Store:
         return (self.database.parent / "artifacts" / folder).as_uri()
 
 
-def local_uri() -> str:
+def _local_uri() -> str:
     return _sqlite_uri(store_folder() / "mlflow.db")
 
 

@@ -1,31 +1,25 @@
 """A study in MLflow: a parent run, and a child for each cell. The children are all of its state."""
 
-import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
-import pandas as pd
 from mlflow import entities
-from mlflow.exceptions import MlflowException
 
 from rbfflow.core.digests import digest
-from rbfflow.core.errors import InputError
 from rbfflow.evaluation.assessment import Assessment
-from rbfflow.evaluation.trial import fold_table
 from rbfflow.jobs.results import CellResult, StudyResult
 from rbfflow.study.cells import Cell, Failed, Finished, Outcome
 from rbfflow.study.grid import Grid
 from rbfflow.tracking import record
 from rbfflow.tracking.faults import plain_faults
+from rbfflow.tracking.folds import log_folds
 from rbfflow.tracking.keys import keys_for
 from rbfflow.tracking.models import log_model
 from rbfflow.tracking.record import Record
 from rbfflow.tracking.run import Run
-
-_KEY = "cell.key"
 
 
 class CellError(Exception):
@@ -49,7 +43,7 @@ class StudyRun:
         finished: dict[str, list[entities.Run]] = {}
         for run in self._earlier_cells():
             if run.info.status == "FINISHED":
-                finished.setdefault(run.data.tags[_KEY], []).append(run)
+                finished.setdefault(run.data.tags["cell.key"], []).append(run)
             elif run.info.status == "KILLED":
                 # It was cut short while being logged, and would show as that cell twice.
                 self.parent.store.client.delete_run(run.info.run_id)
@@ -81,21 +75,6 @@ class StudyRun:
             cause=outcome.cause,
         )
 
-    @plain_faults()
-    def read_folds(self, run_id: str) -> pd.DataFrame:
-        client = self.parent.store.client
-        with tempfile.TemporaryDirectory() as folder:
-            try:
-                file = client.download_artifacts(run_id, "folds.json", folder)
-            except (MlflowException, FileNotFoundError):
-                if any(artifact.path == "folds.json" for artifact in client.list_artifacts(run_id)):
-                    raise
-                raise InputError(
-                    f"The folds of the MLflow run {run_id} are gone from its artifacts. "
-                    "Delete that run, or run the study with --fresh."
-                ) from None
-            return pd.read_json(file, orient="split", dtype=False, precise_float=True)
-
     def log_report(self, files: Mapping[str, str], result: StudyResult) -> None:
         statuses = [cell.status for cell in result.cells]
         counts = {f"cells/{s}": statuses.count(s) for s in ("done", "reused", "failed")}
@@ -118,7 +97,7 @@ class StudyRun:
         elif cell.contender.recipe is not None:
             facts |= Record(metrics={"units": fmean(fold.units for fold in folds)})
         run.log(facts)
-        run.log_table("folds", fold_table(folds))
+        log_folds(run, folds)
         model_uri = None if refit is None else log_model(run, refit.model, with_wheel=False)
         return self._result(cell, "done", run.id, facts.metrics, model_uri)
 
@@ -170,7 +149,7 @@ class StudyRun:
             "kind": "cell",
             "study": self.grid.job.name,
             "study.key": self._key,
-            _KEY: cell.key,
+            "cell.key": cell.key,
             "recipe": cell.contender.name,
             "family": cell.subject.family,
             "imbalance": cell.subject.imbalance(self.grid.job.high_ir),

@@ -5,6 +5,7 @@ from sklearn import metrics
 from sklearn.model_selection import StratifiedKFold
 
 import rbfflow
+from rbfflow.evaluation.assessment import Assessment, Scored
 from rbfflow.evaluation.trial import Trial
 from rbfflow.jobs.kinds import TrainJob
 from rbfflow.sources.reading import read_dataset
@@ -105,11 +106,15 @@ def test_grouped_folds_expose_a_model_that_only_recognizes_patients(trial_of):
 
 
 def test_a_metric_named_twice_is_told_apart_by_its_options(trial_of, make_claims):
-    (option,) = list(rbfflow.hooks.catalogue.installed().find("metric", "precision_at").options)[:1]
-    specs = [f"precision_at:{option}=3", f"precision_at:{option}=9"]
-    assert [
-        len(set(specs) & set(trial_of(make_claims(), metric=m).metrics)) for m in (specs, specs[:1])
-    ] == [2, 0]
+    specs = ["precision_at:alerts=3", "precision_at:alerts=9"]
+    assert list(trial_of(make_claims(), metric=specs).metrics)[-2:] == specs
+    assert list(trial_of(make_claims(), metric=specs[:1]).metrics)[-1] == "precision_at"
+
+
+def test_a_metric_named_recall_is_not_mistaken_for_the_positive_class(trial_of):
+    predictions = trial_of(separable(ok=50, rare=10)).run_fold(0).scored.predictions
+    figures = Assessment((Scored(predictions, {"recall": 0.25}),)).figures
+    assert figures == {"recall": 0.25, "precision": 1}
 
 
 def test_time_folds_are_not_repeated(trial_of, make_claims):

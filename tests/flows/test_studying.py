@@ -1,10 +1,8 @@
 """Studies through the real command, with real workers, kills and a Dask cluster."""
 
 import json
-import os
 import shutil
-import subprocess
-import time
+import signal
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -90,18 +88,6 @@ class Lab:
         path.write_text("[study]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in keys.items()))
         return path
 
-    def start(self, stack, *command, cwd=None):
-        process = psutil.Popen(
-            list(map(str, command)),
-            cwd=cwd or self.folder,
-            env=os.environ | self.env,
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-        stack.enter_context(process)
-        stack.callback(lambda: process.poll() is None and process.kill())
-        return process
-
     def runs(self, name):
         experiment = self.client.get_experiment_by_name(name)
         return self.client.search_runs([experiment.experiment_id]) if experiment else []
@@ -114,23 +100,9 @@ class Lab:
         for file in [self.plugins / "gate", *self.plugins.glob("held-*")]:
             file.unlink(missing_ok=True)
 
-    def held_worker(self):
-        until(lambda: any(self.plugins.glob("held-*")))
-        return psutil.Process(int(next(self.plugins.glob("held-*")).name.removeprefix("held-")))
-
-
-def until(condition):
-    deadline = time.monotonic() + 240
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
-
-
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
+    def held_workers(self):
+        names = (file.name for file in self.plugins.glob("held-*"))
+        return [psutil.Process(int(name.removeprefix("held-"))) for name in names]
 
 
 def scores(result):
@@ -209,14 +181,14 @@ def test_the_report_is_on_disk_on_the_run_and_in_prefect(lab, uninterrupted, pre
     assert any("comes first" in a["data"] for a in artifacts if a["key"] == "study-report")
 
 
-def test_a_killed_study_resumes_to_the_same_results(lab, uninterrupted, cli, stack):
+def test_a_killed_study_resumes_to_the_same_results(lab, uninterrupted, cli, start, stack):
     job = lab.job("killed")
     lab.close_gate(stack)
-    study = lab.start(stack, "rbfflow", "run", job)
-    worker = lab.held_worker()
-    until(lambda: any(run.info.status == "FINISHED" for run in lab.runs("killed")))
-    study.kill()
-    until(lambda: has_ended(worker))
+    study = start("rbfflow", "run", job, cwd=lab.folder, env=lab.env)
+    [worker] = study.until(lab.held_workers, "a worker", pause=0.2)
+    study.until(lambda: any(r.info.status == "FINISHED" for r in lab.runs("killed")), "a cell")
+    assert worker in study.descendants()
+    study.end(signal.SIGKILL)
     lab.open_gate()
     # What a kill in the midst of logging a cell leaves behind.
     [cell] = [run for run in lab.runs("killed") if run.info.status == "FINISHED"]
@@ -232,21 +204,22 @@ def test_a_killed_study_resumes_to_the_same_results(lab, uninterrupted, cli, sta
 
 
 def test_dask_gives_the_same_scores_though_a_worker_is_lost(
-    lab, uninterrupted, stack, free_port, tmp_path
+    lab, uninterrupted, start, stack, free_port, tmp_path
 ):
     port = free_port()
     address, local = f"tcp://127.0.0.1:{port}", ["--host", "127.0.0.1", "--no-dashboard"]
     local += ["--dashboard-address", "127.0.0.1:0"]
-    lab.start(stack, "dask", "scheduler", "--port", port, *local, cwd=tmp_path)
+    start("dask", "scheduler", "--port", port, *local, cwd=tmp_path, env=lab.env)
     for _ in range(2):
-        lab.start(stack, "dask", "worker", address, "--no-nanny", *local, cwd=tmp_path)
+        start("dask", "worker", address, "--no-nanny", *local, cwd=tmp_path, env=lab.env)
     lab.close_gate(stack)
-    study = lab.start(stack, "rbfflow", "run", lab.job("cluster", dask=address), "--json")
-    worker = lab.held_worker()
+    job = lab.job("cluster", dask=address)
+    study = start("rbfflow", "run", job, "--json", cwd=lab.folder, env=lab.env)
+    worker = study.until(lab.held_workers, "a worker", pause=0.2)[0]
     assert "--no-nanny" in worker.cmdline()
     worker.kill()
     lab.open_gate()
-    result = json.loads(study.communicate(timeout=300)[0])
+    result = study.outcome().json
     assert statuses(result) == ["done"] * 6
     assert scores(result) == scores(uninterrupted)
 

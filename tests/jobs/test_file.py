@@ -43,6 +43,8 @@ def test_schemes_are_not_paths(tmp_path):
         ('[train]\ndata = "a.csv"\ncompare = "f1"', "compare guards a registered model"),
         ('[predict]\nmodel = "m"\ndata = "a.csv"\ndrop = ["x"]', "Remove drop"),
         ('[evaluate]\nmodel = "m"\ndata = "a.csv"\nnominal = ["x"]', "Remove nominal"),
+        ('[train]\ndata = "a.csv"\noutput = "./a.csv"', "would replace the file that is read"),
+        ('[predict]\nmodel = "m"\ndata = "a.csv"\noutput = "m"', "would replace the file"),
         ("", "exactly one of"),
         ("[train\n", "not valid TOML.*line 1"),
     ],

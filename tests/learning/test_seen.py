@@ -1,8 +1,11 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from rbfflow.learning.features import gather
+from rbfflow.learning.model_file import load_model
 from rbfflow.learning.seen import SeenRows, hash_features
 from rbfflow.sources.reading import read_dataset
 from rbfflow.sources.source import Source
@@ -65,6 +68,15 @@ def test_hashes_stay_as_model_files_hold_them():
         15229327957269518596,
         6010243451056100018,
     ]
+
+
+def test_ids_and_times_stay_as_model_files_hold_them():
+    stored = Path(__file__).parent / "formats/1"
+    model = load_model(stored.with_suffix(".rbf"))
+    source = Source(data=str(stored.with_suffix(".csv")), target="status", time="day")
+    dataset, seen = read_dataset(source), model.origin.seen
+    assert seen.ids.found_in(dataset.columns).all()
+    assert seen.latest_in(dataset) >= dataset.times.max()
 
 
 def test_values_in_other_columns_make_another_row():

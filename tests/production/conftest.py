@@ -1,102 +1,16 @@
-"""Commands that run in the background, and the services that a team has."""
+"""A nightly training, and the services that a team has."""
 
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
-import time
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
 import pytest
 
 from rbfflow.tracking.store import Store
-
-
-def _wait_for(condition, what, seconds=240, pause=0.2):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, f"Waited in vain for {what}."
-        time.sleep(pause)
-    return found
-
-
-def _lives(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
-
-
-@dataclass
-class Background:
-    process: psutil.Popen
-    log: Path
-    family: set = field(default_factory=set)
-
-    @property
-    def output(self):
-        return self.log.read_text()
-
-    def descendants(self):
-        """All that it has been seen to have, so that they can be looked for after it has gone."""
-        with suppress(psutil.NoSuchProcess):
-            self.family |= set(self.process.children(recursive=True))
-        return self.family
-
-    def until(self, condition, what, pause=1):
-        def holds():
-            found = condition()
-            assert found or self.process.poll() is None, self.output
-            return found
-
-        return _wait_for(holds, what, pause=pause)
-
-    def until_listening(self, port):
-        def answers():
-            with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", port)) == 0
-
-        self.until(answers, f"port {port}", pause=0.2)
-
-    def end(self, signal):
-        """Send the signal, and see every descendant go too. Returns the exit status."""
-        family = self.descendants()
-        self.process.send_signal(signal)
-        status = self.process.wait(120)
-        _wait_for(lambda: not any(map(_lives, family)), f"{family} to end", 60)
-        return status
-
-    def kill_all(self):
-        for process in (*self.descendants(), self.process):
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
-        self.process.wait()
-
-
-@pytest.fixture
-def start(tmp_path_factory):
-    """Starts a command in the current folder. `env` adds variables; "" unsets one."""
-    started = []
-
-    def launch(*command, env=None):
-        log = tmp_path_factory.mktemp("log") / "output"
-        with log.open("wb") as output:
-            process = psutil.Popen(
-                list(map(str, command)),
-                env={k: v for k, v in (os.environ | (env or {})).items() if v},
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-            )
-        started.append(Background(process, log))
-        return started[-1]
-
-    yield launch
-    for command in started:
-        command.kill_all()
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """Signals, a full disk, trainings at once, and a folder that moves."""
 
-import json
 import resource
 import shutil
 import signal
@@ -75,10 +74,10 @@ def test_four_trainings_at_once_in_an_empty_folder(tmp_path, monkeypatch, start,
     make_claims().to_csv("claims.csv", index=False)
     fresh = {"PREFECT_API_URL": "", "PREFECT_HOME": str(tmp_path / "prefect")}
     commands = [start(*TRAIN, "--json", "-o", "model.rbf", env=fresh) for _ in range(4)]
-    for command in commands:
-        assert command.process.wait(600) == 0, command.output
+    outcomes = [command.outcome() for command in commands]
 
-    decisions = sorted(json.loads(c.output)["promotion"]["decision"] for c in commands)
+    decisions = sorted(outcome.json["promotion"]["decision"] for outcome in outcomes)
+    assert [outcome.err for outcome in outcomes] == [""] * 4
     assert decisions == ["promoted", "unchanged", "unchanged", "unchanged"]
     assert [run.info.status for run in runs()] == ["FINISHED"] * 4
     assert is_sound("mlruns/mlflow.db")

@@ -30,6 +30,10 @@ def test_rows_stay_new_until_a_champion_has_seen_them(claims, train, make_claims
     client = Store.open().client
     run, version = client.get_run(result.run_id).data, client.get_model_version("fraud", "3")
     assert run.metrics["gate/new_rows"] == 100
+    counts = ["new_positive_rows", "judged_rows", "judged_positive_rows"]
+    names = [*counts, "loss_share", "chance_p_value", "champion/gmean"]
+    assert {*run.metrics} >= {f"gate/{name}" for name in names}
+    assert run.tags["gate.model"] == "models:/fraud/3"
     assert run.metrics["gate/challenger/gmean"] == result.promotion.figures["challenger/gmean"]
     assert run.tags["gate.decision"] == version.tags["gate.decision"] == "promoted"
     assert (version.run_id, version.description) == (result.run_id, run.tags["gate.reason"])

@@ -4,10 +4,12 @@ import itertools
 import shutil
 import signal
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 
 # It raises on a refusal, and tries again while the server's SQLite database is busy.
@@ -23,7 +25,7 @@ REPOSITORY = Path(__file__).parents[2]
 JOB = '[train]\ndata = "claims.csv"\ndesigner = "kmeans:units=10"\nfolds = 2\n'
 
 
-def test_a_schedule_retrains_promotes_and_can_be_cancelled(
+def test_a_schedule_retrains_promotes_and_can_be_canceled(
     claims, start, free_port, runs, make_claims, tmp_path_factory
 ):
     own = {"PREFECT_API_URL": "", "PREFECT_HOME": str(tmp_path_factory.mktemp("prefect"))}
@@ -90,13 +92,18 @@ def test_a_schedule_retrains_promotes_and_can_be_cancelled(
         return any(run.info.status == status and run.data.params for run in own_runs)
 
     schedule.until(lambda: its_run("RUNNING"), "the endless run")
+    # A terminal sends Ctrl-C to these too. It is for the schedule alone to stop them.
+    for process in schedule.process.children():
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(signal.SIGINT)
     schedule.descendants()
     prefect.post(f"/flow_runs/{flow_run}/set_state", json={"state": {"type": "CANCELLING"}})
     schedule.until(lambda: its_run("KILLED"), "the cancellation")
     page = f"/flow_runs/{flow_run}"
     schedule.until(lambda: prefect.get(page).json()["state_type"] == "CANCELLED", "its state")
 
-    assert schedule.end(signal.SIGTERM) == 0
+    assert schedule.end(signal.SIGINT) == 0
+    assert "KeyboardInterrupt" not in schedule.output
     assert prefect.get("/deployments/name/train/endless").json()["paused"]
     assert len(up.descendants()) >= 4
     up.end(signal.SIGKILL)

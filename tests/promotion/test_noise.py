@@ -13,7 +13,7 @@ def predictions(truth, predicted):
 
 
 @pytest.mark.parametrize("copies", [1, 9])
-def test_the_spread_is_that_of_a_paired_difference_over_groups(copies):
+def test_the_std_is_that_of_a_paired_difference_over_groups(copies):
     rng = np.random.default_rng(0)
     truth = np.arange(400) % 2
     first = truth ^ (rng.random(400) < 0.3)

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 
 from rbfflow.learning.model_file import load_model
-from rbfflow.promotion.fresh import new_rows, split_for_judging
+from rbfflow.promotion.new_rows import new_rows, split_for_judging
 
 
 def split(prepare, tmp_path, old, now, fewest=10, **keys):
