@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks import cases
 from benchmarks.cases import Case
 from benchmarks.markdown import print_table
+from benchmarks.parts import parse_with_parts
 from benchmarks.peers import PEERS
 from rbfflow import RBFClassifier
 
@@ -104,17 +105,13 @@ def recall() -> None:
 
 
 def main() -> None:
-    parts = [*SUITES, "recall"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--no-peers", action="store_true", help="run rbfflow alone")
     parser.add_argument("--save", type=Path, metavar="FOLDER", help="write each table's scores")
-    options = parser.parse_args()
-    if unknown := set(options.parts) - set(parts):
-        parser.error(f"unknown part {unknown.pop()!r}")
+    options = parse_with_parts(parser, [*SUITES, "recall"])
     warnings.simplefilter("ignore")
     threadpool_limits(1)
-    for part in options.parts or parts:
+    for part in options.parts:
         if part == "recall":
             recall()
             continue

@@ -1,7 +1,7 @@
 """Generated two-class problems with the faults of real tables.
 
 Each generator draws the columns that matter and a score for every row. `generate` adds irrelevant
-columns and gaps, and labels the top share of the scores, after noise, as the rare class.
+columns, empties some cells, and labels the top share of the noisy scores as the rare class.
 """
 
 from collections.abc import Callable
@@ -145,7 +145,7 @@ class Generated:
     Attributes:
         share: Of the rare class.
         irrelevant: The number of columns that say nothing of the class.
-        gaps: The share of values missing in every third column.
+        missing: The share of values missing in every third column.
         noise: The scale of logistic noise on the score, in its standard deviations.
     """
 
@@ -153,7 +153,7 @@ class Generated:
     rows: int
     share: float
     irrelevant: int
-    gaps: float
+    missing: float
     noise: float
 
     def generate(self, fresh_rows: int) -> tuple[pd.DataFrame, Ints]:
@@ -164,25 +164,25 @@ class Generated:
         columns += [_irrelevant(rng, n, kind % 5) for kind in range(self.irrelevant)]
         X = pd.DataFrame({f"x{j}": column for j, column in enumerate(columns)})
         for name in X.columns[2::3]:
-            X[name] = X[name].mask(rng.random(n) < self.gaps)
+            X[name] = X[name].mask(rng.random(n) < self.missing)
         return X, (score > np.quantile(score, 1 - self.share)).astype(int)
 
 
 DEVELOPMENT = (
-    Generated(rules, 10_000, share=0.08, irrelevant=30, gaps=0.0, noise=0.4),
-    Generated(credit, 30_000, share=0.05, irrelevant=15, gaps=0.15, noise=0.35),
-    Generated(clusters, 5_000, share=0.1, irrelevant=90, gaps=0.0, noise=0.1),
-    Generated(forest, 20_000, share=0.05, irrelevant=25, gaps=0.05, noise=0.2),
-    Generated(friedman, 50_000, share=0.02, irrelevant=45, gaps=0.05, noise=0.12),
-    Generated(counts, 8_000, share=0.1, irrelevant=40, gaps=0.1, noise=0.3),
+    Generated(rules, 10_000, share=0.08, irrelevant=30, missing=0.0, noise=0.4),
+    Generated(credit, 30_000, share=0.05, irrelevant=15, missing=0.15, noise=0.35),
+    Generated(clusters, 5_000, share=0.1, irrelevant=90, missing=0.0, noise=0.1),
+    Generated(forest, 20_000, share=0.05, irrelevant=25, missing=0.05, noise=0.2),
+    Generated(friedman, 50_000, share=0.02, irrelevant=45, missing=0.05, noise=0.12),
+    Generated(counts, 8_000, share=0.1, irrelevant=40, missing=0.1, noise=0.3),
 )
 RESERVED = (
-    Generated(bands, 10_000, share=0.09, irrelevant=20, gaps=0.02, noise=0.3),
-    Generated(fraud, 50_000, share=0.015, irrelevant=20, gaps=0.1, noise=0.3),
-    Generated(factors, 5_000, share=0.08, irrelevant=100, gaps=0.1, noise=0.15),
-    Generated(tree, 30_000, share=0.05, irrelevant=30, gaps=0.05, noise=0.15),
-    Generated(checkers, 20_000, share=0.1, irrelevant=15, gaps=0.0, noise=0.35),
-    Generated(sensors, 8_000, share=0.05, irrelevant=50, gaps=0.1, noise=0.15),
+    Generated(bands, 10_000, share=0.09, irrelevant=20, missing=0.02, noise=0.3),
+    Generated(fraud, 50_000, share=0.015, irrelevant=20, missing=0.1, noise=0.3),
+    Generated(factors, 5_000, share=0.08, irrelevant=100, missing=0.1, noise=0.15),
+    Generated(tree, 30_000, share=0.05, irrelevant=30, missing=0.05, noise=0.15),
+    Generated(checkers, 20_000, share=0.1, irrelevant=15, missing=0.0, noise=0.35),
+    Generated(sensors, 8_000, share=0.05, irrelevant=50, missing=0.1, noise=0.15),
 )
 
 

@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 
 import rbfflow
 from benchmarks.markdown import print_table
+from benchmarks.parts import parse_with_parts
 from rbfflow.builtin.designers.purity import cover
 from rbfflow.plugin import Rows
 
@@ -100,11 +101,7 @@ def _balls(attributes: str, theta: float, overlap: str) -> str:
 
 def main() -> None:
     parts = {part.__name__: part for part in (speed, co2rbfn, overlap)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}")
-    names = parser.parse_args().parts or list(parts)
-    if strays := set(names) - set(parts):
-        parser.error(f"unknown parts: {', '.join(sorted(strays))}")
+    names = parse_with_parts(argparse.ArgumentParser(description=__doc__), parts).parts
     warnings.simplefilter("ignore", rbfflow.Note)
     with threadpool_limits(1):
         for name in names:

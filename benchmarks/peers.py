@@ -14,11 +14,11 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 
 
-def _encoded(classifier: BaseEstimator, keep_gaps: bool = False) -> Pipeline:
+def _encoded(classifier: BaseEstimator, keep_missing: bool = False) -> Pipeline:
     filled = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
     one_hot = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
     columns = make_column_transformer(
-        ("passthrough" if keep_gaps else filled, make_column_selector(dtype_include="number")),
+        ("passthrough" if keep_missing else filled, make_column_selector(dtype_include="number")),
         (one_hot, make_column_selector(dtype_exclude="number")),
     )
     return make_pipeline(columns, classifier)
@@ -35,10 +35,10 @@ def _svc_grid() -> GridSearchCV:
 
 PEERS: dict[str, Callable[[], Pipeline]] = {
     "BalancedRandomForest": lambda: _encoded(BalancedRandomForestClassifier(random_state=0)),
-    "LightGBM": lambda: _encoded(_lightgbm(None), keep_gaps=True),
-    "LightGBM, balanced": lambda: _encoded(_lightgbm("balanced"), keep_gaps=True),
+    "LightGBM": lambda: _encoded(_lightgbm(None), keep_missing=True),
+    "LightGBM, balanced": lambda: _encoded(_lightgbm("balanced"), keep_missing=True),
     "LightGBM, tuned threshold": lambda: _encoded(
-        TunedThresholdClassifierCV(_lightgbm("balanced"), random_state=0), keep_gaps=True
+        TunedThresholdClassifierCV(_lightgbm("balanced"), random_state=0), keep_missing=True
     ),
     "Logistic regression": lambda: _encoded(
         LogisticRegression(class_weight="balanced", max_iter=1000)

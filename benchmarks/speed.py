@@ -27,6 +27,7 @@ from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
 from benchmarks.markdown import print_table
+from benchmarks.parts import parse_with_parts
 from rbfflow import RBFClassifier
 from rbfflow.core.arrays import Floats, Ints
 from rbfflow.learning.features import gather
@@ -172,11 +173,7 @@ def _seconds(
 
 def main() -> None:
     parts = {part.__name__: part for part in (fixed, default, cores, command)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
-    chosen = parser.parse_args().parts or list(parts)
-    if unknown := set(chosen) - set(parts):
-        parser.error(f"unknown part {unknown.pop()!r}")
+    chosen = parse_with_parts(argparse.ArgumentParser(description=__doc__), parts).parts
     with threadpool_limits(1):
         for name in chosen:
             parts[name]()

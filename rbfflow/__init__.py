@@ -8,15 +8,21 @@ if TYPE_CHECKING:
     from rbfflow.core.dataset import Dataset
     from rbfflow.core.errors import InputError, Note, PluginError
     from rbfflow.explanation import explain
+    from rbfflow.explanation.of_model import ModelExplanation
+    from rbfflow.explanation.of_rows import RowExplanations
+    from rbfflow.learning.model import Model
     from rbfflow.learning.model_file import load_model
     from rbfflow.sources.reading import load
 
 __all__ = [
     "Dataset",
     "InputError",
+    "Model",
+    "ModelExplanation",
     "Note",
     "PluginError",
     "RBFClassifier",
+    "RowExplanations",
     "explain",
     "load",
     "load_model",
@@ -26,9 +32,12 @@ __all__ = [
 _HOMES = {
     "Dataset": "core.dataset",
     "InputError": "core.errors",
+    "Model": "learning.model",
+    "ModelExplanation": "explanation.of_model",
     "Note": "core.errors",
     "PluginError": "core.errors",
     "RBFClassifier": "classifier",
+    "RowExplanations": "explanation.of_rows",
     "explain": "explanation",
     "load": "sources.reading",
     "load_model": "learning.model_file",

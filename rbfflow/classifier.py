@@ -31,8 +31,8 @@ _NUMBERS = {"dtype": [np.float64, np.float32], "ensure_all_finite": False}
 class RBFClassifier(ClassifierMixin, BaseEstimator):
     """A radial basis function network for imbalanced classes.
 
-    It takes frames with text columns and gaps, or arrays of numbers. A component is given as
-    `name`, as `name:option=value,option=value`, or as an object.
+    It takes frames with text columns and missing values, or arrays of numbers. A component is
+    given as `name`, as `name:option=value,option=value`, or as an object.
 
     Args:
         designer: What chooses the units.
@@ -104,17 +104,17 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's label. It follows the threshold, so it may not be the most probable one."""
-        X = self._checked(X)
+        X = checked_rows(self, X)
         return self.model_.predict(X)
 
     def predict_proba(self, X: Any) -> Floats:
         """Each class's probability, at the class frequencies of the training rows."""
-        X = self._checked(X)
+        X = checked_rows(self, X)
         return self.model_.predict_proba(X)
 
     def decision_function(self, X: Any) -> Floats:
         """The outputs after the threshold. With two classes, above zero means `classes_[1]`."""
-        X = self._checked(X)
+        X = checked_rows(self, X)
         return self.model_.decision_function(X)
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -136,12 +136,13 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
             return int(self.random_state)
         return int(generator.randint(2**31))
 
-    def _checked(self, X: Any) -> Any:
-        check_is_fitted(self)
-        if isinstance(X, pd.DataFrame):
-            return (
-                X if hasattr(self, "feature_names_in_") else X.set_axis(range(X.shape[1]), axis=1)
-            )
-        if "nominal" in self.model_.schema.features.values():
-            return X
-        return validate_data(self, X, reset=False, **_NUMBERS)
+
+def checked_rows(classifier: RBFClassifier, X: Any) -> Any:
+    """Rows as the classifier's model takes them, after scikit-learn's checks."""
+    check_is_fitted(classifier)
+    if isinstance(X, pd.DataFrame):
+        named = hasattr(classifier, "feature_names_in_")
+        return X if named else X.set_axis(range(X.shape[1]), axis=1)
+    if "nominal" in classifier.model_.schema.features.values():
+        return X
+    return validate_data(classifier, X, reset=False, **_NUMBERS)

@@ -98,7 +98,7 @@ def test_a_new_level_and_an_empty_column_still_give_probabilities(claims, fitted
     assert np.allclose(probabilities.sum(axis=1), 1)
 
 
-def test_integer_codes_stay_the_same_levels_beside_a_gap(claims):
+def test_integer_codes_stay_the_same_levels_beside_a_missing_value(claims):
     X = claims[0].assign(channel=pd.Categorical(np.where(claims[0]["channel"] == "web", 1, 2)))
     model = RBFClassifier(**QUICK).fit(X, claims[1])
     as_floats = X.assign(channel=X["channel"].astype(float))

@@ -4,7 +4,7 @@ from typing import Any, overload
 
 from sklearn.utils.validation import check_is_fitted
 
-from rbfflow.classifier import RBFClassifier
+from rbfflow.classifier import RBFClassifier, checked_rows
 from rbfflow.core.errors import InputError
 from rbfflow.explanation.attribution import Attribution
 from rbfflow.explanation.of_model import ModelExplanation, explain_model
@@ -27,7 +27,7 @@ def explain(model: Model | RBFClassifier, X: Any = None) -> ModelExplanation | R
     """
     if isinstance(model, RBFClassifier):
         check_is_fitted(model)
-        X = None if X is None else model._checked(X)
+        X = None if X is None else checked_rows(model, X)
         model = model.model_
     if not isinstance(model, Model):
         raise InputError(

@@ -34,7 +34,7 @@ def decode(model: Model, point: Floats, precision: Floats) -> dict[str, Value]:
     """
     kinds, scaling = model.schema.features, model.encoding.scaling
     scaled, flags = np.split((point * (precision > 0))[: scaling.width], [len(scaling.center)])
-    numbers = scaling.center + scaling.scale * (np.sinh(scaled) if scaling.tamed else scaled)
+    numbers = scaling.invert(scaled)
     # Rounding error in the scaling would make 0 read as 1e-17, and 27 as 26.999999999999996.
     digits = (10 - np.log10(scaling.scale)).astype(int).tolist()
     values: list[Value] = [round(n, d) + 0.0 for n, d in zip(numbers.tolist(), digits, strict=True)]

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from rbfflow.core.arrays import Floats, Ints
+from rbfflow.builtin.sampling import balanced_sample
+from rbfflow.core.arrays import Floats
 from rbfflow.core.errors import collected_notes, note
 from rbfflow.core.network import Network
 from rbfflow.core.training import Context, HeldOut, Rows
@@ -14,7 +15,7 @@ from rbfflow.learning.plan import Plan
 
 # More held-out rows of each class than this no longer move a threshold.
 _ENOUGH_HELD_OUT = 1_000
-_MOST_OF_A_CLASS = 20_000
+_MOST_ROWS = 40_000
 
 
 def decide(
@@ -38,7 +39,7 @@ def decide(
     else:
         if tuned:
             note("Too few rows to hold any out, so the threshold was set on the training rows.")
-        sample = _sample(original.y, context.rng)
+        sample = balanced_sample(original.y, _MOST_ROWS, context.rng)
         evidence = Evidence(
             original.y[sample], network.outputs(original.X[sample]), original.counts
         )
@@ -58,8 +59,3 @@ def _cross_validate(folds: InnerFolds, plan: Plan, context: Context) -> HeldOut 
         if counts.min() >= _ENOUGH_HELD_OUT:
             break
     return HeldOut(np.concatenate(classes), np.concatenate(outputs)) if classes else None
-
-
-def _sample(y: Ints, rng: np.random.Generator) -> Ints:
-    classes = (np.flatnonzero(y == label) for label in range(y.max() + 1))
-    return np.concatenate([rng.choice(c, min(len(c), _MOST_OF_A_CLASS), False) for c in classes])

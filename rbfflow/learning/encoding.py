@@ -19,8 +19,8 @@ class Scaling:
     """Numeric columns: (x − center) / scale, through asinh if `tamed`.
 
     Attributes:
-        fill: What stands in for a gap.
-        flagged: The columns that had gaps in training. Each gets a 0/1 column that marks them.
+        fill: What stands in for a missing value.
+        flagged: The columns that had missing values in training. Each gets a 0/1 column for them.
     """
 
     center: Floats
@@ -34,18 +34,21 @@ class Scaling:
         return len(self.center) + len(self.flagged)
 
     def transform(self, numeric: Floats, out: Floats) -> None:
-        """Write the scaled columns, then the gap flags, into `out`."""
-        scaled, gaps = out[:, : len(self.center)], np.isnan(numeric)
-        np.subtract(
-            np.where(gaps, self.fill, numeric) if gaps.any() else numeric, self.center, scaled
-        )
+        """Write the scaled columns, then the flags, into `out`."""
+        scaled, missing = out[:, : len(self.center)], np.isnan(numeric)
+        filled = np.where(missing, self.fill, numeric) if missing.any() else numeric
+        np.subtract(filled, self.center, out=scaled)
         scaled /= self.scale
         if self.tamed:
             # This is asinh to within 1e-15, at three times the speed of numpy's.
             size = np.minimum(np.abs(scaled), 1e150)
             np.copysign(np.log(size + np.sqrt(size * size + 1)), scaled, out=scaled)
         np.clip(scaled, -_FARTHEST, _FARTHEST, out=scaled)
-        out[:, len(self.center) :] = gaps[:, self.flagged]
+        out[:, len(self.center) :] = missing[:, self.flagged]
+
+    def invert(self, scaled: Floats) -> Floats:
+        """The numbers that these scaled ones stand for."""
+        return self.center + self.scale * (np.sinh(scaled) if self.tamed else scaled)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +56,7 @@ class Lookup:
     """A nominal column: each level stands for a row of `table`.
 
     Attributes:
-        table: A row per level, then one for a gap, then one for a level unseen in training.
+        table: A row per level, then one for a missing value, then one for an unseen level.
         learned: Whether the table was computed from the labels.
     """
 
@@ -74,7 +77,7 @@ class Lookup:
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """Encoded columns in order: the numeric ones, their gap flags, then each nominal's block."""
+    """Encoded columns in order: the numeric ones, their flags, then each nominal's block."""
 
     scaling: Scaling
     lookups: tuple[Lookup, ...]

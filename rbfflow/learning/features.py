@@ -21,7 +21,7 @@ class Features:
     """Columns before encoding, each kind in the order of `kinds`.
 
     Attributes:
-        numeric: Of shape (rows, numeric features), with NaN for a gap.
+        numeric: Of shape (rows, numeric features), with NaN for a missing value.
         nominal: Categories of text.
     """
 
@@ -55,29 +55,29 @@ def infer_kinds(X: pd.DataFrame | Floats) -> dict[str, Kind]:
     return kinds
 
 
-def gather(X: Any, kinds: Mapping[str, Kind], gaps: Collection[str] = ()) -> Features:
+def gather(X: Any, kinds: Mapping[str, Kind], missing: Collection[str] = ()) -> Features:
     """The wanted columns of a frame by name, or of an array by position."""
     numeric, nominal = names_of(kinds, "numeric"), names_of(kinds, "nominal")
-    if isinstance(X, np.ndarray) and X.dtype.kind == "f" and not nominal and not gaps:
+    if isinstance(X, np.ndarray) and X.dtype.kind == "f" and not nominal and not missing:
         _require_width(X.shape, kinds)
         features = Features(kinds, X)
     else:
         frame = _named_frame(X, kinds)
         levels = tuple(_as_levels(frame[name]) for name in nominal)
-        features = Features(kinds, _as_numbers(frame[numeric], gaps), levels)
+        features = Features(kinds, _as_numbers(frame[numeric], missing), levels)
     _refuse_infinity(features.numeric, numeric)
     return features
 
 
 def conform(X: Any, schema: Schema) -> Features:
-    """A model's features, with the gaps and the spellings of its training table.
+    """A model's features, with the missing values and the spellings of its training table.
 
     pandas reads that table's TRUE as True, and its 007 as 7.
     """
-    gaps = schema.reading.get("missing") or ()
-    features = gather(X, schema.features, gaps)
+    missing = schema.reading.get("missing") or ()
+    features = gather(X, schema.features, missing)
     nominal = tuple(
-        spelled_as(without(pd.Series(column), gaps), schema.spellings.get(name, ())).array
+        spelled_as(without(pd.Series(column), missing), schema.spellings.get(name, ())).array
         for name, column in zip(names_of(schema.features, "nominal"), features.nominal, strict=True)
     )
     return Features(features.kinds, features.numeric, nominal)
@@ -97,8 +97,8 @@ def _named_frame(X: Any, kinds: Mapping[str, Kind]) -> pd.DataFrame:
         _require_width(frame.shape, kinds)
         return frame.set_axis(list(kinds), axis="columns")
     frame = frame.rename(columns=str)
-    if missing := [name for name in kinds if name not in frame.columns]:
-        raise InputError(f"The model needs the columns {listing(missing)}. Add them to the table.")
+    if absent := [name for name in kinds if name not in frame.columns]:
+        raise InputError(f"The model needs the columns {listing(absent)}. Add them to the table.")
     frame = frame[list(kinds)]
     _refuse_repeats(frame)
     return frame
@@ -118,9 +118,9 @@ def _refuse_repeats(frame: pd.DataFrame) -> None:
         raise InputError(f"More than one column is named {listing(repeated)}. Rename them.")
 
 
-def _as_numbers(frame: pd.DataFrame, gaps: Collection[str]) -> Floats:
-    if gaps:
-        frame = frame.mask(frame.isin([*gaps, *pd.to_numeric(list(gaps), errors="coerce")]))
+def _as_numbers(frame: pd.DataFrame, missing: Collection[str]) -> Floats:
+    if missing:
+        frame = frame.mask(frame.isin([*missing, *pd.to_numeric(list(missing), errors="coerce")]))
     for name in [name for name, dtype in frame.dtypes.items() if dtype.kind not in "fiub"]:
         cells = frame[name].astype(object)
         numbers = pd.to_numeric(cells, errors="coerce")

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from rbfflow.builtin.sampling import balanced_sample
 from rbfflow.core.arrays import Ints
 from rbfflow.learning.examples import Examples
 from rbfflow.learning.features import Features
@@ -19,7 +20,7 @@ class KeptRows:
 
     Attributes:
         features: Their raw features. Ids and other carried columns are never kept.
-        y: Each row's class.
+        y: Each row's class. The classes come in turn, each with its rows in random order.
     """
 
     features: Features
@@ -27,18 +28,13 @@ class KeptRows:
 
     @classmethod
     def draw(cls, examples: Examples, most: int, seed: int) -> "KeptRows | None":
-        """From the rarest up, each class takes an even share of the rows that are left."""
+        """Up to `most` rows, equally many of each class where possible; None if that is 0."""
         if not most:
             return None
+        size = min(most, _MOST_KEPT_CELLS // len(examples.features.kinds))
         rng = np.random.default_rng(seed)
-        left = min(most, _MOST_KEPT_CELLS // len(examples.features.kinds))
-        drawn: list[Ints] = []
-        for label in np.argsort(examples.counts, kind="stable"):
-            members = np.flatnonzero(examples.y == label)
-            share = max(1, left // (len(examples.classes) - len(drawn)))
-            drawn.append(rng.choice(members, min(len(members), share), replace=False))
-            left -= len(drawn[-1])
-        index = np.concatenate(drawn)
+        index = rng.permutation(balanced_sample(examples.y, size, rng))
+        index = index[np.argsort(examples.y[index], kind="stable")]
         return cls(examples.features.take(index), examples.y[index])
 
 

@@ -53,7 +53,8 @@ class BestGMean:
         low, high = np.quantile(margin[~own], 0.05), np.quantile(margin[own], 0.95)
         if high <= low:
             return 0.0
-        softness = (high - low) / 16
+        # It narrows with the rows as a kernel density's bandwidth does.
+        softness = (high - low) / (11 * min(own.sum(), (~own).sum()) ** 0.2)
         cuts, step = np.linspace(low - 4 * softness, high + 4 * softness, _BINS, retstep=True)
         bins = np.rint((margin.clip(cuts[0], cuts[-1]) - cuts[0]) / step).astype(int)
         # A row that a third class beats is wrong wherever this cut lies.

@@ -38,7 +38,7 @@ def test_hvdm_distances_match_a_worked_example():
     assert np.linalg.norm(encoded[0] - encoded[5]) == pytest.approx(np.sqrt(0.5**2 + 2 * 0.75**2))
 
 
-def test_gaps_are_filled_and_flagged_and_a_new_level_is_all_zeros():
+def test_missing_values_are_filled_and_flagged_and_a_new_level_is_all_zeros():
     X = pd.DataFrame({"size": [0, 1, 4, np.nan], "color": ["b", "r", None, "r"]})
     encoded, transform = encode("minmax", X)
     assert encoded.tolist() == [

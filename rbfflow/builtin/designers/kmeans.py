@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
 from rbfflow.builtin.designers.geometry import NEGLIGIBLE, average_width, distinct_rows
-from rbfflow.builtin.designers.sampling import equal_shares
+from rbfflow.builtin.sampling import equal_shares
 from rbfflow.plugin import Context, Design, Floats, Rows, Solver, Units
 
 
@@ -40,10 +40,8 @@ class KMeans(BaseEstimator):
             [rows.X[rows.y == k] for k in range(rows.n_classes)] if self.per_class else [rows.X]
         )
         room = np.array([len(distinct_rows(X, self.units, context.rng)) for X in groups])
-        clusters = [
-            _cluster(X, count, context.rng)
-            for X, count in zip(groups, equal_shares(self.units, room), strict=True)
-        ]
+        shares = equal_shares(max(self.units, len(groups)), room)
+        clusters = [_cluster(X, n, context.rng) for X, n in zip(groups, shares, strict=True)]
         centers, spreads = (np.concatenate(parts) for parts in zip(*clusters, strict=True))
         widths = np.full(len(centers), average_width(centers, rows.X))
         if self.width == "cluster":

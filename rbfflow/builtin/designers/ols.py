@@ -10,7 +10,8 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from sklearn.base import BaseEstimator
 
 from rbfflow.builtin.designers.geometry import average_width
-from rbfflow.builtin.designers.sampling import balanced_sample, within_limit
+from rbfflow.builtin.designers.limit import within_limit
+from rbfflow.builtin.sampling import balanced_sample
 from rbfflow.plugin import Context, Design, Floats, InnerFold, Rows, Solver, Units
 
 
@@ -66,13 +67,13 @@ class OLS(BaseEstimator):
         return Design(Units(pool.centers[chosen], pool.widths[chosen]))
 
     def _candidates(self, rows: Rows, rng: np.random.Generator) -> Units:
-        centers = rows.X[balanced_sample(rows, self.candidates, rng)]
+        centers = rows.X[balanced_sample(rows.y, self.candidates, rng)]
         return Units(centers, np.full(len(centers), self.width * average_width(centers, rows.X)))
 
     def _held_out_errors(self, fold: InnerFold, rng: np.random.Generator) -> Iterator[float]:
         """The error on the fold's held-out rows after each step of a selection on its others."""
-        train = fold.train.take(balanced_sample(fold.train, self.sample, rng))
-        held_out = fold.held_out.take(balanced_sample(fold.held_out, self.sample, rng))
+        train = fold.train.take(balanced_sample(fold.train.y, self.sample, rng))
+        held_out = fold.held_out.take(balanced_sample(fold.held_out.y, self.sample, rng))
         activations = self._candidates(train, rng).activations(np.vstack([train.X, held_out.X]))
         # Rows of no weight are predicted at each step, and have no say in it.
         weights = np.concatenate([_unit_mean(train.weights), np.zeros(len(held_out))])

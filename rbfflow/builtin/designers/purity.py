@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator
 
 from rbfflow.builtin.designers.geometry import NEGLIGIBLE, average_width
-from rbfflow.builtin.designers.sampling import within_limit
+from rbfflow.builtin.designers.limit import within_limit
 from rbfflow.plugin import Bools, Context, Design, Floats, Ints, Rows, Solver, Units, note
 
 

@@ -9,6 +9,7 @@ from pydantic import Field
 from scipy.linalg import eigh
 from sklearn.base import BaseEstimator
 
+from rbfflow.builtin.sampling import balanced_sample
 from rbfflow.plugin import (
     Context,
     Floats,
@@ -53,8 +54,8 @@ class Ridge(BaseEstimator):
     threshold: ClassVar[str] = "gmean"
 
     def solve(self, problem: Problem, context: Context, start: Solution | None = None) -> Solution:
-        per_class = max(20, _JUDGED_ROWS // problem.rows.n_classes)
-        judged = sample_per_class(held_out_classes(problem.rows), per_class, context.rng)
+        size = max(_JUDGED_ROWS, 20 * problem.rows.n_classes)
+        judged = balanced_sample(held_out_classes(problem.rows), size, context.rng)
         return fit_ridge(problem, self.penalty, judged)
 
 
@@ -144,15 +145,6 @@ def hinge_loss(y: Ints, outputs: Floats) -> Floats:
     """The class-balanced squared hinge of the leads. `outputs` is (classes, ..., rows)."""
     weights = 1 / np.bincount(y)[y]
     return np.maximum(1 - leads(y, outputs), 0) ** 2 @ (weights / weights.sum())
-
-
-def sample_per_class(y: Ints, most: int, rng: np.random.Generator) -> Ints:
-    """The positions, in order, of up to `most` random rows of each class."""
-    counts = np.bincount(y)
-    kept = (counts <= most)[y]
-    for k in np.flatnonzero(counts > most):
-        kept[rng.choice(np.flatnonzero(y == k), most, replace=False)] = True
-    return np.flatnonzero(kept)
 
 
 def _fold_outputs(

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.linalg import sqrtm
 
-from rbfflow.builtin.solvers.ridge import PENALTIES, Ridge, hinge_loss, sample_per_class
+from rbfflow.builtin.solvers.ridge import PENALTIES, Ridge, hinge_loss
 from rbfflow.plugin import Context, InnerFold, Network, Problem, Rows, Units
 
 
@@ -96,10 +96,3 @@ def test_hinge_loss_worked_example():
     outputs = np.array([[1.0, 0.0, 0.0], [0.5, 0.0, 0.25], [0.0, 0.0, 1.0], [0.0, 0.0, 2.0]])
     # The leads are 1, 0.25, −1 and 2.
     assert hinge_loss(np.array([0, 0, 1, 2]), outputs.T) == pytest.approx((0.75**2 / 2 + 4) / 3)
-
-
-def test_a_sample_keeps_small_classes_whole():
-    y = np.repeat([0, 1, 2], [100, 3, 20])
-    sample = sample_per_class(y, 10, np.random.default_rng(0))
-    assert np.bincount(y[sample]).tolist() == [10, 3, 10]
-    assert (np.diff(sample) > 0).all()

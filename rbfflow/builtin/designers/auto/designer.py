@@ -9,8 +9,10 @@ from sklearn.base import BaseEstimator
 
 from rbfflow.builtin.designers.auto.bagging import FOLDS, grown_member
 from rbfflow.builtin.designers.auto.blending import Member, average, blend, hinge_shares
+from rbfflow.builtin.designers.auto.density import density_member
 from rbfflow.builtin.designers.auto.kernels import kernel_members
-from rbfflow.builtin.designers.auto.sampling import even_sample, rare_rows
+from rbfflow.builtin.designers.auto.sampling import rare_rows
+from rbfflow.builtin.sampling import balanced_sample
 from rbfflow.builtin.solvers.ridge import Ridge, held_out_classes
 from rbfflow.plugin import Context, Design, InnerFold, Ints, Rows, Solution, Solver, parallel_map
 
@@ -23,8 +25,9 @@ _MOST_ACTIVATIONS = 10_000_000
 class Auto(BaseEstimator):
     """Chooses centers, per-feature widths and size by itself, from held-out scores.
 
-    It blends smooth ridge networks with logistic ones that are grown on a few features a unit.
-    Given `units`, a ridge penalty or another solver, it returns its best ridge network alone.
+    It blends smooth ridge networks, logistic ones that are grown on a few features a unit, and a
+    density network. Given `units`, a ridge penalty or another solver, it returns its best ridge
+    network alone.
 
     Args:
         units: The size of a single network. By default the size grows with the data.
@@ -60,7 +63,9 @@ class Auto(BaseEstimator):
             return Design(result.network.units)
         if blended:
             smooth = average(kernels, hinge_shares(kernels, tolerance=0.5))
-            result = blend([smooth, grown_member(rows, sample, sampled, result.network, context)])
+            grown = grown_member(rows, sample, sampled, result.network, context)
+            largest = int(np.bincount(judged).argmax())
+            result = blend([smooth, grown, density_member(sample, largest, context.rng)])
         network, held_out = result.network, result.held_out if len(judged) else None
         return Design(network.units, Solution(network.weights, network.bias, held_out))
 
@@ -69,9 +74,9 @@ def _sample(rows: Rows, most: int, rng: np.random.Generator) -> tuple[Rows, Ints
     """At most about `most` of the rows, with their inner folds cut down alike, and their places."""
 
     def thinned(part: Rows, size: int) -> Rows:
-        return replace(part.take(even_sample(part, size, rng)), inner_folds=None)
+        return replace(part.take(balanced_sample(part.y, size, rng)), inner_folds=None)
 
-    sampled = even_sample(rows, most, rng)
+    sampled = balanced_sample(rows.y, most, rng)
     if rows.inner_folds is None:
         return rows.take(sampled), sampled
     folds = [

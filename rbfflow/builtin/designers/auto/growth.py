@@ -1,4 +1,4 @@
-"""Networks grown a few units at a time, each unit on a few features: the sharp half of the blend.
+"""Networks grown a few units at a time, each unit on a few features: the sharp part of the blend.
 
 A product of Gaussians is a Gaussian. So a new unit is an old one times a bump on one feature, as
 in Friedman's MARS, and three matrix products score every such pair against the residuals.
@@ -20,7 +20,7 @@ from rbfflow.builtin.designers.auto.committee import (
 from rbfflow.builtin.designers.auto.descent import descend
 from rbfflow.plugin import Bools, Floats, Ints
 
-_PARENTS_TRIED = 24
+_PARENTS_TRIED = 60
 _SHORTLISTED_PER_UNIT = 6
 # There are many more products than single bumps, so more of them look good by chance.
 _PRODUCT_DISCOUNT = 0.8
@@ -40,7 +40,7 @@ class Effort:
     @classmethod
     def for_rare_rows(cls, rare: int) -> "Effort":
         return cls(
-            rows=min(150 + 6 * rare, 12_000),
+            rows=min(150 + 15 * rare, 12_000),
             rounds=int(np.clip(np.sqrt(rare), 3, 30)),
             units=int(np.clip(0.6 * np.sqrt(rare), 8, 16)),
             steps=int(np.clip(rare / 10, 8, 60)),

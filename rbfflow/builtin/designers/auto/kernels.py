@@ -1,4 +1,4 @@
-"""Ridge networks whose units share their widths: the smooth half of the blend."""
+"""Ridge networks whose units share their widths: the smooth part of the blend."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +8,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from rbfflow.builtin.designers.auto.blending import Member, hinge_shares
-from rbfflow.builtin.designers.auto.sampling import difficulty, even_shares, rare_rows
+from rbfflow.builtin.designers.auto.sampling import difficulty, rare_rows
+from rbfflow.builtin.sampling import equal_shares
 from rbfflow.builtin.solvers.ridge import fit_ridge, held_out_classes
 from rbfflow.plugin import Floats, HeldOut, Network, Problem, Rows, Units, parallel_map
 
@@ -45,7 +46,7 @@ def kernel_members(
     for count in (early, early, size):
         centers = _draw_centers(rows, count, odds, rng)
         with np.errstate(divide="ignore"):
-            widths = _typical_distance(rows.X, centers, relevance) / relevance
+            widths = typical_distance(rows.X, centers, relevance) / relevance
         layers = [
             Units(centers, np.tile(widths / np.sqrt(sharpness * step), (len(centers), 1)))
             for step in _STEPS
@@ -78,13 +79,13 @@ def _try(rows: Rows, penalty: float | None, balance: float, units: Units) -> _Tr
 
 
 def _draw_centers(rows: Rows, size: int, odds: Floats, rng: np.random.Generator) -> Floats:
-    """Rows drawn by their odds, as evenly among the classes as their counts allow."""
+    """Rows drawn by their odds, as equally among the classes as their counts allow."""
     order = np.argsort(rng.exponential(size=len(rows)) / odds)
-    shares = even_shares(rows.counts, size)
+    shares = equal_shares(size, rows.counts)
     return rows.X[np.concatenate([order[rows.y[order] == k][:n] for k, n in enumerate(shares)])]
 
 
-def _typical_distance(X: Floats, centers: Floats, relevance: Floats) -> float:
+def typical_distance(X: Floats, centers: Floats, relevance: Floats | float = 1) -> float:
     """The median distance between a row and a center that differ, in stretched features."""
     squares = cdist(X[:: 1 + len(X) // 64] * relevance, centers * relevance, "sqeuclidean")
     squares = squares[squares > 1e-12]

@@ -6,10 +6,11 @@ from sklearn.linear_model import LogisticRegression
 
 from rbfflow.builtin.designers.auto.blending import Member, blend, union
 from rbfflow.builtin.designers.auto.committee import PENALTY, Committee, Sample, reweigh
+from rbfflow.builtin.designers.auto.density import density_member
 from rbfflow.builtin.designers.auto.descent import Parameters
 from rbfflow.builtin.designers.auto.growth import Effort, grow
-from rbfflow.builtin.designers.auto.sampling import difficult_sample, even_shares
-from rbfflow.plugin import HeldOut, Network, Rows, Units
+from rbfflow.builtin.designers.auto.sampling import difficult_sample
+from rbfflow.plugin import HeldOut, InnerFold, Network, Rows, Units
 
 
 def sample_of(X, targets, weights):
@@ -74,11 +75,6 @@ def test_held_out_labels_do_not_reach_a_round_of_growth():
     np.testing.assert_array_equal(committees[0].weights, committees[1].weights)
 
 
-def test_even_shares_pass_on_what_a_small_class_cannot_use():
-    assert even_shares(np.array([500, 4, 60]), 100).tolist() == [48, 4, 48]
-    assert even_shares(np.array([5, 4]), 100).tolist() == [5, 4]
-
-
 def test_a_difficult_sample_estimates_sums_without_bias():
     rng = np.random.default_rng(0)
     values = rng.random(2_000)
@@ -114,3 +110,32 @@ def test_a_blend_recovers_the_log_odds_and_drops_a_useless_member():
     np.testing.assert_allclose(blended.network.outputs(X), blended.held_out.outputs, atol=1e-3)
     balanced = log_odds - np.log(y.mean() / (1 - y.mean()))
     np.testing.assert_allclose(blended.held_out.outputs @ [-1, 1], balanced, atol=0.15, rtol=0.1)
+
+
+def two_blobs(count, seed=0):
+    y = (np.arange(count) % 10 == 0).astype(int)
+    return Rows(np.random.default_rng(seed).normal(size=(count, 2)) + 3 * y[:, None], y, 2)
+
+
+def test_the_density_network_suspects_a_rare_row_of_a_new_kind():
+    network = density_member(two_blobs(400), 0, np.random.default_rng(0)).network
+    common, new, known = network.outputs(np.array([[0, 0], [-4, -4], [3, 3]])) @ [-1, 1]
+    assert common < new < known
+    assert new - common > known - new
+
+
+def test_the_density_network_leaves_out_each_rows_own_unit():
+    rows = two_blobs(40)
+    member = density_member(rows, 0, np.random.default_rng(0))
+    width = member.network.units.widths[0, 0]
+    near = np.exp(-((rows.X[:, None] - rows.X) ** 2).sum(axis=2) / width**2) * (1 - np.eye(40))
+    expected = near @ rows.targets / rows.counts * [1, 0.2]
+    np.testing.assert_allclose(member.held_out.outputs, expected, atol=1e-12)
+
+
+def test_the_density_network_is_judged_on_inner_folds_where_there_are_any():
+    train, held_out, rng = two_blobs(40), two_blobs(20, seed=1), np.random.default_rng(0)
+    both = np.vstack([train.X, held_out.X]), np.append(train.y, held_out.y)
+    member = density_member(Rows(*both, 2, [InnerFold(train, held_out)]), 0, rng)
+    expected = density_member(train, 0, rng).network.outputs(held_out.X)
+    np.testing.assert_allclose(member.held_out.outputs, expected)
