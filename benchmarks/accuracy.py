@@ -1,12 +1,14 @@
 """The default against its peers, on the same splits and one thread.
 
-Run `python -m benchmarks.accuracy [keel] [generated] [real] [many] [recall]`; all by default.
+Run `python -m benchmarks.accuracy [keel] [generated] [real] [many] [recall] [noise]`,
+or name none for all.
 """
 
 import argparse
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,9 @@ from benchmarks.markdown import print_table
 from benchmarks.parts import parse_with_parts
 from benchmarks.peers import PEERS
 from rbfflow import RBFClassifier
+from rbfflow.builtin.designers import Auto
+from rbfflow.builtin.solvers import Ridge
+from rbfflow.plugin import Context, Rows
 
 OURS = "rbfflow"
 METHODS: dict[str, Callable[[], Any]] = {OURS: lambda: RBFClassifier(random_state=0), **PEERS}
@@ -104,16 +109,33 @@ def recall() -> None:
     print_table("Recall on unseen rows, when 0.9 was asked for", found)
 
 
+def noise() -> None:
+    """How far the default's own held-out outputs flatter it, where there is nothing to learn."""
+    rng, found = np.random.default_rng(0), pd.DataFrame(dtype=float)
+
+    def auc(rows: int, columns: int) -> float:
+        y = (np.arange(rows) % 10 == 0).astype(int)
+        design = Auto().design(Rows(rng.normal(size=(rows, columns)), y, 2), Ridge(), Context(rng))
+        return float(roc_auc_score(y, design.solution.held_out.outputs @ [-1, 1]))
+
+    for rows, columns in product((200, 1_000), (10, 100, 500)):
+        found.loc[f"{rows:,} rows", f"{columns} columns"] = np.mean(
+            [auc(rows, columns) for _ in range(10)]
+        )
+    print_table("ROC AUC of the held-out outputs on pure noise, the mean of ten tables", found)
+
+
 def main() -> None:
+    others = {"recall": recall, "noise": noise}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--no-peers", action="store_true", help="run rbfflow alone")
     parser.add_argument("--save", type=Path, metavar="FOLDER", help="write each table's scores")
-    options = parse_with_parts(parser, [*SUITES, "recall"])
+    options = parse_with_parts(parser, [*SUITES, *others])
     warnings.simplefilter("ignore")
     threadpool_limits(1)
     for part in options.parts:
-        if part == "recall":
-            recall()
+        if part in others:
+            others[part]()
             continue
         tables, methods = SUITES[part]
         results = measure(tables(), [OURS] if options.no_peers else methods)

@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import recall_score
 
+from benchmarks.markdown import print_table
 from rbfflow.core.dataset import Dataset, Schema
 from rbfflow.evaluation.trial import Trial
 from rbfflow.jobs.kinds import TrainJob
+from rbfflow.learning.model import Model
 from rbfflow.promotion.judging import judge
 
 NIGHTS = 50
@@ -38,7 +40,7 @@ def night(new_rows: int, rng: np.random.Generator) -> list[dict[str, object]]:
     grown = pd.concat([old, draw(new_rows, rng)], ignore_index=True)
     champion = trial(SOUND, old).refit().model
 
-    def gmean(model):
+    def gmean(model: Model) -> float:
         truth, predicted = test.label == "rare", model.predict(test) == "rare"
         return np.sqrt(recall_score(truth, predicted, average=None).prod())
 
@@ -65,4 +67,5 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     rng = np.random.default_rng(0)
     results = [row for rows in (200, 2_000) for _ in range(NIGHTS) for row in night(rows, rng)]
-    print(pd.DataFrame(results).groupby(["case", "new rows"]).mean().round(3))
+    means = pd.DataFrame(results).groupby(["case", "new rows"]).mean()
+    print_table(f"The means of {NIGHTS} nights", means.reset_index("new rows").astype(object))

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 import rbfflow
+from benchmarks.markdown import print_table
 
 TARGET = 1.5
 
@@ -56,9 +57,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
-    rng, ratios = np.random.default_rng(0), []
-    print("| Table | MB | pandas, CPU s | rbfflow, CPU s | CPU ratio | Wall ratio |")
-    print("|---|---|---|---|---|---|")
+    rng, results = np.random.default_rng(0), {}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "table.csv"
         for make in (measurements, transactions):
@@ -66,12 +65,15 @@ def main() -> None:
             table = pa.table({**make(arguments.rows, rng), "label": labels})
             pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(quoting_style="none"))
             (peer_cpu, peer_wall), (cpu, wall) = compare(path, arguments.repeats)
-            ratios.append(cpu / peer_cpu)
-            print(
-                f"| {make.__name__} | {path.stat().st_size / 1e6:.0f} | {peer_cpu:.2f} | "
-                f"{cpu:.2f} | {ratios[-1]:.2f} | {wall / peer_wall:.2f} |"
-            )
-    if max(ratios) > TARGET:
+            results[make.__name__] = {
+                "MB": path.stat().st_size / 1e6,
+                "pandas, CPU s": peer_cpu,
+                "rbfflow, CPU s": cpu,
+                "CPU ratio": cpu / peer_cpu,
+                "Wall ratio": wall / peer_wall,
+            }
+    print_table(f"Reading {arguments.rows:,} rows", pd.DataFrame(results).T)
+    if any(result["CPU ratio"] > TARGET for result in results.values()):
         raise SystemExit(f"Reading costs more than {TARGET} times what pandas takes.")
 
 

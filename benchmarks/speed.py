@@ -100,7 +100,8 @@ def command() -> None:
     X, y, _, _ = table()
     program = Path(sys.executable).with_name("rbfflow")
     environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    environment.pop("MLFLOW_TRACKING_URI", None)
+    for server in ("MLFLOW_TRACKING_URI", "PREFECT_API_URL"):
+        environment.pop(server, None)
     results = {}
     for rows in (ROWS // 10, ROWS):
         with tempfile.TemporaryDirectory() as folder:

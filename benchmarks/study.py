@@ -14,8 +14,11 @@ from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import psutil
 
+from benchmarks.markdown import print_table
+from benchmarks.parts import parse_with_parts
 from rbfflow.local import servers
 
 MOST_OVERHEAD = 0.25
@@ -58,9 +61,7 @@ def timed_study(**keys: Any) -> float:
 
 def overhead(server: psutil.Process, sizes: list[int]) -> bool:
     """All the CPU time outside the worker counts, though reading and the report are in it too."""
-    print("| Cells | Study's process, CPU s | Prefect server, CPU s | Overhead, s | Wall, s |")
-    print("|--:|--:|--:|--:|--:|")
-    totals = []
+    results = {}
     for size in sizes:
         tables = max(1, size // RECIPES)
         cells = tables * RECIPES
@@ -74,10 +75,14 @@ def overhead(server: psutil.Process, sizes: list[int]) -> bool:
         own = (time.process_time() - own) / cells
         time.sleep(3)  # The server records task runs a little after they end.
         its = (sum(server.cpu_times()[:2]) - its) / cells
-        totals.append(own + its)
-        print(f"| {cells:,} | {own:.3f} | {its:.3f} | {own + its:.3f} | {wall / cells:.3f} |")
-    print("Each figure is for one cell, with its model. The wall time includes fitting it.\n")
-    return max(totals) <= MOST_OVERHEAD
+        results[f"{cells:,} cells"] = {
+            "Study's process, CPU s": own,
+            "Prefect server, CPU s": its,
+            "Overhead, s": own + its,
+            "Wall, with fitting, s": wall / cells,
+        }
+    print_table("One cell, with its model", pd.DataFrame(results).T)
+    return all(result["Overhead, s"] <= MOST_OVERHEAD for result in results.values())
 
 
 def workers(tables: int) -> bool:
@@ -88,25 +93,23 @@ def workers(tables: int) -> bool:
         "repeats": 2,
     }
     one, two = (timed_study(name=f"workers-{n}", workers=n, **keys) for n in (1, 2))
-    print("| Cells | One worker, s | Two workers, s | Speed-up |")
-    print("|--:|--:|--:|--:|")
-    print(f"| {4 * tables} | {one:.1f} | {two:.1f} | {one / two:.2f} |")
+    result = {"One worker, s": one, "Two workers, s": two, "Speed-up": one / two}
+    print_table("A whole study", pd.DataFrame(result, index=[f"{4 * tables} cells"]))
     return one / two >= LEAST_SPEEDUP
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["overhead", "workers"])
     parser.add_argument("--cells", type=int, nargs="+", default=[160, 1600], help="for overhead")
     parser.add_argument("--tables", type=int, choices=range(1, 9), default=6, help="for workers")
-    arguments = parser.parse_args()
+    arguments = parse_with_parts(parser, ["overhead", "workers"])
     met = []
     with tempfile.TemporaryDirectory() as folder, chdir(folder), prefect_server(folder) as server:
         # Imports, the new store and numba's compiling are paid once, and not by a cell.
         timed_study(data=["keel:glass1"], designers=["co2rbfn"], solvers=["lms"], folds=2)
-        if arguments.part != "workers":
+        if "overhead" in arguments.parts:
             met.append(overhead(server, arguments.cells))
-        if arguments.part != "overhead":
+        if "workers" in arguments.parts:
             met.append(workers(arguments.tables))
     if not all(met):
         sys.exit("A target was missed.")
