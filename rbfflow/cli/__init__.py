@@ -10,7 +10,7 @@ from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from rbfflow.cli import terminal
 from rbfflow.core.errors import InputError, Note, PluginError, listing
-from rbfflow.jobs.results import GateError
+from rbfflow.jobs.results import LimitError
 
 # A command's module is imported only when it is run, which keeps --help quick.
 _COMMANDS = {
@@ -55,7 +55,7 @@ def main() -> None:
     except BrokenPipeError:
         # The reader, such as `head`, has all it wants. Python would complain at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (GateError, PluginError, OSError) as fault:
+    except (LimitError, PluginError, OSError) as fault:
         terminal.print_error(str(fault))
         sys.exit(1)
     except KeyboardInterrupt:

@@ -4,14 +4,14 @@ from rbfflow.cli import terminal
 from rbfflow.cli.flags import Json, flags_of
 from rbfflow.cli.results import print_result
 from rbfflow.jobs.kinds import EvaluateJob
-from rbfflow.jobs.results import EvaluateResult, GateError
+from rbfflow.jobs.results import EvaluateResult, LimitError
 from rbfflow.local.progress import announce
 
 
 def run_evaluation(job: EvaluateJob, *, json: Json = False) -> None:
     try:
         print_result(_evaluate(job), json)
-    except GateError as failure:
+    except LimitError as failure:
         print_result(failure.result, json)
         raise
 

@@ -21,7 +21,7 @@ _TOLERANCE = 1e-4
 # Activations are floored, since products that underflow to subnormals are slow.
 _LOWEST_FLOAT64, _LOWEST_FLOAT32 = -300.0, np.float32(-30)
 
-Precision = type[np.floating[Any]]
+FloatType = type[np.floating[Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class Units:
     def __len__(self) -> int:
         return len(self.centers)
 
-    def activations(self, X: Floats, dtype: Precision = np.float64) -> Floats:
+    def activations(self, X: Floats, dtype: FloatType = np.float64) -> Floats:
         """φ for every row of X and every unit, of shape (rows, units)."""
         origin, coefficients = self._expansion
         powers = np.empty((len(X), len(coefficients)), dtype)
@@ -57,7 +57,7 @@ class Units:
         exponentiate(exponent.ravel(), _LOWEST_FLOAT32)
         return exponent
 
-    def blocks(self, X: Floats, dtype: Precision = np.float64) -> Iterator[tuple[slice, Floats]]:
+    def blocks(self, X: Floats, dtype: FloatType = np.float64) -> Iterator[tuple[slice, Floats]]:
         """The activations a block of rows at a time, each with the rows of X that it covers."""
         for start in range(0, len(X), BLOCK_ROWS):
             block = slice(start, start + BLOCK_ROWS)
@@ -107,7 +107,7 @@ class Network:
         A large job runs on several threads, and in float32 for the units that it suits.
         """
         many = rows * len(self.units) >= MANY_ACTIVATIONS
-        parts = self._by_precision if many else [(self.units, self.weights.astype(np.float64))]
+        parts = self._by_float_type if many else [(self.units, self.weights.astype(np.float64))]
         outputs = np.full((rows, len(self.bias)), self.bias, np.float64)
 
         def score(start: int) -> None:
@@ -122,7 +122,7 @@ class Network:
         return outputs
 
     @cached_property
-    def _by_precision(self) -> list[tuple[Units, Floats]]:
+    def _by_float_type(self) -> list[tuple[Units, Floats]]:
         """The most units whose float32 errors stay in tolerance, and the rest, with weights."""
         errors = self.units.float32_error * np.abs(self.weights).max(axis=1)
         order = np.argsort(errors, kind="stable")

@@ -10,7 +10,7 @@ from rbfflow.core.arrays import Floats, Ints
 from rbfflow.core.predictions import Predictions
 from rbfflow.hooks.contracts import blaming, check_score
 from rbfflow.hooks.protocols import Metric
-from rbfflow.learning.evidence import margins
+from rbfflow.learning.evidence import leads
 from rbfflow.learning.model import Model
 from rbfflow.learning.plan import Choice, choose
 
@@ -70,7 +70,7 @@ def predictions_from(
         wide[:, known] = values
         return wide
 
-    scores = margins(outputs)
+    scores = leads(outputs)
     return Predictions(
         classes=classes,
         positive=positive,

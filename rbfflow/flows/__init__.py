@@ -9,7 +9,7 @@ from rbfflow.jobs.kinds import EvaluateJob, PredictJob, TrainJob
 from rbfflow.jobs.results import (
     CellsFailedError,
     EvaluateResult,
-    GateError,
+    LimitError,
     PredictResult,
     StudyResult,
     TrainResult,
@@ -20,7 +20,7 @@ __all__ = [
     "CellsFailedError",
     "EvaluateJob",
     "EvaluateResult",
-    "GateError",
+    "LimitError",
     "PredictJob",
     "PredictResult",
     "StudyJob",

@@ -10,7 +10,7 @@ from rbfflow.flows.linking import linked_run
 from rbfflow.flows.loading import load
 from rbfflow.flows.naming import flow_run_name
 from rbfflow.jobs.kinds import EvaluateJob
-from rbfflow.jobs.results import EvaluateResult, GateError
+from rbfflow.jobs.results import EvaluateResult, LimitError
 from rbfflow.local.handover import handed_over
 from rbfflow.local.progress import announce
 from rbfflow.promotion.drift import Drift
@@ -22,7 +22,7 @@ from rbfflow.tracking.run import Run
 
 @flow(name="evaluate", flow_run_name=flow_run_name, persist_result=False)
 def evaluate(job: EvaluateJob) -> EvaluateResult:
-    """Score a trained model on a labeled table, log it to MLflow, and fail if its gate does."""
+    """Score a trained model on a labeled table, log it to MLflow, and fail on a broken limit."""
     chain, ready = Chain(), handed_over(Examination)
     with linked_run("evaluate", job.experiment) as run:
         check_limits(job)
@@ -40,7 +40,7 @@ def evaluate(job: EvaluateJob) -> EvaluateResult:
         announce("Logging")
         result = chain("log", lambda: _log(run, job, examination, assessment, drift))
         if result.breaches:
-            raise GateError(result)
+            raise LimitError(result)
         return result
 
 

@@ -24,7 +24,8 @@ class Tracking(BaseModel):
     )
 
     positive: Label | None = None
-    """The class that two-class metrics and thresholds are about. By default, the minority."""
+    """The class that two-class metrics and thresholds are about: by default the minority,
+    or in an evaluation the model's."""
     metric: list[str] = []
     """Metrics to add to the standard ones, such as precision_at."""
     experiment: Experiment = "rbfflow"

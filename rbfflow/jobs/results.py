@@ -164,7 +164,7 @@ class StudyResult(BaseModel):
     notes: list[str]
 
 
-class GateError(RuntimeError):
+class LimitError(RuntimeError):
     """An evaluation did not meet its floors and ceilings. All that it found is logged."""
 
     def __init__(self, result: EvaluateResult) -> None:
@@ -172,7 +172,7 @@ class GateError(RuntimeError):
         self.result = result
 
     def __str__(self) -> str:
-        return f"{self.result.model_uri} fails its gate: {'; '.join(self.result.breaches)}."
+        return f"{self.result.model_uri} breaks its limits: {'; '.join(self.result.breaches)}."
 
 
 class CellsFailedError(RuntimeError):

@@ -31,7 +31,7 @@ class Evidence:
         return (self.counts / np.maximum(self.sampled, 1))[self.y]
 
 
-def margins(outputs: Floats) -> Floats:
+def leads(outputs: Floats) -> Floats:
     """How far each class's output is above the best of the others'."""
     if outputs.shape[1] == 2:
         return outputs - outputs[:, ::-1]

@@ -8,20 +8,15 @@ from typing import Any, Generic, TypeVar
 from rbfflow.core.errors import InputError, unknown
 from rbfflow.hooks import catalogue
 from rbfflow.hooks.components import Component, parse_spec
-from rbfflow.hooks.protocols import Designer, Loader, Metric, Resampler, Solver
+from rbfflow.hooks.protocols import Designer, Resampler, Solver
 from rbfflow.learning.encoders import ENCODERS
 from rbfflow.learning.recipe import Recipe
 from rbfflow.learning.thresholds import THRESHOLDS, Threshold
 
 T = TypeVar("T")
 
-_PROTOCOLS: dict[str, Any] = {
-    "loader": Loader,
-    "resampler": Resampler,
-    "designer": Designer,
-    "solver": Solver,
-    "metric": Metric,
-}
+# The kinds that may be given as objects.
+_PROTOCOLS: dict[str, Any] = {"resampler": Resampler, "designer": Designer, "solver": Solver}
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from scipy.special import expit
 from rbfflow.core.arrays import Floats
 from rbfflow.core.errors import note
 from rbfflow.hooks.components import Component
-from rbfflow.learning.evidence import Evidence, margins
+from rbfflow.learning.evidence import Evidence, leads
 
 _Share = Annotated[float, Field(gt=0, le=1)]
 _BINS = 256
@@ -49,14 +49,14 @@ class BestGMean:
         y, own = evidence.y, evidence.y == shifted
         others = outputs.copy()
         others[:, shifted] = -np.inf
-        margin = outputs[:, shifted] - others.max(axis=1)
-        low, high = np.quantile(margin[~own], 0.05), np.quantile(margin[own], 0.95)
+        lead = outputs[:, shifted] - others.max(axis=1)
+        low, high = np.quantile(lead[~own], 0.05), np.quantile(lead[own], 0.95)
         if high <= low:
             return 0.0
         # It narrows with the rows as a kernel density's bandwidth does.
         softness = (high - low) / (11 * min(own.sum(), (~own).sum()) ** 0.2)
         cuts, step = np.linspace(low - 4 * softness, high + 4 * softness, _BINS, retstep=True)
-        bins = np.rint((margin.clip(cuts[0], cuts[-1]) - cuts[0]) / step).astype(int)
+        bins = np.rint((lead.clip(cuts[0], cuts[-1]) - cuts[0]) / step).astype(int)
         # A row that a third class beats is wrong wherever this cut lies.
         at_stake = own | (others.argmax(axis=1) == y)
         rows = np.bincount((y * _BINS + bins)[at_stake], minlength=len(evidence.counts) * _BINS)
@@ -72,21 +72,21 @@ class _Flagging(ABC):
 
     def offsets(self, evidence: Evidence, positive: int) -> Floats:
         offsets = np.zeros(len(evidence.counts))
-        margin = margins(evidence.outputs)[:, positive]
-        offsets[positive] = -self.cut(margin, evidence.weights * (evidence.y == positive), evidence)
+        lead = leads(evidence.outputs)[:, positive]
+        offsets[positive] = -self.cut(lead, evidence.weights * (evidence.y == positive), evidence)
         return offsets
 
     @abstractmethod
-    def cut(self, margin: Floats, hits: Floats, evidence: Evidence) -> float:
-        """The margin above which a row is flagged. `hits` is the weight of each positive row."""
+    def cut(self, lead: Floats, hits: Floats, evidence: Evidence) -> float:
+        """The lead above which a row is flagged. `hits` is the weight of each positive row."""
 
 
 @dataclass
 class BestF1(_Flagging):
     """The best F1 of the positive class."""
 
-    def cut(self, margin: Floats, hits: Floats, evidence: Evidence) -> float:
-        cuts, caught, flagged = _sweep(margin, hits, evidence.weights)
+    def cut(self, lead: Floats, hits: Floats, evidence: Evidence) -> float:
+        cuts, caught, flagged = _sweep(lead, hits, evidence.weights)
         return float(cuts[(caught / (flagged + caught[-1])).argmax()])
 
 
@@ -100,8 +100,8 @@ class LeastCost(_Flagging):
 
     ratio: PositiveFloat
 
-    def cut(self, margin: Floats, hits: Floats, evidence: Evidence) -> float:
-        cuts, caught, flagged = _sweep(margin, hits, evidence.weights)
+    def cut(self, lead: Floats, hits: Floats, evidence: Evidence) -> float:
+        cuts, caught, flagged = _sweep(lead, hits, evidence.weights)
         return float(cuts[(self.ratio * caught - (flagged - caught)).argmax()])
 
 
@@ -115,9 +115,9 @@ class MinimumRecall(_Flagging):
 
     minimum: _Share = 0.9
 
-    def cut(self, margin: Floats, hits: Floats, evidence: Evidence) -> float:
+    def cut(self, lead: Floats, hits: Floats, evidence: Evidence) -> float:
         # A new row falls under the k-th lowest of n with probability k/(n + 1): Weibull's rule.
-        cut = np.quantile(margin[hits > 0], 1 - self.minimum, method="weibull")
+        cut = np.quantile(lead[hits > 0], 1 - self.minimum, method="weibull")
         return float(cut - 1e-9 * (1 + abs(cut)))
 
 
@@ -131,8 +131,8 @@ class MinimumPrecision(_Flagging):
 
     minimum: _Share = 0.5
 
-    def cut(self, margin: Floats, hits: Floats, evidence: Evidence) -> float:
-        cuts, caught, flagged = (curve[1:] for curve in _sweep(margin, hits, evidence.weights))
+    def cut(self, lead: Floats, hits: Floats, evidence: Evidence) -> float:
+        cuts, caught, flagged = (curve[1:] for curve in _sweep(lead, hits, evidence.weights))
         precision = caught / flagged
         if precision.max() < self.minimum:
             note(f"No cut reached a precision of {self.minimum:g}, so the most precise was used.")
@@ -151,14 +151,14 @@ class AlertBudget(_Flagging):
 
     share: _Share
 
-    def cut(self, margin: Floats, hits: Floats, evidence: Evidence) -> float:
-        cuts, _, flagged = _sweep(margin, hits, evidence.weights)
+    def cut(self, lead: Floats, hits: Floats, evidence: Evidence) -> float:
+        cuts, _, flagged = _sweep(lead, hits, evidence.weights)
         return float(cuts[np.abs(flagged / flagged[-1] - self.share).argmin()])
 
 
-def _sweep(margin: Floats, hits: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-    """Cuts between the margins, from the top, with the positive rows and all rows above each."""
-    levels, rank = np.unique(-margin, return_inverse=True)
+def _sweep(lead: Floats, hits: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    """Cuts between the leads, from the top, with the positive rows and all rows above each."""
+    levels, rank = np.unique(-lead, return_inverse=True)
     padded = np.concatenate([[levels[0] - 1e-6], levels, [levels[-1] + 1e-6]])
     caught, flagged = (np.append(0, np.bincount(rank, w).cumsum()) for w in (hits, weights))
     return -(padded[:-1] + padded[1:]) / 2, caught, flagged

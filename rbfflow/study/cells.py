@@ -20,8 +20,8 @@ from rbfflow.learning.plan import Plan
 from rbfflow.learning.recipe import Recipe
 from rbfflow.study import baselines
 from rbfflow.study.contenders import Contender
-from rbfflow.study.fingerprints import fingerprint
-from rbfflow.study.keys import Fingerprinter, cell_key, method_key
+from rbfflow.study.keys import SourceHasher, cell_key, method_key
+from rbfflow.study.source_hash import source_hash
 from rbfflow.study.subjects import Subject
 
 # Notes and thread limits belong to the process, so a worker's threads take turns.
@@ -100,9 +100,9 @@ def run_cell(cell: Cell) -> Outcome:
 
 
 @cache
-def _as_imported() -> Fingerprinter:
+def _as_imported() -> SourceHasher:
     """A worker goes on running the code that it first imported, whatever happens to the files."""
-    remembered = cache(fingerprint)
+    remembered = cache(source_hash)
     for component in catalogue.installed():
         if component.kind != "loader":
             remembered(component)

@@ -14,8 +14,8 @@ from rbfflow.jobs.study import StudyJob
 from rbfflow.study import baselines
 from rbfflow.study.cells import Cell
 from rbfflow.study.contenders import Contender, make_contenders
-from rbfflow.study.fingerprints import fingerprint
 from rbfflow.study.keys import method_key
+from rbfflow.study.source_hash import source_hash
 from rbfflow.study.subjects import Reader, Subject, read_subjects
 
 MOST_CONTENDERS = 200
@@ -47,7 +47,7 @@ class Grid:
             )
         for subject, name in product(subjects, job.baselines):
             baselines.check_size(name, subject)
-        once = cache(fingerprint)
+        once = cache(source_hash)
         methods = {contender: method_key(contender, metrics, once) for contender in contenders}
         cells = [
             Cell(

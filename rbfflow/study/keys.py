@@ -11,15 +11,15 @@ from rbfflow.learning.plan import Choice, Plan
 from rbfflow.study.contenders import Contender
 from rbfflow.study.subjects import Subject
 
-Fingerprinter = Callable[[Component], str]
+SourceHasher = Callable[[Component], str]
 
 
-def method_key(contender: Contender, metrics: Metrics, fingerprint: Fingerprinter) -> str:
+def method_key(contender: Contender, metrics: Metrics, source_hash: SourceHasher) -> str:
     """The code that a cell runs: each component's options, version and source."""
 
     def facts(choice: Choice[Any]) -> object:
         component, options = choice.component, dict(choice.options)
-        return choice.name, options, component.package, component.version, fingerprint(component)
+        return choice.name, options, component.package, component.version, source_hash(component)
 
     method: object
     if contender.recipe is None:

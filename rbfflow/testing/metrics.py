@@ -12,7 +12,7 @@ from rbfflow.core.arrays import Floats, Ints
 from rbfflow.core.predictions import Predictions, take
 from rbfflow.hooks.contracts import check_metric, check_score
 from rbfflow.hooks.protocols import Metric
-from rbfflow.learning.evidence import margins
+from rbfflow.learning.evidence import leads
 from rbfflow.testing.requirements import given, require
 
 _ROWS = 400
@@ -93,7 +93,7 @@ def _predictions(truth: Ints, outputs: Floats, columns: pd.DataFrame) -> Predict
         positive=1,
         truth=truth,
         predicted=outputs.argmax(axis=1),
-        scores=margins(outputs),
+        scores=leads(outputs),
         probabilities=softmax(outputs, axis=1),
         columns=columns,
     )

@@ -17,7 +17,7 @@ from rbfflow.learning.thresholds import (
 
 
 def evidence_of(counts, sampled=None, seed=0):
-    """Each row's own output is higher by 2, under unit noise on the margin."""
+    """Each row's own output is higher by 2, under unit noise on the lead."""
     y = np.repeat(np.arange(len(counts)), sampled or counts)
     noise = np.random.default_rng(seed).normal(size=(len(y), len(counts))) / np.sqrt(2)
     return Evidence(y, np.eye(len(counts))[y] + noise, np.array(counts))
@@ -28,8 +28,8 @@ def predicted(rule, evidence, positive=1, on=None):
 
 
 def every_cut(evidence):
-    margin = evidence.outputs @ [-1, 1]
-    return [margin >= cut for cut in np.append(margin, np.inf)]
+    lead = evidence.outputs @ [-1, 1]
+    return [lead >= cut for cut in np.append(lead, np.inf)]
 
 
 def test_none_leaves_the_outputs_alone():

@@ -88,7 +88,7 @@ def test_a_failed_evaluation_fails_its_flow_and_its_command(claims, train, cli, 
 
     assert done.status == 1
     [message] = done.err.splitlines()
-    assert message.startswith("Error: models:/fraud/1 fails its gate: feature_shift is ")
+    assert message.startswith("Error: models:/fraud/1 breaks its limits: feature_shift is ")
     assert "← age" in done.out
     run = runs()[-1]
     assert run.info.status == "FAILED"

@@ -14,7 +14,7 @@ from rbfflow.hooks.components import Component
 _LIBRARIES = {sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")}
 
 
-def fingerprint(component: Component) -> str:
+def source_hash(component: Component) -> str:
     """Covers the module that defines the component, and all that it imports of its author's.
 
     Other installed libraries are left out. So is the core of rbfflow, which its version stands for.

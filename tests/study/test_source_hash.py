@@ -9,7 +9,7 @@ import pytest
 import rbfflow
 from rbfflow.hooks.components import Component
 from rbfflow.learning.plan import choose
-from rbfflow.study.fingerprints import fingerprint
+from rbfflow.study.source_hash import source_hash
 
 FILES = {
     "kit/__init__.py": "from kit import other",
@@ -36,9 +36,9 @@ def component(tmp_path, monkeypatch):
 def files_that_matter(component, root, pattern):
     matter = set()
     for file in root.glob(pattern):
-        before = fingerprint(component)
+        before = source_hash(component)
         file.write_text(file.read_text() + "\nEDITED = True\n")
-        if fingerprint(component) != before:
+        if source_hash(component) != before:
             matter.add(file.relative_to(root).as_posix())
     return matter
 
