@@ -16,6 +16,7 @@ from rbfflow import InputError, RBFClassifier
 from rbfflow.builtin.designers import KMeans
 from rbfflow.evaluation.trial import Trial
 from rbfflow.jobs.kinds import TrainJob
+from rbfflow.plugin import Design, Problem
 from rbfflow.sources.reading import read_dataset
 
 QUICK = {"designer": "kmeans:units=10", "random_state": 0}
@@ -142,6 +143,26 @@ def test_too_many_units_are_refused_before_any_are_placed():
     X = np.arange(30_000.0)[:, None]
     with pytest.raises(InputError, match="20,000 units on 30,000 rows is past the limit"):
         RBFClassifier(designer="kmeans:units=20000").fit(X, X[:, 0] < 100)
+
+
+def test_too_many_units_are_refused_though_the_rows_are_fewer(claims):
+    with pytest.raises(InputError, match="past the limit of 10,000 units"):
+        RBFClassifier(designer="co2rbfn:units=100000").fit(*claims)
+
+
+@pytest.mark.parametrize(("promise", "designs"), [(False, 6), (True, 1)])
+def test_a_designers_held_out_outputs_are_trusted_only_on_its_promise(claims, promise, designs):
+    class PassingOn:
+        holds_rows_out = promise
+
+        def design(self, rows, solver, context):
+            designed.append(len(rows))
+            units = KMeans(units=3).design(rows, solver, context).units
+            return Design(units, solver.solve(Problem(rows, units), context))
+
+    designed = []
+    RBFClassifier(designer=PassingOn(), solver="ridge").fit(*claims)
+    assert len(designed) == designs
 
 
 def test_a_resampler_sees_no_row_that_its_fit_is_judged_on():

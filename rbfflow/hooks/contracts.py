@@ -68,6 +68,8 @@ def check_table(table: Any) -> None:
         rows = np.concatenate(table.folds)
         if rows.dtype.kind not in "iu" or not np.isin(rows, np.arange(len(table.frame))).all():
             raise BreachError("returned folds that are not positions of its rows")
+    if table.reading.get("header") is False and any(name != "" for name in table.frame.columns):
+        raise BreachError('says that it read no header, but its columns are not all named ""')
     try:
         json.dumps(dict(table.reading))
     except (TypeError, ValueError):

@@ -46,9 +46,10 @@ class Solver(Protocol):
 class Designer(Protocol):
     """Chooses the units. It may call the solver, and return the weights that it selected.
 
-    Two attributes are optional. `encoding` names the encoding that suits it (default "minmax").
+    Three attributes are optional. `encoding` names the one that suits it (default "minmax").
     `reads_labels` (default True) may be False if the units do not depend on the classes, so
-    that a solver's leave-one-out scores are honest for the whole network.
+    that a solver's leave-one-out scores are honest for the whole network. `holds_rows_out`
+    (default False) may be True if the held-out outputs that it returns are.
     """
 
     def design(self, rows: Rows, solver: Solver, context: Context) -> Design: ...

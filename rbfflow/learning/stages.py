@@ -43,13 +43,15 @@ def solve(rows: Rows, design: Design, plan: Plan, context: Context) -> Solution:
     Held-out outputs are kept only if they are honest for the whole network. A solver's are not
     when the units were placed knowing those rows' classes, or their copies.
     """
-    if design.solution is not None:
-        return design.solution
-    _check_size(len(design.units), len(rows))
-    with blaming(plan.solver, "solve"):
-        solution = plan.solver.instance.solve(Problem(rows, design.units), context)
-        check_solution(solution, len(design.units), rows)
-    if rows.inner_folds is None and not getattr(plan.designer.instance, "reads_labels", True):
+    designer, solution = plan.designer.instance, design.solution
+    if solution is None:
+        _check_size(len(design.units), len(rows))
+        with blaming(plan.solver, "solve"):
+            solution = plan.solver.instance.solve(Problem(rows, design.units), context)
+            check_solution(solution, len(design.units), rows)
+    elif getattr(designer, "holds_rows_out", False):
+        return solution
+    if rows.inner_folds is None and not getattr(designer, "reads_labels", True):
         return solution
     return replace(solution, held_out=None)
 
@@ -57,7 +59,7 @@ def solve(rows: Rows, design: Design, plan: Plan, context: Context) -> Solution:
 def check_asked_size(plan: Plan, rows: int) -> None:
     """Refuse, before any work, a number of units that these rows cannot be fitted with."""
     if isinstance(units := plan.designer.options.get("units"), int):
-        _check_size(min(units, rows), rows)
+        _check_size(units, rows)
 
 
 def _check_size(units: int, rows: int) -> None:

@@ -16,6 +16,7 @@ from rbfflow.testing import samples
 from rbfflow.testing.requirements import (
     given,
     require,
+    require_held_out,
     require_learned,
     require_repeated,
     require_unchanged,
@@ -75,6 +76,12 @@ def admits_to_reading_labels(designer: Designer) -> None:
     )
 
 
+def holds_rows_out_honestly(designer: Designer) -> None:
+    if getattr(designer, "holds_rows_out", False):
+        solution = _design(designer, samples.noise()).solution
+        require_held_out(solution.held_out if solution else None)
+
+
 def prefers_a_known_encoding(designer: Designer) -> None:
     encoding = getattr(designer, "encoding", "minmax")
     require(encoding in ENCODERS, f"prefers the encoding {encoding!r}, not {listing(ENCODERS)}")
@@ -99,5 +106,6 @@ CHECKS = (
     leaves_its_input_alone,
     separates_easy_classes,
     admits_to_reading_labels,
+    holds_rows_out_honestly,
     prefers_a_known_encoding,
 )

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
 from rbfflow.core.arrays import Floats
 from rbfflow.core.errors import InputError
-from rbfflow.core.training import Rows
+from rbfflow.core.training import HeldOut, Rows
 from rbfflow.hooks.contracts import BreachError
 
 _ARRAYS = ("X", "y", "targets", "weights", "counts")
@@ -42,6 +43,17 @@ def require_repeated(first: list[Floats], second: list[Floats], source: str) -> 
 def require_unchanged(rows: Rows, original: Rows) -> None:
     same = [np.array_equal(getattr(rows, name), getattr(original, name)) for name in _ARRAYS]
     require(all(same), "wrote into the rows that it was handed, which later stages read too")
+
+
+def require_held_out(held_out: HeldOut | None) -> None:
+    """Of outputs for rows whose labels are noise."""
+    if held_out is not None:
+        auc = roc_auc_score(held_out.y, (held_out.outputs @ [-1, 1]).round(9))
+        require(
+            auc < 0.8,
+            f"returned held-out outputs with an AUC of {auc:.2f} on random labels, so they come "
+            "from a fit that saw those rows",
+        )
 
 
 def require_learned(rows: Rows, outputs: Floats) -> None:

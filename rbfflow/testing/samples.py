@@ -23,6 +23,11 @@ def overlapping() -> Rows:
     return blobs(60, 20, spread=0.4)
 
 
+def noise() -> Rows:
+    """Rows far apart, whose features say nothing of their classes."""
+    return blobs(60, 60, spread=100, features=10)
+
+
 def ordinary() -> list[Rows]:
     """Two classes with the minority last and first, and three classes."""
     return [overlapping(), blobs(15, 60, spread=0.3), blobs(40, 15, 25, spread=0.2)]

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
 from rbfflow.core.errors import listing
 from rbfflow.core.network import Network, Units
@@ -16,6 +15,7 @@ from rbfflow.testing import samples
 from rbfflow.testing.requirements import (
     given,
     require,
+    require_held_out,
     require_learned,
     require_repeated,
     require_unchanged,
@@ -76,16 +76,9 @@ def separates_easy_classes(solver: Solver) -> None:
 
 
 def holds_rows_out_honestly(solver: Solver) -> None:
-    # The labels are noise, and a narrow unit on every row lets any fit memorize them.
-    rows = samples.blobs(60, 60, spread=100, features=10)
-    held_out = _solve(solver, Problem(rows, Units(rows.X, np.ones(len(rows))))).held_out
-    if held_out is not None:
-        auc = roc_auc_score(held_out.y, (held_out.outputs @ [-1, 1]).round(9))
-        require(
-            auc < 0.8,
-            f"returned held-out outputs with an AUC of {auc:.2f} on random labels, so they come "
-            "from a fit that saw those rows",
-        )
+    # A narrow unit on every row lets any fit memorize the labels.
+    rows = samples.noise()
+    require_held_out(_solve(solver, Problem(rows, Units(rows.X, np.ones(len(rows))))).held_out)
 
 
 def prefers_a_known_threshold(solver: Solver) -> None:

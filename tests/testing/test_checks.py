@@ -94,6 +94,11 @@ def leaking(solution, problem, start):
     return replace(solution, held_out=HeldOut(problem.rows.y, outputs))
 
 
+def memorizing(self, rows, solver, context):
+    problem = Problem(rows, Units(rows.X, np.ones(len(rows))))
+    return Design(problem.units, leaking(Solver().solve(problem, context), problem, None))
+
+
 def needing_a_fold(units, rows, solver):
     assert rows.inner_folds is None or len(rows.inner_folds)
     return units
@@ -138,6 +143,7 @@ BREACHES = [
     ("leaves_its_input_alone", designer(lambda u, rows, _: scribbled(rows.X, u))),
     ("separates_easy_classes", designer(lambda u, *_: replace(u, centers=u.centers + 99))),
     ("admits_to_reading_labels", breaking(Designer, reads_labels=False)),
+    ("holds_rows_out_honestly", breaking(Designer, holds_rows_out=True, design=memorizing)),
     ("prefers_a_known_encoding", breaking(Designer, encoding="zscore")),
     ("returns_a_valid_solution", solver(lambda s, *_: replace(s, weights=s.weights[:, :2]))),
     ("returns_a_valid_solution", solver(lambda s, *_: replace(s, bias=s.bias * np.nan))),
@@ -167,6 +173,7 @@ BREACHES = [
     ("leaves_its_input_alone", metric(lambda p: scribbled(p.scores, 1.0))),
     ("returns_a_valid_table", loader(lambda table, _: table.frame)),
     ("returns_a_valid_table", loader(lambda table, _: replace(table, target="label"))),
+    ("returns_a_valid_table", loader(lambda table, _: replace(table, reading={"header": False}))),
     ("reads_the_same_again", loader(lambda t, _: replace(t, frame=t.frame.assign(x=next(CALLS))))),
     ("reads_the_same_in_batches", breaking(Loader, batches=lambda s, r: [s.load(r)] * 2)),
     ("keeps_the_password_secret", loader(lambda t, r: replace(t, reading={"key": r.password}))),

@@ -35,16 +35,17 @@ _Grown = tuple[list[Network], list[float]]
 
 
 def grown_member(
-    rows: Rows, sample: Rows, sampled: Ints, guide: Network, context: Context
+    rows: Rows, sample: Rows, sampled: Ints, guide: Network, ranking: Ints, context: Context
 ) -> Member:
     """The mean of the grown networks, judged on the rows that `sample` holds out.
 
     Args:
         sample: The rows at the positions `sampled`, with a sample of each of their inner folds.
-        guide: A ridge network, which tells the difficult rows and the relevant features.
+        guide: A ridge network, which tells the difficult rows.
+        ranking: The features, the most relevant first.
     """
     y, rng = held_out_classes(sample), context.rng
-    grower = _Grower(guide, rare_rows(y))
+    grower = _Grower(guide, np.sort(ranking[:_MOST_FEATURES]), rare_rows(y))
     outputs = np.empty((len(y), rows.n_classes))
     if rows.inner_folds is None:
         fold_of = np.empty(len(rows), int)
@@ -70,6 +71,7 @@ def grown_member(
 @dataclass(frozen=True, eq=False)
 class _Grower:
     guide: Network
+    columns: Ints
     rare: int
 
     @property
@@ -112,8 +114,7 @@ class _Grower:
 
     def _grow(self, rows: Rows, weights: Floats, held: Bools, rng: np.random.Generator) -> _Grown:
         """A network for each row of `held`, which marks the rows that it must not be fitted on."""
-        columns = np.sort(np.argsort(self.guide.units.widths[0], kind="stable")[:_MOST_FEATURES])
-        X = rows.X[:, columns].T
+        X = rows.X[:, self.columns].T
         powers, targets, fitting, judging = (
             np.ascontiguousarray(array, np.float32)
             for array in (
@@ -124,4 +125,4 @@ class _Grower:
             )
         )
         committee, losses = grow(Sample(powers, targets, fitting), judging, self.effort, rng)
-        return committee.networks(columns, rows.X.shape[1]), losses
+        return committee.networks(self.columns, rows.X.shape[1]), losses

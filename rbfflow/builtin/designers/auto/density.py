@@ -6,7 +6,7 @@ The other members learn where the rare rows were. With few of them, the next may
 import numpy as np
 
 from rbfflow.builtin.designers.auto.blending import Member
-from rbfflow.builtin.designers.auto.kernels import typical_distance
+from rbfflow.builtin.designers.auto.ridges import typical_distance
 from rbfflow.builtin.sampling import balanced_sample
 from rbfflow.builtin.solvers.ridge import held_out_classes
 from rbfflow.plugin import HeldOut, Ints, Network, Rows, Units

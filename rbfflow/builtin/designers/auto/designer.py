@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from rbfflow.builtin.designers.auto.bagging import FOLDS, grown_member
 from rbfflow.builtin.designers.auto.blending import Member, average, blend, hinge_shares
 from rbfflow.builtin.designers.auto.density import density_member
-from rbfflow.builtin.designers.auto.kernels import kernel_members
+from rbfflow.builtin.designers.auto.ridges import ridge_members
 from rbfflow.builtin.designers.auto.sampling import rare_rows
 from rbfflow.builtin.sampling import balanced_sample
 from rbfflow.builtin.solvers.ridge import Ridge, held_out_classes
@@ -36,6 +36,7 @@ class Auto(BaseEstimator):
     units: PositiveInt | None = None
 
     encoding: ClassVar[str] = "robust"
+    holds_rows_out: ClassVar[bool] = True
 
     def design(self, rows: Rows, solver: Solver, context: Context) -> Design:
         # BLAS's own threads would slow these small products, and change how they round.
@@ -53,19 +54,21 @@ class Auto(BaseEstimator):
 
         # Half-balanced classes rank better, and the blend then restores the balance.
         balance = 0.5 if blended else 1.0
-        kernels: list[Member] = []
-        for member in kernel_members(sample, size, penalty, balance, context.rng):
-            context.report(len(kernels), ridge_loss=member.hinge_loss)
-            kernels.append(member)
+        ridges: list[Member] = []
+        for member in ridge_members(sample, size, penalty, balance, context.rng):
+            context.report(len(ridges), ridge_loss=member.hinge_loss)
+            ridges.append(member)
         # Early rounds may have fewer centers than were asked for.
-        result = min(kernels[-3:] if self.units else kernels, key=lambda m: m.hinge_loss)
+        result = min(ridges[-3:] if self.units else ridges, key=lambda m: m.hinge_loss)
         if not isinstance(solver, Ridge):
             return Design(result.network.units)
         if blended:
-            smooth = average(kernels, hinge_shares(kernels, tolerance=0.5))
-            grown = grown_member(rows, sample, sampled, result.network, context)
+            ridge = average(ridges, hinge_shares(ridges, tolerance=0.5))
+            # The best may be of the first round, whose widths do not tell the features apart.
+            ranking = np.argsort(ridges[-1].network.units.widths[0], kind="stable")
+            grown = grown_member(rows, sample, sampled, result.network, ranking, context)
             largest = int(np.bincount(judged).argmax())
-            result = blend([smooth, grown, density_member(sample, largest, context.rng)])
+            result = blend([ridge, grown, density_member(sample, largest, context.rng)])
         network, held_out = result.network, result.held_out if len(judged) else None
         return Design(network.units, Solution(network.weights, network.bias, held_out))
 

@@ -1,4 +1,4 @@
-"""Networks grown a few units at a time, each unit on a few features: the sharp part of the blend.
+"""Networks grown a few units at a time, each unit on a few features, for sharp boundaries.
 
 A product of Gaussians is a Gaussian. So a new unit is an old one times a bump on one feature, as
 in Friedman's MARS, and three matrix products score every such pair against the residuals.

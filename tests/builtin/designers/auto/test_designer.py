@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
@@ -5,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from rbfflow import RBFClassifier
 from rbfflow.builtin.designers import Auto
-from rbfflow.builtin.designers.auto import bagging, designer, kernels
+from rbfflow.builtin.designers.auto import bagging, designer, ridges
 from rbfflow.builtin.solvers import Ridge, Weighted
 from rbfflow.plugin import Context, Network, Problem, Rows
 
@@ -39,6 +41,18 @@ def test_it_finds_a_sharp_corner_among_more_features_than_it_grows_on():
     assert features_read.min() == 1
 
 
+def test_growth_gets_the_relevant_features_though_the_first_ridge_network_is_best(monkeypatch):
+    def first_is_best(*arguments):
+        first, *rest = ridges.ridge_members(*arguments)
+        return [replace(first, held_out=rest[-1].held_out)] * 8 + [rest[-1]]
+
+    monkeypatch.setattr(designer, "ridge_members", first_is_best)
+    monkeypatch.setattr(bagging, "_MOST_FEATURES", 4)
+    rows = corner(600)
+    read = np.isfinite(design(replace(rows, X=rows.X[:, ::-1])).units.widths)
+    assert read[read.sum(axis=1) <= 4, -2:].any(axis=0).all()
+
+
 def test_many_classes_come_near_the_bayes_rule():
     fresh = overlapping(5_000, classes=4, seed=1)
     predicted = outputs(design(overlapping(1_500, classes=4)), fresh.X).argmax(axis=1)
@@ -69,7 +83,7 @@ def test_copies_within_a_group_do_not_flatter_the_probabilities():
 def test_a_seed_repeats_a_large_fit_on_any_number_of_threads(monkeypatch):
     # The limits are lowered so that a small table is sampled and threaded like a large one.
     monkeypatch.setattr(designer, "_MOST_ROWS", 500)
-    monkeypatch.setattr(kernels, "_MANY_ROWS", 100)
+    monkeypatch.setattr(ridges, "_MANY_ROWS", 100)
     monkeypatch.setattr(bagging, "_MANY_ROWS", 100)
     rows, results = corner(1_000, features=3), []
     for threads in (1, 2):

@@ -1,4 +1,4 @@
-"""Ridge networks whose units share their widths: the smooth part of the blend."""
+"""Ridge networks whose units share their widths, for smooth boundaries."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ _MANY_ROWS = 2_000
 
 
 @dataclass(frozen=True, eq=False)
-class _Trial:
+class _Fitted:
     """A fitted network, with its outputs on the training rows and their slopes in the features."""
 
     member: Member
@@ -29,7 +29,7 @@ class _Trial:
     slopes: Floats
 
 
-def kernel_members(
+def ridge_members(
     rows: Rows, size: int, penalty: float | None, balance: float, rng: np.random.Generator
 ) -> Iterator[Member]:
     """Three rounds of three widths, the last with `size` centers. Each learns from the one before.
@@ -52,21 +52,21 @@ def kernel_members(
             for step in _STEPS
         ]
         with parallel_map(len(rows) >= _MANY_ROWS) as mapped:
-            trials = list(mapped(partial(_try, rows, penalty, balance), layers))
-        members = [trial.member for trial in trials]
+            fits = list(mapped(partial(_fit, rows, penalty, balance), layers))
+        members = [fit.member for fit in fits]
         yield from members
 
         shares = hinge_shares(members, tolerance=0.2)
         sharpness *= float(np.prod(_STEPS**shares))
-        odds = difficulty(rows.y, np.tensordot(shares, [trial.outputs for trial in trials], 1))
-        slopes = sum(s * step * t.slopes for s, step, t in zip(shares, _STEPS, trials, strict=True))
+        odds = difficulty(rows.y, np.tensordot(shares, [fit.outputs for fit in fits], 1))
+        slopes = sum(s * step * f.slopes for s, step, f in zip(shares, _STEPS, fits, strict=True))
         steepness = np.sqrt(rows.weights @ np.square(slopes)) * relevance
         if steepness.max() > 0:
             relevance = (steepness / steepness.max()) ** trust
             relevance[relevance < 1e-6] = 0
 
 
-def _try(rows: Rows, penalty: float | None, balance: float, units: Units) -> _Trial:
+def _fit(rows: Rows, penalty: float | None, balance: float, units: Units) -> _Fitted:
     activations = units.activations(rows.X)
     fit = fit_ridge(Problem(rows, units, activations), penalty, balance=balance)
     outputs = activations @ fit.weights + fit.bias
@@ -75,7 +75,7 @@ def _try(rows: Rows, penalty: float | None, balance: float, units: Units) -> _Tr
     slopes = activations @ units.centers - activations.sum(axis=1, keepdims=True) * rows.X
     # With no inner folds to judge on, the training outputs must choose among the widths.
     held_out = fit.held_out or HeldOut(rows.y, outputs)
-    return _Trial(Member(Network(units, fit.weights, fit.bias), held_out), outputs, slopes)
+    return _Fitted(Member(Network(units, fit.weights, fit.bias), held_out), outputs, slopes)
 
 
 def _draw_centers(rows: Rows, size: int, odds: Floats, rng: np.random.Generator) -> Floats:
