@@ -13,7 +13,7 @@ from sklearn.model_selection import StratifiedKFold
 
 import rbfflow
 from benchmarks.generators import DEVELOPMENT, RESERVED
-from rbfflow.core.arrays import Ints
+from rbfflow.data.arrays import Ints
 
 FOLDS = 5
 FRESH_ROWS = 30_000

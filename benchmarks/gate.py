@@ -10,11 +10,11 @@ import pandas as pd
 from sklearn.metrics import recall_score
 
 from benchmarks.markdown import print_table
-from rbfflow.core.dataset import Dataset, Schema
-from rbfflow.evaluation.trial import Trial
+from rbfflow.analysis.cross_validation import CrossValidation
+from rbfflow.analysis.gate import judge
+from rbfflow.data.dataset import Dataset, Schema
 from rbfflow.jobs.kinds import TrainJob
-from rbfflow.learning.model import Model
-from rbfflow.promotion.judging import judge
+from rbfflow.model.model import Model
 
 NIGHTS = 50
 OLD_ROWS = 1_000
@@ -29,16 +29,16 @@ def draw(rows: int, rng: np.random.Generator) -> pd.DataFrame:
     return table.assign(label=np.where(rare, "rare", "common"))
 
 
-def trial(job: TrainJob, table: pd.DataFrame) -> Trial:
+def cv(job: TrainJob, table: pd.DataFrame) -> CrossValidation:
     X = table.drop(columns="label")
     schema = Schema(dict.fromkeys(X.columns, "numeric"), "label")
-    return Trial.prepare(job, Dataset(X, table.label, "synthetic", "synthetic", schema))
+    return CrossValidation.prepare(job, Dataset(X, table.label, "synthetic", "synthetic", schema))
 
 
 def night(new_rows: int, rng: np.random.Generator) -> list[dict[str, object]]:
     old, test = draw(OLD_ROWS, rng), draw(10_000, rng)
     grown = pd.concat([old, draw(new_rows, rng)], ignore_index=True)
-    champion = trial(SOUND, old).refit().model
+    champion = cv(SOUND, old).refit().model
 
     def gmean(model: Model) -> float:
         truth, predicted = test.label == "rare", model.predict(test) == "rare"
@@ -51,7 +51,7 @@ def night(new_rows: int, rng: np.random.Generator) -> list[dict[str, object]]:
     }
     results = []
     for case, (job, table) in cases.items():
-        prepared = trial(job, table)
+        prepared = cv(job, table)
         results.append(
             {
                 "case": case,

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.random import Generator
 from sklearn.datasets import make_classification
 
-from rbfflow.core.arrays import Floats, Ints
+from rbfflow.data.arrays import Floats, Ints
 
 Draw = tuple[list[Floats | pd.Categorical], Floats]
 

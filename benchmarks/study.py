@@ -19,9 +19,9 @@ import psutil
 
 from benchmarks.markdown import print_table
 from benchmarks.parts import parse_with_parts
-from rbfflow.local import servers
+from rbfflow.flows import local_servers
 
-MOST_OVERHEAD = 0.25
+MAX_OVERHEAD = 0.25
 LEAST_SPEEDUP = 1.6
 RECIPES = 16
 TABLES = ("glass1", "haberman", "ecoli3", "glass2", "yeast-2_vs_4", "pima", "vehicle0", "ecoli1")
@@ -30,7 +30,7 @@ TABLES = ("glass1", "haberman", "ecoli3", "glass2", "yeast-2_vs_4", "pima", "veh
 @contextmanager
 def prefect_server(home: str) -> Iterator[psutil.Process]:
     """A server of the benchmark's own, so that all of its CPU time is the study's."""
-    port = servers.free_port()
+    port = local_servers.free_port()
     os.environ.pop("MLFLOW_TRACKING_URI", None)
     os.environ.update(
         PREFECT_HOME=home,
@@ -38,7 +38,7 @@ def prefect_server(home: str) -> Iterator[psutil.Process]:
         PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL",
         MLFLOW_LOGGING_LEVEL="ERROR",
     )
-    with servers.started(servers.PREFECT, port, Path(home, "server.log")) as server:
+    with local_servers.started(local_servers.PREFECT, port, Path(home, "server.log")) as server:
         server.wait_until_up()
         [process] = psutil.Process(server.process.pid).children()
         yield process
@@ -82,7 +82,7 @@ def overhead(server: psutil.Process, sizes: list[int]) -> bool:
             "Wall, with fitting, s": wall / cells,
         }
     print_table("One cell, with its model", pd.DataFrame(results).T)
-    return all(result["Overhead, s"] <= MOST_OVERHEAD for result in results.values())
+    return all(result["Overhead, s"] <= MAX_OVERHEAD for result in results.values())
 
 
 def workers(tables: int) -> bool:

@@ -4,15 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rbfflow.classifier import RBFClassifier
-    from rbfflow.core.dataset import Dataset
-    from rbfflow.core.errors import InputError, Note, PluginError
-    from rbfflow.explanation import explain
-    from rbfflow.explanation.of_model import ModelExplanation
-    from rbfflow.explanation.of_rows import RowExplanations
-    from rbfflow.learning.model import Model
-    from rbfflow.learning.model_file import load_model
+    from rbfflow.analysis.explanation import explain
+    from rbfflow.analysis.explanation.of_model import ModelExplanation
+    from rbfflow.analysis.explanation.of_rows import RowExplanations
+    from rbfflow.data.dataset import Dataset
+    from rbfflow.data.errors import InputError, Note, PluginError
+    from rbfflow.model.file import load_model
+    from rbfflow.model.model import Model
     from rbfflow.sources.reading import load
+    from rbfflow.training.classifier import RBFClassifier
 
 __all__ = [
     "Dataset",
@@ -30,17 +30,17 @@ __all__ = [
 
 # Names load on first use, so that the command line answers --help without importing numpy.
 _HOMES = {
-    "Dataset": "core.dataset",
-    "InputError": "core.errors",
-    "Model": "learning.model",
-    "ModelExplanation": "explanation.of_model",
-    "Note": "core.errors",
-    "PluginError": "core.errors",
-    "RBFClassifier": "classifier",
-    "RowExplanations": "explanation.of_rows",
-    "explain": "explanation",
+    "Dataset": "data.dataset",
+    "InputError": "data.errors",
+    "Model": "model.model",
+    "ModelExplanation": "analysis.explanation.of_model",
+    "Note": "data.errors",
+    "PluginError": "data.errors",
+    "RBFClassifier": "training.classifier",
+    "RowExplanations": "analysis.explanation.of_rows",
+    "explain": "analysis.explanation",
     "load": "sources.reading",
-    "load_model": "learning.model_file",
+    "load_model": "model.file",
 }
 
 

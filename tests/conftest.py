@@ -20,13 +20,13 @@ import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
-from rbfflow.local import servers
+from rbfflow.flows import local_servers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 # Prefect reads its settings on import, so the address is fixed here and the server started later.
-_PREFECT_PORT = servers.free_port()
+_PREFECT_PORT = local_servers.free_port()
 _PREFECT_HOME = tempfile.mkdtemp(prefix="rbfflow-prefect-")
 atexit.register(shutil.rmtree, _PREFECT_HOME, ignore_errors=True)
 for _name in [name for name in os.environ if name.startswith(("PREFECT_", "MLFLOW_"))]:
@@ -47,14 +47,14 @@ threadpool_limits(1)
 
 @pytest.fixture(scope="session")
 def free_port():
-    return servers.free_port
+    return local_servers.free_port
 
 
 @pytest.fixture(scope="session")
 def prefect_api():
     """The address of a running Prefect server, shared by all tests."""
     log, settings = Path(_PREFECT_HOME, "server.log"), {"PREFECT_SERVER_UI_ENABLED": "false"}
-    with servers.started(servers.PREFECT, _PREFECT_PORT, log, **settings) as server:
+    with local_servers.started(local_servers.PREFECT, _PREFECT_PORT, log, **settings) as server:
         server.wait_until_up()
         yield os.environ["PREFECT_API_URL"]
         # Logs still queued for a server that is gone would hold up the exit.

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rbfflow import InputError, RBFClassifier, load_model
-from rbfflow.hooks import catalogue
+from rbfflow.plugin import catalogue
 
 pytestmark = pytest.mark.filterwarnings("ignore::rbfflow.Note")
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from rbfflow.hooks import catalogue
 from rbfflow.jobs.file import read_job_file
+from rbfflow.plugin import catalogue
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 
 from rbfflow import plugin
-from rbfflow.hooks import catalogue
+from rbfflow.plugin import catalogue
 from rbfflow.testing.suite import checks_for
 from rbfflow.tracking.store import Store
 

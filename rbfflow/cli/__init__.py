@@ -9,7 +9,7 @@ from importlib.metadata import version
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from rbfflow.cli import terminal
-from rbfflow.core.errors import InputError, Note, PluginError, listing
+from rbfflow.data.errors import InputError, Note, PluginError, listing
 from rbfflow.jobs.results import LimitError
 
 # A command's module is imported only when it is run, which keeps --help quick.

@@ -3,9 +3,9 @@
 from rbfflow.cli import terminal
 from rbfflow.cli.flags import Json, flags_of
 from rbfflow.cli.results import print_result
+from rbfflow.data.progress import announce
 from rbfflow.jobs.kinds import EvaluateJob
 from rbfflow.jobs.results import EvaluateResult, LimitError
-from rbfflow.local.progress import announce
 
 
 def run_evaluation(job: EvaluateJob, *, json: Json = False) -> None:
@@ -18,16 +18,15 @@ def run_evaluation(job: EvaluateJob, *, json: Json = False) -> None:
 
 def _evaluate(job: EvaluateJob) -> EvaluateResult:
     with terminal.showing_progress("Reading"):
-        from rbfflow.evaluation.examination import Examination
-        from rbfflow.local.handover import prepared_ahead
-        from rbfflow.promotion.limits import check_limits
+        from rbfflow.analysis.evaluation import Evaluation, check_limits
+        from rbfflow.flows.handover import prepared_ahead
         from rbfflow.sources.reading import read_dataset
         from rbfflow.tracking.finding import find_model
 
         check_limits(job)
         model, uri = find_model(job.model)
         with prepared_ahead(
-            [job], lambda: Examination.prepare(job, model, uri, read_dataset(job, model.schema))
+            [job], lambda: Evaluation.prepare(job, model, uri, read_dataset(job, model.schema))
         ):
             announce("Starting Prefect")
             from rbfflow import flows

@@ -20,8 +20,8 @@ class _Arguments(PredictJob):
 
 
 def run_explanation(job: _Arguments, *, json: Json = False) -> None:
-    from rbfflow.explanation import explain, streaming
-    from rbfflow.explanation.of_model import report_lines
+    from rbfflow.analysis.explanation import explain, streaming
+    from rbfflow.analysis.explanation.of_model import report_lines
     from rbfflow.tracking.finding import find_model
 
     model, _ = find_model(job.model)

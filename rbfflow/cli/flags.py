@@ -10,11 +10,11 @@ from cyclopts import Group, Parameter
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from rbfflow.core.validating import validated
 from rbfflow.jobs.gate import Gate
 from rbfflow.jobs.kinds import Validation
-from rbfflow.learning.recipe import Recipe
 from rbfflow.sources.source import Source
+from rbfflow.sources.validating import validated
+from rbfflow.training.recipe import Recipe
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -11,14 +11,14 @@ from rbfflow.cli.terminal import out, plain, print_headline, print_json, table_o
 from rbfflow.sources.source import Source
 
 if TYPE_CHECKING:
-    from rbfflow.sources.inspection import Inspection
+    from rbfflow.analysis.inspection import Inspection
 
-_MOST_ROWS = 60
+_MAX_ROWS = 60
 
 
 @flags_of(Source, "data", without=["password_secret"])
 def inspect(source: Source, *, json: Json = False) -> None:
-    from rbfflow.sources.inspection import Inspection
+    from rbfflow.analysis.inspection import Inspection
     from rbfflow.sources.reading import read_dataset
 
     inspection = Inspection.of(read_dataset(source))
@@ -54,8 +54,8 @@ def _print(inspection: "Inspection") -> None:
 
 
 def _filled(table: Table, rows: Sequence[Sequence[str]]) -> Table:
-    for row in rows[:_MOST_ROWS]:
+    for row in rows[:_MAX_ROWS]:
         table.add_row(*map(plain, row))
-    if len(rows) > _MOST_ROWS:
-        table.add_row(plain(f"and {len(rows) - _MOST_ROWS:,} more: see --json", "dim"))
+    if len(rows) > _MAX_ROWS:
+        table.add_row(plain(f"and {len(rows) - _MAX_ROWS:,} more: see --json", "dim"))
     return table

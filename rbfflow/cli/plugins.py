@@ -8,10 +8,10 @@ from rich.table import Table
 
 from rbfflow.cli.flags import Json
 from rbfflow.cli.terminal import out, plain, print_json
-from rbfflow.core.errors import unknown
+from rbfflow.data.errors import unknown
 
 if TYPE_CHECKING:
-    from rbfflow.hooks.components import Component
+    from rbfflow.plugin.components import Component
 
 
 def plugins(
@@ -20,13 +20,12 @@ def plugins(
     *,
     json: Json = False,
 ) -> None:
-    from rbfflow.hooks import catalogue
-    from rbfflow.learning.thresholds import THRESHOLDS
+    from rbfflow.plugin import catalogue
 
     components = list(catalogue.installed())
-    named = [c for c in (*components, *THRESHOLDS.values()) if c.name == name]
+    named = [c for c in components if c.name == name]
     if name is not None:
-        everything = [*components, *THRESHOLDS.values()]
+        everything = components
         components = named or [c for c in everything if name in (c.kind, f"{c.kind}s")]
         if not components:
             raise unknown("component", name, (c.name for c in everything))

@@ -2,7 +2,7 @@
 
 from rbfflow.cli import terminal
 from rbfflow.cli.flags import flags_of
-from rbfflow.core.errors import InputError
+from rbfflow.data.errors import InputError
 from rbfflow.jobs.kinds import PredictJob
 
 
@@ -28,7 +28,7 @@ def predict(job: PredictJob) -> None:
     if job.password_secret is not None:
         run_prediction(job)
         return
-    from rbfflow.evaluation.predicting import predict_to_csv
+    from rbfflow.analysis.predicting import predict_to_csv
     from rbfflow.tracking.finding import find_model
 
     _report(predict_to_csv(find_model(job.model)[0], job), job)

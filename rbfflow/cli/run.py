@@ -10,11 +10,11 @@ from rbfflow.cli.flags import Json
 from rbfflow.cli.predict import run_prediction
 from rbfflow.cli.study import run_study
 from rbfflow.cli.train import run_training
-from rbfflow.core.errors import InputError
-from rbfflow.core.validating import validated
+from rbfflow.data.errors import InputError
 from rbfflow.jobs.file import read_job_file
 from rbfflow.jobs.kinds import EvaluateJob, PredictJob, TrainJob
 from rbfflow.jobs.study import StudyJob
+from rbfflow.sources.validating import validated
 
 Workers = Annotated[
     int | None,

@@ -1,14 +1,16 @@
 """rbfflow schedule"""
 
 import os
+import signal
+import sys
+import threading
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from rbfflow.cli import terminal
-from rbfflow.core.errors import InputError
-from rbfflow.local.interrupts import turn_ctrl_c_into_sigterm
+from rbfflow.data.errors import InputError
 
 # Unattended, the terminal is a log: a few lines for each run, and none for each of its tasks.
 _LOGGING = {
@@ -23,8 +25,7 @@ def schedule(*jobs: Annotated[Path, Parameter(help="TOML job files with a [sched
     os.environ.update(_LOGGING)
     # On SIGTERM, Prefect cancels the runs in order. On Ctrl-C, each would print a traceback.
     turn_ctrl_c_into_sigterm()
-    from rbfflow.flows.deploying import serve_jobs
-    from rbfflow.flows.schedulable import read_scheduled_jobs
+    from rbfflow.flows.deploying import read_scheduled_jobs, serve_jobs
 
     files = read_scheduled_jobs(jobs)
 
@@ -34,3 +35,20 @@ def schedule(*jobs: Annotated[Path, Parameter(help="TOML job files with a [sched
         terminal.err.print("Serving. Ctrl-C stops, and pauses the schedules.")
 
     serve_jobs(files, announce)
+
+
+def turn_ctrl_c_into_sigterm() -> None:
+    """From now on Ctrl-C is SIGTERM to this process, and nothing to those that it starts.
+
+    Threads and processes inherit a blocked signal, so call this before any are started.
+    """
+    if sys.platform == "win32":
+        return
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+
+    def relay() -> None:
+        while True:
+            signal.sigwait({signal.SIGINT})
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=relay, daemon=True).start()

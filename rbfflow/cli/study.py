@@ -7,11 +7,11 @@ from rich.text import Text
 
 from rbfflow.cli import terminal
 from rbfflow.cli.terminal import out, plain, table_of
+from rbfflow.data.progress import announce
 from rbfflow.jobs.results import CellsFailedError, StudyResult
 from rbfflow.jobs.study import StudyJob
-from rbfflow.local.progress import announce
 
-_MOST_NOTES = 8
+_MAX_NOTES = 8
 
 
 def run_study(job: StudyJob, *, json: bool = False) -> None:
@@ -27,7 +27,7 @@ def run_study(job: StudyJob, *, json: bool = False) -> None:
 
 def _run(job: StudyJob) -> StudyResult:
     with terminal.showing_progress("Reading", lasting=True):
-        from rbfflow.local.handover import prepared_ahead
+        from rbfflow.flows.handover import prepared_ahead
         from rbfflow.sources.reading import read_dataset
         from rbfflow.study.grid import Grid, check_options
 
@@ -42,10 +42,10 @@ def _run(job: StudyJob) -> StudyResult:
 
 
 def _print(result: StudyResult, as_json: bool) -> None:
-    for message in result.notes[:_MOST_NOTES]:
+    for message in result.notes[:_MAX_NOTES]:
         terminal.print_note(message)
-    if len(result.notes) > _MOST_NOTES:
-        terminal.print_note(f"The report has {len(result.notes) - _MOST_NOTES:,} more notes.")
+    if len(result.notes) > _MAX_NOTES:
+        terminal.print_note(f"The report has {len(result.notes) - _MAX_NOTES:,} more notes.")
     if as_json:
         terminal.print_json(result.model_dump(mode="json"))
         return

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from rbfflow.local.progress import watched_by
+from rbfflow.data.progress import watched_by
 
 _LOG_SECONDS = 10
 

@@ -4,8 +4,8 @@ import signal
 from contextlib import suppress
 
 from rbfflow.cli import terminal
-from rbfflow.local.servers import serve
-from rbfflow.local.workspace import MLFLOW_VIEW, Servers
+from rbfflow.flows.local_servers import serve
+from rbfflow.tracking.workspace import MLFLOW_VIEW, Servers
 
 
 def up(*, prefect_port: int = 4200, mlflow_port: int = 5000) -> None:

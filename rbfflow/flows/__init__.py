@@ -1,10 +1,9 @@
 """The Prefect flows, with their jobs and results. No other package imports Prefect."""
 
-import rbfflow.flows.environment  # noqa: F401  (Prefect reads its settings on import.)
-from rbfflow.flows.evaluating import evaluate
-from rbfflow.flows.predicting import predict
-from rbfflow.flows.studying import study
-from rbfflow.flows.training import train
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from rbfflow.flows.environment import configure_prefect
 from rbfflow.jobs.kinds import EvaluateJob, PredictJob, TrainJob
 from rbfflow.jobs.results import (
     CellsFailedError,
@@ -15,6 +14,12 @@ from rbfflow.jobs.results import (
     TrainResult,
 )
 from rbfflow.jobs.study import StudyJob
+
+if TYPE_CHECKING:
+    from rbfflow.flows.evaluating import evaluate
+    from rbfflow.flows.predicting import predict
+    from rbfflow.flows.studying import study
+    from rbfflow.flows.training import train
 
 __all__ = [
     "CellsFailedError",
@@ -32,3 +37,23 @@ __all__ = [
     "study",
     "train",
 ]
+
+# A flow loads on first use, so that a command can check its input before it waits for Prefect.
+_HOMES = {
+    "evaluate": "evaluating",
+    "predict": "predicting",
+    "study": "studying",
+    "train": "training",
+}
+
+configure_prefect()
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rbfflow.flows' has no attribute {name!r}")
+    return getattr(import_module(f"rbfflow.flows.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

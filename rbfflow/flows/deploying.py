@@ -1,4 +1,5 @@
-"""Job files as Prefect deployments: served from this process, or sent to a work pool."""
+"""Job files as Prefect deployments: checked now and not at three in the morning, then served
+from this process or sent to a work pool."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,9 +13,13 @@ from prefect.schedules import Cron, Interval
 from prefect.types.entrypoint import EntrypointType
 
 from rbfflow import flows
-from rbfflow.core.errors import InputError
+from rbfflow.analysis.cross_validation import check_options
+from rbfflow.analysis.evaluation import check_limits
+from rbfflow.data.errors import InputError
+from rbfflow.data.files import check_writable
 from rbfflow.flows.server import require_lasting_server
 from rbfflow.jobs.file import JobFile, read_job_file
+from rbfflow.study import grid
 
 # A run that falls due while the last one still works is skipped. Queued, they would pile up.
 _ONE_AT_A_TIME = ConcurrencyLimitConfig(
@@ -65,3 +70,39 @@ def _deployment(path: Path, file: JobFile) -> RunnerDeployment:
     except InvalidNameError:
         raise InputError(f"Prefect allows none of % & < > in a name. Rename {path}.") from None
     return deployment
+
+
+def read_scheduled_jobs(paths: Sequence[Path]) -> list[tuple[Path, JobFile]]:
+    jobs: dict[tuple[str, str], tuple[Path, JobFile]] = {}
+    for path in paths:
+        file = read_job_file(path)
+        try:
+            _check(file)
+        except InputError as fault:
+            raise InputError(f"In {path}: {fault}") from None
+        if twin := jobs.get((file.kind, path.stem)):
+            raise InputError(
+                f"{twin[0]} and {path} would both be the deployment {file.kind}/{path.stem}. "
+                "Rename one."
+            )
+        jobs[file.kind, path.stem] = path, file
+    return list(jobs.values())
+
+
+def _check(file: JobFile) -> None:
+    """Not the data or the model, which may well appear before the first run."""
+    if file.schedule is None:
+        raise InputError(
+            'The job has no [schedule] table. Add one, with cron = "0 3 * * *" or '
+            "interval = SECONDS."
+        )
+    if file.train is not None:
+        check_options(file.train)
+    if file.evaluate is not None:
+        check_limits(file.evaluate)
+    if file.study is not None:
+        grid.check_options(file.study)
+    if file.predict is not None:
+        if file.predict.output is None:
+            raise InputError("A scheduled prediction needs an output file. Add one.")
+        check_writable(Path(file.predict.output))

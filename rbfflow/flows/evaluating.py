@@ -2,19 +2,17 @@
 
 from prefect import flow
 
-from rbfflow.evaluation.assessment import Assessment
-from rbfflow.evaluation.examination import Examination
-from rbfflow.evaluation.plots import save_plots
+from rbfflow.analysis.drift import Drift
+from rbfflow.analysis.evaluation import Evaluation, check_limits
+from rbfflow.analysis.plots import save_plots
+from rbfflow.analysis.scores import CVScores
+from rbfflow.data.progress import announce
 from rbfflow.flows.chain import Chain
-from rbfflow.flows.linking import linked_run
+from rbfflow.flows.handover import handed_over
+from rbfflow.flows.linking import flow_run_name, linked_run
 from rbfflow.flows.loading import load
-from rbfflow.flows.naming import flow_run_name
 from rbfflow.jobs.kinds import EvaluateJob
 from rbfflow.jobs.results import EvaluateResult, LimitError
-from rbfflow.local.handover import handed_over
-from rbfflow.local.progress import announce
-from rbfflow.promotion.drift import Drift
-from rbfflow.promotion.limits import check_limits
 from rbfflow.tracking import record
 from rbfflow.tracking.finding import find_model
 from rbfflow.tracking.run import Run
@@ -23,7 +21,7 @@ from rbfflow.tracking.run import Run
 @flow(name="evaluate", flow_run_name=flow_run_name, persist_result=False)
 def evaluate(job: EvaluateJob) -> EvaluateResult:
     """Score a trained model on a labeled table, log it to MLflow, and fail on a broken limit."""
-    chain, ready = Chain(), handed_over(Examination)
+    chain, ready = Chain(), handed_over(Evaluation)
     with linked_run("evaluate", job.experiment) as run:
         check_limits(job)
         model, uri = chain(
@@ -31,33 +29,33 @@ def evaluate(job: EvaluateJob) -> EvaluateResult:
         )
         dataset = load(chain, job, model.schema, ready.dataset if ready else None)
         run.rename(f"{dataset.name}: evaluation")
-        examination = ready or Examination.prepare(job, model, uri, dataset)
-        run.log(record.of_examination(examination))
+        evaluation = ready or Evaluation.prepare(job, model, uri, dataset)
+        run.log(record.of_evaluation(evaluation))
         run.log_dataset(dataset, "evaluation")
         announce("Scoring")
-        assessment = chain("score", examination.assess)
+        cv_scores = chain("score", evaluation.score)
         drift = chain("drift", lambda: Drift.measure(model, dataset))
         announce("Logging")
-        result = chain("log", lambda: _log(run, job, examination, assessment, drift))
+        result = chain("log", lambda: _log(run, job, evaluation, cv_scores, drift))
         if result.breaches:
             raise LimitError(result)
         return result
 
 
 def _log(
-    run: Run, job: EvaluateJob, examination: Examination, assessment: Assessment, drift: Drift
+    run: Run, job: EvaluateJob, evaluation: Evaluation, cv_scores: CVScores, drift: Drift
 ) -> EvaluateResult:
-    notes = [*examination.notes, *drift.notes]
-    run.log(record.of_assessment(assessment) | record.of_drift(drift) | record.of_notes(notes))
+    notes = [*evaluation.notes, *drift.notes]
+    run.log(record.of_scores(cv_scores) | record.of_drift(drift) | record.of_notes(notes))
     with run.artifacts() as folder:
-        save_plots(assessment, folder)
+        save_plots(cv_scores, folder)
     return EvaluateResult(
         run_id=run.id,
         run_url=run.url,
-        model_uri=examination.model_uri,
+        model_uri=evaluation.model_uri,
         notes=notes,
-        **assessment.summary(examination.dataset),
+        **cv_scores.summary(evaluation.dataset),
         drift=drift.figures,
         feature_shifts=drift.feature_shifts,
-        breaches=job.breaches(assessment.figures | drift.figures),
+        breaches=job.breaches(cv_scores.figures | drift.figures),
     )

@@ -1,17 +1,31 @@
-"""The MLflow run of a flow run. Each links to the other."""
+"""A flow run's name, and its MLflow run. Each links to the other."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import PurePath
 
 from prefect import get_run_logger
 from prefect.artifacts import create_link_artifact, create_markdown_artifact
 from prefect.runtime import deployment, flow_run
 
+from rbfflow.data.progress import announce
 from rbfflow.flows.server import ui_url
-from rbfflow.local.progress import announce
+from rbfflow.jobs.kinds import TrainJob
+from rbfflow.jobs.study import StudyJob
 from rbfflow.tracking.abandoned import end_abandoned_runs
 from rbfflow.tracking.run import Run, tracked_run
 from rbfflow.tracking.store import Store
+
+
+def flow_run_name() -> str:
+    """Such as "claims.csv: auto + ridge"."""
+    job = flow_run.parameters["job"]
+    if isinstance(job, dict):
+        return str(flow_run.name)
+    if isinstance(job, StudyJob):
+        return job.name
+    name = job.table or PurePath(job.data).name
+    return f"{name}: {job.designer} + {job.solver}" if isinstance(job, TrainJob) else name
 
 
 @contextmanager

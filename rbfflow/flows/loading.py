@@ -5,11 +5,11 @@ from typing import Any
 from prefect.blocks.system import Secret
 from prefect.client.schemas.objects import State
 
-from rbfflow.core.dataset import Dataset, Schema
-from rbfflow.core.errors import InputError
+from rbfflow.data.dataset import Dataset, Schema
+from rbfflow.data.errors import InputError
+from rbfflow.data.progress import announce
 from rbfflow.flows.chain import Chain
-from rbfflow.local.handover import PASSING_FAULTS
-from rbfflow.local.progress import announce
+from rbfflow.flows.handover import PASSING_FAULTS
 from rbfflow.sources.reading import read_dataset
 from rbfflow.sources.source import Source
 

@@ -2,12 +2,11 @@
 
 from prefect import flow
 
-from rbfflow.core.errors import collected_notes
-from rbfflow.evaluation.predicting import predict_to_csv
+from rbfflow.analysis.predicting import predict_to_csv
+from rbfflow.data.errors import collected_notes
 from rbfflow.flows.chain import Chain
-from rbfflow.flows.linking import linked_run
+from rbfflow.flows.linking import flow_run_name, linked_run
 from rbfflow.flows.loading import RETRYING, password_of
-from rbfflow.flows.naming import flow_run_name
 from rbfflow.jobs.kinds import PredictJob
 from rbfflow.jobs.results import PredictResult
 from rbfflow.tracking import record

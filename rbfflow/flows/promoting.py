@@ -2,32 +2,32 @@
 
 from prefect.artifacts import create_markdown_artifact
 
-from rbfflow.core.errors import InputError
-from rbfflow.evaluation.assessment import Assessment
-from rbfflow.evaluation.trial import Trial
+from rbfflow.analysis.cross_validation import CrossValidation
+from rbfflow.analysis.gate import Verdict, fingerprint, judge, judge_first, terms
+from rbfflow.analysis.scores import CVScores
+from rbfflow.data.errors import InputError
 from rbfflow.jobs.gate import Gate
 from rbfflow.jobs.results import Promotion
-from rbfflow.promotion.fingerprint import fingerprint, terms
-from rbfflow.promotion.judging import judge, judge_first
-from rbfflow.promotion.verdict import Verdict
 from rbfflow.tracking import record
 from rbfflow.tracking.models import fetch_model
 from rbfflow.tracking.registry import Candidate, Registry
 from rbfflow.tracking.run import Run
 
 
-def challenge(registry: Registry, gate: Gate, trial: Trial, assessment: Assessment) -> Candidate:
+def challenge(
+    registry: Registry, gate: Gate, cv: CrossValidation, cv_scores: CVScores
+) -> Candidate:
     rival = registry.champion()
     if rival is None:
-        verdict = judge_first(gate, assessment)
+        verdict = judge_first(gate, cv_scores)
     else:
         try:
             champion, _ = fetch_model(registry.store, f"models:/{registry.name}/{rival}")
         except InputError as fault:
             verdict = Verdict(False, f"The champion cannot be loaded: {fault}")
         else:
-            verdict = judge(gate, trial, champion)
-    return Candidate(fingerprint(trial), terms(gate, rival), rival, verdict)
+            verdict = judge(gate, cv, champion)
+    return Candidate(fingerprint(cv), terms(gate, rival), rival, verdict)
 
 
 def register(registry: Registry, candidate: Candidate, run: Run, model_uri: str) -> Promotion:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from rbfflow.core.errors import InputError, note
-from rbfflow.learning.model import Model
-from rbfflow.local.workspace import store_folder
+from rbfflow.data.errors import InputError, note
+from rbfflow.model.model import Model
+from rbfflow.tracking.workspace import store_folder
 
 
 @contextmanager

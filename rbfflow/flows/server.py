@@ -15,9 +15,9 @@ from prefect.settings import (
     temporary_settings,
 )
 
-from rbfflow.core.errors import InputError
-from rbfflow.local.servers import temporary_prefect
-from rbfflow.local.workspace import web_address
+from rbfflow.data.errors import InputError
+from rbfflow.flows.local_servers import temporary_prefect
+from rbfflow.tracking.workspace import web_address
 
 _HOW_TO_GET_ONE = (
     "Run `rbfflow up` in this folder, in another terminal, or set PREFECT_API_URL to your team's "

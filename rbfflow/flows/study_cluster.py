@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from typing import Any
 
-from rbfflow.core.errors import InputError
+from rbfflow.data.errors import InputError
 from rbfflow.study.cells import Cell, Failed, Outcome, Outcomes, run_cell
 
 _PATIENCE_SECONDS = 60

@@ -14,15 +14,14 @@ from prefect.artifacts import (
     update_progress_artifact,
 )
 
+from rbfflow.data.progress import Countdown, announce
 from rbfflow.flows.chain import Chain
-from rbfflow.flows.linking import linked_run
+from rbfflow.flows.handover import handed_over
+from rbfflow.flows.linking import flow_run_name, linked_run
 from rbfflow.flows.loading import load
-from rbfflow.flows.naming import flow_run_name
 from rbfflow.flows.study_cluster import on_cluster
 from rbfflow.jobs.results import CellResult, CellsFailedError, StudyResult
 from rbfflow.jobs.study import StudyJob
-from rbfflow.local.handover import handed_over
-from rbfflow.local.progress import Countdown, announce
 from rbfflow.study import report, summary
 from rbfflow.study.cells import Cell, Outcome
 from rbfflow.study.findings import Findings

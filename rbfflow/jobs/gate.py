@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, field_validator, model_validator
 
-from rbfflow.core.errors import unknown
+from rbfflow.data.errors import unknown
 
 # Besides the metrics, a limit may name these scores of the positive class.
 POSITIVE_SCORES = ("recall", "precision")

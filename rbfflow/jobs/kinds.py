@@ -6,8 +6,8 @@ from typing import Annotated, ClassVar, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from rbfflow.jobs.gate import Gate, Limits
-from rbfflow.learning.recipe import KEEP_ROWS, Recipe
 from rbfflow.sources.source import Source
+from rbfflow.training.recipe import KEEP_ROWS, Recipe
 
 _FOR_TRAINING = ("drop", "nominal", "numeric", "group", "time", "date_format")
 

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from rbfflow.jobs.kinds import Label, Tracking, Validation, anchor
-from rbfflow.learning.recipe import Recipe
 from rbfflow.sources.source import Source
+from rbfflow.training.recipe import Recipe
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rbfflow.core.arrays import Ints
-from rbfflow.core.dataset import Dataset, Schema, kind_of
-from rbfflow.core.errors import InputError, listing, note
-from rbfflow.core.levels import (
+from rbfflow.data.arrays import Ints
+from rbfflow.data.dataset import Dataset, Schema, kind_of
+from rbfflow.data.dates import read_dates
+from rbfflow.data.errors import InputError, listing, note
+from rbfflow.data.levels import (
+    MAX_SPELLINGS,
     MISSING_WORDS,
-    MOST_SPELLINGS,
     as_levels,
     merge_spellings,
     spelled_as,
 )
-from rbfflow.core.tables import Table
+from rbfflow.data.tables import Table
 from rbfflow.sources.columns import as_trained, blank_rows, is_blank, named, tidy_name
-from rbfflow.sources.dates import read_dates
 from rbfflow.sources.features import FeatureReader
 from rbfflow.sources.labels import as_classes, labeled
 from rbfflow.sources.numbers import Numbers
@@ -137,7 +137,7 @@ def _spellings(X: pd.DataFrame, labels: pd.Series) -> dict[str, list[str]]:
     return {
         column.name: column.cat.categories.tolist()
         for column in nominal
-        if len(column.cat.categories) <= MOST_SPELLINGS
+        if len(column.cat.categories) <= MAX_SPELLINGS
     }
 
 

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from rbfflow.core.arrays import Bools
-from rbfflow.core.dataset import Schema
-from rbfflow.core.errors import InputError, listing, note, unknown
-from rbfflow.core.tables import Table
+from rbfflow.data.arrays import Bools
+from rbfflow.data.dataset import Schema
+from rbfflow.data.errors import InputError, listing, note, unknown
+from rbfflow.data.tables import Table
 
 
 def tidy_name(name: object) -> str:

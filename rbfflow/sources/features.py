@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from rbfflow.core.dataset import Schema
-from rbfflow.core.errors import InputError, collected_notes, listing, note
-from rbfflow.core.levels import (
+from rbfflow.data.dataset import Schema
+from rbfflow.data.dates import are_dates, is_dated, may_be_dates
+from rbfflow.data.errors import InputError, collected_notes, listing, note
+from rbfflow.data.levels import (
     MISSING_WORDS,
     as_levels,
     is_typed_text,
@@ -21,13 +22,12 @@ from rbfflow.core.levels import (
     spelled_as,
     without,
 )
-from rbfflow.core.tables import Table
-from rbfflow.sources.dates import are_dates, is_dated, may_be_dates
+from rbfflow.data.tables import Table
 from rbfflow.sources.number_syntax import is_code
 from rbfflow.sources.numbers import Numbers
 from rbfflow.sources.source import Source
 
-MOST_LEVELS = 1_000_000
+MAX_LEVELS = 1_000_000
 
 ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(index|key|row|unnamed: 0)$)|[a-z]I[dD]$"
@@ -90,10 +90,10 @@ class FeatureReader:
         for aside in asides:
             note(f"Set aside, and not trained on: {aside}. {advice}")
         for name, column in features.items():
-            if column.dtype == "category" and len(column.cat.categories) > MOST_LEVELS:
+            if column.dtype == "category" and len(column.cat.categories) > MAX_LEVELS:
                 raise InputError(
                     f"{name!r} has {len(column.cat.categories):,} levels, and the limit is "
-                    f"{MOST_LEVELS:,}. Leave it out with --drop."
+                    f"{MAX_LEVELS:,}. Leave it out with --drop."
                 )
         return pd.DataFrame(features, copy=False)
 

@@ -4,11 +4,11 @@ from collections.abc import Collection
 
 import pandas as pd
 
-from rbfflow.core.errors import InputError, listing, note
-from rbfflow.core.levels import MISSING_WORDS, as_levels, merge_spellings
+from rbfflow.data.errors import InputError, listing, note
+from rbfflow.data.levels import MISSING_WORDS, as_levels, merge_spellings
 from rbfflow.sources.columns import blank_rows
 
-MOST_CLASSES = 1000
+MAX_CLASSES = 1000
 
 _MANY_CLASSES = 20
 _MANY_NUMBERED_CLASSES = 100
@@ -47,9 +47,9 @@ def as_classes(labels: pd.Series, declared_nominal: bool) -> pd.Series:
                 f"The target {name!r} has {len(classes):,} distinct values in {len(labels):,} "
                 f"rows, as an id or a date has. {advice}"
             )
-    if len(classes) > MOST_CLASSES:
+    if len(classes) > MAX_CLASSES:
         raise InputError(
-            f"The target {name!r} has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}."
+            f"The target {name!r} has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}."
         )
     if not declared_nominal:
         labels = merge_spellings(labels)

@@ -3,11 +3,11 @@
 import glob
 import re
 from pathlib import Path
+from typing import Any
 
-from rbfflow.builtin.loaders.files import is_compressed, open_bytes, unpacked
-from rbfflow.core.errors import InputError, listing, unknown
-from rbfflow.hooks.catalogue import installed
-from rbfflow.hooks.components import Component
+from rbfflow.data.errors import InputError, listing, unknown
+from rbfflow.plugin.catalogue import installed
+from rbfflow.plugin.components import Component
 
 # A scheme has two letters or more, so that C:\data.csv is a path.
 _SCHEME = re.compile(r"([A-Za-z][\w-]+):(.*)", re.DOTALL)
@@ -102,9 +102,11 @@ def _loader_of_file(path: Path) -> Component:
     loaders = installed().of_kind("loader")
     if path.is_dir():
         return loaders["arff"]
-    name = unpacked(path).name.lower()
-    if name.endswith((".dat", ".txt")) or (is_compressed(path) and "." not in name):
-        return loaders["arff" if _declares_relation(path) else "csv"]
+    name = path.name.lower()
+    if compressed := path.suffix.lower() in _ask(loaders["csv"], "compressions"):
+        name = path.stem.lower()
+    if name.endswith((".dat", ".txt")) or (compressed and "." not in name):
+        return loaders["arff" if _ask(loaders["arff"], "recognizes")(path) else "csv"]
     suffixes: dict[str, Component] = {}
     for loader in loaders.values():
         for suffix in _suffixes(loader):
@@ -120,8 +122,5 @@ def _loader_of_file(path: Path) -> Component:
     )
 
 
-def _declares_relation(path: Path) -> bool:
-    """KEEL's files share the ending .dat with plain tables."""
-    with open_bytes(path) as content:
-        start = content.read(2**16).replace(b"\0", b"")
-    return bool(re.search(rb"(?im)^\W{0,4}@(relation|attribute)\s|\A%", start))
+def _ask(loader: Component, attribute: str) -> Any:
+    return getattr(loader.factory, attribute)

@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rbfflow.core.arrays import Bools, Floats
-from rbfflow.core.levels import MISSING_WORDS, as_levels, as_text, is_typed_text, level_counts
+from rbfflow.data.arrays import Bools, Floats
+from rbfflow.data.levels import MISSING_WORDS, as_levels, as_text, is_typed_text, level_counts
 
 SAMPLE_ROWS = 1000
 

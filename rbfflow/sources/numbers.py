@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from rbfflow.core.arrays import Bools, Floats
-from rbfflow.core.errors import InputError, listing, note
-from rbfflow.core.levels import MISSING_WORDS, is_typed_text
+from rbfflow.data.arrays import Bools, Floats
+from rbfflow.data.errors import InputError, listing, note
+from rbfflow.data.levels import MISSING_WORDS, is_typed_text
 from rbfflow.sources.number_syntax import SAMPLE_ROWS, Cells, contains, is_wordy, plain_numbers
 from rbfflow.sources.source import Source
 
@@ -121,9 +121,9 @@ def _is_nominal(cells: Cells, numbers: Bools, words: Bools, unit: str) -> bool:
     if cells.share(numbers) > 0.5 and (rare or (many and words.sum() <= 5)):
         return False
     if many or cells.share(numbers) > 0.5:
-        examples = listing(cells.column.cat.categories[words], most=3)
+        training_set = listing(cells.column.cat.categories[words], most=3)
         note(
-            f"{cells.column.name!r} mixes numbers with {examples}, so it was read as text. "
+            f"{cells.column.name!r} mixes numbers with {training_set}, so it was read as text. "
             "If those are missing values, name them with --missing."
         )
     return True

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from rbfflow.core.errors import InputError
+from rbfflow.data.errors import InputError
 from rbfflow.sources.columns import find, match
 from rbfflow.sources.source import Source
 

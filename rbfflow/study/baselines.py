@@ -16,27 +16,26 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 
-from rbfflow.core.arrays import Floats
-from rbfflow.core.errors import InputError
-from rbfflow.evaluation.assessment import Scored
-from rbfflow.evaluation.scoring import Metrics, predictions_from
-from rbfflow.evaluation.trial import FoldResult
-from rbfflow.learning.calibration import calibrate
-from rbfflow.learning.evidence import Evidence
-from rbfflow.learning.examples import Examples
-from rbfflow.learning.splits import inner_splits
+from rbfflow.analysis.cross_validation import FoldResult
+from rbfflow.analysis.scores import Metrics, Scored, predictions_from
+from rbfflow.data.arrays import Floats
+from rbfflow.data.errors import InputError
+from rbfflow.plugin.arguments import ValidationScores
 from rbfflow.study.subjects import Subject
+from rbfflow.training.calibration import calibrate
+from rbfflow.training.splits import inner_splits
+from rbfflow.training.training_set import TrainingSet
 
 # An SVC's time grows with the square of the rows, or faster.
-MOST_ROWS = {"svc": 100_000, "tuned_svc": 20_000}
-_MOST_LEVELS = 100
+MAX_ROWS = {"svc": 100_000, "tuned_svc": 20_000}
+_MAX_LEVELS = 100
 
 
-def _svc(train: Examples, seed: int) -> Any:
+def _svc(train: TrainingSet, seed: int) -> Any:
     return SVC(class_weight="balanced")
 
 
-def _tuned_svc(train: Examples, seed: int) -> Any:
+def _tuned_svc(train: TrainingSet, seed: int) -> Any:
     folds = [(fold.train, fold.held_out) for fold in inner_splits(train.y, train.dependence, seed)]
     if not folds:
         return _svc(train, seed)
@@ -44,7 +43,7 @@ def _tuned_svc(train: Examples, seed: int) -> Any:
     return GridSearchCV(_svc(train, seed), grid, scoring="balanced_accuracy", cv=folds)
 
 
-BASELINES: dict[str, Callable[[Examples, int], Any]] = {
+BASELINES: dict[str, Callable[[TrainingSet, int], Any]] = {
     "logistic_regression": lambda _, seed: LogisticRegression(
         class_weight="balanced", max_iter=1000
     ),
@@ -58,17 +57,17 @@ BASELINES: dict[str, Callable[[Examples, int], Any]] = {
 
 
 def check_size(name: str, subject: Subject) -> None:
-    if name in MOST_ROWS and len(subject.examples) > MOST_ROWS[name]:
+    if name in MAX_ROWS and len(subject.training_set) > MAX_ROWS[name]:
         raise InputError(
-            f"The baseline {name} takes at most {MOST_ROWS[name]:,} rows, and {subject.name} has "
-            f"{len(subject.examples):,}. Leave it out, or use gradient_boosting."
+            f"The baseline {name} takes at most {MAX_ROWS[name]:,} rows, and {subject.name} has "
+            f"{len(subject.training_set):,}. Leave it out, or use gradient_boosting."
         )
 
 
 def run_fold(name: str, subject: Subject, index: int, metrics: Metrics, seed: int) -> FoldResult:
     """Fit the baseline on the fold's training rows, and score it as a recipe is scored."""
-    fold, examples, X = subject.folding.folds[index], subject.examples, subject.dataset.X
-    train = examples.take(fold.train)
+    fold, training_set, X = subject.folding.folds[index], subject.training_set, subject.dataset.X
+    train = training_set.take(fold.train)
     start = time.perf_counter()
     pipeline = make_pipeline(_encoder(), BASELINES[name](train, seed + 1 + index))
     pipeline.fit(X.iloc[fold.train], train.y)
@@ -79,16 +78,16 @@ def run_fold(name: str, subject: Subject, index: int, metrics: Metrics, seed: in
         probabilities = outputs
     else:
         # As for a recipe that tunes nothing: a cheap fit on the training rows.
-        evidence = Evidence(train.y, _outputs(pipeline, X.iloc[fold.train]), train.counts)
-        probabilities = calibrate(evidence).probabilities(outputs)
+        validation = ValidationScores(train.y, _outputs(pipeline, X.iloc[fold.train]), train.counts)
+        probabilities = calibrate(validation).probabilities(outputs)
 
     predictions = predictions_from(
         outputs,
         probabilities,
-        known=np.unique(examples.y[fold.train]),
-        classes=examples.labels,
-        positive=examples.positive,
-        truth=examples.y[fold.held_out],
+        known=np.unique(training_set.y[fold.train]),
+        classes=training_set.labels,
+        positive=training_set.positive,
+        truth=training_set.y[fold.held_out],
         columns=subject.dataset.columns.iloc[fold.held_out],
     )
     return FoldResult(Scored.of(predictions, metrics), len(train), len(train), 0, seconds)
@@ -98,9 +97,7 @@ def _encoder() -> Any:
     numbers = make_pipeline(
         SimpleImputer(strategy="median", keep_empty_features=True), StandardScaler()
     )
-    levels = OneHotEncoder(
-        handle_unknown="ignore", max_categories=_MOST_LEVELS, sparse_output=False
-    )
+    levels = OneHotEncoder(handle_unknown="ignore", max_categories=_MAX_LEVELS, sparse_output=False)
     return make_column_transformer(
         (numbers, make_column_selector(dtype_include="number")),
         (levels, make_column_selector(dtype_exclude="number")),

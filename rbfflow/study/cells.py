@@ -11,18 +11,18 @@ from functools import cache
 
 from threadpoolctl import threadpool_limits
 
-from rbfflow.core.errors import InputError, PluginError, collected_notes
-from rbfflow.evaluation.scoring import Metrics, choose_metrics
-from rbfflow.evaluation.trial import FoldResult, Trial
-from rbfflow.hooks import catalogue
-from rbfflow.learning.fitting import Fit
-from rbfflow.learning.plan import Plan
-from rbfflow.learning.recipe import Recipe
+from rbfflow.analysis.cross_validation import CrossValidation, FoldResult
+from rbfflow.analysis.scores import Metrics, choose_metrics
+from rbfflow.data.errors import InputError, PluginError, collected_notes
+from rbfflow.plugin import catalogue
 from rbfflow.study import baselines
 from rbfflow.study.contenders import Contender
 from rbfflow.study.keys import SourceHasher, cell_key, method_key
 from rbfflow.study.source_hash import source_hash
 from rbfflow.study.subjects import Subject
+from rbfflow.training.fitting import Fit
+from rbfflow.training.plan import Plan
+from rbfflow.training.recipe import Recipe
 
 # Notes and thread limits belong to the process, so a worker's threads take turns.
 _ONE_AT_A_TIME = threading.Lock()
@@ -52,10 +52,12 @@ class Cell:
     def title(self) -> str:
         return f"{self.subject.name}: {self.contender.name}"
 
-    def trial(self, recipe: Recipe, metrics: Metrics) -> Trial:
+    def cv(self, recipe: Recipe, metrics: Metrics) -> CrossValidation:
         subject, plan = self.subject, Plan.from_recipe(recipe)
-        dataset, examples, folding = subject.dataset, subject.examples, subject.folding
-        return Trial(dataset, examples, folding, plan, metrics, self.seed, notes=dataset.notes)
+        dataset, training_set, folding = subject.dataset, subject.training_set, subject.folding
+        return CrossValidation(
+            dataset, training_set, folding, plan, metrics, self.seed, notes=dataset.notes
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,9 +119,9 @@ def _run(cell: Cell, metrics: Metrics) -> Finished:
             baselines.run_fold(contender.name, subject, i, metrics, cell.seed) for i in indices
         ]
         return Finished(folds, notes=list(subject.dataset.notes))
-    trial = cell.trial(contender.recipe, metrics)
+    cv = cell.cv(contender.recipe, metrics)
     with collected_notes() as fold_notes:
-        folds = [trial.run_fold(index) for index in indices]
+        folds = [cv.run_fold(index) for index in indices]
     with collected_notes() as refit_notes:
-        refit = trial.refit() if cell.with_model else None
-    return Finished(folds, refit, trial.all_notes(fold_notes, refit_notes))
+        refit = cv.refit() if cell.with_model else None
+    return Finished(folds, refit, cv.all_notes(fold_notes, refit_notes))

@@ -8,7 +8,7 @@ from rbfflow.study.findings import ENOUGH_DATA_SETS, Findings
 from rbfflow.study.scopes import Scope
 from rbfflow.study.statistics import ALPHA
 
-_MOST_NAMED = 5
+_MAX_NAMED = 5
 
 
 def main_conclusions(findings: Findings) -> list[str]:
@@ -99,8 +99,8 @@ def _named(standings: Sequence[Standing], quantifier: str) -> str:
 
 
 def _joined(parts: Sequence[str], word: str = "and") -> str:
-    if len(parts) > _MOST_NAMED:
-        parts = [*parts[: _MOST_NAMED - 1], f"{len(parts) - _MOST_NAMED + 1} more"]
+    if len(parts) > _MAX_NAMED:
+        parts = [*parts[: _MAX_NAMED - 1], f"{len(parts) - _MAX_NAMED + 1} more"]
     return f"{', '.join(parts[:-1])} {word} {parts[-1]}" if len(parts) > 1 else parts[0]
 
 

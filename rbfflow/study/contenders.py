@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import product
 
-from rbfflow.core.errors import InputError, unknown
+from rbfflow.data.errors import InputError, unknown
 from rbfflow.jobs.study import NamedRecipe, StudyJob
-from rbfflow.learning.plan import Plan
-from rbfflow.learning.recipe import Recipe
 from rbfflow.study.baselines import BASELINES
+from rbfflow.training.plan import Plan
+from rbfflow.training.recipe import Recipe
 
 FACTORS = ("designer", "solver", "resampler", "encoding", "threshold")
 

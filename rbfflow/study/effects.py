@@ -7,7 +7,7 @@ from itertools import combinations
 from rbfflow.study.contenders import FACTORS, Contender
 from rbfflow.study.scopes import Duel, Scope, Sides
 
-_MOST_CONTRASTS = 15
+_MAX_CONTRASTS = 15
 
 # Some factors, each with a level.
 Setting = tuple[tuple[str, str], ...]
@@ -97,7 +97,7 @@ def _matches(factor: str, contenders: Sequence[Contender]) -> list[_Match]:
         for a, b in combinations(recipes, 2)
         if (shared := [setting for setting in recipes[a] if setting in recipes[b]])
     ]
-    if len(matches) <= _MOST_CONTRASTS:
+    if len(matches) <= _MAX_CONTRASTS:
         return matches
     # In a sweep over many levels, it is enough to set the leading one against the rest.
     return [match for match in matches if match.first == matches[0].first]

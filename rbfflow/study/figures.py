@@ -28,8 +28,8 @@ _STYLE: dict[Any, object] = {
     "svg.hashsalt": "rbfflow",
 }
 _WIDTH = 9.5
-_MOST_LINES = 8
-_MOST_BANDS = 5
+_MAX_LINES = 8
+_MAX_BANDS = 5
 _LONGEST_LABEL = 44
 
 
@@ -93,13 +93,13 @@ def cliques(ranks: Sequence[float], reach: float) -> Iterator[tuple[int, int]]:
 def score_against_ir(findings: Findings) -> Figure:
     """Points are data sets. A line joins a recipe's means over bands of equally many."""
     ratios = np.array([subject.dataset.imbalance_ratio for subject in findings.subjects])
-    count = len(ratios) if len(ratios) <= 2 * _MOST_BANDS else _MOST_BANDS
+    count = len(ratios) if len(ratios) <= 2 * _MAX_BANDS else _MAX_BANDS
     bands = np.array_split(np.argsort(ratios, kind="stable"), count)
     middles = [np.exp(np.log(ratios[band]).mean()) for band in bands]
     ranking = findings.scopes[0].ranking
     figure = Figure((_WIDTH, 4.2), layout="constrained")
     axes, lines, labels = figure.subplots(), [], []
-    for place in np.unique(np.linspace(0, len(ranking) - 1, _MOST_LINES).round().astype(int)):
+    for place in np.unique(np.linspace(0, len(ranking) - 1, _MAX_LINES).round().astype(int)):
         scores = findings.scores[ranking[place].recipe].to_numpy()
         [line] = axes.plot(middles, [scores[band].mean() for band in bands], marker="o", ms=4)
         axes.scatter(ratios, scores, s=7, color=line.get_color(), alpha=0.3, linewidths=0)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from rbfflow.core.errors import listing
+from rbfflow.data.errors import listing
 from rbfflow.jobs.results import CellResult
 from rbfflow.study.contenders import FACTORS
 from rbfflow.study.effects import Effect, find_effects
@@ -38,7 +38,7 @@ class Findings:
             {
                 "dataset": result.dataset,
                 "family": cell.subject.family,
-                "rows": len(cell.subject.examples),
+                "rows": len(cell.subject.training_set),
                 "imbalance_ratio": cell.subject.dataset.imbalance_ratio,
                 "recipe": result.recipe,
                 **{factor: cell.contender.levels.get(factor) for factor in FACTORS},

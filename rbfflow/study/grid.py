@@ -8,8 +8,8 @@ from functools import cache
 from itertools import product
 from pathlib import Path
 
-from rbfflow.core.errors import InputError, unknown
-from rbfflow.evaluation.scoring import Metrics, choose_metrics
+from rbfflow.analysis.scores import Metrics, choose_metrics
+from rbfflow.data.errors import InputError, unknown
 from rbfflow.jobs.study import StudyJob
 from rbfflow.study import baselines
 from rbfflow.study.cells import Cell
@@ -18,8 +18,8 @@ from rbfflow.study.keys import method_key
 from rbfflow.study.source_hash import source_hash
 from rbfflow.study.subjects import Reader, Subject, read_subjects
 
-MOST_CONTENDERS = 200
-MOST_CELLS = 100_000
+MAX_CONTENDERS = 200
+MAX_CELLS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +41,8 @@ class Grid:
         """Raises InputError for whatever is wrong with the job, before any fitting."""
         contenders, metrics = check_options(job)
         subjects = read_subjects(job, read)
-        if (size := len(subjects) * len(contenders)) > MOST_CELLS:
-            raise InputError(
-                f"{size:,} cells is past the limit of {MOST_CELLS:,}. Split the study."
-            )
+        if (size := len(subjects) * len(contenders)) > MAX_CELLS:
+            raise InputError(f"{size:,} cells is past the limit of {MAX_CELLS:,}. Split the study.")
         for subject, name in product(subjects, job.baselines):
             baselines.check_size(name, subject)
         once = cache(source_hash)
@@ -75,9 +73,9 @@ def check_options(job: StudyJob) -> tuple[list[Contender], Metrics]:
     """What can be checked without reading the tables."""
     sides = (job.designers, job.solvers, job.resamplers)
     size = len(job.recipes) + (math.prod(len(side) or 1 for side in sides) if any(sides) else 0)
-    if size > MOST_CONTENDERS:
+    if size > MAX_CONTENDERS:
         raise InputError(
-            f"{size:,} recipes is past the limit of {MOST_CONTENDERS}, as every pair is tested. "
+            f"{size:,} recipes is past the limit of {MAX_CONTENDERS}, as every pair is tested. "
             "Split the study."
         )
     if job.gap and not any(entry.time for entry in job.data):

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
 
-from rbfflow.core.digests import digest
-from rbfflow.evaluation.scoring import Metrics
-from rbfflow.hooks.components import Component
-from rbfflow.learning.plan import Choice, Plan
+from rbfflow.analysis.scores import Metrics
+from rbfflow.data.digests import digest
+from rbfflow.plugin.components import Component
 from rbfflow.study.contenders import Contender
 from rbfflow.study.subjects import Subject
+from rbfflow.training.plan import Choice, Plan
 
 SourceHasher = Callable[[Component], str]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from rbfflow.core.files import replacing
+from rbfflow.data.files import replacing
 from rbfflow.sources.writing import write_csv
 from rbfflow.study import conclusions, figures
 from rbfflow.study.findings import Findings

@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from rbfflow.core.arrays import Floats
+from rbfflow.data.arrays import Floats
 from rbfflow.jobs.results import Standing
 from rbfflow.study import statistics
 from rbfflow.study.statistics import ALPHA, Friedman

@@ -9,7 +9,7 @@ from functools import cache, partial
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
-from rbfflow.hooks.components import Component
+from rbfflow.plugin.components import Component
 
 _LIBRARIES = {sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")}
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from rbfflow.core.arrays import Floats
+from rbfflow.data.arrays import Floats
 
 ALPHA = 0.05
 # Means of equal scores, summed in another order, differ in their last digits and are still ties.

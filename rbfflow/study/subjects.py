@@ -8,14 +8,14 @@ from functools import cached_property
 
 import pandas as pd
 
-from rbfflow.core.dataset import Dataset
-from rbfflow.core.errors import InputError, collected_notes
-from rbfflow.evaluation.folding import Folding, make_folds
+from rbfflow.analysis.cross_validation import Folding, make_folds
+from rbfflow.data.dataset import Dataset
+from rbfflow.data.errors import InputError, collected_notes
+from rbfflow.data.progress import announce
 from rbfflow.jobs.study import Entry, StudyJob
-from rbfflow.learning.examples import Examples
-from rbfflow.local.progress import announce
 from rbfflow.sources.locations import expand
 from rbfflow.sources.source import Source
+from rbfflow.training.training_set import TrainingSet
 
 Reader = Callable[[Source], Dataset]
 
@@ -29,7 +29,7 @@ class Subject:
     """
 
     dataset: Dataset
-    examples: Examples
+    training_set: TrainingSet
     folding: Folding
 
     @property
@@ -43,8 +43,13 @@ class Subject:
     @cached_property
     def digest(self) -> str:
         """A hash of all that a cell is handed: rows, carried columns, positive class and folds."""
-        dataset, examples = self.dataset, self.examples
-        facts = (dataset.digest, list(dataset.carried), examples.positive, examples.dependence.gap)
+        dataset, training_set = self.dataset, self.training_set
+        facts = (
+            dataset.digest,
+            list(dataset.carried),
+            training_set.positive,
+            training_set.dependence.gap,
+        )
         digest = hashlib.sha256(repr(facts).encode())
         if len(dataset.carried.columns):
             digest.update(pd.util.hash_pandas_object(dataset.carried, index=False).to_numpy().data)
@@ -89,15 +94,15 @@ def _subject(entry: Entry, job: StudyJob, read: Reader) -> Subject:
     dataset = read(entry)
     positive = job.positive if entry.positive is None else entry.positive
     with collected_notes() as notes:
-        examples = Examples.from_dataset(dataset, positive, job.gap if entry.time else 0)
-        folding = make_folds(examples, job, dataset.folds)
+        training_set = TrainingSet.from_dataset(dataset, positive, job.gap if entry.time else 0)
+        folding = make_folds(training_set, job, dataset.folds)
     dataset = replace(
         dataset,
         name=entry.name or dataset.name,
         family=entry.family or dataset.family,
         notes=(*dataset.notes, *notes),
     )
-    return Subject(dataset, examples, folding)
+    return Subject(dataset, training_set, folding)
 
 
 def _told_apart(subjects: list[Subject]) -> list[Subject]:

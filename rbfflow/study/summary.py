@@ -8,7 +8,7 @@ from rbfflow.study.findings import Findings
 from rbfflow.study.grid import report_folder
 from rbfflow.study.report import REPORT
 
-_MOST_FAILURES = 10
+_MAX_FAILURES = 10
 
 
 def summarize(findings: Findings, run_id: str, run_url: str | None) -> StudyResult:
@@ -28,9 +28,9 @@ def summarize(findings: Findings, run_id: str, run_url: str | None) -> StudyResu
 
 def failure_lines(result: StudyResult) -> list[str]:
     failed = [cell for cell in result.cells if cell.status == "failed"]
-    lines = [f"{c.recipe} failed on {c.dataset}: {c.cause}" for c in failed[:_MOST_FAILURES]]
-    if len(failed) > _MOST_FAILURES:
-        lines.append(f"The report has {len(failed) - _MOST_FAILURES:,} more failures.")
+    lines = [f"{c.recipe} failed on {c.dataset}: {c.cause}" for c in failed[:_MAX_FAILURES]]
+    if len(failed) > _MAX_FAILURES:
+        lines.append(f"The report has {len(failed) - _MAX_FAILURES:,} more failures.")
     return lines
 
 

@@ -5,13 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from rbfflow.builtin.solvers import Ridge
-from rbfflow.core.arrays import Floats
-from rbfflow.core.errors import listing
-from rbfflow.core.network import Network
-from rbfflow.core.training import Context, Design, Problem, Rows, Solution
-from rbfflow.hooks.contracts import check_design
-from rbfflow.hooks.protocols import Designer, Solver
-from rbfflow.learning.encoders import ENCODERS
+from rbfflow.data.arrays import Floats
+from rbfflow.data.errors import listing
+from rbfflow.model.network import Network
+from rbfflow.plugin.arguments import Context, Design, Problem, Rows, Solution
+from rbfflow.plugin.contracts import check_design
+from rbfflow.plugin.hookspecs import Designer, Solver
 from rbfflow.testing import samples
 from rbfflow.testing.requirements import (
     given,
@@ -21,6 +20,7 @@ from rbfflow.testing.requirements import (
     require_repeated,
     require_unchanged,
 )
+from rbfflow.training.encoders import ENCODERS
 
 
 class _BareSolver:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from rbfflow.core.errors import InputError
-from rbfflow.core.tables import Request, Table
-from rbfflow.hooks.contracts import BreachError, check_table
-from rbfflow.hooks.protocols import Loader
+from rbfflow.data.errors import InputError
+from rbfflow.data.tables import Request, Table
+from rbfflow.plugin.contracts import BreachError, check_table
+from rbfflow.plugin.hookspecs import Loader
 from rbfflow.testing.requirements import require
 
 _PASSWORD = "a-password-for-the-check"

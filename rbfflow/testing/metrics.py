@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from rbfflow.core.arrays import Floats, Ints
-from rbfflow.core.predictions import Predictions, take
-from rbfflow.hooks.contracts import check_metric, check_score
-from rbfflow.hooks.protocols import Metric
-from rbfflow.learning.evidence import leads
+from rbfflow.data.arrays import Floats, Ints
+from rbfflow.plugin.arguments import Predictions, leads, take
+from rbfflow.plugin.contracts import check_metric, check_score
+from rbfflow.plugin.hookspecs import Metric
 from rbfflow.testing.requirements import given, require
 
 _ROWS = 400

@@ -1,7 +1,7 @@
 """Checks for every kind: help, validation and tracking all read a component's constructor."""
 
-from rbfflow.hooks.components import Component
-from rbfflow.hooks.contracts import BreachError
+from rbfflow.plugin.components import Component
+from rbfflow.plugin.contracts import BreachError
 from rbfflow.testing.requirements import require
 
 

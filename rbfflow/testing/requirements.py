@@ -6,10 +6,10 @@ from contextlib import contextmanager
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from rbfflow.core.arrays import Floats
-from rbfflow.core.errors import InputError
-from rbfflow.core.training import HeldOut, Rows
-from rbfflow.hooks.contracts import BreachError
+from rbfflow.data.arrays import Floats
+from rbfflow.data.errors import InputError
+from rbfflow.plugin.arguments import HeldOut, Rows
+from rbfflow.plugin.contracts import BreachError
 
 _ARRAYS = ("X", "y", "targets", "weights", "counts")
 

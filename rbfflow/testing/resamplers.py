@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from rbfflow.core.training import Rows
-from rbfflow.hooks.contracts import check_resampled
-from rbfflow.hooks.protocols import Resampler
+from rbfflow.plugin.arguments import Rows
+from rbfflow.plugin.contracts import check_resampled
+from rbfflow.plugin.hookspecs import Resampler
 from rbfflow.testing import samples
 from rbfflow.testing.requirements import given, require, require_repeated, require_unchanged
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rbfflow.core.training import Context, InnerFold, Rows
+from rbfflow.plugin.arguments import Context, InnerFold, Rows
 
 
 def context() -> Context:

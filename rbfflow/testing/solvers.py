@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from rbfflow.core.errors import listing
-from rbfflow.core.network import Network, Units
-from rbfflow.core.training import Problem, Rows, Solution
-from rbfflow.hooks.components import parse_spec
-from rbfflow.hooks.contracts import check_solution
-from rbfflow.hooks.protocols import Solver
-from rbfflow.learning.thresholds import THRESHOLDS
+from rbfflow.data.errors import listing
+from rbfflow.model.network import Network, Units
+from rbfflow.plugin.arguments import Problem, Rows, Solution
+from rbfflow.plugin.catalogue import installed
+from rbfflow.plugin.components import parse_spec
+from rbfflow.plugin.contracts import check_solution
+from rbfflow.plugin.hookspecs import Solver
 from rbfflow.testing import samples
 from rbfflow.testing.requirements import (
     given,
@@ -83,7 +83,8 @@ def holds_rows_out_honestly(solver: Solver) -> None:
 
 def prefers_a_known_threshold(solver: Solver) -> None:
     name, _ = parse_spec(getattr(solver, "threshold", "none"))
-    require(name in THRESHOLDS, f"prefers the threshold {name!r}, not {listing(THRESHOLDS, 10)}")
+    known = installed().of_kind("threshold")
+    require(name in known, f"prefers the threshold {name!r}, not {listing(known, 10)}")
 
 
 def _problem(rows: Rows) -> Problem:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import pytest
 
-from rbfflow.core.errors import collected_notes
-from rbfflow.hooks.catalogue import METHODS
-from rbfflow.hooks.contracts import BreachError
+from rbfflow.data.errors import collected_notes
+from rbfflow.plugin.catalogue import METHODS
+from rbfflow.plugin.contracts import BreachError
 from rbfflow.testing import designers, loaders, metrics, options, resamplers, solvers
 
 _CHECKS: dict[str, Sequence[Callable[..., None]]] = {

@@ -1,5 +1,5 @@
 """Runs and models in MLflow. No other package imports it."""
 
-from rbfflow.local.telemetry import switch_telemetry_off
+from rbfflow.tracking.workspace import switch_telemetry_off
 
 switch_telemetry_off()

@@ -9,7 +9,7 @@ from mlflow.exceptions import MlflowException
 from requests import RequestException
 from sqlalchemy.exc import SQLAlchemyError
 
-from rbfflow.core.files import NO_ROOM
+from rbfflow.data.files import NO_ROOM
 
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 _UNREACHABLE = re.compile(r"API request to (https?://[^/\s]+)\S* failed with (timeout )?exception")

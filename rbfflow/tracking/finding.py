@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from rbfflow.jobs.kinds import is_tracked
-from rbfflow.learning.model import Model
-from rbfflow.learning.model_file import load_model
+from rbfflow.model.file import load_model
+from rbfflow.model.model import Model
 
 
 def find_model(reference: str) -> tuple[Model, str]:

@@ -6,8 +6,8 @@ import tempfile
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
-from rbfflow.core.errors import InputError
-from rbfflow.evaluation.trial import FoldResult, fold_table
+from rbfflow.analysis.cross_validation import FoldResult, fold_table
+from rbfflow.data.errors import InputError
 from rbfflow.tracking.faults import plain_faults
 from rbfflow.tracking.run import Run
 from rbfflow.tracking.store import Store

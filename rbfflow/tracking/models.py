@@ -8,9 +8,9 @@ import mlflow
 from mlflow.entities import LoggedModelOutput
 from mlflow.exceptions import MlflowException
 
-from rbfflow.core.errors import InputError
-from rbfflow.learning.model import Model
-from rbfflow.learning.model_file import load_model
+from rbfflow.data.errors import InputError
+from rbfflow.model.file import load_model
+from rbfflow.model.model import Model
 from rbfflow.tracking.environment import CONDA_ENV, PYTHON_ENV, write_environment
 from rbfflow.tracking.faults import first_line, plain_faults
 from rbfflow.tracking.run import Run
@@ -28,7 +28,7 @@ def log_model(run: Run, model: Model, with_wheel: bool = True) -> str:
     """
     client = run.store.client
     logged = client.create_logged_model(
-        run.experiment_id, "model", run.id, params=model.origin.recipe
+        run.experiment_id, "model", run.id, params=model.info.recipe
     )
     try:
         with tempfile.TemporaryDirectory() as folder:

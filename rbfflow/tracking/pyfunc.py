@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
-from rbfflow.core.errors import InputError
-from rbfflow.learning.model import Model
-from rbfflow.learning.model_file import load_model
+from rbfflow.data.errors import InputError
+from rbfflow.model.file import load_model
+from rbfflow.model.model import Model
 
 
 @dataclass(frozen=True)

@@ -7,18 +7,18 @@ from importlib.metadata import version
 from statistics import fmean
 from typing import Any
 
-from rbfflow.core.dataset import Dataset
-from rbfflow.evaluation.assessment import Assessment
-from rbfflow.evaluation.examination import Examination
-from rbfflow.evaluation.trial import FoldResult, Trial
+from rbfflow.analysis.cross_validation import CrossValidation, FoldResult
+from rbfflow.analysis.drift import Drift
+from rbfflow.analysis.evaluation import Evaluation
+from rbfflow.analysis.scores import CVScores
+from rbfflow.data.dataset import Dataset
 from rbfflow.jobs.kinds import PredictJob
 from rbfflow.jobs.results import Promotion
-from rbfflow.learning.fitting import Fit
-from rbfflow.learning.plan import Choice
-from rbfflow.promotion.drift import Drift
 from rbfflow.tracking.keys import keys_for
+from rbfflow.training.fitting import Fit
+from rbfflow.training.plan import Choice
 
-_MOST_SHIFTS = 100
+_MAX_SHIFTS = 100
 
 
 @dataclass(frozen=True)
@@ -89,35 +89,33 @@ def of_metric_choices(metrics: Mapping[str, Choice[Any]]) -> Record:
     return Record(params, tags=tags)
 
 
-def of_trial(trial: Trial) -> Record:
+def of_cross_validation(cv: CrossValidation) -> Record:
     """All that is known before fitting, so that a failed run shows what was tried."""
     params = {
-        "encoding": trial.plan.encoding,
+        "encoding": cv.plan.encoding,
         "calibration": "sigmoid",
-        "validation": trial.folding.description,
-        "positive": trial.examples.labels[trial.examples.positive],
-        "seed": trial.seed,
+        "validation": cv.folding.description,
+        "positive": cv.training_set.labels[cv.training_set.positive],
+        "seed": cv.seed,
     }
-    dataset = of_dataset(trial.dataset, trial.examples.labels)
-    return (
-        dataset | of_choices(trial.plan.choices) | of_metric_choices(trial.metrics) | Record(params)
-    )
+    dataset = of_dataset(cv.dataset, cv.training_set.labels)
+    return dataset | of_choices(cv.plan.choices) | of_metric_choices(cv.metrics) | Record(params)
 
 
-def of_examination(examination: Examination) -> Record:
-    model, classes = examination.model, examination.classes
-    recipe = {kind: spec.partition(":")[0] for kind, spec in model.origin.recipe.items()}
-    params = {**recipe, "model": examination.model_uri, "positive": classes[examination.positive]}
+def of_evaluation(evaluation: Evaluation) -> Record:
+    model, classes = evaluation.model, evaluation.classes
+    recipe = {kind: spec.partition(":")[0] for kind, spec in model.info.recipe.items()}
+    params = {**recipe, "model": evaluation.model_uri, "positive": classes[evaluation.positive]}
     own = Record(params, {"units": len(model.network.units)})
-    return of_dataset(examination.dataset, classes) | of_metric_choices(examination.metrics) | own
+    return of_dataset(evaluation.dataset, classes) | of_metric_choices(evaluation.metrics) | own
 
 
-def of_assessment(assessment: Assessment) -> Record:
-    keys = keys_for(assessment.means)
-    metrics = {keys.get(name, name): value for name, value in assessment.figures.items()}
-    metrics |= {f"std/{keys[name]}": std for name, std in assessment.std.items()}
-    for label, key in keys_for(assessment.classes).items():
-        metrics |= {f"{name}/{key}": value for name, value in assessment.per_class[label]}
+def of_scores(cv_scores: CVScores) -> Record:
+    keys = keys_for(cv_scores.means)
+    metrics = {keys.get(name, name): value for name, value in cv_scores.figures.items()}
+    metrics |= {f"std/{keys[name]}": std for name, std in cv_scores.std.items()}
+    for label, key in keys_for(cv_scores.classes).items():
+        metrics |= {f"{name}/{key}": value for name, value in cv_scores.per_class[label]}
     return Record(metrics=metrics)
 
 
@@ -157,7 +155,7 @@ def of_promotion(promotion: Promotion) -> Record:
 
 def of_drift(drift: Drift) -> Record:
     keys = keys_for(drift.feature_shifts)
-    largest = list(drift.feature_shifts.items())[:_MOST_SHIFTS]
+    largest = list(drift.feature_shifts.items())[:_MAX_SHIFTS]
     return Record(metrics=drift.figures | {f"feature_shift/{keys[k]}": v for k, v in largest})
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
+from rbfflow.analysis.gate import Verdict
 from rbfflow.jobs.results import Promotion
-from rbfflow.promotion.verdict import Verdict
 from rbfflow.tracking.faults import plain_faults
 from rbfflow.tracking.models import is_not_found
 from rbfflow.tracking.store import Store

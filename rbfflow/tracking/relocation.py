@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mlflow.utils.file_utils import local_file_uri_to_path
 
-from rbfflow.core.errors import note
+from rbfflow.data.errors import note
 
 _OURS = re.compile(r"file:.*/artifacts/([0-9a-f]{12})")
 _PATH_COLUMNS = (

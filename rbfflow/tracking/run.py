@@ -12,12 +12,12 @@ from pathlib import Path
 from mlflow import entities
 from mlflow.exceptions import MlflowException
 
-from rbfflow.core.dataset import Dataset
-from rbfflow.local.workspace import MLFLOW_VIEW
+from rbfflow.data.dataset import Dataset
 from rbfflow.tracking.abandoned import owner_tags
 from rbfflow.tracking.faults import plain_faults
 from rbfflow.tracking.record import Record
 from rbfflow.tracking.store import Store
+from rbfflow.tracking.workspace import MLFLOW_VIEW
 
 _LONGEST_VALUE = 5_000
 

@@ -14,10 +14,10 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from sqlalchemy import URL, make_url
 
-from rbfflow.core.errors import InputError
-from rbfflow.local.workspace import running_servers, store_folder, web_address
+from rbfflow.data.errors import InputError
 from rbfflow.tracking.faults import first_line, plain_faults
 from rbfflow.tracking.relocation import follow_move
+from rbfflow.tracking.workspace import running_servers, store_folder, web_address
 
 _KIND = {"mlflow.experimentKind": "custom_model_development"}
 _DRAFT = ".creating-"

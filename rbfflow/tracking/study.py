@@ -8,8 +8,8 @@ from typing import Literal
 
 from mlflow import entities
 
-from rbfflow.core.digests import digest
-from rbfflow.evaluation.assessment import Assessment
+from rbfflow.analysis.scores import CVScores
+from rbfflow.data.digests import digest
 from rbfflow.jobs.results import CellResult, StudyResult
 from rbfflow.study.cells import Cell, Failed, Finished, Outcome
 from rbfflow.study.grid import Grid
@@ -85,10 +85,10 @@ class StudyRun:
 
     def _log_finished(self, run: Run, cell: Cell, outcome: Finished) -> CellResult:
         folds, refit = outcome.folds, outcome.refit
-        assessment = Assessment(tuple(fold.scored for fold in folds), cell.subject.folding.repeats)
+        cv_scores = CVScores(tuple(fold.scored for fold in folds), cell.subject.folding.repeats)
         facts = (
             self._of_cell(cell)
-            | record.of_assessment(assessment)
+            | record.of_scores(cv_scores)
             | record.of_folds(folds)
             | record.of_notes(outcome.notes)
         )
@@ -104,14 +104,14 @@ class StudyRun:
     def _of_cell(self, cell: Cell) -> Record:
         subject, metrics = cell.subject, self.grid.metrics
         if (recipe := cell.contender.recipe) is not None:
-            return record.of_trial(cell.trial(recipe, metrics))
+            return record.of_cross_validation(cell.cv(recipe, metrics))
         params = {
             "baseline": cell.contender.name,
             "validation": subject.folding.description,
-            "positive": subject.examples.labels[subject.examples.positive],
+            "positive": subject.training_set.labels[subject.training_set.positive],
             "seed": cell.seed,
         }
-        dataset = record.of_dataset(subject.dataset, subject.examples.labels)
+        dataset = record.of_dataset(subject.dataset, subject.training_set.labels)
         return dataset | record.of_metric_choices(metrics) | Record(params)
 
     def _adopt(self, cell: Cell, run: entities.Run) -> CellResult:

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from rbfflow.core.errors import InputError
-from rbfflow.flows.schedulable import read_scheduled_jobs
+from rbfflow.data.errors import InputError
+from rbfflow.flows.deploying import read_scheduled_jobs
 
 TRAIN = '[train]\ndata = "a.csv"\n'
 HOURLY = "[schedule]\ninterval = 3600\n"

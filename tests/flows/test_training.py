@@ -10,7 +10,7 @@ from prefect.client.schemas.filters import FlowRunFilter
 
 import rbfflow
 from rbfflow import flows
-from rbfflow.local.progress import watched_by
+from rbfflow.data.progress import watched_by
 from rbfflow.tracking.store import Store
 
 QUICK = {"designer": "kmeans:units=8", "folds": 2}

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from rbfflow import InputError, Note, load_model
-from rbfflow.local.progress import watched_by
+from rbfflow.data.progress import watched_by
 from rbfflow.tracking.abandoned import end_abandoned_runs
 from rbfflow.tracking.finding import find_model
 from rbfflow.tracking.store import Store
@@ -104,7 +104,7 @@ def test_a_full_disk(claims, train, make_claims):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
     [saved] = Path("mlruns/unlogged").iterdir()
-    assert sum(load_model(saved).origin.class_counts) == 400
+    assert sum(load_model(saved).info.class_counts) == 400
     assert find_model(CHAMPION)[1] == "models:/fraud/1"
     assert is_sound("mlruns/mlflow.db")
     assert train().promotion.champion == 2

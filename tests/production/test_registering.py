@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from rbfflow.local.progress import watched_by
+from rbfflow.data.progress import watched_by
 from rbfflow.tracking.store import Store
 
 

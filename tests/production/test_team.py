@@ -12,7 +12,7 @@ import pytest
 import sqlalchemy as sa
 
 from rbfflow import InputError, load_model
-from rbfflow.local.progress import watched_by
+from rbfflow.data.progress import watched_by
 
 
 def contents(folder):

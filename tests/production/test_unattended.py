@@ -15,11 +15,11 @@ import pytest
 # It raises on a refusal, and tries again while the server's SQLite database is busy.
 from prefect.client.base import PrefectHttpxSyncClient
 
-from rbfflow.core.errors import InputError
-from rbfflow.core.files import replacing
+from rbfflow.data.errors import InputError
+from rbfflow.data.files import replacing
 from rbfflow.jobs.file import read_job_file
-from rbfflow.local.workspace import running_servers
 from rbfflow.tracking.store import Store
+from rbfflow.tracking.workspace import running_servers
 
 REPOSITORY = Path(__file__).parents[2]
 JOB = '[train]\ndata = "claims.csv"\ndesigner = "kmeans:units=10"\nfolds = 2\n'

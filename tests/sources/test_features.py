@@ -44,7 +44,7 @@ def test_fifty_thousand_levels_stay_one_feature(read_column):
 
 
 def test_too_many_levels_are_refused(read_column, monkeypatch):
-    monkeypatch.setattr(features, "MOST_LEVELS", 3)
+    monkeypatch.setattr(features, "MAX_LEVELS", 3)
     with pytest.raises(InputError, match="'x' has 4 levels, and the limit is 3"):
         read_column("pqrs" * 5)
 

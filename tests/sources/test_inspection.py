@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rbfflow.sources.inspection import Inspection
+from rbfflow.analysis.inspection import Inspection
 
 RNG = np.random.default_rng(0)
 RARE = np.arange(400) % 20 == 0

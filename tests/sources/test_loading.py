@@ -6,9 +6,9 @@ import pytest
 
 import rbfflow
 from rbfflow import PluginError
-from rbfflow.hooks.components import Component
 from rbfflow.plugin import Table
-from rbfflow.sources import loading
+from rbfflow.plugin.components import Component
+from rbfflow.sources import reading
 
 FRAME = pd.DataFrame({"x": [1.0, 2, 3], "y": ["a", None, "b"]})
 
@@ -17,7 +17,7 @@ FRAME = pd.DataFrame({"x": [1.0, 2, 3], "y": ["a", None, "b"]})
 def load_with(monkeypatch):
     def load_with(load):
         component = Component("loader", "odd", lambda: SimpleNamespace(load=load), "rbfflow-odd")
-        monkeypatch.setattr(loading, "locate", lambda data: (component, data))
+        monkeypatch.setattr(reading, "locate", lambda data: (component, data))
         return rbfflow.load("odd:")
 
     return load_with

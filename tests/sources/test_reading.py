@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import rbfflow
 from rbfflow import InputError, Note
-from rbfflow.core.dataset import Schema
-from rbfflow.sources.inspection import Inspection
+from rbfflow.analysis.inspection import Inspection
+from rbfflow.data.dataset import Schema
 
 CLAIMS = """\
 Claim,amount,branch,Paid Out,fraud

@@ -7,7 +7,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from rbfflow.evaluation.trial import Trial
+from rbfflow.analysis.cross_validation import CrossValidation
 from rbfflow.jobs.kinds import TrainJob
 from rbfflow.study.baselines import BASELINES
 from rbfflow.study.cells import run_cell
@@ -16,8 +16,8 @@ from rbfflow.study.cells import run_cell
 def test_a_cell_scores_what_a_training_does(prepare):
     [cell] = prepare(designers=["kmeans:units=5"], solvers=["svd"], resamplers=["smote"]).cells
     job = TrainJob(data="-", designer="kmeans:units=5", solver="svd", resampler="smote")
-    trial = Trial.prepare(job, cell.subject.dataset)
-    expected = [trial.run_fold(index).scored.scores for index in range(5)]
+    cv = CrossValidation.prepare(job, cell.subject.dataset)
+    expected = [cv.run_fold(index).scored.scores for index in range(5)]
     assert [fold.scored.scores for fold in run_cell(cell).folds] == expected
 
 

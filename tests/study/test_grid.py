@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rbfflow.core.errors import InputError
+from rbfflow.data.errors import InputError
 from rbfflow.jobs.file import read_job_file
 from rbfflow.jobs.study import StudyJob
 from rbfflow.study.grid import check_options

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 import rbfflow
-from rbfflow.hooks.components import Component
-from rbfflow.learning.plan import choose
+from rbfflow.plugin.components import Component
 from rbfflow.study.source_hash import source_hash
+from rbfflow.training.plan import choose
 
 FILES = {
     "kit/__init__.py": "from kit import other",

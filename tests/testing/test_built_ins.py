@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 from imblearn.over_sampling import RandomOverSampler
 
-from rbfflow.hooks import catalogue
+from rbfflow.plugin import catalogue
 from rbfflow.testing import parametrize_with_checks
 from rbfflow.testing.suite import checks_for
 
@@ -19,7 +19,7 @@ def create(component):
 
 
 @parametrize_with_checks(
-    [*(create(c) for c in BUILT_IN if c.kind != "loader"), RandomOverSampler()]
+    [*(create(c) for c in BUILT_IN if c.kind not in ("loader", "threshold")), RandomOverSampler()]
 )
 def test_contract(component, check):
     check(component)

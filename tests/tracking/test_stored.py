@@ -14,14 +14,14 @@ import pytest
 from mlflow.entities import LoggedModelOutput
 
 from rbfflow import Note
-from rbfflow.promotion.verdict import Verdict
+from rbfflow.analysis.gate import Verdict
 from rbfflow.tracking.abandoned import end_abandoned_runs
 from rbfflow.tracking.finding import find_model
 from rbfflow.tracking.folds import read_folds
 from rbfflow.tracking.registry import Candidate, Registry
 from rbfflow.tracking.store import Store
 
-FORMAT_1 = Path(__file__).parents[1] / "learning/formats/1"
+FORMAT_1 = Path(__file__).parents[1] / "model/formats/1"
 MLMODEL = """flavors:
   python_function:
     data: model.rbf

@@ -1,12 +1,12 @@
-"""Centers and widths that several designers start from."""
+"""Rows, centers and widths that several designers start from."""
 
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from rbfflow.plugin import Floats, Ints
+from rbfflow.plugin import Floats, Ints, Rows, balanced_sample, note
 
 # Mean distances are taken among at most this many points, as their cost is quadratic.
-_MOST_POINTS = 2000
+_MAX_POINTS = 2000
 
 # A width under this share of the average one is rounding error, and no real spread.
 NEGLIGIBLE = 1e-6
@@ -18,7 +18,7 @@ SHORTEST = 1e-100
 def average_width(centers: Floats, X: Floats) -> float:
     """Half the mean distance between the centers; between the rows, if the centers coincide."""
     for points in (centers, X):
-        distances = pdist(points[:: 1 + len(points) // _MOST_POINTS])
+        distances = pdist(points[:: 1 + len(points) // _MAX_POINTS])
         if (distances > SHORTEST).any():
             return float(distances.mean() / 2)
     return 1.0
@@ -33,3 +33,14 @@ def distinct_rows(X: Floats, most: int, rng: np.random.Generator) -> Ints:
         first = np.unique(X[drawn], axis=0, return_index=True)[1]
         if len(first) >= most or size == len(X):
             return drawn[np.sort(first)[:most]]
+
+
+def within_limit(rows: Rows, sample: int, designer: str, rng: np.random.Generator) -> Rows:
+    """The rows, or a balanced sample of them if they are more than the option `sample` allows."""
+    if len(rows) <= sample:
+        return rows
+    note(
+        f"The designer {designer!r} chose its units on a sample of {sample:,} rows, drawn equally "
+        "from the classes where possible. Its option `sample` sets that limit."
+    )
+    return rows.take(balanced_sample(rows.y, sample, rng))

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from sklearn.base import BaseEstimator
 
 from rbfflow.builtin.designers.geometry import SHORTEST
-from rbfflow.builtin.metrics.recalls import gmean
+from rbfflow.builtin.metrics.labels import gmean
 from rbfflow.plugin import Context, Design, Floats, Network, Rows, Solver, Units, note
 
 # A point on the progress curve costs a pass over the rows, so one is made every so many units.

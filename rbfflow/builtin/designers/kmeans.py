@@ -11,8 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
 from rbfflow.builtin.designers.geometry import NEGLIGIBLE, average_width, distinct_rows
-from rbfflow.builtin.sampling import equal_shares
-from rbfflow.plugin import Context, Design, Floats, Rows, Solver, Units
+from rbfflow.plugin import Context, Design, Floats, Rows, Solver, Units, equal_shares
 
 
 @dataclass

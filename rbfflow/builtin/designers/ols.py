@@ -9,10 +9,8 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 from sklearn.base import BaseEstimator
 
-from rbfflow.builtin.designers.geometry import average_width
-from rbfflow.builtin.designers.limit import within_limit
-from rbfflow.builtin.sampling import balanced_sample
-from rbfflow.plugin import Context, Design, Floats, InnerFold, Rows, Solver, Units
+from rbfflow.builtin.designers.geometry import average_width, within_limit
+from rbfflow.plugin import Context, Design, Floats, InnerFold, Rows, Solver, Units, balanced_sample
 
 
 @dataclass(frozen=True, eq=False)

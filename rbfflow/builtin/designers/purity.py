@@ -9,8 +9,7 @@ from pydantic import Field, PositiveInt
 from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator
 
-from rbfflow.builtin.designers.geometry import NEGLIGIBLE, average_width
-from rbfflow.builtin.designers.limit import within_limit
+from rbfflow.builtin.designers.geometry import NEGLIGIBLE, average_width, within_limit
 from rbfflow.plugin import Bools, Context, Design, Floats, Ints, Rows, Solver, Units, note
 
 

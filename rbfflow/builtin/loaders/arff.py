@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from rbfflow.builtin.loaders.arff_syntax import parse
-from rbfflow.builtin.loaders.files import open_text, unpacked
+from rbfflow.builtin.loaders.files import open_bytes, open_text, unpacked
 from rbfflow.plugin import InputError, Request, Table, listing
 
 _TEST_FILE = re.compile(r"(.+)-(\d+)-\d+tst\.dat", re.IGNORECASE)
@@ -27,6 +27,13 @@ class Arff(BaseEstimator):
     suffixes: ClassVar[tuple[str, ...]] = (".arff", ".dat")
 
     charset: str | None = None
+
+    @staticmethod
+    def recognizes(path: Path) -> bool:
+        """Whether a file declares a relation. KEEL's share the ending .dat with plain tables."""
+        with open_bytes(path) as content:
+            start = content.read(2**16).replace(b"\0", b"")
+        return bool(re.search(rb"(?im)^\W{0,4}@(relation|attribute)\s|\A%", start))
 
     def load(self, request: Request) -> Table:
         path = Path(request.location)

@@ -11,8 +11,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from rbfflow.builtin.loaders.limits import check_shape
-from rbfflow.plugin import InputError, listing, note
+from rbfflow.plugin import InputError, check_shape, listing, note
 
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _BEFORE_COMMENT = re.compile(rf"(?:(?<!\w)(?:{_QUOTED})|[^%])*")

@@ -14,7 +14,7 @@ from pydantic import NonNegativeInt
 from sklearn.base import BaseEstimator
 
 from rbfflow.builtin.loaders.delimited_rows import Body, split_lines
-from rbfflow.builtin.loaders.files import open_text, unpacked
+from rbfflow.builtin.loaders.files import COMPRESSIONS, open_text, unpacked
 from rbfflow.builtin.loaders.layout import (
     SAMPLE_ROWS,
     Layout,
@@ -44,6 +44,7 @@ class Delimited(BaseEstimator):
     """
 
     suffixes: ClassVar[tuple[str, ...]] = (".csv", ".tsv", ".tab", ".txt", ".data")
+    compressions: ClassVar[tuple[str, ...]] = COMPRESSIONS
 
     separator: str | None = None
     header: bool | None = None

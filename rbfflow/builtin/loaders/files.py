@@ -1,4 +1,4 @@
-"""Opening a user's file, compressed or not."""
+"""Opening a user's file, compressed or not, within the limit on its size."""
 
 import bz2
 import codecs
@@ -14,8 +14,22 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from rbfflow.builtin.loaders.limits import expansion_limit, too_expanded
 from rbfflow.plugin import InputError, listing
+
+MAX_EXPANSION = 200
+FREE_EXPANSION = 256 * 2**20
+
+
+def expansion_limit(path: Path) -> int:
+    """The most bytes that a compressed file may expand to."""
+    return max(FREE_EXPANSION, MAX_EXPANSION * path.stat().st_size)
+
+
+def too_expanded(path: Path) -> InputError:
+    return InputError(
+        f"{path.name} expands to more than {expansion_limit(path) / 2**20:,.0f} MiB, the limit for "
+        "a compressed file of its size. If that is intended, save it as an uncompressed CSV file."
+    )
 
 
 def _only_member(path: Path) -> IO[bytes]:
@@ -39,6 +53,9 @@ _OPENERS: dict[str, Callable[[Path], Any]] = {
     ".zst": lambda path: pa.input_stream(path, compression="zstd"),
     ".zip": _only_member,
 }
+
+
+COMPRESSIONS = tuple(_OPENERS)
 
 
 def is_compressed(path: Path) -> bool:

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from rbfflow.builtin.loaders.limits import check_shape
-from rbfflow.plugin import InputError, Request, note
+from rbfflow.plugin import InputError, Request, check_shape, note
 
 SAMPLE_ROWS = 200
 _ROWS_TO_TYPE = 30

@@ -11,8 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from sklearn.base import BaseEstimator
 
-from rbfflow.builtin.loaders.limits import check_shape
-from rbfflow.plugin import InputError, Request, Table
+from rbfflow.plugin import InputError, Request, Table, check_shape
 
 _BATCH_CELLS = 2**21
 

@@ -11,11 +11,11 @@ import pandas as pd
 from pydantic import NonNegativeInt
 from sklearn.base import BaseEstimator
 
+from rbfflow.builtin.loaders.files import expansion_limit, too_expanded
 from rbfflow.builtin.loaders.layout import SAMPLE_ROWS, find_layout, without_totals
-from rbfflow.builtin.loaders.limits import expansion_limit, too_expanded
 from rbfflow.plugin import InputError, Request, Table, listing, note, unknown
 
-_MOST_CELLS = 100_000_000
+_MAX_CELLS = 100_000_000
 _DIMENSION = re.compile(r'<dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"')
 
 
@@ -91,10 +91,10 @@ def _check_size(path: Path) -> None:
                 with archive.open(name) as part:
                     corner = _DIMENSION.search(part.read(2**11).decode("latin-1"))
                 # calamine allocates every cell up to the last, and aborts if it cannot.
-                if corner and _column_number(corner[1]) * int(corner[2]) > _MOST_CELLS:
+                if corner and _column_number(corner[1]) * int(corner[2]) > _MAX_CELLS:
                     raise InputError(
                         f"A sheet of {path.name} reaches the cell {corner[1]}{corner[2]}, and the "
-                        f"limit is {_MOST_CELLS:,} cells. Delete what lies around the table."
+                        f"limit is {_MAX_CELLS:,} cells. Delete what lies around the table."
                     )
 
 

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 
 from rbfflow.builtin.metrics.brier import Brier
-from rbfflow.builtin.metrics.labels import F1, MCC, Accuracy
+from rbfflow.builtin.metrics.labels import F1, MCC, Accuracy, BalancedAccuracy, GMean
 from rbfflow.builtin.metrics.ranking import AveragePrecision, PrecisionAt, RocAuc
-from rbfflow.builtin.metrics.recalls import BalancedAccuracy, GMean
 from rbfflow.plugin import Metric, hookimpl
 
 

@@ -9,7 +9,7 @@ from pydantic import Field, PositiveInt
 from sklearn.base import BaseEstimator
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from rbfflow.builtin.metrics.classes import has_two_classes, scored_classes
+from rbfflow.builtin.metrics.labels import has_two_classes, scored_classes
 from rbfflow.plugin import Bools, Floats, Predictions
 
 

@@ -1,12 +1,16 @@
 """Resamplers that keep, copy or drop rows without looking at their features."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 from sklearn.base import BaseEstimator
 
-from rbfflow.builtin.resamplers.options import Ratio, Seed
 from rbfflow.plugin import Floats, Ints
+
+Ratio = Annotated[float, Field(gt=0, le=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)] | None
 
 
 @dataclass

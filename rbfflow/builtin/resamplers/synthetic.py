@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import PositiveInt
 from sklearn.base import BaseEstimator
 
-from rbfflow.builtin.resamplers.options import Ratio, Seed
+from rbfflow.builtin.resamplers.plain import Ratio, Seed
 from rbfflow.plugin import Floats, Ints, note
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from rbfflow.builtin.metrics.recalls import gmean
+from rbfflow.builtin.metrics.labels import gmean
 from rbfflow.plugin import Context, Floats, Ints, Network, Problem, Solution
 
 # Up to this many activations (64 MB) are kept between epochs; more are computed anew in each.

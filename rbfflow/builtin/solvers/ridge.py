@@ -9,7 +9,6 @@ from pydantic import Field
 from scipy.linalg import eigh
 from sklearn.base import BaseEstimator
 
-from rbfflow.builtin.sampling import balanced_sample
 from rbfflow.plugin import (
     Context,
     Floats,
@@ -20,6 +19,7 @@ from rbfflow.plugin import (
     Rows,
     Solution,
     Units,
+    balanced_sample,
     parallel_map,
 )
 

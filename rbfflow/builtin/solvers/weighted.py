@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import PositiveFloat
 from sklearn.base import BaseEstimator
 
-from rbfflow.builtin.solvers.least_squares import least_squares
+from rbfflow.builtin.solvers.svd import least_squares
 from rbfflow.plugin import Context, Floats, InputError, Problem, Rows, Solution, unknown
 
 

@@ -9,11 +9,11 @@ from sklearn.model_selection import GridSearchCV
 from rbfflow import RBFClassifier
 from rbfflow.builtin.designers import KMeans, rbfflow_designers
 from rbfflow.builtin.solvers import SVD, rbfflow_solvers
-from rbfflow.hooks.catalogue import installed
-from rbfflow.hooks.components import parse_spec
 from rbfflow.plugin import Context, Rows
+from rbfflow.plugin.catalogue import installed
+from rbfflow.plugin.components import parse_spec
 
-pytestmark = pytest.mark.filterwarnings("ignore::rbfflow.core.errors.Note")
+pytestmark = pytest.mark.filterwarnings("ignore::rbfflow.data.errors.Note")
 
 SHORT = {"genetic": "genetic:generations=6,population=8", "co2rbfn": "co2rbfn:generations=15"}
 DESIGNERS = [SHORT.get(name, name) for name in rbfflow_designers()]

@@ -8,7 +8,7 @@ from imblearn.metrics import geometric_mean_score
 
 from rbfflow.builtin.designers import CO2RBFN, Genetic
 from rbfflow.builtin.solvers import LMS, Ridge, Weighted
-from rbfflow.core.errors import Note
+from rbfflow.data.errors import Note
 from rbfflow.plugin import Context, InnerFold, Network, Problem, Rows
 
 pytestmark = pytest.mark.parametrize(

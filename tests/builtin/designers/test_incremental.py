@@ -3,7 +3,7 @@ import pytest
 from sklearn.preprocessing import minmax_scale
 
 from rbfflow.builtin.designers import Incremental
-from rbfflow.core.errors import Note
+from rbfflow.data.errors import Note
 from rbfflow.plugin import Context, Rows
 
 

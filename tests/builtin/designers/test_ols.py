@@ -5,7 +5,7 @@ import pytest
 
 from rbfflow.builtin.designers import OLS
 from rbfflow.builtin.designers.ols import select
-from rbfflow.core.errors import Note
+from rbfflow.data.errors import Note
 from rbfflow.plugin import Context, InnerFold, Rows, Units
 
 
@@ -64,7 +64,7 @@ def test_limits_are_kept_and_told():
         assert size_of(Rows(X, (X[:, 0] > 0.8).astype(int), 2), sample=100, units=2) == 2
 
 
-@pytest.mark.filterwarnings("ignore::rbfflow.core.errors.Note")
+@pytest.mark.filterwarnings("ignore::rbfflow.data.errors.Note")
 def test_a_sampled_inner_fold_may_lack_a_class():
     X = np.random.default_rng(0).random((300, 2))
     rows = Rows(X, (X[:, 0] > 0.8).astype(int), 2)

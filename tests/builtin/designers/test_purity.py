@@ -4,7 +4,7 @@ import pytest
 import rbfflow
 from rbfflow.builtin.designers import Purity
 from rbfflow.builtin.designers.purity import cover
-from rbfflow.core.errors import Note
+from rbfflow.data.errors import Note
 from rbfflow.plugin import Context, Rows
 
 

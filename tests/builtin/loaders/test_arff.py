@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from rbfflow import InputError
 from rbfflow.builtin.loaders.arff_syntax import parse
-from rbfflow.core.errors import collected_notes
+from rbfflow.data.errors import collected_notes
 from rbfflow.sources.reading import read_dataset
 from rbfflow.sources.source import Source
 

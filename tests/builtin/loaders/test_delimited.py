@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from rbfflow import InputError, Note
-from rbfflow.builtin.loaders import delimited_rows, limits
+from rbfflow.builtin.loaders import delimited_rows, files
 from rbfflow.builtin.loaders.delimited import Delimited
 from rbfflow.plugin import Request
 from rbfflow.sources.reading import read_batches, read_dataset
@@ -114,7 +114,7 @@ def test_zip_file_must_hold_one_table(tmp_path):
 
 
 def test_expansion_is_limited(source, monkeypatch):
-    monkeypatch.setattr(limits, "FREE_EXPANSION", 2**20)
+    monkeypatch.setattr(files, "FREE_EXPANSION", 2**20)
     with pytest.raises(InputError, match="expands to more than 1 MiB"):
         read_dataset(source(gzip.compress(b"1,a\n" * 2**20), "claims.csv.gz"))
 

@@ -6,8 +6,8 @@ from sklearn.metrics import balanced_accuracy_score
 
 from rbfflow.builtin.metrics import rbfflow_metrics
 from rbfflow.builtin.metrics.ranking import PrecisionAt
-from rbfflow.hooks.catalogue import installed
 from rbfflow.plugin import Predictions
+from rbfflow.plugin.catalogue import installed
 
 
 def predictions_of(truth, probabilities, positive=0):

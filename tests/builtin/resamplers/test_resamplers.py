@@ -3,7 +3,7 @@ import pytest
 from imblearn import combine, over_sampling, under_sampling
 
 from rbfflow.builtin.resamplers import rbfflow_resamplers
-from rbfflow.core.errors import collected_notes
+from rbfflow.data.errors import collected_notes
 
 
 def table(*counts, apart=0.0):

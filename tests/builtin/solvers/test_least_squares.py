@@ -5,7 +5,7 @@ import pytest
 
 from rbfflow import RBFClassifier
 from rbfflow.builtin.solvers import SVD, Weighted
-from rbfflow.core.network import BLOCK_ROWS
+from rbfflow.model.network import BLOCK_ROWS
 from rbfflow.plugin import Context, InputError, Problem, Rows, Units
 
 CONTEXT = Context(np.random.default_rng(0))

@@ -23,7 +23,7 @@ from rbfflow.plugin import (
 
 FOLDS = 5
 
-_MOST_FEATURES = 256
+_MAX_FEATURES = 256
 # A row of class i weighs Nᵢ^−¼: full balance costs precision among the highest scores.
 _BALANCE = 0.25
 # The loss is summed over at most this many rows for each rare one, which scales the penalty.
@@ -45,7 +45,7 @@ def grown_member(
         ranking: The features, the most relevant first.
     """
     y, rng = held_out_classes(sample), context.rng
-    grower = _Grower(guide, np.sort(ranking[:_MOST_FEATURES]), rare_rows(y))
+    grower = _Grower(guide, np.sort(ranking[:_MAX_FEATURES]), rare_rows(y))
     outputs = np.empty((len(y), rows.n_classes))
     if rows.inner_folds is None:
         fold_of = np.empty(len(rows), int)

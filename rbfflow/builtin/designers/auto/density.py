@@ -7,9 +7,8 @@ import numpy as np
 
 from rbfflow.builtin.designers.auto.blending import Member
 from rbfflow.builtin.designers.auto.ridges import typical_distance
-from rbfflow.builtin.sampling import balanced_sample
 from rbfflow.builtin.solvers.ridge import held_out_classes
-from rbfflow.plugin import HeldOut, Ints, Network, Rows, Units
+from rbfflow.plugin import HeldOut, Ints, Network, Rows, Units, balanced_sample
 
 _UNITS = 250
 # The exponent at the typical distance.

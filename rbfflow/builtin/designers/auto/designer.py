@@ -12,13 +12,22 @@ from rbfflow.builtin.designers.auto.blending import Member, average, blend, hing
 from rbfflow.builtin.designers.auto.density import density_member
 from rbfflow.builtin.designers.auto.ridges import ridge_members
 from rbfflow.builtin.designers.auto.sampling import rare_rows
-from rbfflow.builtin.sampling import balanced_sample
 from rbfflow.builtin.solvers.ridge import Ridge, held_out_classes
-from rbfflow.plugin import Context, Design, InnerFold, Ints, Rows, Solution, Solver, parallel_map
+from rbfflow.plugin import (
+    Context,
+    Design,
+    InnerFold,
+    Ints,
+    Rows,
+    Solution,
+    Solver,
+    balanced_sample,
+    parallel_map,
+)
 
-_MOST_ROWS = 24_000
+_MAX_ROWS = 24_000
 # The ridge networks hold their sample's activations whole, so many units get fewer rows.
-_MOST_ACTIVATIONS = 10_000_000
+_MAX_ACTIVATIONS = 10_000_000
 
 
 @dataclass
@@ -44,8 +53,8 @@ class Auto(BaseEstimator):
             return self._design(rows, solver, context)
 
     def _design(self, rows: Rows, solver: Solver, context: Context) -> Design:
-        most = max(_MOST_ACTIVATIONS // (self.units or 1), self.units or 1)
-        sample, sampled = _sample(rows, min(most, _MOST_ROWS), context.rng)
+        most = max(_MAX_ACTIVATIONS // (self.units or 1), self.units or 1)
+        sample, sampled = _sample(rows, min(most, _MAX_ROWS), context.rng)
         judged = held_out_classes(sample)
         rare = rare_rows(judged)
         size = self.units or int(np.clip(14 * np.sqrt(rare), 100, 400))

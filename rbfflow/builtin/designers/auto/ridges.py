@@ -9,14 +9,22 @@ from scipy.spatial.distance import cdist
 
 from rbfflow.builtin.designers.auto.blending import Member, hinge_shares
 from rbfflow.builtin.designers.auto.sampling import difficulty, rare_rows
-from rbfflow.builtin.sampling import equal_shares
 from rbfflow.builtin.solvers.ridge import fit_ridge, held_out_classes
-from rbfflow.plugin import Floats, HeldOut, Network, Problem, Rows, Units, parallel_map
+from rbfflow.plugin import (
+    Floats,
+    HeldOut,
+    Network,
+    Problem,
+    Rows,
+    Units,
+    equal_shares,
+    parallel_map,
+)
 
 # Each round tries these multiples of a sharpness: the exponent at the typical distance.
 _STEPS = np.array([0.2, 1, 5])
 _FIRST_SHARPNESS = 0.5
-_FEWEST_CENTERS = 100
+_MIN_CENTERS = 100
 _MANY_ROWS = 2_000
 
 
@@ -42,7 +50,7 @@ def ridge_members(
     # Relevance learned from fewer rows than features is mostly noise, and would flatter the
     # held-out outputs, so it is flattened.
     trust = min(1, rare_rows(held_out_classes(rows)) / len(relevance))
-    early = min(size, max(_FEWEST_CENTERS, size // 3))
+    early = min(size, max(_MIN_CENTERS, size // 3))
     for count in (early, early, size):
         centers = _draw_centers(rows, count, odds, rng)
         with np.errstate(divide="ignore"):

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from rbfflow.builtin.sampling import equal_shares
 from rbfflow.builtin.solvers.ridge import leads
-from rbfflow.plugin import Floats, Ints, Rows
+from rbfflow.plugin import Floats, Ints, Rows, equal_shares
 
 _LEAST_DIFFICULTY = 0.1
 

@@ -47,7 +47,7 @@ def test_growth_gets_the_relevant_features_though_the_first_ridge_network_is_bes
         return [replace(first, held_out=rest[-1].held_out)] * 8 + [rest[-1]]
 
     monkeypatch.setattr(designer, "ridge_members", first_is_best)
-    monkeypatch.setattr(bagging, "_MOST_FEATURES", 4)
+    monkeypatch.setattr(bagging, "_MAX_FEATURES", 4)
     rows = corner(600)
     read = np.isfinite(design(replace(rows, X=rows.X[:, ::-1])).units.widths)
     assert read[read.sum(axis=1) <= 4, -2:].any(axis=0).all()
@@ -82,7 +82,7 @@ def test_copies_within_a_group_do_not_flatter_the_probabilities():
 
 def test_a_seed_repeats_a_large_fit_on_any_number_of_threads(monkeypatch):
     # The limits are lowered so that a small table is sampled and threaded like a large one.
-    monkeypatch.setattr(designer, "_MOST_ROWS", 500)
+    monkeypatch.setattr(designer, "_MAX_ROWS", 500)
     monkeypatch.setattr(ridges, "_MANY_ROWS", 100)
     monkeypatch.setattr(bagging, "_MANY_ROWS", 100)
     rows, results = corner(1_000, features=3), []

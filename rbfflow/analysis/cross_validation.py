@@ -1,0 +1,205 @@
+"""One recipe on one data set: its folds, and the fits and scores on them."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from rbfflow.analysis.scores import CVScores, Metrics, Scored, choose_metrics, predict
+from rbfflow.data.arrays import Ints
+from rbfflow.data.dataset import Dataset
+from rbfflow.data.errors import InputError, collected_notes, listing, note, unknown
+from rbfflow.data.files import check_writable
+from rbfflow.jobs.gate import POSITIVE_SCORES
+from rbfflow.jobs.kinds import TrainJob, Validation
+from rbfflow.model.seen import SeenRows
+from rbfflow.training.fitting import Fit, Runner, fit, run_directly
+from rbfflow.training.plan import Plan
+from rbfflow.training.splits import Fold, holdout, k_folds
+from rbfflow.training.stages import check_asked_size
+from rbfflow.training.training_set import TrainingSet
+
+_DEFAULT_FOLDS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Folding:
+    """The folds of every repeat, one after the other, and how they were made in words."""
+
+    folds: tuple[Fold, ...]
+    repeats: int
+    description: str
+
+
+def make_folds(
+    training_set: TrainingSet, validation: Validation, given: tuple[Ints, ...] = ()
+) -> Folding:
+    """`given` is the source's own partition, which serves unless the job asks for another."""
+    y, dependence = training_set.y, training_set.dependence
+    rng = np.random.RandomState(validation.seed)
+    own = bool(given) and dependence.independent and not (validation.folds or validation.holdout)
+    repeats = validation.repeats
+    if repeats > 1 and (own or dependence.times is not None):
+        # Copies of one split would count as fresh evidence in a standard deviation or a test.
+        note("These folds are fixed, by time or by the source, so they were not repeated.")
+        repeats = 1
+    kind = "stratified" if dependence.independent else "grouped"
+    kind = kind if dependence.times is None else "time-ordered"
+    if (share := validation.holdout) is not None:
+        folds = [fold for _ in range(repeats) for fold in holdout(y, dependence, share, rng)]
+    elif own:
+        kind, every = "given", np.arange(len(y))
+        folds = [Fold(np.setdiff1d(every, rows), rows) for rows in given]
+    else:
+        count = validation.folds or _DEFAULT_FOLDS
+        folds = [fold for _ in range(repeats) for fold in k_folds(y, dependence, count, rng)]
+        if 0 < len(folds) < count * repeats:
+            note(f"The rows allow only {len(folds) // repeats} of the {count} folds.")
+    folds = _usable(folds, training_set)
+    if share is not None:
+        description = f"a {kind} holdout of {share * 100:g}%"
+    else:
+        count = round(len(folds) / repeats)
+        description = f"{count} {kind} fold{'' if count == 1 else 's'}"
+    times = f", {repeats} times" if repeats > 1 else ""
+    return Folding(tuple(folds), repeats, description + times)
+
+
+def _usable(folds: list[Fold], training_set: TrainingSet) -> list[Fold]:
+    def classes_in(rows: Ints) -> Ints:
+        return np.bincount(training_set.y[rows], minlength=len(training_set.classes)).clip(max=1)
+
+    usable = [fold for fold in folds if classes_in(fold.train).sum() > 1]
+    held_out = np.array([classes_in(fold.held_out) for fold in usable])
+    if not usable or held_out.sum(axis=1).max() < 2:
+        raise InputError(_why_unsplittable(training_set))
+    if len(usable) < len(folds):
+        note(f"Left out {len(folds) - len(usable)} folds whose training rows are of one class.")
+    labels = np.array(training_set.labels)
+    if len(never := labels[~held_out.any(axis=0)]):
+        note(f"No row of {listing(never)} could be held out, so the scores leave that class out.")
+    if len(scarce := labels[held_out.any(axis=0) & ~held_out.all(axis=0)]):
+        note(
+            f"Some folds hold out no row of {listing(scarce)}. Each fold is scored on the classes "
+            "that it has, and left out of a mean where a score is undefined."
+        )
+    return usable
+
+
+def _why_unsplittable(training_set: TrainingSet) -> str:
+    rarest = training_set.counts.argmin()
+    if training_set.dependence.times is not None:
+        fix = "It needs rows both early and late in time, further apart than any gap."
+    elif training_set.dependence.groups is not None:
+        fix = "It needs rows in at least two groups."
+    else:
+        fix = "It needs at least two."
+    return (
+        "No split leaves two classes on both sides, so nothing can be validated. The class "
+        f"{training_set.labels[rarest]!r} has {training_set.counts[rarest]:,} of the rows. {fix}"
+    )
+
+
+_FIGURES = re.compile(r"\d[\d,.]*")
+
+
+@dataclass(frozen=True, eq=False)
+class FoldResult:
+    """How one fold went."""
+
+    scored: Scored
+    train_rows: int
+    resampled_rows: int
+    units: int
+    fit_seconds: float
+
+
+@dataclass(frozen=True, eq=False)
+class CrossValidation:
+    """Everything that a training needs, checked and ready to run."""
+
+    dataset: Dataset
+    training_set: TrainingSet
+    folding: Folding
+    plan: Plan
+    metrics: Metrics
+    seed: int
+    keep_rows: int = 0
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def prepare(cls, job: TrainJob, dataset: Dataset) -> "CrossValidation":
+        """Raises InputError for whatever is wrong with the job, before any fitting."""
+        plan, metrics = check_options(job)
+        with collected_notes() as notes:
+            training_set = TrainingSet.from_dataset(dataset, job.positive, job.gap)
+            folding = make_folds(training_set, job, dataset.folds)
+        check_asked_size(plan, len(training_set))
+        told = (*dataset.notes, *notes)
+        return cls(dataset, training_set, folding, plan, metrics, job.seed, job.keep_rows, told)
+
+    def run_fold(self, index: int, runner: Runner = run_directly) -> FoldResult:
+        """Fit on the fold's training rows, which are all that the fit is handed, and score it."""
+        fold, training_set = self.folding.folds[index], self.training_set
+        fitted = fit(training_set.take(fold.train), self.plan, self.seed + 1 + index, runner)
+
+        def score() -> Scored:
+            columns, truth = self.dataset.columns.iloc[fold.held_out], training_set.y[fold.held_out]
+            predictions = predict(
+                fitted.model, columns, truth, training_set.labels, training_set.positive
+            )
+            return Scored.of(predictions, self.metrics)
+
+        return FoldResult(
+            scored=runner("score", score),
+            train_rows=len(fold.train),
+            resampled_rows=int(fitted.resampled_counts.sum()),
+            units=len(fitted.model.network.units),
+            fit_seconds=fitted.seconds,
+        )
+
+    def refit(self) -> Fit:
+        """The model of all rows: the one that RBFClassifier makes with the same seed."""
+        fitted = fit(self.training_set, self.plan, self.seed, keep_rows=self.keep_rows)
+        seen = SeenRows.of(self.dataset, self.training_set.features)
+        model = replace(fitted.model, info=replace(fitted.model.info, seen=seen))
+        return replace(fitted, model=model)
+
+    def all_notes(self, of_folds: list[str], of_refit: list[str]) -> list[str]:
+        """The folds' notes mostly repeat the refit's with other figures, so each is told once."""
+        told = {_FIGURES.sub("", text): text for text in of_refit}
+        for text in of_folds:
+            told.setdefault(_FIGURES.sub("", text), f"In a fold: {text}")
+        return [*self.notes, *told.values()]
+
+    def score_folds(self, results: list[FoldResult]) -> CVScores:
+        return CVScores(tuple(result.scored for result in results), self.folding.repeats)
+
+
+def check_options(job: TrainJob) -> tuple[Plan, Metrics]:
+    """What can be checked without reading the table."""
+    if job.output is not None:
+        check_writable(Path(job.output))
+    plan, metrics = Plan.from_recipe(job), choose_metrics(job.metric)
+    job.check_names([*metrics, *POSITIVE_SCORES])
+    if job.compare not in metrics:
+        raise unknown("metric to compare:", job.compare, metrics)
+    return plan, metrics
+
+
+def fold_table(results: list[FoldResult]) -> pd.DataFrame:
+    """A row per fold: its sizes, its time and its scores."""
+    return pd.DataFrame(
+        {
+            "fold": number,
+            "train_rows": result.train_rows,
+            "resampled_rows": result.resampled_rows,
+            "held_out_rows": len(result.scored.predictions.truth),
+            "units": result.units,
+            "fit_seconds": result.fit_seconds,
+            **result.scored.scores,
+        }
+        for number, result in enumerate(results, start=1)
+    )

@@ -1,0 +1,69 @@
+"""How far a table has moved from the one that a model was trained on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rbfflow.analysis.explanation.reach import Reach
+from rbfflow.data.dataset import Dataset
+from rbfflow.model.features import Features, gather
+from rbfflow.model.model import Model
+from rbfflow.model.profile import shifts
+
+FIGURES = ("imbalance_shift", "feature_shift", "far_share", "seen_share")
+_FLATTERING_SHARE = 0.01
+# A share of this many rows is within about 0.002 of the whole table's.
+_MAX_ROWS = 50_000
+_MAX_CELLS = 20_000_000
+
+
+@dataclass(frozen=True)
+class Drift:
+    """A figure is None where it cannot be measured.
+
+    Attributes:
+        imbalance_shift: The table's imbalance ratio over the training table's.
+        far_share: The share of rows that are far from every unit.
+        seen_share: The share of rows that the model was trained on.
+        feature_shifts: Each feature's population stability index, the largest first.
+    """
+
+    imbalance_shift: float | None
+    far_share: float
+    seen_share: float | None
+    feature_shifts: dict[str, float]
+
+    @classmethod
+    def measure(cls, model: Model, dataset: Dataset) -> "Drift":
+        info, kinds = model.info, model.schema.features
+        features = gather(dataset.X, kinds)
+        has_every_class = set(model.labels) <= set(dataset.class_counts)
+        return cls(
+            dataset.imbalance_ratio / info.imbalance_ratio if has_every_class else None,
+            _far_share(model, features),
+            float(info.seen.rows_in(dataset, kinds).mean()) if info.seen else None,
+            shifts(info.profile, features) if info.profile else {},
+        )
+
+    @property
+    def feature_shift(self) -> float | None:
+        return max(self.feature_shifts.values(), default=None)
+
+    @property
+    def figures(self) -> dict[str, float | None]:
+        return {name: getattr(self, name) for name in FIGURES}
+
+    @property
+    def notes(self) -> list[str]:
+        if (share := self.seen_share or 0) < _FLATTERING_SHARE:
+            return []
+        return [f"The model was trained on {share:.0%} of these rows, which flatters its scores."]
+
+
+def _far_share(model: Model, features: Features) -> float:
+    most = min(_MAX_ROWS, _MAX_CELLS // model.encoding.width)
+    if len(features) > most:
+        features = features.take(
+            np.random.default_rng(0).choice(len(features), most, replace=False)
+        )
+    return float(Reach.of(model).far(model.encoding.transform(features)).mean())

@@ -1,0 +1,61 @@
+"""A trained model on a labeled table."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from rbfflow.analysis.drift import FIGURES
+from rbfflow.analysis.scores import CVScores, Metrics, Scored, choose_metrics, predict
+from rbfflow.data.dataset import Dataset
+from rbfflow.data.errors import InputError, listing
+from rbfflow.jobs.gate import POSITIVE_SCORES
+from rbfflow.jobs.kinds import EvaluateJob, Tracking
+from rbfflow.model.model import Model
+from rbfflow.training.training_set import find_class
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """Everything that an evaluation needs, checked and ready to run.
+
+    Attributes:
+        classes: The model's classes, then those that only the table has.
+    """
+
+    model: Model
+    model_uri: str
+    dataset: Dataset
+    classes: tuple[str, ...]
+    positive: int
+    metrics: Metrics
+    notes: tuple[str, ...]
+
+    @classmethod
+    def prepare(cls, job: Tracking, model: Model, uri: str, dataset: Dataset) -> "Evaluation":
+        strangers = [label for label in dataset.class_counts if label not in model.labels]
+        if len(strangers) == len(dataset.class_counts):
+            raise InputError(
+                f"The column {dataset.y.name!r} holds {listing(strangers)}, but the model's "
+                f"classes are {listing(model.labels)}. Name the right column with --target."
+            )
+        notes = list(dataset.notes)
+        if strangers:
+            notes.append(f"The model never saw {listing(strangers)}: those rows count as errors.")
+        if absent := [label for label in model.labels if label not in dataset.class_counts]:
+            notes.append(f"No row is of {listing(absent)}, so the scores leave that class out.")
+        classes = (*model.labels, *strangers)
+        positive = (
+            model.positive if job.positive is None else find_class(job.positive, np.array(classes))
+        )
+        return cls(model, uri, dataset, classes, positive, choose_metrics(job.metric), tuple(notes))
+
+    def score(self) -> CVScores:
+        truth = pd.Index(self.classes).get_indexer(self.dataset.y)
+        predictions = predict(self.model, self.dataset.columns, truth, self.classes, self.positive)
+        return CVScores((Scored.of(predictions, self.metrics),))
+
+
+def check_limits(job: EvaluateJob) -> None:
+    """Refuse a limit on a figure that an evaluation does not have."""
+    job.check_names([*choose_metrics(job.metric), *POSITIVE_SCORES, *FIGURES])

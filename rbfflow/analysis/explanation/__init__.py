@@ -1,0 +1,37 @@
+"""Why a model decides as it does: as a whole, and row by row."""
+
+from typing import Any, overload
+
+from sklearn.utils.validation import check_is_fitted
+
+from rbfflow.analysis.explanation.attribution import Attribution
+from rbfflow.analysis.explanation.of_model import ModelExplanation, explain_model
+from rbfflow.analysis.explanation.of_rows import RowExplanations
+from rbfflow.data.errors import InputError
+from rbfflow.model.model import Model
+from rbfflow.training.classifier import RBFClassifier, checked_rows
+
+
+@overload
+def explain(model: Model | RBFClassifier) -> ModelExplanation: ...
+@overload
+def explain(model: Model | RBFClassifier, X: Any) -> RowExplanations: ...
+def explain(model: Model | RBFClassifier, X: Any = None) -> ModelExplanation | RowExplanations:
+    """A model's relevant features, prototypes and rules; or, given rows, what drove each one.
+
+    Either result prints as a report, and has `to_json()`.
+
+    Args:
+        model: A fitted `RBFClassifier`, or what `load_model` returns.
+        X: Rows as `predict` takes them.
+    """
+    if isinstance(model, RBFClassifier):
+        check_is_fitted(model)
+        X = None if X is None else checked_rows(model, X)
+        model = model.model_
+    if not isinstance(model, Model):
+        raise InputError(
+            f"Cannot explain a {type(model).__name__}. Give a fitted RBFClassifier, or what "
+            "rbfflow.load_model returns."
+        )
+    return explain_model(model) if X is None else Attribution(model).explain(X)

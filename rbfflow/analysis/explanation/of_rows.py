@@ -1,0 +1,163 @@
+"""The explanations of some rows: each one's score, itemized by feature and by unit."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, NotRequired, TypedDict
+
+import numpy as np
+import pandas as pd
+
+from rbfflow.analysis.explanation import phrases
+from rbfflow.analysis.explanation.decoding import Value
+from rbfflow.analysis.explanation.prototypes import Prototype
+from rbfflow.data.arrays import Ints
+
+_FEATURES_PRINTED = 5
+_BASELINE_PRINTED = 30
+
+
+class UnitPart(TypedDict):
+    """A unit's contribution. The unit None is all the units that are not named."""
+
+    unit: int | None
+    contribution: float
+
+
+class FeaturePart(TypedDict):
+    name: str
+    value: Value
+    contribution: float
+
+
+class Ledger(TypedDict):
+    """A row of `RowExplanations`, as JSON values."""
+
+    row: Any
+    ids: NotRequired[dict[str, Any]]
+    prediction: str
+    toward: str
+    against: str
+    score: float
+    threshold: float
+    far: bool
+    bias: float
+    baseline_score: float
+    units: list[UnitPart]
+    features: list[FeaturePart]
+
+
+def heading(baseline: Mapping[str, Value], tolerance: float, canceling: int) -> Iterator[str]:
+    shown = dict(itertools.islice(baseline.items(), _BASELINE_PRINTED))
+    rest = f" and {len(baseline) - len(shown):,} more" if len(shown) < len(baseline) else ""
+    yield f"Baseline, a typical training row: {phrases.of_values(shown)}{rest}"
+    yield f"The lists add up to the score: by unit exactly, by feature within {tolerance:.0e}."
+    if canceling:
+        yield f"{canceling:,} units largely cancel each other, so the features say more."
+
+
+def lines(row: Ledger, prototype: Callable[[int], Prototype]) -> Iterator[str]:
+    ids = "".join(f", {name} {value}" for name, value in row.get("ids", {}).items())
+    yield ""
+    yield (
+        f"Row {row['row']}{ids}: {row['prediction']}. Its score is {row['score']:+.3f}; "
+        f"above {row['threshold']:+.3f}, {row['toward']} wins over {row['against']}."
+    )
+    if row["far"]:
+        yield "  This row is far from every unit, so the model has little to go on."
+    yield "  By feature"
+    named, rest = row["features"][:_FEATURES_PRINTED], row["features"][_FEATURES_PRINTED:]
+    for part in named:
+        yield _item(part["contribution"], phrases.of_values({part["name"]: part["value"]}))
+    if rest:
+        yield _item(sum(part["contribution"] for part in rest), "the other features")
+    yield _item(row["baseline_score"], "the baseline's score")
+    yield "  By unit"
+    # Units that cancel each other often cancel a large bias too, so the two are shown as one.
+    others = [unit["contribution"] for unit in row["units"] if unit["unit"] is None]
+    for unit in row["units"]:
+        if unit["unit"] is not None:
+            center = phrases.of_prototype(prototype(unit["unit"]))
+            yield _item(unit["contribution"], f"unit {unit['unit']} at {center}")
+    yield _item(row["bias"] + sum(others), "the other units and the bias" if others else "the bias")
+
+
+def _item(amount: float, source: str) -> str:
+    return f"  {amount:>+z9.3f}  {source}"
+
+
+_UNITS_NAMED = 5
+_ROWS_PRINTED = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RowExplanations:
+    """What drove each row. The frames share the index of the rows that were explained.
+
+    A row's score is the raw output of the class `toward` less that of the class `against`: with
+    two classes the positive and the other, and with more the predicted and the runner-up.
+
+    Attributes:
+        rows: The columns `prediction`, `toward`, `against`, `score`, `threshold` (the score above
+            which `toward` wins), `far`, `bias` and `baseline_score`.
+        units: Each unit's contribution. With the bias, they add up to the score.
+        features: Each feature's contribution, by integrated gradients. With the baseline's
+            score, they add up to the score within `tolerance`.
+        values: The rows' features, as the model read them.
+        baseline: The typical row that the features' contributions are counted from.
+        canceling: Units with large contributions that cancel each other. Reports sum them with
+            the other units, and name them only if there are no others.
+        prototype: Gives the unit of a number as a row in the data's own terms.
+    """
+
+    rows: pd.DataFrame
+    units: pd.DataFrame
+    features: pd.DataFrame
+    values: pd.DataFrame
+    baseline: dict[str, Value]
+    tolerance: float
+    canceling: Ints
+    prototype: Callable[[int], Prototype]
+
+    def to_json(self) -> dict[str, Any]:
+        """The explanations as JSON values. Each row names its strongest units and sums the rest."""
+        rows = list(ledgers(self))
+        named = {part["unit"] for row in rows for part in row["units"] if part["unit"] is not None}
+        return {
+            "baseline": self.baseline,
+            "tolerance": self.tolerance,
+            "rows": rows,
+            "prototypes": [asdict(self.prototype(unit)) for unit in sorted(named)],
+        }
+
+    def __repr__(self) -> str:
+        report = list(heading(self.baseline, self.tolerance, len(self.canceling)))
+        for row in itertools.islice(ledgers(self), _ROWS_PRINTED):
+            report += lines(row, self.prototype)
+        if (more := len(self.rows) - _ROWS_PRINTED) > 0:
+            report += ["", f"And {more:,} more rows."]
+        return "\n".join(report)
+
+
+def ledgers(explained: RowExplanations) -> Iterator[Ledger]:
+    """Each row's explanation by itself, with the largest contributions first."""
+    index = [key if isinstance(key, int) else str(key) for key in explained.rows.index.tolist()]
+    names = list(explained.features.columns)
+    values = explained.values.astype(object).where(explained.values.notna(), None)
+    parts = (explained.units.to_numpy(), explained.features.to_numpy(), values.to_numpy())
+    telling = np.setdiff1d(explained.units.columns, explained.canceling)
+    telling = telling if len(telling) else explained.canceling
+    rows = explained.rows.to_dict("records")
+    for key, row, units, features, cells in zip(index, rows, *parts, strict=True):
+        order = telling[np.argsort(-np.abs(units[telling]), kind="stable")]
+        named = order[:_UNITS_NAMED].tolist()
+        by_unit: list[UnitPart] = [
+            {"unit": unit, "contribution": float(units[unit])} for unit in named
+        ]
+        if len(rest := np.delete(units, named)):
+            by_unit.append({"unit": None, "contribution": float(rest.sum())})
+        by_feature: list[FeaturePart] = [
+            {"name": names[j], "value": cells[j], "contribution": float(features[j])}
+            for j in np.argsort(-np.abs(features), kind="stable")
+        ]
+        yield Ledger(row=key, **row, units=by_unit, features=by_feature)  # type: ignore[typeddict-item]

@@ -1,0 +1,134 @@
+"""The pictures of a run, all drawn from held-out rows."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy.stats import beta
+from sklearn.metrics import precision_recall_curve, roc_curve
+
+from rbfflow.analysis.scores import CVScores
+from rbfflow.data.arrays import Bools, Floats
+
+_MAX_CURVES = 8
+# With more classes than this, the confusion matrix has no room for its figures.
+_MAX_ANNOTATED = 15
+_GUIDE = {"color": "0.6", "linestyle": "--", "linewidth": 1}
+
+
+def save_plots(cv_scores: CVScores, folder: Path) -> None:
+    plots: dict[str, Callable[[Axes, CVScores], None]] = {"confusion_matrix": _confusion}
+    if _curved_classes(cv_scores):
+        plots |= {"precision_recall": _precision_recall, "roc": _roc, "reliability": _reliability}
+    for name, draw in plots.items():
+        with picture(folder / f"{name}.png") as axes:
+            draw(axes, cv_scores)
+
+
+@contextmanager
+def picture(path: Path, size: tuple[float, float] = (6, 5)) -> Iterator[Axes]:
+    """Axes that are saved at the end of the block. A label with $ signs in it stays text."""
+    with matplotlib.rc_context({"text.parse_math": False}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure = Figure(size, dpi=110, layout="constrained")
+        yield figure.subplots()
+        figure.savefig(path)
+
+
+def _confusion(axes: Axes, cv_scores: CVScores) -> None:
+    counts = cv_scores.confusion
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    labels, size = [short_label(label) for label in cv_scores.classes], len(counts)
+    font = min(11, 90 / size) if size <= _MAX_ANNOTATED else 6
+    if size <= 3 * _MAX_ANNOTATED:
+        axes.set_xticks(range(size), labels, rotation=0 if size <= 3 else 90, fontsize=max(font, 6))
+        axes.set_yticks(range(size), labels, fontsize=max(font, 6))
+    if size <= _MAX_ANNOTATED:
+        for (actual, predicted), count in np.ndenumerate(counts):
+            share = shares[actual, predicted]
+            color = "white" if share > 0.55 else "black" if count else "0.75"
+            text = f"{count:,}\n{share:.0%}" if count else "0"
+            axes.text(predicted, actual, text, ha="center", va="center", color=color, size=font)
+    summed = f", summed over {cv_scores.repeats} repeats" if cv_scores.repeats > 1 else ""
+    axes.set(xlabel="Predicted", ylabel="Actual", title=f"Held-out rows{summed}")
+
+
+def _precision_recall(axes: Axes, cv_scores: CVScores) -> None:
+    for label, actual, flagged, probability in _curves(cv_scores):
+        precision, recall, _ = precision_recall_curve(actual, probability, drop_intermediate=True)
+        (line,) = axes.step(recall[:-1], precision[:-1], where="post", label=label)
+        axes.plot(
+            flagged[actual].mean(),
+            actual[flagged].sum() / max(flagged.sum(), 1),
+            "o",
+            color=line.get_color(),
+        )
+        axes.axhline(actual.mean(), color=line.get_color(), linestyle=":", linewidth=1)
+    axes.set(xlabel="Recall", ylabel="Precision", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    _finish(axes, "Precision and recall (dot: the threshold; dotted: chance)", "upper right")
+
+
+def _roc(axes: Axes, cv_scores: CVScores) -> None:
+    axes.plot([0, 1], [0, 1], **_GUIDE)  # type: ignore[arg-type]
+    for label, actual, flagged, probability in _curves(cv_scores):
+        (line,) = axes.plot(*roc_curve(actual, probability)[:2], label=label)
+        axes.plot(flagged[~actual].mean(), flagged[actual].mean(), "o", color=line.get_color())
+    axes.set(xlabel="False positive rate", ylabel="Recall")
+    _finish(axes, "ROC (dot: the threshold)", "lower right")
+
+
+def _reliability(axes: Axes, cv_scores: CVScores) -> None:
+    """Bins hold equal expected numbers of the class, since most rows are near probability 0."""
+    axes.plot([0, 1], [0, 1], **_GUIDE)  # type: ignore[arg-type]
+    for label, actual, _, probability in _curves(cv_scores):
+        order = np.argsort(probability)
+        expected = probability[order].cumsum() / max(probability.sum(), 1e-300)
+        count = int(np.clip(actual.sum() // (8 * cv_scores.repeats), 2, 10))
+        edges = np.searchsorted(expected, np.arange(1, count) / count)
+        bins = [rows for rows in np.split(order, edges) if len(rows)]
+        predicted = [probability[rows].mean() for rows in bins]
+        hits, sizes = (
+            np.array([(actual[rows].sum(), len(rows)) for rows in bins]).T / cv_scores.repeats
+        )
+        (line,) = axes.plot(predicted, hits / sizes, "o-", label=label)
+        low, high = beta.interval(0.9, hits + 0.5, sizes - hits + 0.5)
+        axes.vlines(predicted, low, high, color=line.get_color(), alpha=0.4)
+    axes.set(xlabel="Predicted probability", ylabel="Observed share")
+    _finish(axes, "Reliability (bars: 90% intervals)", "upper left")
+
+
+def _curved_classes(cv_scores: CVScores) -> list[int]:
+    """The positive class; with many classes, the rarest others too, each against the rest."""
+    rows = cv_scores.confusion.sum(axis=1)
+    others = np.argsort(rows, kind="stable").tolist() if len(rows) > 2 else []
+    wanted = dict.fromkeys([cv_scores.positive, *others])
+    return [index for index in wanted if 0 < rows[index] < rows.sum()][:_MAX_CURVES]
+
+
+def _curves(cv_scores: CVScores) -> Iterator[tuple[str, Bools, Bools, Floats]]:
+    """Folds are pooled by probability, the one score that means the same in all of them."""
+    folds = [fold.predictions for fold in cv_scores.folds]
+    for index in _curved_classes(cv_scores):
+        yield (
+            # matplotlib leaves a label that starts with an underscore out of the legend.
+            f" {short_label(cv_scores.classes[index])}",
+            np.concatenate([fold.truth == index for fold in folds]),
+            np.concatenate([fold.predicted == index for fold in folds]),
+            np.concatenate([fold.probabilities[:, index] for fold in folds]),
+        )
+
+
+def _finish(axes: Axes, title: str, corner: str) -> None:
+    axes.set_title(title, fontsize=11)
+    axes.grid(alpha=0.25)
+    axes.legend(title="Class", loc=corner, fontsize=9)  # type: ignore[call-overload]
+
+
+def short_label(label: str) -> str:
+    return label if len(label) <= 24 else f"{label[:23]}…"

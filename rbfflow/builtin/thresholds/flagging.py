@@ -1,0 +1,112 @@
+"""Decision rules that choose how many rows to flag as the positive class."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+from sklearn.base import BaseEstimator
+
+from rbfflow.plugin import Floats, ValidationScores, note
+
+_Share = Annotated[float, Field(gt=0, le=1)]
+
+
+class _Flagging(BaseEstimator, ABC):
+    """A rule about the positive class. With many classes, the rest keep their order."""
+
+    def offsets(self, validation: ValidationScores, positive: int) -> Floats:
+        offsets = np.zeros(len(validation.counts))
+        lead = validation.leads[:, positive]
+        offsets[positive] = -self.cut(
+            lead, validation.weights * (validation.y == positive), validation
+        )
+        return offsets
+
+    @abstractmethod
+    def cut(self, lead: Floats, hits: Floats, validation: ValidationScores) -> float:
+        """The lead above which a row is flagged. `hits` is the weight of each positive row."""
+
+
+@dataclass
+class BestF1(_Flagging):
+    """The best F1 of the positive class."""
+
+    def cut(self, lead: Floats, hits: Floats, validation: ValidationScores) -> float:
+        cuts, caught, flagged = _sweep(lead, hits, validation.weights)
+        return float(cuts[(caught / (flagged + caught[-1])).argmax()])
+
+
+@dataclass
+class LeastCost(_Flagging):
+    """The least total cost of misses and false alarms.
+
+    Args:
+        ratio: The cost of a missed positive row, in false alarms.
+    """
+
+    ratio: PositiveFloat
+
+    def cut(self, lead: Floats, hits: Floats, validation: ValidationScores) -> float:
+        cuts, caught, flagged = _sweep(lead, hits, validation.weights)
+        return float(cuts[(self.ratio * caught - (flagged - caught)).argmax()])
+
+
+@dataclass
+class MinimumRecall(_Flagging):
+    """The fewest alerts that still catch a given share of the positive class.
+
+    Args:
+        minimum: The recall to expect on new rows.
+    """
+
+    minimum: _Share = 0.9
+
+    def cut(self, lead: Floats, hits: Floats, validation: ValidationScores) -> float:
+        # A new row falls under the k-th lowest of n with probability k/(n + 1): Weibull's rule.
+        cut = np.quantile(lead[hits > 0], 1 - self.minimum, method="weibull")
+        return float(cut - 1e-9 * (1 + abs(cut)))
+
+
+@dataclass
+class MinimumPrecision(_Flagging):
+    """The most positive rows that can be caught at a given precision.
+
+    Args:
+        minimum: The share of alerts that must be right.
+    """
+
+    minimum: _Share = 0.5
+
+    def cut(self, lead: Floats, hits: Floats, validation: ValidationScores) -> float:
+        cuts, caught, flagged = (curve[1:] for curve in _sweep(lead, hits, validation.weights))
+        precision = caught / flagged
+        if precision.max() < self.minimum:
+            note(f"No cut reached a precision of {self.minimum:g}, so the most precise was used.")
+        return float(
+            cuts[np.where(precision >= min(self.minimum, precision.max()), caught, -1).argmax()]
+        )
+
+
+@dataclass
+class AlertBudget(_Flagging):
+    """Flag a given share of all rows.
+
+    Args:
+        share: The share of rows to predict as positive.
+    """
+
+    share: _Share
+
+    def cut(self, lead: Floats, hits: Floats, validation: ValidationScores) -> float:
+        cuts, _, flagged = _sweep(lead, hits, validation.weights)
+        return float(cuts[np.abs(flagged / flagged[-1] - self.share).argmin()])
+
+
+def _sweep(lead: Floats, hits: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    """Cuts between the leads, from the top, with the positive rows and all rows above each."""
+    levels, rank = np.unique(-lead, return_inverse=True)
+    padded = np.concatenate([[levels[0] - 1e-6], levels, [levels[-1] + 1e-6]])
+    caught, flagged = (np.append(0, np.bincount(rank, w).cumsum()) for w in (hits, weights))
+    return -(padded[:-1] + padded[1:]) / 2, caught, flagged

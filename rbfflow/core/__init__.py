@@ -1,1 +1,0 @@
-"""What every other package builds on: arrays, tables, networks and errors."""

@@ -1,0 +1,1 @@
+"""Tables: their columns, the rule that reads each, and the errors and notes of reading."""

@@ -1,0 +1,26 @@
+"""Fewer rows, without losing the rare ones."""
+
+import numpy as np
+
+from rbfflow.data.arrays import Ints
+
+
+def equal_shares(total: int, room: Ints) -> Ints:
+    """A total split equally among groups. What a group has no room for goes to the others."""
+    shares = np.zeros_like(room)
+    for served, group in enumerate(np.argsort(room, kind="stable")):
+        shares[group] = min((total - shares.sum()) // (len(room) - served), room[group])
+    return shares
+
+
+def balanced_sample(y: Ints, size: int, rng: np.random.Generator) -> Ints:
+    """The ascending positions of `size` random rows, equally many of each class where possible.
+
+    Every class keeps a row, even if that makes more than `size`.
+    """
+    if len(y) <= size:
+        return np.arange(len(y))
+    counts = np.bincount(y)
+    shares = equal_shares(max(size, int(np.count_nonzero(counts))), counts)
+    drawn = [rng.choice(np.flatnonzero(y == k), n, replace=False) for k, n in enumerate(shares)]
+    return np.sort(np.concatenate(drawn))

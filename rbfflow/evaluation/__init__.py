@@ -1,1 +1,0 @@
-"""Scores, and the plots and tables made of them."""

@@ -1,1 +1,0 @@
-"""The five plugin points: their hookspecs, protocols, catalogue and contracts."""

@@ -1,1 +1,0 @@
-"""From labeled rows to a model, and from a model to its file."""

@@ -1,0 +1,61 @@
+"""What a model remembers of its training."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rbfflow.data.arrays import Ints
+from rbfflow.data.sampling import balanced_sample
+from rbfflow.model.features import Features
+from rbfflow.model.profile import Histogram
+from rbfflow.model.seen import SeenRows
+
+_MAX_KEPT_CELLS = 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class KeptRows:
+    """A random sample of each class's training rows, which explanations are measured on.
+
+    Attributes:
+        features: Their raw features. Ids and other carried columns are never kept.
+        y: Each row's class. The classes come in turn, each with its rows in random order.
+    """
+
+    features: Features
+    y: Ints
+
+    @classmethod
+    def draw(cls, features: Features, y: Ints, most: int, seed: int) -> "KeptRows | None":
+        """Up to `most` rows, equally many of each class where possible; None if that is 0."""
+        if not most:
+            return None
+        size = min(most, _MAX_KEPT_CELLS // len(features.kinds))
+        rng = np.random.default_rng(seed)
+        index = rng.permutation(balanced_sample(y, size, rng))
+        index = index[np.argsort(y[index], kind="stable")]
+        return cls(features.take(index), y[index])
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingInfo:
+    """How a model was trained, and on what. Prediction needs none of it.
+
+    Attributes:
+        recipe: The recipe as it was resolved.
+        class_counts: The training rows of each class, before resampling.
+        kept: None if the user asked that no rows be kept.
+        profile: Each feature's histogram. Empty for a model that is only scored, as a fold's is.
+        seen: None unless it was trained on a source, and not on arrays or a frame.
+    """
+
+    recipe: dict[str, str]
+    seed: int
+    class_counts: tuple[int, ...]
+    kept: KeptRows | None = None
+    profile: dict[str, Histogram] = field(default_factory=dict)
+    seen: SeenRows | None = None
+
+    @property
+    def imbalance_ratio(self) -> float:
+        return max(self.class_counts) / min(self.class_counts)

@@ -1,0 +1,151 @@
+"""The rows that a model was trained on, as hashes by which a later table's rows are recognized.
+
+Model files hold these hashes, so the way that they are made must never change.
+"""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rbfflow.data.arrays import Bools
+from rbfflow.data.dataset import Dataset, Kind
+from rbfflow.data.dates import as_seconds
+from rbfflow.model.features import Features, gather, names_of
+
+Hashes = NDArray[np.uint64]
+
+# Where more rows than this share have a twin, equal features are a coincidence.
+_MAX_TWINS = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Key:
+    """The distinct hashes, in order, that some columns had in training."""
+
+    columns: tuple[str, ...]
+    hashes: Hashes
+
+    def holds(self, hashes: Hashes) -> Bools:
+        return pd.Series(hashes).isin(self.hashes).to_numpy(copy=True)
+
+    def found_in(self, table: pd.DataFrame) -> Bools | None:
+        """None if the table lacks the columns."""
+        if not set(self.columns) <= set(table.columns):
+            return None
+        return self.holds(_hash_cells(table[list(self.columns)]))
+
+
+@dataclass(frozen=True, eq=False)
+class SeenRows:
+    """Labels play no part, so a row whose label is corrected is still the same row.
+
+    Attributes:
+        features_identify: Whether the features all but told the training rows apart.
+        ids: None unless the id columns told them apart.
+        time: The time column's name, and its latest value.
+    """
+
+    features: Key
+    features_identify: bool
+    ids: Key | None = None
+    groups: Key | None = None
+    time: tuple[str, float] | None = None
+
+    @classmethod
+    def of(cls, dataset: Dataset, features: Features) -> "SeenRows":
+        rows, table = len(features), dataset.columns
+
+        def key(*columns: str) -> Key:
+            return Key(columns, _distinct(_hash_cells(table[list(columns)])))
+
+        contents = Key(tuple(features.kinds), _distinct(hash_features(features)))
+        ids = key(*dataset.schema.ids) if dataset.schema.ids else None
+        times = dataset.times
+        return cls(
+            contents,
+            len(contents.hashes) >= (1 - _MAX_TWINS) * rows,
+            ids if ids and len(ids.hashes) == rows else None,
+            None if dataset.groups is None else key(str(dataset.groups.name)),
+            None if times is None else (str(times.name), float(as_seconds(times).max())),
+        )
+
+    def rows_in(self, dataset: Dataset, kinds: Mapping[str, Kind]) -> Bools:
+        """Which rows have a known id, are no later than the latest, or have known features."""
+        table, signs = dataset.columns, []
+        if self.ids and (by_id := self.ids.found_in(table)) is not None:
+            signs.append(by_id)
+        if (latest := self.latest_in(dataset)) is not None:
+            signs.append(as_seconds(dataset.times) <= latest)
+        if self.features_identify or not signs:
+            signs.append(self.features.holds(hash_features(gather(table, kinds))))
+        return np.any(signs, axis=0)
+
+    def groups_in(self, dataset: Dataset) -> Bools:
+        """Which rows belong to a group that training had."""
+        found = self.groups.found_in(dataset.columns) if self.groups else None
+        return np.zeros(len(dataset.y), dtype=bool) if found is None else found
+
+    def latest_in(self, dataset: Dataset) -> float | None:
+        """The latest time in training, if this table is ordered by the same column."""
+        if self.time is None or dataset.times is None or dataset.times.name != self.time[0]:
+            return None
+        return self.time[1]
+
+
+def hash_features(features: Features) -> Hashes:
+    """A hash of each row that ignores the order of columns, and the case of levels.
+
+    Numbers count to single precision, since a trip through a CSV file can change the last digit.
+    """
+    total = np.zeros(len(features), dtype=np.uint64)
+    for name, values in zip(names_of(features.kinds, "numeric"), features.numeric.T, strict=True):
+        with np.errstate(over="ignore"):
+            # Adding zero turns -0 into 0. Missing values, too, come in several bit patterns.
+            single = values.astype(np.float32) + np.float32(0)
+        single[np.isnan(single)] = np.nan
+        total += _mixed(single.view(np.uint32).astype(np.uint64), name)
+    for name, column in zip(names_of(features.kinds, "nominal"), features.nominal, strict=True):
+        levels = _hash_texts(pd.Series(column.categories, dtype="string").str.lower())
+        total += _mixed(np.append(levels, np.uint64(0)), name)[column.codes]
+    return total
+
+
+def hash_rows(dataset: Dataset, features: Features) -> Hashes:
+    """A hash of all in each row that training reads, the label included."""
+    total = hash_features(features) + _hash_cells(dataset.y.to_frame("label"))
+    if dataset.times is not None:
+        total += _mixed(as_seconds(dataset.times).view(np.uint64), "time")
+    if dataset.groups is not None:
+        total += _hash_cells(dataset.columns[[dataset.groups.name]])
+    return _mixed(total, "row")
+
+
+def _hash_cells(table: pd.DataFrame) -> Hashes:
+    """As text, because an id is 7 in a database and "7" in a CSV file."""
+    total = np.zeros(len(table), dtype=np.uint64)
+    for name, column in table.items():
+        codes, values = pd.factorize(column)
+        texts = pd.Series(values, dtype="string")
+        total += _mixed(np.append(_hash_texts(texts), np.uint64(0)), str(name))[codes]
+    return total
+
+
+def _hash_texts(texts: pd.Series) -> Hashes:
+    """A missing value in a column of whole numbers makes pandas write 7 as 7.0."""
+    return pd.util.hash_array(
+        texts.str.strip().str.removesuffix(".0").to_numpy(object), categorize=False
+    )
+
+
+def _mixed(values: Hashes, name: str) -> Hashes:
+    """Salted with the column's name, so that equal values in other columns hash apart."""
+    salt = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], "little")
+    return pd.util.hash_array(values ^ np.uint64(salt))
+
+
+def _distinct(hashes: Hashes) -> Hashes:
+    return np.sort(pd.unique(hashes))

@@ -1,0 +1,62 @@
+"""Everything that a plugin imports. The built-in components use nothing else of rbfflow's."""
+
+from rbfflow.data.arrays import Bools, Floats, Ints
+from rbfflow.data.errors import InputError, listing, note, unknown
+from rbfflow.data.sampling import balanced_sample, equal_shares
+from rbfflow.data.tables import Request, Table, check_shape
+from rbfflow.model.network import Network, Units
+from rbfflow.model.parallel import parallel_map
+from rbfflow.plugin.arguments import (
+    Context,
+    Design,
+    HeldOut,
+    InnerFold,
+    Predictions,
+    Problem,
+    Rows,
+    Solution,
+    ValidationScores,
+)
+from rbfflow.plugin.hookspecs import (
+    Designer,
+    Loader,
+    Metric,
+    Resampler,
+    Solver,
+    Threshold,
+    hookimpl,
+)
+
+__all__ = [
+    "Bools",
+    "Context",
+    "Design",
+    "Designer",
+    "Floats",
+    "HeldOut",
+    "InnerFold",
+    "InputError",
+    "Ints",
+    "Loader",
+    "Metric",
+    "Network",
+    "Predictions",
+    "Problem",
+    "Request",
+    "Resampler",
+    "Rows",
+    "Solution",
+    "Solver",
+    "Table",
+    "Threshold",
+    "Units",
+    "ValidationScores",
+    "balanced_sample",
+    "check_shape",
+    "equal_shares",
+    "hookimpl",
+    "listing",
+    "note",
+    "parallel_map",
+    "unknown",
+]

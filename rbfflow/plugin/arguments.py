@@ -1,0 +1,248 @@
+"""The objects that designers, solvers, thresholds and metrics are handed, and hand back."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from rbfflow.data.arrays import Floats, Ints
+from rbfflow.model.network import Units
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Encoded training rows, after any resampling.
+
+    Attributes:
+        X: Finite features, of shape (rows, features).
+        y: Each row's class, from 0 to n_classes − 1. Every class has a row, except among the
+            held-out rows of an inner fold.
+        inner_folds: None when the rows are original and independent, so that leave-one-out or
+            any random split of them is honest. Otherwise whatever is tuned must be judged on
+            these folds, which are built on first use. Empty when the rows are too few to split.
+        classes: The labels as text, for options that name a class.
+        sample_weight: How much each row counts, above zero. None if all count alike.
+    """
+
+    X: Floats
+    y: Ints
+    n_classes: int
+    inner_folds: "Sequence[InnerFold] | None" = None
+    classes: tuple[str, ...] = ()
+    sample_weight: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @cached_property
+    def counts(self) -> Ints:
+        """Rows per class."""
+        return np.bincount(self.y, minlength=self.n_classes)
+
+    @cached_property
+    def targets(self) -> Floats:
+        """The classes one-hot, of shape (rows, classes)."""
+        return np.eye(self.n_classes)[self.y]
+
+    @cached_property
+    def weights(self) -> Floats:
+        """N/Nᵢ for each row of class i, under which every class counts the same.
+
+        Within a class, they are in proportion to `sample_weight`.
+        """
+        return _shared_out(np.full(self.n_classes, len(self)), self.y, self.sample_weight)
+
+    def take(self, index: Ints) -> "Rows":
+        """Some of the rows. The inner folds stay those of the whole."""
+        return replace(
+            self, X=self.X[index], y=self.y[index], sample_weight=_at(self.sample_weight, index)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class InnerFold:
+    """Rows to fit on, resampled by themselves, and original rows to judge that fit on.
+
+    Both are in the same feature space as the rows that they were split from.
+    """
+
+    train: Rows
+    held_out: Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """What a solver is asked: output weights for these units on these rows.
+
+    Attributes:
+        known_activations: The whole matrix, from a designer that already holds it.
+    """
+
+    rows: Rows
+    units: Units
+    known_activations: Floats | None = None
+
+    def activations(self) -> Floats:
+        """The whole matrix, of shape (rows, units). Prefer `blocks` for large tables."""
+        if self.known_activations is not None:
+            return self.known_activations
+        return self.units.activations(self.rows.X)
+
+    def blocks(self) -> Iterator[tuple[slice, Floats]]:
+        """The activations a block at a time, each with its slice of the rows. Read-only."""
+        if self.known_activations is not None:
+            return iter([(slice(0, len(self.rows)), self.known_activations)])
+        return self.units.blocks(self.rows.X)
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Outputs for original rows, each from a fit that did not see that row or a copy of it.
+
+    The rows may be a sample, at a different rate for each class, if it is random within a class.
+
+    Attributes:
+        y: Each row's class.
+        outputs: Of shape (rows, classes).
+        sample_weight: Those rows' weights, if the training rows have any.
+    """
+
+    y: Ints
+    outputs: Floats
+    sample_weight: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """Output weights for some units.
+
+    Attributes:
+        weights: Of shape (units, classes).
+        bias: Of shape (classes,).
+        held_out: Honest outputs, where fitting gave them anyway. They spare the threshold and
+            the calibration a cross-validation of their own.
+    """
+
+    weights: Floats
+    bias: Floats
+    held_out: HeldOut | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A designer's units and, if it selected them together with their weights, those too."""
+
+    units: Units
+    solution: Solution | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """What a designer or solver may use besides its data.
+
+    Attributes:
+        rng: The only source of randomness, so that a seed repeats a fit.
+        listener: Receives what is passed to `report`; None when nobody listens.
+    """
+
+    rng: np.random.Generator
+    listener: Callable[[int, dict[str, float]], None] | None = None
+
+    def report(self, step: int, **values: float) -> None:
+        """Record progress at a generation or epoch. A tracked run shows each name as a curve."""
+        if self.listener is not None:
+            self.listener(step, values)
+
+    def quiet(self) -> "Context":
+        """The same context without reporting, for a solver called inside a designer's loop."""
+        return replace(self, listener=None)
+
+
+@dataclass(frozen=True, eq=False)
+class ValidationScores:
+    """A network's outputs for a sample of the original rows.
+
+    Attributes:
+        counts: The rows of each class in the whole, before any sampling or resampling. Where
+            rows have weights, their sums, at a mean weight of 1.
+        sample_weight: The weights of the rows that are here, if they have any.
+    """
+
+    y: Ints
+    outputs: Floats
+    counts: Ints | Floats
+    sample_weight: Floats | None = None
+
+    @cached_property
+    def sampled(self) -> Ints:
+        """The rows of each class that are here."""
+        return np.bincount(self.y, minlength=len(self.counts))
+
+    @cached_property
+    def weights(self) -> Floats:
+        """How many rows of the whole each row stands for."""
+        return _shared_out(self.counts, self.y, self.sample_weight)
+
+    @cached_property
+    def leads(self) -> Floats:
+        """How far each class's output is above the best of the others', as (rows, classes)."""
+        return leads(self.outputs)
+
+
+def leads(outputs: Floats) -> Floats:
+    """How far each class's output is above the best of the others'."""
+    if outputs.shape[1] == 2:
+        return outputs - outputs[:, ::-1]
+    second, first = np.partition(outputs, -2, axis=1)[:, -2:].T[:, :, None]
+    return outputs - np.where(outputs == first, second, first)
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """A model's answers for held-out rows, beside the truth. Classes are indices into `classes`.
+
+    Attributes:
+        classes: The labels.
+        positive: The positive class: the minority, unless the user named another.
+        truth: Each row's class. A class may be absent.
+        predicted: Each row's predicted class.
+        scores: Of shape (rows, classes): how far each class's output is above the best other's.
+        probabilities: Of shape (rows, classes).
+        columns: The rows' raw features and the columns carried beside them.
+        sample_weight: How much each row counts. None if all count alike.
+    """
+
+    classes: tuple[str, ...]
+    positive: int
+    truth: Ints
+    predicted: Ints
+    scores: Floats
+    probabilities: Floats
+    columns: pd.DataFrame = field(default_factory=pd.DataFrame)
+    sample_weight: Floats | None = None
+
+
+def take(predictions: Predictions, rows: Ints) -> Predictions:
+    """The predictions for some of the rows, which may repeat."""
+    return replace(
+        predictions,
+        truth=predictions.truth[rows],
+        predicted=predictions.predicted[rows],
+        scores=predictions.scores[rows],
+        probabilities=predictions.probabilities[rows],
+        columns=predictions.columns.take(rows),
+        sample_weight=_at(predictions.sample_weight, rows),
+    )
+
+
+def _at(sample_weight: Floats | None, rows: Ints) -> Floats | None:
+    return None if sample_weight is None else sample_weight[rows]
+
+
+def _shared_out(totals: Ints | Floats, y: Ints, sample_weight: Floats | None) -> Floats:
+    """Each class's total, divided among its rows by their weights."""
+    sums = np.bincount(y, sample_weight, len(totals))
+    shares = (totals / np.where(sums > 0, sums, 1))[y]
+    return shares if sample_weight is None else shares * sample_weight

@@ -1,0 +1,124 @@
+"""The hooks, and what the components that they name must offer. None needs a base class.
+
+Each hook returns components by name: classes whose keywords are their options.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Protocol, runtime_checkable
+
+import pluggy
+
+from rbfflow.data.arrays import Floats, Ints
+from rbfflow.data.tables import Request, Table
+from rbfflow.plugin.arguments import (
+    Context,
+    Design,
+    Predictions,
+    Problem,
+    Rows,
+    Solution,
+    ValidationScores,
+)
+
+hookspec = pluggy.HookspecMarker("rbfflow")
+hookimpl = pluggy.HookimplMarker("rbfflow")
+
+
+@runtime_checkable
+class Loader(Protocol):
+    """Reads a table from `name:location`, or from a file that ends in one of its `suffixes`.
+
+    Three methods are optional. `batches(request)` yields Tables, for files larger than memory.
+    `expand(location)` lists the locations in a collection. `relative_to(location, folder)`
+    anchors a location that holds a relative path.
+    """
+
+    def load(self, request: Request) -> Table: ...
+
+
+@runtime_checkable
+class Resampler(Protocol):
+    """Changes the class balance of encoded training rows, as imbalanced-learn's samplers do.
+
+    An option `random_state` that is left at None is set from the run's seed.
+    """
+
+    def fit_resample(self, X: Floats, y: Ints) -> tuple[Floats, Ints]: ...
+
+
+@runtime_checkable
+class Solver(Protocol):
+    """Fits output weights for given units. An iterative one may go on from `start`.
+
+    The optional class attribute `threshold` names the rule that suits it (default "none").
+    """
+
+    def solve(
+        self, problem: Problem, context: Context, start: Solution | None = None
+    ) -> Solution: ...
+
+
+@runtime_checkable
+class Designer(Protocol):
+    """Chooses the units. It may call the solver, and return the weights that it selected.
+
+    Three attributes are optional. `encoding` names the one that suits it (default "minmax").
+    `reads_labels` (default True) may be False if the units do not depend on the classes, so
+    that a solver's leave-one-out scores are honest for the whole network. `holds_rows_out`
+    (default False) may be True if the held-out outputs that it returns are.
+    """
+
+    def design(self, rows: Rows, solver: Solver, context: Context) -> Design: ...
+
+
+@runtime_checkable
+class Metric(Protocol):
+    """Scores predictions, or returns None where the score is undefined for those rows."""
+
+    @property
+    def higher_is_better(self) -> bool: ...
+
+    def score(self, predictions: Predictions) -> float | None: ...
+
+
+@runtime_checkable
+class Threshold(Protocol):
+    """Fits an offset for each class, which is added to its output before the largest wins."""
+
+    def offsets(self, validation: ValidationScores, positive: int) -> Floats: ...
+
+
+@hookspec
+def rbfflow_loaders() -> Mapping[str, Callable[..., Loader]]:
+    """Loaders by name, which is also their scheme in `name:location`."""
+    raise NotImplementedError
+
+
+@hookspec
+def rbfflow_resamplers() -> Mapping[str, Callable[..., Resampler]]:
+    """Resamplers by name."""
+    raise NotImplementedError
+
+
+@hookspec
+def rbfflow_designers() -> Mapping[str, Callable[..., Designer]]:
+    """Designers by name."""
+    raise NotImplementedError
+
+
+@hookspec
+def rbfflow_solvers() -> Mapping[str, Callable[..., Solver]]:
+    """Solvers by name."""
+    raise NotImplementedError
+
+
+@hookspec
+def rbfflow_metrics() -> Mapping[str, Callable[..., Metric]]:
+    """Metrics by name."""
+    raise NotImplementedError
+
+
+@hookspec
+def rbfflow_thresholds() -> Mapping[str, Callable[..., Threshold]]:
+    """Decision rules by name."""
+    raise NotImplementedError

@@ -1,1 +1,0 @@
-"""Whether a new model should replace the champion, and whether the champion still holds."""

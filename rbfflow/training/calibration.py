@@ -1,0 +1,34 @@
+"""From raw outputs to probabilities at the real class frequencies."""
+
+import numpy as np
+from scipy.optimize import minimize
+
+from rbfflow.data.arrays import Floats
+from rbfflow.model.model import Calibration, log_softmax
+from rbfflow.plugin.arguments import ValidationScores
+
+
+def calibrate(validation: ValidationScores) -> Calibration:
+    """The calibration of greatest likelihood. Its slope is positive, so rankings are kept."""
+    counts, y = validation.counts, validation.y
+    outputs = np.ascontiguousarray(validation.outputs.T, dtype=np.float64)
+    outputs = outputs - outputs.mean(axis=0)
+    # A few wild outputs, as an unpenalized solver can give, must not set the slope.
+    reach = max(float(np.quantile(np.abs(outputs), 0.9)), 1e-3)
+    outputs = (outputs / reach).clip(-20, 20)
+    # Platt's targets fall just short of 0 and 1, which keeps separable classes' slope finite.
+    doubt = 1 / (counts[y] + 2)
+    targets = np.tile(doubt / (len(counts) - 1), (len(counts), 1))
+    targets[y, np.arange(len(y))] = 1 - doubt
+    weights = validation.weights / counts.min()
+
+    def loss(parameters: Floats) -> tuple[float, Floats]:
+        logs = log_softmax(parameters[0] * outputs + parameters[1:, None])
+        errors = (np.exp(logs) - targets) * weights
+        gradient = np.append(np.vdot(errors, outputs), errors.sum(axis=1))
+        return -float((targets * logs).sum(axis=0) @ weights), gradient
+
+    start = np.append(1.0, np.log(counts / counts.sum()))
+    bounds = [(1e-3, None)] + [(None, None)] * len(counts)
+    best = minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-8).x
+    return Calibration(float(best[0] / reach), best[1:])

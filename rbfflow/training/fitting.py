@@ -1,0 +1,116 @@
+"""One fit from labeled rows to a model. The classifier and the flows both come through here."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from rbfflow.data.arrays import Ints
+from rbfflow.model.info import KeptRows, TrainingInfo
+from rbfflow.model.model import Model
+from rbfflow.model.network import Network
+from rbfflow.model.profile import profile_of
+from rbfflow.plugin.arguments import Context
+from rbfflow.training import stages
+from rbfflow.training.encoders import ENCODERS
+from rbfflow.training.plan import Plan
+from rbfflow.training.stages import InnerFolds, decide
+from rbfflow.training.training_set import TrainingSet
+
+T = TypeVar("T")
+
+
+class Runner(Protocol):
+    """Runs one named stage. A flow passes one that makes a task of each."""
+
+    def __call__(self, stage: str, work: Callable[[], T], /) -> T: ...
+
+
+def run_directly(stage: str, work: Callable[[], T], /) -> T:
+    return work()
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a designer or solver reported at one step."""
+
+    stage: str
+    step: int
+    values: dict[str, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A model, and how its fitting went.
+
+    Attributes:
+        resampled_counts: The rows of each of the model's classes after resampling.
+        seconds: The time spent in the stages.
+    """
+
+    model: Model
+    resampled_counts: Ints
+    seconds: float
+    reports: tuple[Report, ...]
+
+
+def fit(
+    training_set: TrainingSet,
+    plan: Plan,
+    seed: int,
+    runner: Runner = run_directly,
+    keep_rows: int | None = None,
+) -> Fit:
+    """Encode, resample, design, solve and decide.
+
+    A model that will last is given `keep_rows`: it keeps that many rows, and a profile of all.
+    """
+    rng = np.random.default_rng(seed)
+    reports: list[Report] = []
+    seconds: list[float] = []
+
+    def run(stage: str, function: Callable[..., T], *arguments: Any) -> T:
+        def timed() -> T:
+            start = time.perf_counter()
+            result = function(*arguments)
+            seconds.append(time.perf_counter() - start)
+            return result
+
+        return runner(stage, timed)
+
+    def context(stage: str) -> Context:
+        return Context(rng, lambda step, values: reports.append(Report(stage, step, values)))
+
+    encoding, X = run("encode", ENCODERS[plan.encoding].fit_transform, training_set, seed)
+    folds = InnerFolds(training_set, encoding, plan, seed)
+    original = folds.rows(X)
+    rows = run("resample", stages.resample, original, plan, seed)
+    design = run("design", stages.design, rows, plan, context("design"))
+    solution = run("solve", stages.solve, rows, design, plan, context("solve"))
+    network = Network(design.units, solution.weights, solution.bias)
+    offsets, calibration = run(
+        "decide",
+        decide,
+        original,
+        network,
+        solution.held_out,
+        folds,
+        plan,
+        training_set.positive,
+        Context(rng),
+    )
+    kept = KeptRows.draw(training_set.features, training_set.y, keep_rows or 0, seed)
+    profile = {} if keep_rows is None else profile_of(training_set.features, seed)
+    model = Model(
+        schema=training_set.schema,
+        encoding=encoding,
+        network=network,
+        classes_=training_set.classes,
+        positive=training_set.positive,
+        offsets=offsets,
+        calibration=calibration,
+        info=TrainingInfo(plan.specs, seed, tuple(training_set.counts.tolist()), kept, profile),
+    )
+    return Fit(model, rows.counts, sum(seconds), tuple(reports))

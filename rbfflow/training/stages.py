@@ -1,0 +1,190 @@
+"""The stages that follow the encoding: resample, design, solve and decide."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rbfflow.data.arrays import Floats
+from rbfflow.data.errors import InputError, collected_notes, note
+from rbfflow.data.sampling import balanced_sample
+from rbfflow.model.encoding import Encoding
+from rbfflow.model.model import Calibration
+from rbfflow.model.network import Network
+from rbfflow.plugin.arguments import (
+    Context,
+    Design,
+    HeldOut,
+    InnerFold,
+    Problem,
+    Rows,
+    Solution,
+    ValidationScores,
+)
+from rbfflow.plugin.contracts import blaming, check_design, check_resampled, check_solution, checked
+from rbfflow.training.calibration import calibrate
+from rbfflow.training.encoders import ENCODERS
+from rbfflow.training.plan import Plan
+from rbfflow.training.splits import Fold, inner_splits
+from rbfflow.training.training_set import TrainingSet
+
+_MAX_KEPT_CELLS = 5_000_000
+
+
+class InnerFolds(Sequence[InnerFold]):
+    """Each fold learns its encoding and is resampled from its own training rows, on first use."""
+
+    def __init__(
+        self, training_set: TrainingSet, encoding: Encoding, plan: Plan, seed: int
+    ) -> None:
+        self._training_set, self._encoding, self._plan, self._seed = (
+            training_set,
+            encoding,
+            plan,
+            seed,
+        )
+        self._kept: dict[int, InnerFold] = {}
+
+    def rows(self, X: Floats) -> Rows:
+        """The training set as encoded in X, with these folds if leave-one-out would flatter."""
+        y, labels = self._training_set.y, self._training_set.labels
+        dependent = not self._training_set.dependence.independent
+        needed = dependent or self._plan.resamples or self._encoding.reads_labels
+        return Rows(X, y, len(labels), self if needed else None, labels)
+
+    def __len__(self) -> int:
+        return len(self._splits)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[position] for position in range(len(self))[index]]
+        fold = self._kept.get(index) or self._build(self._splits[index])
+        if fold.train.X.size <= _MAX_KEPT_CELLS:
+            self._kept[index] = fold
+        return fold
+
+    @cached_property
+    def _splits(self) -> list[Fold]:
+        return inner_splits(self._training_set.y, self._training_set.dependence, self._seed)
+
+    def _build(self, split: Fold) -> InnerFold:
+        whole, plan, seed = self._training_set, self._plan, self._seed
+        train, classes = whole.take(split.train), len(whole.classes)
+        encoding, X = ENCODERS[plan.encoding].relearn(self._encoding, train, seed)
+        rows = InnerFolds(train, encoding, plan, seed).rows(X)
+        with collected_notes():  # They would repeat the whole's, with other figures.
+            rows = resample(rows, plan, seed)
+        held_out = encoding.transform(whole.features.take(split.held_out))
+        return InnerFold(rows, Rows(held_out, whole.y[split.held_out], classes))
+
+
+MAX_UNITS = 10_000
+MAX_ACTIVATIONS = 2 * 10**10
+
+
+def resample(rows: Rows, plan: Plan, seed: int) -> Rows:
+    if not plan.resamples:
+        return rows
+    resampler: Any = copy.deepcopy(plan.resampler.instance)
+    if getattr(resampler, "random_state", seed) is None:
+        resampler.random_state = seed
+    with blaming(plan.resampler, "resample"):
+        result = resampler.fit_resample(rows.X, rows.y)
+        check_resampled(result, rows)
+    return replace(rows, X=result[0], y=result[1])
+
+
+def design(rows: Rows, plan: Plan, context: Context) -> Design:
+    check_asked_size(plan, len(rows))
+    solver = plan.solver.instance
+    if plan.solver.component.package != "rbfflow":
+        # So that a fault inside the designer's loop is laid at the solver's door.
+        solver = checked(solver, plan.solver)
+    with blaming(f"{plan.designer}, given the solver {plan.solver.name!r},", "design"):
+        result = plan.designer.instance.design(rows, solver, context)
+        check_design(result, rows)
+    return result
+
+
+def solve(rows: Rows, design: Design, plan: Plan, context: Context) -> Solution:
+    """The designer's own solution if it made one, else the solver's.
+
+    Held-out outputs are kept only if they are honest for the whole network. A solver's are not
+    when the units were placed knowing those rows' classes, or their copies.
+    """
+    designer, solution = plan.designer.instance, design.solution
+    if solution is None:
+        _check_size(len(design.units), len(rows))
+        with blaming(plan.solver, "solve"):
+            solution = plan.solver.instance.solve(Problem(rows, design.units), context)
+            check_solution(solution, len(design.units), rows)
+    elif getattr(designer, "holds_rows_out", False):
+        return solution
+    if rows.inner_folds is None and not getattr(designer, "reads_labels", True):
+        return solution
+    return replace(solution, held_out=None)
+
+
+def check_asked_size(plan: Plan, rows: int) -> None:
+    """Refuse, before any work, a number of units that these rows cannot be fitted with."""
+    if isinstance(units := plan.designer.options.get("units"), int):
+        _check_size(units, rows)
+
+
+def _check_size(units: int, rows: int) -> None:
+    if units > MAX_UNITS or units * rows > MAX_ACTIVATIONS:
+        raise InputError(
+            f"{units:,} units on {rows:,} rows is past the limit of {MAX_UNITS:,} units and "
+            f"{MAX_ACTIVATIONS:,} units × rows. Ask for fewer units, or undersample."
+        )
+
+
+# More held-out rows of each class than this no longer move a threshold.
+_ENOUGH_HELD_OUT = 1_000
+_MAX_ROWS = 40_000
+
+
+def decide(
+    original: Rows,
+    network: Network,
+    held_out: HeldOut | None,
+    folds: InnerFolds,
+    plan: Plan,
+    positive: int,
+    context: Context,
+) -> tuple[Floats, Calibration]:
+    """The threshold's offsets and the calibration.
+
+    With the threshold `none` no label depends on these scores, so no inner folds are paid for.
+    """
+    tuned = plan.threshold.name != "none"
+    if held_out is None and tuned:
+        held_out = _cross_validate(folds, plan, context)
+    if held_out is not None and positive in held_out.y and (held_out.y != positive).any():
+        validation = ValidationScores(held_out.y, held_out.outputs, original.counts)
+    else:
+        if tuned:
+            note("Too few rows to hold any out, so the threshold was set on the training rows.")
+        sample = balanced_sample(original.y, _MAX_ROWS, context.rng)
+        validation = ValidationScores(
+            original.y[sample], network.outputs(original.X[sample]), original.counts
+        )
+    return plan.threshold.instance.offsets(validation, positive), calibrate(validation)
+
+
+def _cross_validate(folds: InnerFolds, plan: Plan, context: Context) -> HeldOut | None:
+    classes, outputs = [], []
+    for fold in folds:
+        with collected_notes():
+            designed = design(fold.train, plan, context)
+            solution = solve(fold.train, designed, plan, context)
+        network = Network(designed.units, solution.weights, solution.bias)
+        classes.append(fold.held_out.y)
+        outputs.append(network.outputs(fold.held_out.X))
+        counts = np.bincount(np.concatenate(classes), minlength=fold.train.n_classes)
+        if counts.min() >= _ENOUGH_HELD_OUT:
+            break
+    return HeldOut(np.concatenate(classes), np.concatenate(outputs)) if classes else None

@@ -1,0 +1,102 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from rbfflow.analysis.gate import fingerprint, judge
+
+
+@pytest.fixture
+def old(make_claims):
+    return make_claims(600)
+
+
+@pytest.fixture
+def grown(old, make_claims):
+    return pd.concat([old, make_claims(1000, seed=1)], ignore_index=True)
+
+
+@pytest.fixture
+def champion(prepare, old):
+    return prepare(old)[1].refit().model
+
+
+def shuffled(table, rows):
+    labels = table.status.to_numpy(copy=True)
+    labels[rows] = np.random.default_rng(0).permutation(labels[rows])
+    return table.assign(status=labels)
+
+
+def test_a_model_that_learns_a_new_pattern_passes(prepare, make_claims, champion):
+    recent = make_claims(1000, seed=1)
+    recent["amount"] = (recent.amount.max() - recent.amount).round(2)
+    verdict = judge(*prepare(recent), champion)
+    assert verdict.passed, verdict.reason
+    assert verdict.figures["challenger/gmean"] > verdict.figures["champion/gmean"] + 0.1
+    assert verdict.figures["judged_rows"] == 500
+
+
+def test_an_equal_model_passes(prepare, old, make_claims, champion):
+    # All of these rows are needed for judging, so the challenger is the champion over again.
+    verdict = judge(*prepare(pd.concat([old, make_claims(100, seed=1)])), champion)
+    assert verdict.passed, verdict.reason
+    assert verdict.figures["loss_share"] == 0
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(600, None)], ids=["all rows", "the new rows"])
+def test_shuffled_labels_fail_without_any_floor(prepare, grown, champion, rows):
+    verdict = judge(*prepare(shuffled(grown, rows)), champion)
+    assert not verdict.passed
+    assert "chance" in verdict.reason
+
+
+@pytest.mark.parametrize("compare", ["roc_auc", "brier"])
+def test_a_worse_recipe_fails_whichever_way_its_metric_points(prepare, grown, champion, compare):
+    blind = grown.assign(blurred=np.log(grown.amount) + np.random.default_rng(0).normal(0, 2, 1600))
+    job, cv = prepare(blind, id=["amount"], compare=compare)
+    verdict = judge(job, cv, champion)
+    assert not verdict.passed
+    assert "worse in" in verdict.reason
+
+
+def test_a_model_that_memorizes_gains_nothing(prepare, grown, champion):
+    noise = shuffled(grown, slice(None))
+    verdict = judge(*prepare(noise, designer="random:units=400", solver="svd"), champion)
+    assert verdict.figures["challenger/roc_auc"] == pytest.approx(0.5, abs=0.13)
+
+
+def test_a_floor_is_judged_on_the_new_rows(prepare, grown, champion):
+    verdict = judge(*prepare(grown, floor={"precision": 0.99}), champion)
+    assert not verdict.passed
+    assert f"precision is {verdict.figures['challenger/precision']:.4g}, below" in verdict.reason
+
+
+def test_too_few_new_rows_keep_the_champion(prepare, old, make_claims, champion):
+    verdict = judge(*prepare(pd.concat([old, make_claims(90, seed=1)])), champion)
+    assert not verdict.passed
+    assert "Too few rows are new to the champion: 90, with 9 of 'fraud'" in verdict.reason
+
+
+def test_an_added_column_and_a_new_class_can_be_judged(prepare, grown, champion):
+    grown.loc[grown.index[-60:], "status"] = "review"
+    table = grown.assign(region=np.arange(1600) % 5)
+    verdict = judge(*prepare(table, positive="fraud"), champion)
+    assert verdict.figures["new_rows"] == 1000
+    assert verdict.figures["champion/gmean"] == 0
+
+
+def test_a_champion_that_cannot_be_compared_stays(prepare, grown, champion):
+    assert "needs the columns 'age'" in judge(*prepare(grown, drop=["age"]), champion).reason
+    assert "cannot read" in judge(*prepare(grown.assign(age=grown.channel)), champion).reason
+    forgetful = replace(champion, info=replace(champion.info, seen=None))
+    assert not judge(*prepare(grown), forgetful).passed
+
+
+def test_the_fingerprint_follows_content_and_recipe_but_not_order(prepare, old):
+    def of(table, **keys):
+        return fingerprint(prepare(table, **keys)[1])
+
+    assert of(old) == of(old[::-1][old.columns[::-1]], folds=3, experiment="other")
+    others = [of(old[1:]), of(shuffled(old, slice(None))), of(old, seed=1), of(old, solver="svd")]
+    assert len({of(old), of(old, designer="kmeans:units=11"), *others}) == 6

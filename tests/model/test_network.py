@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_limits
+
+from rbfflow.model.network import BLOCK_ROWS, MANY_ACTIVATIONS, Network, Units
+
+MANY = MANY_ACTIVATIONS // 12 + 3
+
+
+def by_definition(units, X):
+    widths = units.widths.reshape(len(units), -1)
+    return np.exp(-(((X[:, None] - units.centers) / widths) ** 2).sum(axis=2))
+
+
+def network_of(shape=(12,), offset=0.0, weight=1.0, rows=200):
+    rng = np.random.default_rng(0)
+    units = Units(offset + rng.normal(size=(12, 3)), rng.uniform(0.5, 2, shape))
+    network = Network(units, weight * rng.normal(size=(12, 2)), rng.normal(size=2))
+    return network, offset + rng.normal(size=(rows, 3))
+
+
+@pytest.mark.parametrize("shape", [(12,), (12, 3)])
+@pytest.mark.parametrize("offset", [0, 1e8])
+def test_activations_follow_the_definition_even_far_from_zero(shape, offset):
+    network, X = network_of(shape, offset)
+    expected = by_definition(network.units, X)
+    np.testing.assert_allclose(network.units.activations(X), expected, atol=1e-12)
+
+
+def test_an_infinite_width_ignores_its_feature():
+    units = Units(np.zeros((1, 2)), np.array([[2.0, np.inf]]))
+    np.testing.assert_allclose(units.activations(np.array([[2, 0], [2, 1e6]])), np.exp(-1))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_distant_rows_give_no_subnormals_even_when_squared(dtype):
+    X = np.geomspace(1, 1e6, 500)[:, None]
+    activations = Units(np.zeros((1, 1)), np.ones(1)).activations(X, dtype)
+    assert (activations**2).min() >= np.finfo(dtype).tiny
+    assert activations[-1] < 1e-12
+
+
+@pytest.mark.parametrize("shape", [(12,), (12, 3)])
+@pytest.mark.parametrize("weight", [1, 100, 1e6])
+def test_a_large_batch_stays_within_the_tolerance_whatever_the_weights(shape, weight):
+    network, X = network_of(shape, offset=1e5, weight=weight, rows=MANY)
+    expected = by_definition(network.units, X[::-100]) @ network.weights + network.bias
+    np.testing.assert_allclose(network.outputs(X)[::-100], expected, atol=2e-4, rtol=0)
+
+
+def test_a_row_scores_the_same_alone_and_in_a_small_batch():
+    network, X = network_of(rows=2 * BLOCK_ROWS + 5)
+    alone = np.vstack([network.outputs(row[None]) for row in X[::100]])
+    np.testing.assert_allclose(network.outputs(X)[::100], alone, atol=1e-12)
+    assert network.outputs(X[:0]).shape == (0, 2)
+
+
+def test_threads_do_not_change_the_outputs():
+    network, X = network_of(rows=MANY)
+    with threadpool_limits(2):
+        threaded = network.outputs(X)
+    with threadpool_limits(1):
+        np.testing.assert_array_equal(network.outputs(X), threaded)

@@ -1,0 +1,40 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import norm
+
+from rbfflow.model.features import gather, infer_kinds
+from rbfflow.model.profile import profile_of, shifts
+
+
+def shift(then, now):
+    then, now = pd.DataFrame({"x": then}), pd.DataFrame({"x": now})
+    kinds = infer_kinds(then)
+    return shifts(profile_of(gather(then, kinds), seed=0), gather(now, kinds))["x"]
+
+
+def stability_index(p, q):
+    return np.sum((np.subtract(q, p)) * np.log(np.divide(q, p)))
+
+
+def test_a_moved_normal_has_the_index_that_its_deciles_give():
+    rng = np.random.default_rng(0)
+    moved = np.diff(norm.cdf(norm.ppf(np.linspace(0, 1, 11)), loc=0.5))
+    found = shift(rng.normal(size=50_000), rng.normal(0.5, size=50_000))
+    assert found == pytest.approx(stability_index([0.1] * 10, moved), rel=0.08)
+
+
+@pytest.mark.parametrize("values", [(0.0, 1.0), (1.0, 0.0), (1.0, np.nan), ("a", "b"), ("a", None)])
+def test_a_rare_value_that_becomes_common(values):
+    then, now = (pd.Series(values).repeat(counts) for counts in ([9500, 500], [6000, 4000]))
+    assert shift(then, now) == pytest.approx(stability_index([0.95, 0.05], [0.6, 0.4]), rel=0.01)
+
+
+def test_new_levels_are_a_large_shift():
+    assert shift(["a", "b"] * 500, ["a", "b", "c"] * 300) > 1
+
+
+def test_small_samples_of_the_same_distribution_seldom_raise_an_alarm():
+    rng = np.random.default_rng(0)
+    found = [shift(rng.normal(size=200), rng.normal(size=100)) for _ in range(100)]
+    assert np.mean(np.array(found) > 0.25) <= 0.03

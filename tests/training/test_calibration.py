@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+from rbfflow import RBFClassifier
+from rbfflow.plugin.arguments import ValidationScores
+from rbfflow.training.calibration import calibrate
+
+
+@pytest.mark.parametrize("counts", [[99_000, 1_000], [90_000, 9_000, 1_000]])
+def test_a_balanced_sample_gives_the_posterior_at_the_real_frequencies(counts):
+    y = np.repeat(np.arange(len(counts)), 10_000)
+    outputs = 1.5 * np.eye(len(counts))[y] + np.random.default_rng(0).normal(
+        size=(len(y), len(counts))
+    )
+    posterior = softmax(1.5 * outputs + np.log(counts), axis=1)
+    found = calibrate(ValidationScores(y, outputs, np.array(counts))).probabilities(outputs)
+    assert np.abs(found - posterior).mean() < 0.01
+
+
+def test_separable_classes_are_not_given_certainty():
+    y = np.repeat([0, 1], [30, 3])
+    probabilities = calibrate(ValidationScores(y, np.eye(2)[y], np.array([30, 3]))).probabilities(
+        np.eye(2)
+    )
+    np.testing.assert_allclose(probabilities.diagonal(), [31 / 32, 4 / 5], atol=0.01)
+
+
+def test_outputs_that_rank_backward_are_not_reversed():
+    y = np.repeat([0, 1], 20)
+    assert calibrate(ValidationScores(y, np.eye(2)[1 - y], np.array([20, 20]))).slope > 0
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        {},
+        {"resampler": "smote"},
+        {"resampler": "undersample"},
+        {"designer": "kmeans:units=10", "solver": "weighted"},
+    ],
+    ids=lambda recipe: "+".join(recipe.values()) or "default",
+)
+def test_probabilities_average_to_the_real_share_on_990_to_10(recipe):
+    rng = np.random.default_rng(0)
+    y = np.arange(20_000) % 100 == 0
+    X = rng.normal(size=(len(y), 4)) + y[:, None]
+    model = RBFClassifier(**recipe, random_state=0).fit(X[:1_000], y[:1_000])
+    assert model.predict_proba(X[1_000:])[:, 1].mean() == pytest.approx(0.01, abs=0.005)

@@ -1,0 +1,71 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+from sklearn.preprocessing import minmax_scale, scale
+
+from rbfflow import Note
+from rbfflow.model.features import gather
+from rbfflow.training.encoders import ENCODERS
+from rbfflow.training.training_set import TrainingSet
+
+SKEWED = np.random.default_rng(0).lognormal(0, 3, (500, 3))
+
+
+def encode(name, X, y=None):
+    """The training rows encoded, and a function that encodes others."""
+    training_set = TrainingSet.of(X, np.arange(len(X)) % 2 if y is None else y)
+    encoding, encoded = ENCODERS[name].fit_transform(training_set, seed=0)
+    return encoded, lambda other: encoding.transform(gather(other, training_set.schema.features))
+
+
+@pytest.mark.parametrize(("name", "peer"), [("minmax", minmax_scale), ("standard", scale)])
+def test_linear_scalings_match_scikit_learn(name, peer):
+    np.testing.assert_allclose(encode(name, SKEWED)[0], peer(SKEWED), atol=1e-12)
+
+
+def test_robust_is_asinh_about_the_median():
+    low, median, high = np.quantile(SKEWED, [0.1, 0.5, 0.9], axis=0)
+    X = np.vstack([SKEWED, -SKEWED, np.full(3, 1e99)])
+    expected = np.arcsinh((X - median) / ((high - low) / 2))
+    np.testing.assert_allclose(encode("robust", SKEWED)[1](X), expected, atol=1e-13)
+
+
+def test_hvdm_distances_match_a_worked_example():
+    X = pd.DataFrame({"size": [0.0, 0, 2, 2, 0, 2], "color": list("rrrrbb")})
+    encoded, _ = encode("hvdm", X, np.array([1, 1, 1, 0, 0, 0]))
+    # σ is 1, so the sizes differ by 2/4. The classes are ¼ and ¾ of red, and 1 and 0 of blue.
+    assert np.linalg.norm(encoded[0] - encoded[5]) == pytest.approx(np.sqrt(0.5**2 + 2 * 0.75**2))
+
+
+def test_missing_values_are_filled_and_flagged_and_a_new_level_is_all_zeros():
+    X = pd.DataFrame({"size": [0, 1, 4, np.nan], "color": ["b", "r", None, "r"]})
+    encoded, transform = encode("minmax", X)
+    assert encoded.tolist() == [
+        [0, 0, 1, 0, 0],
+        [0.25, 0, 0, 1, 0],
+        [1, 0, 0, 0, 1],
+        [0.25, 1, 0, 1, 0],
+    ]
+    assert transform(pd.DataFrame({"size": [2], "color": ["g"]})).tolist() == [[0.5, 0, 0, 0, 0]]
+
+
+@pytest.mark.parametrize("name", ENCODERS)
+def test_constant_and_empty_columns_stay_finite(name):
+    encoded, transform = encode(name, np.array([[7, np.nan, 0.0]] * 30 + [[7, np.nan, 1]]))
+    assert np.isfinite(encoded).all()
+    assert np.isfinite(transform(np.array([[1e50, 3, np.nan]]))).all()
+    assert np.ptp(encoded[:, 2]) > 0
+
+
+def test_target_encoding_learns_real_levels_and_does_not_leak_a_rows_own_label():
+    rng = np.random.default_rng(0)
+    shop, noise = rng.integers(50, size=4_000), rng.integers(1_500, size=4_000)
+    y = rng.random(4_000) < np.where(shop < 10, 0.5, 0.05)
+    X = pd.DataFrame({"shop": shop.astype(str), "noise": noise.astype(str)})
+    with pytest.warns(Note, match="Target-encoded 'shop', 'noise'"):
+        encoded, transform = encode("robust", X, y)
+    assert roc_auc_score(y, encoded[:, 0]) > 0.75
+    assert roc_auc_score(y, encoded[:, 1]) == pytest.approx(0.5, abs=0.05)
+    # The table that new rows get has seen these labels, which is why training cannot use it.
+    assert roc_auc_score(y, transform(X)[:, 1]) > 0.8
