@@ -51,6 +51,13 @@ class _CheckedSolver:
             check_solution(solution, len(problem.units), problem.rows)
         return solution
 
+    def __getattr__(self, name: str) -> Any:
+        """The solver's own attributes, by which a designer asks what it can do."""
+        # A copy that is being made has no solver yet.
+        if name == "solver":
+            raise AttributeError(name)
+        return getattr(self.solver, name)
+
 
 def checked(solver: Solver, culprit: object) -> Solver:
     """The solver, answering for its own faults when a designer calls it."""

@@ -50,7 +50,9 @@ class Resampler(Protocol):
 class Solver(Protocol):
     """Fits output weights for given units. An iterative one may go on from `start`.
 
-    The optional class attribute `threshold` names the rule that suits it (default "none").
+    Two attributes are optional. `threshold` names the rule that suits it (default "none").
+    `defers` (default False) may be True to let a designer fit the weights in its own way and
+    never call `solve`, under the solver's ridge `penalty` if it has one.
     """
 
     def solve(

@@ -53,6 +53,11 @@ class Ridge(BaseEstimator):
 
     threshold: ClassVar[str] = "gmean"
 
+    @property
+    def defers(self) -> bool:
+        """Whether a designer may fit the weights itself: not if a subclass has its own `solve`."""
+        return type(self).solve is Ridge.solve
+
     def solve(self, problem: Problem, context: Context, start: Solution | None = None) -> Solution:
         size = max(_JUDGED_ROWS, 20 * problem.rows.n_classes)
         judged = balanced_sample(held_out_classes(problem.rows), size, context.rng)

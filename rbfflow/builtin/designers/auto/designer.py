@@ -12,7 +12,7 @@ from rbfflow.builtin.designers.auto.blending import Member, average, blend, hing
 from rbfflow.builtin.designers.auto.density import density_member
 from rbfflow.builtin.designers.auto.ridges import ridge_members
 from rbfflow.builtin.designers.auto.sampling import rare_rows
-from rbfflow.builtin.solvers.ridge import Ridge, held_out_classes
+from rbfflow.builtin.solvers.ridge import held_out_classes
 from rbfflow.plugin import (
     Context,
     Design,
@@ -22,6 +22,7 @@ from rbfflow.plugin import (
     Solution,
     Solver,
     balanced_sample,
+    note,
     parallel_map,
 )
 
@@ -35,8 +36,8 @@ class Auto(BaseEstimator):
     """Chooses centers, per-feature widths and size by itself, from held-out scores.
 
     It blends smooth ridge networks, logistic ones that are grown on a few features a unit, and a
-    density network. Given `units`, a ridge penalty or another solver, it returns its best ridge
-    network alone.
+    density network. Given `units`, a ridge penalty or a solver that does not defer, it returns
+    its best ridge network alone.
 
     Args:
         units: The size of a single network. By default the size grows with the data.
@@ -58,8 +59,9 @@ class Auto(BaseEstimator):
         judged = held_out_classes(sample)
         rare = rare_rows(judged)
         size = self.units or int(np.clip(14 * np.sqrt(rare), 100, 400))
-        penalty = solver.penalty if isinstance(solver, Ridge) else None
-        blended = isinstance(solver, Ridge) and not (self.units or penalty) and rare >= FOLDS
+        defers = getattr(solver, "defers", False)
+        penalty = getattr(solver, "penalty", None) if defers else None
+        blended = defers and not (self.units or penalty) and rare >= FOLDS
 
         # Half-balanced classes rank better, and the blend then restores the balance.
         balance = 0.5 if blended else 1.0
@@ -69,7 +71,12 @@ class Auto(BaseEstimator):
             ridges.append(member)
         # Early rounds may have fewer centers than were asked for.
         result = min(ridges[-3:] if self.units else ridges, key=lambda m: m.hinge_loss)
-        if not isinstance(solver, Ridge):
+        if not defers:
+            if not self.units:
+                note(
+                    "This solver fits the weights itself, so `auto` gave it one small network. "
+                    "The full blend needs a solver whose `defers` is true, as `ridge`'s is."
+                )
             return Design(result.network.units)
         if blended:
             ridge = average(ridges, hinge_shares(ridges, tolerance=0.5))

@@ -9,7 +9,8 @@ from rbfflow import RBFClassifier
 from rbfflow.builtin.designers import Auto
 from rbfflow.builtin.designers.auto import bagging, designer, ridges
 from rbfflow.builtin.solvers import Ridge, Weighted
-from rbfflow.plugin import Context, Network, Problem, Rows
+from rbfflow.data.errors import Note
+from rbfflow.plugin import Context, Network, Problem, Rows, Solution
 
 
 def design(rows, solver=None, listener=None, **options):
@@ -108,7 +109,41 @@ def test_a_given_penalty_gives_the_ridge_solution_for_those_units():
 
 
 def test_another_solver_is_left_to_fit_the_weights():
-    assert design(overlapping(200), Weighted()).solution is None
+    with pytest.warns(Note, match="one small network"):
+        assert design(overlapping(200), Weighted()).solution is None
+
+
+class Renamed(Ridge):
+    pass
+
+
+class Deferring:
+    defers = True
+
+    def solve(self, problem, context, start=None):
+        raise AssertionError
+
+
+@pytest.mark.parametrize("solver", [Renamed(), Deferring()])
+def test_any_solver_that_defers_gets_the_blend(solver):
+    rows = overlapping(200)
+    found, expected = (RBFClassifier(solver=s, random_state=0) for s in (solver, "ridge"))
+    np.testing.assert_array_equal(
+        found.fit(rows.X, rows.y).decision_function(rows.X),
+        expected.fit(rows.X, rows.y).decision_function(rows.X),
+    )
+
+
+def test_a_subclass_of_ridge_with_its_own_solve_is_obeyed_and_told_the_price():
+    class Clipped(Ridge):
+        def solve(self, problem, context, start=None):
+            solution = super().solve(problem, context, start)
+            return Solution(solution.weights.clip(0), solution.bias)
+
+    rows = overlapping(200)
+    with pytest.warns(Note, match="defers"):
+        fitted = RBFClassifier(solver=Clipped(), random_state=0).fit(rows.X, rows.y)
+    assert fitted.model_.network.weights.min() == 0
 
 
 def test_progress_is_reported():
