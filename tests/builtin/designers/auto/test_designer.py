@@ -127,7 +127,9 @@ class Deferring:
 @pytest.mark.parametrize("solver", [Renamed(), Deferring()])
 def test_any_solver_that_defers_gets_the_blend(solver):
     rows = overlapping(200)
-    found, expected = (RBFClassifier(solver=s, random_state=0) for s in (solver, "ridge"))
+    found, expected = (
+        RBFClassifier(solver=s, threshold="gmean", random_state=0) for s in (solver, "ridge")
+    )
     np.testing.assert_array_equal(
         found.fit(rows.X, rows.y).decision_function(rows.X),
         expected.fit(rows.X, rows.y).decision_function(rows.X),
