@@ -11,16 +11,39 @@ from functools import cached_property
 
 import pandas as pd
 
+from rbfflow.builtin.loaders.records import TEXT
 from rbfflow.plugin import InputError, check_shape, listing, note
 
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _BEFORE_COMMENT = re.compile(rf"(?:(?<!\w)(?:{_QUOTED})|[^%])*")
 _CELL = re.compile(rf"\s*((?:\d+\s+)?(?:{_QUOTED})\s*|[^,]*)(,|$)")
 _WORD = re.compile(rf"{_QUOTED}|\S+")
-_ATTRIBUTE = re.compile(rf"({_QUOTED}|[^\s{{]+)\s*(?:\{{(.*)\}}|([A-Za-z]+)\b.*)")
+_ATTRIBUTE = re.compile(rf"({_QUOTED}|[^\s{{]+)\s*(?:\{{(.*)\}}|([A-Za-z]+)\b(.*))")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _MISSING = frozenset({"?", "<null>", ""})
 _NUMERIC = frozenset({"real", "integer", "numeric"})
+# The fields of Java's SimpleDateFormat, in which ARFF declares a date, as strptime's.
+_DATE_FIELD = re.compile(r"'([^']*)'|([A-Za-z])\2*")
+_DIRECTIVES = {
+    "yy": "%y",
+    "y": "%Y",
+    "MMMM": "%B",
+    "MMM": "%b",
+    "M": "%m",
+    "d": "%d",
+    "D": "%j",
+    "EEEE": "%A",
+    "E": "%a",
+    "H": "%H",
+    "h": "%I",
+    "a": "%p",
+    "m": "%M",
+    "s": "%S",
+    "S": "%f",
+    "z": "%Z",
+    "Z": "%z",
+    "X": "%z",
+}
 
 Value = float | str | None
 
@@ -34,6 +57,8 @@ class _Attribute:
     name: str
     numeric: bool
     levels: list[str] = field(default_factory=list)
+    date_format: str | None = None
+    """For a date, its declared format, which is empty for ISO 8601."""
     undeclared: dict[str, None] = field(default_factory=dict)
 
     @cached_property
@@ -58,6 +83,18 @@ class _Attribute:
             self.undeclared[text] = None
         return text
 
+    def column(self, values: pd.Series) -> pd.Series:
+        if self.numeric or self.levels:
+            return values.astype(float if self.numeric else "category")
+        if self.date_format is not None:
+            try:
+                dates = pd.to_datetime(values, format=_strptime(self.date_format), utc=True)
+                return dates.dt.tz_localize(None)
+            except (ValueError, re.error):
+                declared = self.date_format or "ISO 8601"
+                note(f"{self.name!r} does not keep to {declared!r}, so it was read as text.")
+        return values.astype(TEXT)
+
 
 @dataclass
 class _Relation:
@@ -66,6 +103,7 @@ class _Relation:
     inputs: list[str] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
     in_data: bool = False
+    rows_end_in_comma: bool = False
     rows: list[list[Value]] = field(default_factory=list)
 
     def declare(self, line: str) -> None:
@@ -89,11 +127,16 @@ class _Relation:
 
     def add_row(self, line: str) -> None:
         attributes = list(self.attributes.values())
-        if line.startswith("{") and line.endswith("}"):
-            self.rows.append(_sparse_row(line[1:-1], attributes))
+        if line.startswith("{") and (sparse := line.rstrip(", \t")).endswith("}"):
+            self.rows.append(_sparse_row(sparse[1:-1], attributes))
             check_shape(self.name, len(self.rows), len(attributes))
             return
         cells = _cells(line)
+        # After a row that ends in a comma, a last comma is no sign of an empty cell.
+        spare = len(cells) > len(attributes) or self.rows_end_in_comma
+        self.rows_end_in_comma = spare and not cells[-1]
+        if self.rows_end_in_comma:
+            cells.pop()
         if len(cells) == 1 < len(attributes):
             cells = _WORD.findall(line)
         if len(cells) != len(attributes):
@@ -123,9 +166,7 @@ def parse(lines: Iterable[str], name: str) -> tuple[pd.DataFrame, str | None]:
     cells = pd.DataFrame(relation.rows, columns=list(relation.attributes), dtype=object)
     columns = {}
     for attribute in relation.attributes.values():
-        columns[attribute.name] = cells[attribute.name].astype(
-            float if attribute.numeric else "category"
-        )
+        columns[attribute.name] = attribute.column(cells[attribute.name])
         if attribute.undeclared:
             note(
                 f"{name} does not declare {listing(attribute.undeclared)} for "
@@ -151,7 +192,18 @@ def _attribute(text: str) -> _Attribute:
             f"{name!r} has the type {kind!r}, which is not supported. "
             "Use real, integer, numeric, string, date or a list of levels"
         )
+    if kind == "date":
+        return _Attribute(name, False, date_format=_unquoted(found[4].strip()))
     return _Attribute(name, kind in _NUMERIC)
+
+
+def _strptime(date_format: str) -> str:
+    def directive(found: re.Match[str]) -> str:
+        if found[1] is not None:
+            return found[1] or "'"
+        return _DIRECTIVES.get(found[0]) or _DIRECTIVES.get(found[2], found[0])
+
+    return _DATE_FIELD.sub(directive, date_format.replace("%", "%%")) or "ISO8601"
 
 
 def _sparse_row(text: str, attributes: list[_Attribute]) -> list[Value]:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from sklearn.base import BaseEstimator
 
+from rbfflow.builtin.loaders.records import TEXT
 from rbfflow.plugin import InputError, Request, Table, check_shape
 
 _BATCH_CELLS = 2**21
@@ -18,7 +19,7 @@ _BATCH_CELLS = 2**21
 
 @dataclass
 class Parquet(BaseEstimator):
-    """Reads a Parquet file. Its text columns are nominal, whatever they hold."""
+    """Reads a Parquet file. Its dictionary columns are nominal, whatever they hold."""
 
     suffixes: ClassVar[tuple[str, ...]] = (".parquet", ".parquet.gzip", ".pq")
 
@@ -56,6 +57,5 @@ def _frame(table: pa.Table) -> pd.DataFrame:
         table = table.select([*named, *(name for name in table.column_names if name not in index)])
     # Whole numbers with nulls would otherwise become floats, which lose the digits of long ids.
     whole = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
-    return table.to_pandas(
-        ignore_metadata=True, strings_to_categorical=True, types_mapper=whole.get
-    )
+    text = dict.fromkeys([pa.string(), pa.large_string(), pa.string_view()], TEXT)
+    return table.to_pandas(ignore_metadata=True, types_mapper=(whole | text).get)

@@ -1,7 +1,7 @@
 """Tables and queries of SQL databases, through SQLAlchemy."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from sklearn.base import BaseEstimator
 
+from rbfflow.builtin.loaders.records import frame_of, joined
 from rbfflow.plugin import InputError, Request, Table, unknown
 
 if TYPE_CHECKING:
@@ -45,14 +46,14 @@ class Sql(BaseEstimator):
 
     def load(self, request: Request) -> Table:
         with self._result(request) as result:
-            frames = [_frame(rows, result) for rows in result.partitions(_BATCH_ROWS)]
-            return self._table(pd.concat(frames or [_frame([], result)], ignore_index=True))
+            frames = [frame_of(rows, result.keys()) for rows in result.partitions(_BATCH_ROWS)]
+            return self._table(joined(frames or [frame_of([], result.keys())]))
 
     def batches(self, request: Request) -> Iterator[Table]:
         with self._result(request) as result:
-            yield self._table(_frame(result.fetchmany(_BATCH_ROWS), result))
+            yield self._table(frame_of(result.fetchmany(_BATCH_ROWS), result.keys()))
             for rows in result.partitions(_BATCH_ROWS):
-                yield self._table(_frame(rows, result))
+                yield self._table(frame_of(rows, result.keys()))
 
     def relative_to(self, location: str, folder: Path) -> str:
         found = _SQLITE.fullmatch(location)
@@ -61,9 +62,6 @@ class Sql(BaseEstimator):
         return f"{found[1]}{(folder / found[2]).absolute()}{found[3]}"
 
     def _table(self, frame: pd.DataFrame) -> Table:
-        for index in range(frame.shape[1]):
-            if pd.api.types.infer_dtype(frame.iloc[:, index]) == "string":
-                frame.isetitem(index, frame.iloc[:, index].astype("category"))
         return Table(frame, self.table or "query")
 
     @contextmanager
@@ -129,16 +127,6 @@ def _select(connection: "sa.Connection", name: str) -> "sa.Select[Any]":
     key = catalog.get_pk_constraint(table, owner)["constrained_columns"]
     source = sa.table(table, *map(sa.column, key), schema=owner)
     return sa.select(sa.text("*")).select_from(source).order_by(*source.columns)
-
-
-def _frame(rows: Sequence["sa.Row[Any]"], result: "sa.CursorResult[Any]") -> pd.DataFrame:
-    cells = pd.DataFrame(list(map(tuple, rows)), columns=list(result.keys()), dtype=object)
-    frame = cells.infer_objects()
-    for index, (_, column) in enumerate(frame.items()):
-        # A null turns whole numbers into floats, which lose the last digits of long ids.
-        if column.dtype.kind == "f" and column.abs().max() >= 2**53:
-            frame.isetitem(index, cells.iloc[:, index])
-    return frame
 
 
 def _explained(fault: Exception, password: str | None) -> Exception:

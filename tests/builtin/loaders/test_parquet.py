@@ -2,18 +2,21 @@ from datetime import date
 from decimal import Decimal
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import rbfflow
 from rbfflow import InputError
 from rbfflow.builtin.loaders import parquet
+from rbfflow.plugin import Request
 from rbfflow.sources.reading import read_batches, read_dataset
 from rbfflow.sources.source import Source
 
 
 def test_types_are_kept_and_a_stored_index_is_not_the_target(tmp_path):
     columns = {
-        "zip": ["100", "200", "NA"],
+        "zip": pd.Categorical(["100", "200", "300"]),
         "price": [Decimal("1.10"), None, Decimal("3.00")],
         "count": pd.array([1, None, 3], "Int64"),
         "paid": [True, None, False],
@@ -38,6 +41,21 @@ def test_same_table_has_one_digest_and_streams(tmp_path, monkeypatch):
     batches = [X for X, _ in read_batches(Source(data=str(tmp_path / "t.parquet")), data.schema)]
     assert len(batches) == 4
     pd.testing.assert_frame_equal(pd.concat(batches), data.X)
+
+
+@pytest.mark.parametrize("text", [pa.string(), pa.large_string()])
+def test_text_means_what_it_would_in_a_csv_file(tmp_path, text):
+    price = pa.array(["$1,234.50", "NA", "$2.00"], text)
+    pq.write_table(pa.table({"price": price, "y": list("aba")}), tmp_path / "t.parquet")
+    assert rbfflow.load(tmp_path / "t.parquet").X["price"].fillna(0).tolist() == [1234.5, 0, 2]
+
+
+def test_values_beside_nulls_are_exact(tmp_path):
+    columns = {"card": [2**60 + 1, None], "price": [Decimal("1.10"), None], "paid": [True, None]}
+    pq.write_table(pa.table(columns), tmp_path / "t.parquet")
+    frame = parquet.Parquet().load(Request(str(tmp_path / "t.parquet"))).frame
+    assert [str(column[0]) for _, column in frame.items()] == [str(2**60 + 1), "1.10", "True"]
+    assert frame.iloc[1].isna().all()
 
 
 def test_damaged_file_is_refused(tmp_path):

@@ -25,10 +25,16 @@ def url(tmp_path):
 
 def test_table_is_read_in_key_order_with_its_types(url):
     data = read_dataset(Source(data=url, table="claims", id=["ref"]))
-    assert data.schema.features == {"amount": "numeric", "zip": "nominal"}
+    assert data.schema.features == {"amount": "numeric", "zip": "numeric"}
     assert data.y.tolist() == ["0", "1", "0"]
     [batch] = read_batches(Source(data=url, table="claims"), data.schema)
     assert batch.ids["ref"].tolist() == ["a", "b", "c"]
+
+
+def test_text_means_what_it_would_in_a_csv_file(url):
+    query = "select iif(amount, '$1,23' || amount || '.50', 'NA') as price, fraud from claims"
+    data = read_dataset(Source(data=url, query=f"{query} order by ref"))
+    assert data.X["price"].fillna(0).tolist() == [1235.5, 0, 1237.5]
 
 
 def test_long_ids_beside_a_null_keep_their_digits(url):
