@@ -108,7 +108,8 @@ def _loader_of_file(path: Path) -> Component:
     if name.endswith((".dat", ".txt")) or (compressed and "." not in name):
         return loaders["arff" if _ask(loaders["arff"], "recognizes")(path) else "csv"]
     suffixes: dict[str, Component] = {}
-    for loader in loaders.values():
+    # The first to claim an ending keeps it, and a plugin for JSON Lines keeps its files.
+    for loader in sorted(loaders.values(), key=lambda loader: loader.name == "json_records"):
         for suffix in _suffixes(loader):
             suffixes.setdefault(suffix.lower(), loader)
     for suffix in sorted(suffixes, key=len, reverse=True):

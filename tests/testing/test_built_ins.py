@@ -31,10 +31,12 @@ def locations(tmp_path_factory, make_claims):
     claims.to_csv(folder / "t.csv", index=False)
     claims.to_parquet(folder / "t.parquet")
     claims.to_excel(folder / "t.xlsx", index=False)
+    claims.to_json(folder / "t.jsonl", orient="records", lines=True)
     (folder / "t.arff").write_text(ARFF)
     with closing(sqlite3.connect(folder / "t.db")) as database:
         claims.to_sql("claims", database, index=False)
     files = {"csv": "t.csv", "parquet": "t.parquet", "excel": "t.xlsx", "arff": "t.arff"}
+    files["json_records"] = "t.jsonl"
     others = {"sql": f"sqlite:///{folder}/t.db", "sklearn": "iris", "agrawal": "", "keel": "glass1"}
     return {name: str(folder / file) for name, file in files.items()} | others
 

@@ -6,6 +6,7 @@ from rbfflow.builtin.loaders.agrawal import Agrawal
 from rbfflow.builtin.loaders.arff import Arff
 from rbfflow.builtin.loaders.bundled import Bundled
 from rbfflow.builtin.loaders.delimited import Delimited
+from rbfflow.builtin.loaders.json_lines import JsonLines
 from rbfflow.builtin.loaders.parquet import Parquet
 from rbfflow.builtin.loaders.sql import Sql
 from rbfflow.builtin.loaders.workbook import Workbook
@@ -20,6 +21,8 @@ def rbfflow_loaders() -> Mapping[str, Callable[..., Loader]]:
     return {
         "csv": Delimited,
         "parquet": Parquet,
+        # Plugins have taken the plainer names, such as jsonl.
+        "json_records": JsonLines,
         "excel": Workbook,
         "arff": Arff,
         "sql": Sql,
