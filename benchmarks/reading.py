@@ -39,15 +39,31 @@ def transactions(rows: int, rng: np.random.Generator) -> dict[str, object]:
     return columns
 
 
+def addresses(rows: int, rng: np.random.Generator) -> dict[str, object]:
+    """The transactions with their text quoted, and an address of two lines in each row."""
+    known = pa.array([f"{j} Mill Lane\nLeeds" for j in range(200)])
+    return {**transactions(rows, rng), "address": known.take(rng.integers(200, size=rows))}
+
+
+def read_plain(path: Path) -> pd.DataFrame:
+    return pd.read_csv(path, engine="pyarrow")
+
+
+def read_multiline(path: Path) -> pd.DataFrame:
+    """The same engine with the option for line ends in cells, which pandas does not pass on."""
+    options = pyarrow.csv.ParseOptions(newlines_in_values=True)
+    return pyarrow.csv.read_csv(path, parse_options=options).to_pandas()
+
+
 def timed(read: Callable[[Path], object], path: Path) -> tuple[float, float]:
     cpu, wall = time.process_time(), time.perf_counter()
     read(path)
     return time.process_time() - cpu, time.perf_counter() - wall
 
 
-def compare(path: Path, repeats: int) -> list[list[float]]:
+def compare(path: Path, peer: Callable[[Path], object], repeats: int) -> list[list[float]]:
     """The median CPU and wall seconds of pandas, then of rbfflow. They run by turns."""
-    readers = (lambda path: pd.read_csv(path, engine="pyarrow"), rbfflow.load)
+    readers = (peer, rbfflow.load)
     rounds = [[timed(read, path) for read in readers] for _ in range(repeats + 1)]
     return np.median(rounds[1:], axis=0).tolist()
 
@@ -60,11 +76,16 @@ def main() -> None:
     rng, results = np.random.default_rng(0), {}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "table.csv"
-        for make in (measurements, transactions):
+        for make, quoting in (
+            (measurements, "none"),
+            (transactions, "none"),
+            (addresses, "needed"),
+        ):
             labels = np.where(rng.random(arguments.rows) < 0.01, "fraud", "ok")
             table = pa.table({**make(arguments.rows, rng), "label": labels})
-            pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(quoting_style="none"))
-            (peer_cpu, peer_wall), (cpu, wall) = compare(path, arguments.repeats)
+            pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(quoting_style=quoting))
+            peer = read_multiline if make is addresses else read_plain
+            (peer_cpu, peer_wall), (cpu, wall) = compare(path, peer, arguments.repeats)
             results[make.__name__] = {
                 "MB": path.stat().st_size / 1e6,
                 "pandas, CPU s": peer_cpu,

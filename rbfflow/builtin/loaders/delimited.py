@@ -1,14 +1,12 @@
 """CSV files and their relatives."""
 
-import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
-import pandas as pd
 import pyarrow as pa
 from pydantic import NonNegativeInt
 from sklearn.base import BaseEstimator
@@ -16,15 +14,20 @@ from sklearn.base import BaseEstimator
 from rbfflow.builtin.loaders.delimited_rows import Body, split_lines
 from rbfflow.builtin.loaders.files import COMPRESSIONS, open_text, unpacked
 from rbfflow.builtin.loaders.layout import (
+    ROW_NAMES,
     SAMPLE_ROWS,
     Layout,
+    Row,
     find_layout,
     is_blank,
     is_number,
+    numbers_columns,
     usual_width,
+    without_repeated_header,
     without_totals,
 )
-from rbfflow.plugin import InputError, Request, Table
+from rbfflow.builtin.loaders.records import TEXT
+from rbfflow.plugin import InputError, Request, Table, note
 
 _SEPARATORS = "\t;|, "
 _SAMPLE_CHARACTERS = 2**21
@@ -61,8 +64,12 @@ class Delimited(BaseEstimator):
         blocks = body.blocks()
         block = next(blocks, None) or body.whole()
         for following in blocks:
-            yield self._table(block, body, layout, last=False)
-            block = following
+            # Only the row below tells whether these are data or stand above a repeated header.
+            if layout.numbered and numbers_columns([cells[-1].as_py() or "" for cells in block]):
+                block = pa.concat_tables([block, following])
+            else:
+                yield self._table(block, body, layout, last=False)
+                block = following
         yield self._table(block, body, layout, last=True)
 
     def _survey(self, request: Request) -> tuple[Body, Layout]:
@@ -72,24 +79,28 @@ class Delimited(BaseEstimator):
         lines = _first_lines(path, charset, skipped)
         if lines and (hint := _EXCEL_HINT.fullmatch(lines[0])):
             lines, skipped, separator = lines[1:], skipped + 1, separator or hint[1]
-        try:
-            separator = separator or _separator(lines, request)
-            reader = split_lines(lines, separator, strict=False)
-            records = [(row, reader.line_num) for row in reader]
-        except csv.Error as fault:
-            raise InputError(f"{path.name} is not delimited text: {fault}.") from None
+        separator = separator or _separator(lines, request)
+        reader = split_lines(lines, separator)
+        records = [(row, reader.line_num) for row in reader]
         rows, ends = [row for row, _ in records], [0, *(end for _, end in records)]
         layout = find_layout(rows, path.name, request, self.header, self.skip_rows is not None)
         # A header may end in separators that its rows lack.
         while len(layout.names) > usual_width(rows)[0] and layout.header and not layout.names[-1]:
             layout.names.pop()
+        if layout.header and _has_row_names(rows[layout.above_data :], len(layout.names)):
+            note(
+                f"The header of {path.name} is one cell shorter than its rows, as R writes it. "
+                f"The first cell of each row was taken as its name, in the column {ROW_NAMES!r}."
+            )
+            layout.names.insert(0, ROW_NAMES)
         above = skipped + ends[layout.above_data]
-        body = Body(path, charset, separator, above, len(layout.names))
+        body = Body(path, charset, separator, above, layout.names)
         return body, replace(layout, above=skipped + ends[layout.above])
 
     def _table(self, cells: pa.Table, body: Body, layout: Layout, last: bool) -> Table:
-        frame = cells.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
+        frame = cells.to_pandas(types_mapper=lambda _: TEXT)
         frame.columns = layout.names
+        frame = without_repeated_header(frame, layout, body.path.name)
         if last:
             frame = without_totals(frame, body.path.name, self.totals_row)
         reading = {
@@ -115,6 +126,21 @@ def _first_lines(path: Path, charset: str | None, skipped: int) -> list[str]:
             "table, name its character set with --charset, such as utf-16-le."
         )
     return lines
+
+
+def _has_row_names(rows: Sequence[Row], named: int) -> bool:
+    """Whether rows have one cell more than the header, and a name or a row number comes first."""
+    if usual_width(rows)[0] != named + 1:
+        return False
+    rows = [row for row in rows if len(row) == named + 1]
+    if is_blank([row[-1] for row in rows]):  # They end in a separator.
+        return False
+    names = [row[0].strip() for row in rows]
+    # Where files were joined, the names start again.
+    first_file = names[: names.index(names[0], 1)] if names[0] == "1" in names[1:] else names
+    counted = first_file == [str(number + 1) for number in range(len(first_file))]
+    distinct = len(set(names)) == len(names) or (counted and len(first_file) > 2)
+    return distinct and all(name.isdigit() or (name and not is_number(name)) for name in names)
 
 
 class _Fit(NamedTuple):
@@ -144,10 +170,7 @@ def _is_one_column(lines: list[str], request: Request) -> bool:
 
 
 def _fit(lines: list[str], separator: str) -> _Fit | None:
-    try:
-        rows = [row for row in split_lines(lines, separator, strict=False) if not is_blank(row)]
-    except csv.Error:
-        return None
+    rows = [row for row in split_lines(lines, separator) if not is_blank(row)]
     width, count = usual_width(rows)
     if width < 2:
         return None

@@ -1,13 +1,12 @@
 """The rows of a delimited text file, every cell as it was typed.
 
-pyarrow reads a regular file. Python's reader takes over for what pyarrow cannot read or would
-let pass: aligned columns, comments, an open quote, and ragged rows, whose line it can name.
+pyarrow splits the cells. It is handed the text in pieces of whole rows whose quotes are closed,
+because it would let an open quote swallow the rows below, and it cannot name a line.
 """
 
 import csv
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -18,23 +17,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from rbfflow.builtin.loaders.files import open_bytes, open_text
-from rbfflow.builtin.loaders.layout import is_blank
+from rbfflow.builtin.loaders.files import open_text
+from rbfflow.builtin.loaders.layout import ROW_NAMES, is_blank, note_repeated_header
 from rbfflow.plugin import InputError, note
 
-_BLOCK_BYTES = 2**22
-_BLOCK_CELLS = 2**19
+MAX_ROW_CHARACTERS = 10_000_000
+_PIECE_CHARACTERS = 2**22
+_BLOCK_BYTES = 2**20
 # Comments, and what chats and database shells print around a table.
 _REMARK = re.compile(r"#.*|```|-[-+]+|\(\d+ rows?( affected)?\)")
-_PADDED_QUOTE = re.compile(r'" +(?=[,;|\t]|$)')
+_QUOTED = r'"[^"]*(?:""[^"]*)*"'
+_QUOTED_ON_ONE_LINE = r'"[^"\n]*(?:""[^"\n]*)*"'
 
 
-def split_lines(lines: Iterable[str], separator: str, strict: bool) -> Any:
+def split_lines(lines: Iterable[str], separator: str) -> Any:
+    """A reader of a few lines of any widths, to find the table in them or to describe a fault."""
+    # The limit is the whole process's, so it is only ever raised.
+    csv.field_size_limit(2**31 - 1)
     if separator == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    elif strict:
-        lines = (_PADDED_QUOTE.sub('"', line) for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 @dataclass(frozen=True)
@@ -45,91 +47,142 @@ class Body:
     charset: str | None
     separator: str
     lines_above: int
-    width: int
+    names: list[str]
 
     def whole(self) -> pa.Table:
-        if self.separator != " ":
-            with suppress(pa.ArrowException, UnicodeError), open_bytes(self.path) as content:
-                table = pyarrow.csv.read_csv(content, *self._options())
-                if all(map(_is_plain, table.to_batches())):
-                    return table
-        return pa.Table.from_batches(self._by_line(skip=0), self._schema())
+        return pa.concat_tables([*self.blocks()] or [self._schema().empty_table()])
 
-    def blocks(self) -> Iterator[pa.RecordBatch]:
-        done = 0
-        if self.separator != " ":
-            with suppress(pa.ArrowException, UnicodeError), open_bytes(self.path) as content:
-                for block in pyarrow.csv.open_csv(content, *self._options()):
-                    if not _is_plain(block):
-                        break
-                    done += block.num_rows
-                    yield block
-                else:
-                    return
-        yield from self._by_line(skip=done)
+    def blocks(self) -> Iterator[pa.Table]:
+        for rows, line in self._pieces():
+            try:
+                block = self._parse(rows, _BLOCK_BYTES)
+            except pa.ArrowInvalid:  # A row has another width, or is longer than a block.
+                even = self._evened(rows.decode(), line).encode()
+                block = self._parse(even, len(even) + 1)
+            if block.num_rows:
+                yield block
 
     def _schema(self) -> pa.Schema:
-        return pa.schema([(str(column), pa.large_string()) for column in range(self.width)])
+        return pa.schema([(str(column), pa.large_string()) for column in range(len(self.names))])
 
-    def _options(self) -> tuple[object, object, object]:
-        return (
-            pyarrow.csv.ReadOptions(
-                skip_rows=self.lines_above,
-                column_names=self._schema().names,
-                encoding=self.charset or "utf8",
-                block_size=_BLOCK_BYTES,
-            ),
-            pyarrow.csv.ParseOptions(delimiter=self.separator),
+    def _parse(self, rows: bytes, block_size: int) -> pa.Table:
+        schema = self._schema()
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(rows),
+            pyarrow.csv.ReadOptions(column_names=schema.names, block_size=block_size),
+            pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=b'"' in rows),
             pyarrow.csv.ConvertOptions(
-                column_types=self._schema(), null_values=[""], strings_can_be_null=True
+                column_types=schema, null_values=[""], strings_can_be_null=True, check_utf8=False
             ),
         )
 
-    def _by_line(self, skip: int) -> Iterator[pa.RecordBatch]:
-        rows = islice(self._rows(), skip, None)
-        while block := list(islice(rows, _BLOCK_CELLS // self.width)):
-            yield pa.record_batch(list(zip(*block, strict=True)), schema=self._schema())
+    def _pieces(self) -> Iterator[tuple[bytes, int]]:
+        """Whole rows in UTF-8, and the line on which they start."""
+        rest, line = "", self.lines_above + 1
+        with open_text(self.path, self.charset) as file:
+            for _ in islice(file, self.lines_above):
+                pass
+            while True:
+                wanted = min(MAX_ROW_CHARACTERS + 1 - len(rest), _PIECE_CHARACTERS)
+                more = file.read(wanted)
+                ended = len(more) < wanted
+                # Files that were joined leave their byte-order marks at the starts of lines.
+                text = (rest + more).removeprefix("\ufeff").replace("\n\ufeff", "\n")
+                rows, rest = self._whole_rows(text + "\n" if ended else text)
+                if rows:
+                    yield rows, line
+                    line += _line_ends(rows)
+                if (ended and rest) or len(rest) > MAX_ROW_CHARACTERS:
+                    raise self._unended(rest, line)
+                if ended:
+                    return
 
-    def _rows(self) -> Iterator[list[str]]:
-        with open_text(self.path, self.charset) as lines:
-            reader = split_lines(islice(lines, self.lines_above, None), self.separator, True)
-            line = self.lines_above + 1
-            try:
-                for row in reader:
-                    if len(row) >= self.width and is_blank(row[self.width :]):
-                        yield row[: self.width]
-                    elif not is_blank(row):
-                        self._pass_over(row, line)
-                    line = self.lines_above + reader.line_num + 1
-            except csv.Error as fault:
-                raise InputError(
-                    f"{self.path.name}, line {line}: a quote is not closed properly ({fault}). "
-                    'Inside a quoted cell, write a quote twice ("").'
-                ) from None
+    def _whole_rows(self, text: str) -> tuple[bytes, str]:
+        """The rows that end within the text, without padding that would mislead, and the rest."""
+        aligned = self.separator == " "
+        content = (text.replace("\t", " ") if aligned else text).encode()
+        if b'"' in content:
+            plain = self._end_of_rows(content, self._cell())
+            padded = plain + self._end_of_rows(content[plain:], self._cell(padded=True))
+            end = padded + self._end_of_rows(content[padded:], self._cell(padded=True, loose=True))
+            if end > padded:
+                note(f"Text follows a closing quote in {self.path.name}. The quotes were dropped.")
+        else:
+            plain = end = content.rfind(b"\n") + 1
+        plain = 0 if aligned else plain
+        return content[:plain] + self._unpadded(content[plain:end]), content[end:].decode()
 
-    def _pass_over(self, row: list[str], line: int) -> None:
+    @property
+    def _mark(self) -> str:
+        """The separator, as a pattern."""
+        return f"\\x{ord(self.separator):02x}"
+
+    def _cell(self, padded: bool = False, loose: bool = False) -> str:
+        """The pattern of a cell. If `padded`, spaces may come before its opening quote.
+
+        If `loose`, text may follow its closing quote, but not on a later line than the opening
+        one: that is how an open quote looks when it runs into the next quoted cell.
+        """
+        mark, spaces = self._mark, "" if self.separator == " " else " *"
+        quoted = _QUOTED + spaces
+        if loose:
+            quoted = rf'{_QUOTED_ON_ONE_LINE}[^"{mark}\n][^{mark}\n]*|{quoted}'
+        return rf'(?:{spaces * padded}(?:{quoted})|{spaces}(?:[^" {mark}\n][^{mark}\n]*)?)'
+
+    def _end_of_rows(self, content: bytes, cell: str) -> int:
+        # pyarrow's regular expressions take one pass, several times faster than Python's.
+        rows = rf"\A(?:{cell}(?:{self._mark}{cell})*\n)*"
+        rest = pc.replace_substring_regex(pa.scalar(content, pa.large_binary()), rows, "")
+        return len(content) - len(rest.as_py())
+
+    def _unpadded(self, rows: bytes) -> bytes:
+        if self.separator == " ":
+            pattern = rf"(?m)(?<![^ \n])({_QUOTED})|^ +| +(?= |$)"
+        else:
+            pattern = rf"(?<![^{self._mark}\n]) *({_QUOTED})"
+        return re.sub(pattern.encode(), rb"\1", rows)
+
+    def _evened(self, rows: str, first_line: int) -> str:
+        """The rows without trailing separators, and without lines that are no part of the table."""
+        cell, mark = f"(?>{self._cell(loose=True)})", self._mark
+        even = rf'({cell}(?:{mark}{cell}){{{len(self.names) - 1}}})(?:{mark}(?:" *")? *+)*+\n'
+        kept, line = [], first_line
+        for row in re.finditer(rf"{even}|{cell}(?:{mark}{cell})*\n", rows):
+            if row[1] is None:
+                self._pass_over(row[0], line)
+            else:
+                kept.append(row[1])
+            line += row[0].count("\n")
+        return "\n".join(kept) + "\n"
+
+    def _pass_over(self, typed: str, line: int) -> None:
+        row, width = next(split_lines([typed], self.separator)), len(self.names)
         text = self.separator.join(row)
-        if not _REMARK.fullmatch(text) or (len(row) > 1 and not text.startswith("# ")):
-            fix = "Quote any cell that holds it" if len(row) > self.width else "Complete the row"
+        if is_blank(row):
+            return
+        if [cell.strip() for cell in (ROW_NAMES, *row)] == self.names:
+            note_repeated_header(self.path.name)
+        elif _REMARK.fullmatch(text) and (len(row) == 1 or text.startswith("# ")):
+            note(f"Comment lines in {self.path.name} were skipped.")
+        else:
+            fix = "Quote any cell that holds it" if len(row) > width else "Complete the row"
             raise InputError(
-                f"{self.path.name}, line {line}: expected {self.width} cells and found {len(row)} "
+                f"{self.path.name}, line {line}: expected {width} cells and found {len(row)} "
                 f"in {text[:60]!r}. The separator was taken to be {self.separator!r}. {fix}, or "
                 "set --separator or --skip-rows."
             )
-        note(f"Comment lines in {self.path.name} were skipped.")
+
+    def _unended(self, text: str, line: int) -> InputError:
+        too_long = f"the row is longer than the limit of {MAX_ROW_CHARACTERS:,} characters"
+        if '"' not in text:
+            return InputError(f"{self.path.name}, line {line}: {too_long}. Shorten its cells.")
+        other_cause = f", or {too_long}" if len(text) > MAX_ROW_CHARACTERS else ""
+        return InputError(
+            f"{self.path.name}, line {line}: a quote is not closed properly{other_cause}. "
+            'Inside a quoted cell, write a quote twice ("").'
+        )
 
 
-def _is_plain(block: pa.RecordBatch) -> bool:
-    """Whether no cell holds a line end, the sign of an open quote, or a quote after padding."""
-    for column in block.columns:
-        text = np.frombuffer(column.buffers()[2] or b"", np.uint8)
-        if text.min(initial=255) > ord('"'):
-            continue
-        ends_line, returns, quotes = ((text == byte).any() for byte in b'\n\r"')
-        if (
-            ends_line
-            or returns
-            or (quotes and pc.any(pc.match_substring_regex(column, '^ +"')).as_py())
-        ):
-            return False
-    return True
+def _line_ends(rows: bytes) -> int:
+    """As `bytes.count`, which is slow enough to show in the time to read a file."""
+    return int(np.count_nonzero(np.frombuffer(rows, np.uint8) == ord("\n")))

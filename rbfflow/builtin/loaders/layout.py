@@ -5,10 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
+from rbfflow.builtin.loaders.records import TEXT
 from rbfflow.plugin import InputError, Request, check_shape, note
 
+ROW_NAMES = "row.names"
 SAMPLE_ROWS = 200
 _ROWS_TO_TYPE = 30
 
@@ -27,6 +30,8 @@ class Layout:
     above_data: int
     header: bool
     names: list[str]
+    numbered: bool = False
+    """Whether a row of column numbers stands above the header."""
 
 
 def is_number(cell: str) -> bool:
@@ -52,7 +57,13 @@ def find_layout(
     if not filled:
         raise InputError(f"{name} is empty.")
     check_shape(name, 0, len(rows[filled[-1]]))
+    filled = _without_copies_of_top(rows, filled)
     sample = _Sample([rows[index] for index in filled])
+    numbered = not at_top and header is not False and sample.has_numbers_above_header()
+    if numbered:
+        note(f"The row of column numbers in {name} was skipped. To keep it, pass --skip-rows 0.")
+        filled = filled[1:]
+        sample = _Sample(sample.rows[1:])
     expected = {column.casefold() for column in request.columns}
     first = 0 if at_top else sample.first_row(expected)
     top = sample.rows[first]
@@ -78,8 +89,26 @@ def find_layout(
         return Layout(filled[first], filled[first], False, [""] * len(top))
     if not at_top and sample.holds_units(first + 1):
         note(f"The row of units below the header of {name} was skipped.")
-        return Layout(filled[first], filled[first + 1] + 1, True, list(top))
-    return Layout(filled[first], filled[first] + 1, True, list(top))
+        return Layout(filled[first], filled[first + 1] + 1, True, list(top), numbered)
+    return Layout(filled[first], filled[first] + 1, True, list(top), numbered)
+
+
+def _without_copies_of_top(rows: Sequence[Row], filled: list[int]) -> list[int]:
+    """The rows to judge by. In joined files, the header's copies would make its names levels."""
+    top = next((i for i in filled[:2] if not any(map(is_number, rows[i]))), filled[0])
+    unmarked = {i: [cell.removeprefix("\ufeff") for cell in rows[i]] for i in filled if i > top}
+    copies = {i for i, row in unmarked.items() if row == rows[top]}
+    # A row that is common, or holds a number, may well be data.
+    if len(copies) > min(len(filled) // 6, 4) or any(map(is_number, rows[top])):
+        return filled
+    return [i for i in filled if i not in copies]
+
+
+def numbers_columns(row: Row) -> bool:
+    """Whether the cells count from 0 or 1, but for empty ones above an index or a margin."""
+    cells = [cell.strip().removesuffix(".0") for cell in row if cell.strip()]
+    counts = [list(map(str, range(start, start + len(cells)))) for start in (0, 1)]
+    return len(cells) > 1 and cells in counts
 
 
 class _Sample:
@@ -116,6 +145,14 @@ class _Sample:
             return fitting[0]
         # A header names every column but an index, which a line of metadata does not.
         return max(fitting, key=lambda i: sum(map(bool, self.rows[i][1:])))
+
+    def has_numbers_above_header(self) -> bool:
+        if len(self.rows) < 3 or not numbers_columns(self.rows[0]):
+            return False
+        if len(row := self.rows[1]) != self.width:
+            return False
+        is_new = not any(is_number(row[i]) or self._recurs(row, i) for i in self.used)
+        return self.has_words_over_numbers(row) or (bool(self.nominal) and is_new)
 
     def has_words_over_numbers(self, row: Row) -> bool:
         cells = self._over_numbers(row)
@@ -172,6 +209,34 @@ class _Sample:
 
 def _most(truths: Iterable[bool]) -> bool:
     return sum(1 if truth else -1 for truth in truths) > 0
+
+
+def note_repeated_header(name: str) -> None:
+    note(f"The header of {name} is repeated among its rows. The repeats were skipped.")
+
+
+def without_repeated_header(frame: pd.DataFrame, layout: Layout, name: str) -> pd.DataFrame:
+    """The rows that do not repeat the header, as some do where files were joined."""
+    names = [(i, cell) for i, cell in enumerate(layout.names) if (i, cell) != (0, ROW_NAMES)]
+    # A lone name, or names that are all numbers, could be a row of data.
+    if len(names) < 2 or all(not cell or is_number(cell) for _, cell in names):
+        return frame
+    repeats = np.arange(len(frame))
+    for column, cell in names:
+        cells = frame.iloc[:, column]
+        cells = (cells if len(repeats) == len(frame) else cells.iloc[repeats]).astype(TEXT)
+        spellings = [cell, f"{cell}.0"]  # A sheet holds the name 2024 as a float.
+        repeats = repeats[cells.fillna("").str.strip().isin(spellings)]
+        if not repeats.size:
+            return frame
+    note_repeated_header(name)
+    above = frame.iloc[repeats[repeats > 0] - 1]
+    numbers = [
+        label
+        for label, row in zip(above.index, above.to_numpy(object, na_value=""), strict=True)
+        if layout.numbered and numbers_columns(list(map(str, row)))
+    ]
+    return frame.drop([*frame.index[repeats], *numbers]).reset_index(drop=True)
 
 
 def without_totals(frame: pd.DataFrame, name: str, totals_row: bool | None) -> pd.DataFrame:

@@ -12,7 +12,13 @@ from pydantic import NonNegativeInt
 from sklearn.base import BaseEstimator
 
 from rbfflow.builtin.loaders.files import expansion_limit, too_expanded
-from rbfflow.builtin.loaders.layout import SAMPLE_ROWS, find_layout, without_totals
+from rbfflow.builtin.loaders.layout import (
+    SAMPLE_ROWS,
+    find_layout,
+    without_repeated_header,
+    without_totals,
+)
+from rbfflow.builtin.loaders.records import TEXT
 from rbfflow.plugin import InputError, Request, Table, listing, note, unknown
 
 _MAX_CELLS = 100_000_000
@@ -45,6 +51,7 @@ class Workbook(BaseEstimator):
         layout = find_layout(sample, path.name, request, self.header, self.skip_rows is not None)
         body = rows[skipped + layout.above_data :]
         cells = pd.DataFrame(body, columns=range(len(layout.names)), dtype=object)
+        cells = without_repeated_header(cells, layout, path.name)
         cells = without_totals(cells, path.name, self.totals_row)
         frame = pd.DataFrame({column: _typed(cells[column]) for column in cells})
         frame.columns = layout.names
@@ -103,11 +110,14 @@ def _column_number(letters: str) -> int:
 
 
 def _typed(cells: pd.Series) -> pd.Series:
-    """Numbers where the whole column holds numbers, else text."""
+    """Numbers or dates where the whole column holds them, else text."""
     cells = cells.where(cells != "")
-    if pd.api.types.infer_dtype(cells) in ("floating", "integer", "mixed-integer-float"):
+    kind = pd.api.types.infer_dtype(cells)
+    if kind in ("date", "datetime"):
+        return pd.to_datetime(cells)
+    if kind in ("floating", "integer", "mixed-integer-float"):
         return cells.astype(float)
-    text = cells.map(_text, na_action="ignore").astype("string")
+    text = cells.map(_text, na_action="ignore").astype(TEXT)
     # As text, the point of 1.125 could be taken for one that groups thousands.
     fractions = [isinstance(cell, float) and cell % 1 > 0 for cell in cells]
     return cells.where(fractions, text.to_numpy(object, na_value=None)) if any(fractions) else text
