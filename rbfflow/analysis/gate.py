@@ -14,6 +14,7 @@ from rbfflow.jobs.gate import Gate
 from rbfflow.model.model import Model
 from rbfflow.model.seen import hash_rows
 from rbfflow.plugin.arguments import Predictions
+from rbfflow.plugin.provenance import code_digest
 from rbfflow.training.fitting import fit
 from rbfflow.training.splits import Fold
 
@@ -135,12 +136,13 @@ def _predict(model: Model, champion: Model, cv: CrossValidation, fold: Fold) -> 
 
 
 def fingerprint(cv: CrossValidation) -> str:
-    """Of the data and the recipe. A query may return its rows in any order, so order is ignored."""
+    """Of the data, the recipe and the code. Not of the rows' order, which a query may change."""
     training_set = cv.training_set
     return digest(
         int(hash_rows(cv.dataset, training_set.features).sum()),
         cv.plan.encoding,
-        [(c.name, dict(c.options), c.component.version) for c in cv.plan.choices],
+        [(choice.name, dict(choice.options)) for choice in cv.plan.choices],
+        code_digest(choice.component for choice in cv.plan.choices),
         training_set.labels[training_set.positive],
         training_set.dependence.gap,
         cv.seed,

@@ -4,10 +4,9 @@ import sys
 import threading
 import traceback
 import warnings
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field
-from functools import cache
 
 from threadpoolctl import threadpool_limits
 
@@ -15,10 +14,10 @@ from rbfflow.analysis.cross_validation import CrossValidation, FoldResult
 from rbfflow.analysis.scores import Metrics, choose_metrics
 from rbfflow.data.errors import InputError, PluginError, collected_notes
 from rbfflow.plugin import catalogue
+from rbfflow.plugin.provenance import first_source_digest, home_of
 from rbfflow.study import baselines
 from rbfflow.study.contenders import Contender
-from rbfflow.study.keys import SourceHasher, cell_key, method_key
-from rbfflow.study.source_hash import source_hash
+from rbfflow.study.keys import cell_key, method_key
 from rbfflow.study.subjects import Subject
 from rbfflow.training.fitting import Fit
 from rbfflow.training.plan import Plan
@@ -90,8 +89,9 @@ def run_cell(cell: Cell) -> Outcome:
             metrics = choose_metrics(cell.extra_metrics)
             if method_key(cell.contender, metrics, _as_imported()) != cell.method:
                 return Failed(
-                    "The worker has other versions of rbfflow or its components than the study "
-                    "began with. Install the same everywhere, and restart the workers."
+                    "The worker has other versions of rbfflow, its components or the numerical "
+                    "libraries than the study began with, or their source was edited since it "
+                    "started. Install the same everywhere, and restart the workers."
                 )
             with threadpool_limits(1):
                 return _run(cell, metrics)
@@ -101,14 +101,11 @@ def run_cell(cell: Cell) -> Outcome:
             return Failed(f"{type(fault).__name__}: {fault}", traceback.format_exc())
 
 
-@cache
-def _as_imported() -> SourceHasher:
-    """A worker goes on running the code that it first imported, whatever happens to the files."""
-    remembered = cache(source_hash)
+def _as_imported() -> Callable[[str], str]:
+    """Every plugin is imported with the catalogue, so all are read before any can be edited."""
     for component in catalogue.installed():
-        if component.kind != "loader":
-            remembered(component)
-    return remembered
+        first_source_digest(home_of(component))
+    return first_source_digest
 
 
 def _run(cell: Cell, metrics: Metrics) -> Finished:

@@ -11,11 +11,11 @@ from pathlib import Path
 from rbfflow.analysis.scores import Metrics, choose_metrics
 from rbfflow.data.errors import InputError, unknown
 from rbfflow.jobs.study import StudyJob
+from rbfflow.plugin.provenance import source_digest
 from rbfflow.study import baselines
 from rbfflow.study.cells import Cell
 from rbfflow.study.contenders import Contender, make_contenders
 from rbfflow.study.keys import method_key
-from rbfflow.study.source_hash import source_hash
 from rbfflow.study.subjects import Reader, Subject, read_subjects
 
 MAX_CONTENDERS = 200
@@ -45,7 +45,7 @@ class Grid:
             raise InputError(f"{size:,} cells is past the limit of {MAX_CELLS:,}. Split the study.")
         for subject, name in product(subjects, job.baselines):
             baselines.check_size(name, subject)
-        once = cache(source_hash)
+        once = cache(source_digest)
         methods = {contender: method_key(contender, metrics, once) for contender in contenders}
         cells = [
             Cell(

@@ -1,33 +1,28 @@
 """What a cell's scores depend on, as hashes. A finished cell of the same key need not run again."""
 
 from collections.abc import Callable
-from importlib.metadata import version
 from typing import Any
 
 from rbfflow.analysis.scores import Metrics
 from rbfflow.data.digests import digest
-from rbfflow.plugin.components import Component
+from rbfflow.plugin.provenance import code_digest
 from rbfflow.study.contenders import Contender
 from rbfflow.study.subjects import Subject
 from rbfflow.training.plan import Choice, Plan
 
-SourceHasher = Callable[[Component], str]
 
-
-def method_key(contender: Contender, metrics: Metrics, source_hash: SourceHasher) -> str:
-    """The code that a cell runs: each component's options, version and source."""
-
-    def facts(choice: Choice[Any]) -> object:
-        component, options = choice.component, dict(choice.options)
-        return choice.name, options, component.package, component.version, source_hash(component)
-
-    method: object
-    if contender.recipe is None:
-        method = contender.name, version("scikit-learn"), version("imbalanced-learn")
-    else:
+def method_key(contender: Contender, metrics: Metrics, sources: Callable[[str], str]) -> str:
+    """What a cell runs: its components, their options, and the code behind them."""
+    choices: list[Choice[Any]] = list(metrics.values())
+    method = contender.name
+    if contender.recipe is not None:
         plan = Plan.from_recipe(contender.recipe)
-        method = plan.encoding, [facts(choice) for choice in plan.choices]
-    return digest(version("rbfflow"), method, {key: facts(m) for key, m in metrics.items()})
+        method = plan.encoding
+        choices += plan.choices
+    # The order in which a job lists its metrics changes no score.
+    choices.sort(key=lambda choice: (choice.component.kind, choice.spec))
+    options = [(choice.name, dict(choice.options)) for choice in choices]
+    return digest(method, options, code_digest((c.component for c in choices), sources))
 
 
 def cell_key(subject: Subject, method: str, seed: int, with_model: bool) -> str:
