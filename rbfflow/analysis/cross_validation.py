@@ -7,7 +7,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from rbfflow.analysis.scores import CVScores, Metrics, Scored, choose_metrics, predict
+from rbfflow.analysis.scores import (
+    CVScores,
+    Metrics,
+    Scored,
+    choose_metrics,
+    metric_column,
+    predict,
+)
 from rbfflow.data.arrays import Ints
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError, collected_notes, listing, note, unknown
@@ -191,15 +198,16 @@ def check_options(job: TrainJob) -> tuple[Plan, Metrics]:
 
 def fold_table(results: list[FoldResult]) -> pd.DataFrame:
     """A row per fold: its sizes, its time and its scores."""
-    return pd.DataFrame(
-        {
+    rows = []
+    for number, result in enumerate(results, start=1):
+        facts = {
             "fold": number,
             "train_rows": result.train_rows,
             "resampled_rows": result.resampled_rows,
             "held_out_rows": len(result.scored.predictions.truth),
             "units": result.units,
             "fit_seconds": result.fit_seconds,
-            **result.scored.scores,
         }
-        for number, result in enumerate(results, start=1)
-    )
+        scores = {metric_column(name, facts): v for name, v in result.scored.scores.items()}
+        rows.append({**facts, **scores})
+    return pd.DataFrame(rows)

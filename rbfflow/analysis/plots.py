@@ -41,8 +41,8 @@ def picture(path: Path, size: tuple[float, float] = (6, 5)) -> Iterator[Axes]:
 
 
 def _confusion(axes: Axes, cv_scores: CVScores) -> None:
-    counts = cv_scores.confusion
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    counts, totals = cv_scores.confusion, cv_scores.weighted_confusion
+    shares = totals / np.maximum(totals.sum(axis=1, keepdims=True), 1e-300)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     labels, size = [short_label(label) for label in cv_scores.classes], len(counts)
     font = min(11, 90 / size) if size <= _MAX_ANNOTATED else 6
@@ -56,29 +56,34 @@ def _confusion(axes: Axes, cv_scores: CVScores) -> None:
             text = f"{count:,}\n{share:.0%}" if count else "0"
             axes.text(predicted, actual, text, ha="center", va="center", color=color, size=font)
     summed = f", summed over {cv_scores.repeats} repeats" if cv_scores.repeats > 1 else ""
-    axes.set(xlabel="Predicted", ylabel="Actual", title=f"Held-out rows{summed}")
+    weighted = "" if np.array_equal(counts, totals) else " (shares by weight)"
+    axes.set(xlabel="Predicted", ylabel="Actual", title=f"Held-out rows{summed}{weighted}")
 
 
 def _precision_recall(axes: Axes, cv_scores: CVScores) -> None:
-    for label, actual, flagged, probability in _curves(cv_scores):
-        precision, recall, _ = precision_recall_curve(actual, probability, drop_intermediate=True)
+    for label, actual, flagged, probability, weights in _curves(cv_scores):
+        precision, recall, _ = precision_recall_curve(
+            actual, probability, sample_weight=weights, drop_intermediate=True
+        )
         (line,) = axes.step(recall[:-1], precision[:-1], where="post", label=label)
         axes.plot(
-            flagged[actual].mean(),
-            actual[flagged].sum() / max(flagged.sum(), 1),
+            _share(flagged, actual, weights),
+            _share(actual, flagged, weights),
             "o",
             color=line.get_color(),
         )
-        axes.axhline(actual.mean(), color=line.get_color(), linestyle=":", linewidth=1)
+        chance = np.average(actual, weights=weights)
+        axes.axhline(chance, color=line.get_color(), linestyle=":", linewidth=1)
     axes.set(xlabel="Recall", ylabel="Precision", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     _finish(axes, "Precision and recall (dot: the threshold; dotted: chance)", "upper right")
 
 
 def _roc(axes: Axes, cv_scores: CVScores) -> None:
     axes.plot([0, 1], [0, 1], **_GUIDE)  # type: ignore[arg-type]
-    for label, actual, flagged, probability in _curves(cv_scores):
-        (line,) = axes.plot(*roc_curve(actual, probability)[:2], label=label)
-        axes.plot(flagged[~actual].mean(), flagged[actual].mean(), "o", color=line.get_color())
+    for label, actual, flagged, probability, weights in _curves(cv_scores):
+        (line,) = axes.plot(*roc_curve(actual, probability, sample_weight=weights)[:2], label=label)
+        rates = _share(flagged, ~actual, weights), _share(flagged, actual, weights)
+        axes.plot(*rates, "o", color=line.get_color())
     axes.set(xlabel="False positive rate", ylabel="Recall")
     _finish(axes, "ROC (dot: the threshold)", "lower right")
 
@@ -86,18 +91,21 @@ def _roc(axes: Axes, cv_scores: CVScores) -> None:
 def _reliability(axes: Axes, cv_scores: CVScores) -> None:
     """Bins hold equal expected numbers of the class, since most rows are near probability 0."""
     axes.plot([0, 1], [0, 1], **_GUIDE)  # type: ignore[arg-type]
-    for label, actual, _, probability in _curves(cv_scores):
+    for label, actual, _, probability, weights in _curves(cv_scores):
         order = np.argsort(probability)
-        expected = probability[order].cumsum() / max(probability.sum(), 1e-300)
+        expected = (probability * weights)[order].cumsum() / max(probability @ weights, 1e-300)
         count = int(np.clip(actual.sum() // (8 * cv_scores.repeats), 2, 10))
         edges = np.searchsorted(expected, np.arange(1, count) / count)
         bins = [rows for rows in np.split(order, edges) if len(rows)]
-        predicted = [probability[rows].mean() for rows in bins]
-        hits, sizes = (
-            np.array([(actual[rows].sum(), len(rows)) for rows in bins]).T / cv_scores.repeats
+        predicted, observed = (
+            np.array([np.average(values[rows], weights=weights[rows]) for rows in bins])
+            for values in (probability, actual)
         )
-        (line,) = axes.plot(predicted, hits / sizes, "o-", label=label)
-        low, high = beta.interval(0.9, hits + 0.5, sizes - hits + 0.5)
+        # Unequal weights leave a bin as uncertain as fewer rows would (Kish's effective size).
+        sizes = np.array([weights[rows].sum() ** 2 / (weights[rows] ** 2).sum() for rows in bins])
+        sizes /= cv_scores.repeats
+        (line,) = axes.plot(predicted, observed, "o-", label=label)
+        low, high = beta.interval(0.9, observed * sizes + 0.5, (1 - observed) * sizes + 0.5)
         axes.vlines(predicted, low, high, color=line.get_color(), alpha=0.4)
     axes.set(xlabel="Predicted probability", ylabel="Observed share")
     _finish(axes, "Reliability (bars: 90% intervals)", "upper left")
@@ -111,9 +119,12 @@ def _curved_classes(cv_scores: CVScores) -> list[int]:
     return [index for index in wanted if 0 < rows[index] < rows.sum()][:_MAX_CURVES]
 
 
-def _curves(cv_scores: CVScores) -> Iterator[tuple[str, Bools, Bools, Floats]]:
+def _curves(cv_scores: CVScores) -> Iterator[tuple[str, Bools, Bools, Floats, Floats]]:
     """Folds are pooled by probability, the one score that means the same in all of them."""
     folds = [fold.predictions for fold in cv_scores.folds]
+    weights = np.concatenate(
+        [np.ones(len(f.truth)) if f.sample_weight is None else f.sample_weight for f in folds]
+    )
     for index in _curved_classes(cv_scores):
         yield (
             # matplotlib leaves a label that starts with an underscore out of the legend.
@@ -121,7 +132,12 @@ def _curves(cv_scores: CVScores) -> Iterator[tuple[str, Bools, Bools, Floats]]:
             np.concatenate([fold.truth == index for fold in folds]),
             np.concatenate([fold.predicted == index for fold in folds]),
             np.concatenate([fold.probabilities[:, index] for fold in folds]),
+            weights,
         )
+
+
+def _share(these: Bools, among: Bools, weights: Floats) -> float:
+    return float(np.average(these[among], weights=weights[among])) if among.any() else 0.0
 
 
 def _finish(axes: Axes, title: str, corner: str) -> None:

@@ -42,8 +42,23 @@ def choose_metrics(extra: Iterable[str]) -> Metrics:
     return {c.name if uses[c.name] == 1 else spec: c for spec, c in distinct.items()}
 
 
+def metric_column(name: str, taken: Iterable[str]) -> str:
+    """What a metric is called among other figures: `metric/units`, where `units` is one of them."""
+    return f"metric/{name}" if name.casefold() in taken else name
+
+
+def scores_in(table: pd.DataFrame, name: str) -> pd.Series:
+    """The column that `metric_column` gave this metric."""
+    return table[f"metric/{name}" if f"metric/{name}" in table else name]
+
+
 def predict(
-    model: Model, columns: pd.DataFrame, truth: Ints, classes: tuple[str, ...], positive: int
+    model: Model,
+    columns: pd.DataFrame,
+    truth: Ints,
+    classes: tuple[str, ...],
+    positive: int,
+    sample_weight: Floats | None = None,
 ) -> Predictions:
     """Predictions over `classes`, which hold the model's and perhaps some that it never saw."""
     outputs = model.outputs(columns)
@@ -55,6 +70,7 @@ def predict(
         positive=positive,
         truth=truth,
         columns=columns,
+        sample_weight=sample_weight,
     )
 
 
@@ -67,6 +83,7 @@ def predictions_from(
     positive: int,
     truth: Ints,
     columns: pd.DataFrame,
+    sample_weight: Floats | None = None,
 ) -> Predictions:
     """From a column for each `known` class, of which the largest output wins. Others come last."""
 
@@ -84,6 +101,7 @@ def predictions_from(
         scores=widened(scores, scores.min() - 1),
         probabilities=widened(probabilities, 0.0),
         columns=columns,
+        sample_weight=sample_weight,
     )
 
 
@@ -110,9 +128,17 @@ class Scored:
     @cached_property
     def confusion(self) -> Ints:
         """Rows by true class, then by predicted class."""
+        return self._tally(None)
+
+    @cached_property
+    def weighted_confusion(self) -> Floats:
+        """The same, as sums of the rows' weights."""
+        return self._tally(self.predictions.sample_weight)
+
+    def _tally(self, weights: Floats | None) -> Any:
         size = len(self.predictions.classes)
         pairs = self.predictions.truth * size + self.predictions.predicted
-        return np.bincount(pairs, minlength=size * size).reshape(size, size)
+        return np.bincount(pairs, weights, size * size).reshape(size, size)
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,9 +170,13 @@ class CVScores:
         return np.sum([fold.confusion for fold in self.folds], axis=0)
 
     @cached_property
+    def weighted_confusion(self) -> Floats:
+        return np.sum([fold.weighted_confusion for fold in self.folds], axis=0)
+
+    @cached_property
     def per_class(self) -> dict[str, ClassScores]:
-        """The support is the class's held-out rows in one repeat."""
-        confusions = np.array([fold.confusion for fold in self.folds])
+        """The support is the class's held-out rows in one repeat, whatever their weights."""
+        confusions = np.array([fold.weighted_confusion for fold in self.folds])
         per_class = {}
         for index, label in enumerate(self.classes):
             present = confusions[confusions[:, index].any(axis=1)]
@@ -157,9 +187,9 @@ class CVScores:
             actual, flagged = present[:, index].sum(axis=1), present[:, :, index].sum(axis=1)
             per_class[label] = ClassScores(
                 recall=np.mean(right / actual),
-                precision=np.mean(right / np.maximum(flagged, 1)),
+                precision=np.mean(right / np.where(flagged > 0, flagged, 1)),
                 f1=np.mean(2 * right / (actual + flagged)),
-                support=round(actual.sum() / self.repeats),
+                support=round(self.confusion[index].sum() / self.repeats),
             )
         return per_class
 

@@ -37,7 +37,10 @@ def paired_gains(
 
 
 def chance_p_value(predictions: Predictions) -> float:
-    """How often random scores would rank the positive rows this high (Mann-Whitney, one-sided)."""
+    """How often random scores would rank the positive rows this high (Mann-Whitney, one-sided).
+
+    Weights play no part: a heavy row is no more evidence against chance than a light one.
+    """
     scores = predictions.scores[:, predictions.positive]
     is_positive = predictions.truth == predictions.positive
     test = mannwhitneyu(

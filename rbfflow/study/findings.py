@@ -6,6 +6,7 @@ from functools import cached_property
 
 import pandas as pd
 
+from rbfflow.analysis.scores import metric_column, scores_in
 from rbfflow.data.errors import listing
 from rbfflow.jobs.results import CellResult
 from rbfflow.study.contenders import FACTORS
@@ -34,7 +35,7 @@ class Findings:
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row for each cell."""
-        return pd.DataFrame(
+        cells = pd.DataFrame(
             {
                 "dataset": result.dataset,
                 "family": cell.subject.family,
@@ -42,15 +43,24 @@ class Findings:
                 "imbalance_ratio": cell.subject.dataset.imbalance_ratio,
                 "recipe": result.recipe,
                 **{factor: cell.contender.levels.get(factor) for factor in FACTORS},
-                **{name: result.metrics.get(name) for name in self.grid.metrics},
-                **result.model_dump(include={"units", "fit_seconds", "status", "run_id", "cause"}),
             }
             for cell, result in zip(self.grid.cells, self.results, strict=True)
-        ).astype(dict.fromkeys([*self.grid.metrics, "units", "fit_seconds"], float))
+        )
+        facts = {"units", "fit_seconds", "status", "run_id", "cause"}
+        runs = pd.DataFrame(result.model_dump(include=facts) for result in self.results)
+        scores = {
+            metric_column(name, {*cells, *runs}): [r.metrics.get(name) for r in self.results]
+            for name in self.grid.metrics
+        }
+        runs = runs.astype({"units": float, "fit_seconds": float})
+        return pd.concat([cells, pd.DataFrame(scores, dtype=float), runs], axis="columns")
 
     @property
     def failures(self) -> list[CellResult]:
         return [result for result in self.results if result.status == "failed"]
+
+    def column_of(self, metric: str) -> str:
+        return str(scores_in(self.table, metric).name)
 
     def by_cell(self, column: str) -> pd.DataFrame:
         """A row for each data set and a column for each recipe."""
@@ -71,7 +81,7 @@ class Findings:
         A recipe that lacks a score for most data sets goes first, so that it takes no data set
         from the others.
         """
-        scores = self.by_cell(self.grid.job.rank_by).dropna(how="all")
+        scores = self.by_cell(self.column_of(self.grid.job.rank_by)).dropna(how="all")
         return scores.loc[:, scores.isna().mean() < 0.5].dropna()
 
     @property
@@ -135,7 +145,8 @@ class Findings:
         run_ids = self.by_cell("run_id").loc[subject.name, self.scores.columns]
         metric = self.grid.job.rank_by
         scores = pd.DataFrame(
-            {name: self.read_folds(run_id)[metric] for name, run_id in run_ids.items()}, dtype=float
+            {name: scores_in(self.read_folds(run_id), metric) for name, run_id in run_ids.items()},
+            dtype=float,
         ).dropna()
         if scores.empty:  # The metric is defined in other folds for each recipe.
             scores = self.scores.loc[[subject.name]]

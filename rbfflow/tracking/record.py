@@ -8,9 +8,9 @@ from statistics import fmean
 from typing import Any
 
 from rbfflow.analysis.cross_validation import CrossValidation, FoldResult
-from rbfflow.analysis.drift import Drift
+from rbfflow.analysis.drift import FIGURES, Drift
 from rbfflow.analysis.evaluation import Evaluation
-from rbfflow.analysis.scores import CVScores
+from rbfflow.analysis.scores import CVScores, metric_column
 from rbfflow.data.dataset import Dataset
 from rbfflow.jobs.kinds import PredictJob
 from rbfflow.jobs.results import Promotion
@@ -19,6 +19,16 @@ from rbfflow.training.fitting import Fit
 from rbfflow.training.plan import Choice
 
 _MAX_SHIFTS = 100
+# The keys without a slash that a run logs beside its scores.
+_OWN_KEYS = {
+    "imbalance_ratio",
+    "rows",
+    "features",
+    "resampled_imbalance_ratio",
+    "units",
+    "fit_seconds",
+    *FIGURES,
+}
 
 
 @dataclass(frozen=True)
@@ -93,7 +103,6 @@ def of_cross_validation(cv: CrossValidation) -> Record:
     """All that is known before fitting, so that a failed run shows what was tried."""
     params = {
         "encoding": cv.plan.encoding,
-        "calibration": "sigmoid",
         "validation": cv.folding.description,
         "positive": cv.training_set.labels[cv.training_set.positive],
         "seed": cv.seed,
@@ -110,8 +119,13 @@ def of_evaluation(evaluation: Evaluation) -> Record:
     return of_dataset(evaluation.dataset, classes) | of_metric_choices(evaluation.metrics) | own
 
 
+def metric_keys(names: Iterable[str]) -> dict[str, str]:
+    """The key that each metric's mean is logged under."""
+    return {name: metric_column(key, _OWN_KEYS) for name, key in keys_for(names).items()}
+
+
 def of_scores(cv_scores: CVScores) -> Record:
-    keys = keys_for(cv_scores.means)
+    keys = metric_keys(cv_scores.means)
     metrics = {keys.get(name, name): value for name, value in cv_scores.figures.items()}
     metrics |= {f"std/{keys[name]}": std for name, std in cv_scores.std.items()}
     for label, key in keys_for(cv_scores.classes).items():

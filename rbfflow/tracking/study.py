@@ -16,7 +16,6 @@ from rbfflow.study.grid import Grid
 from rbfflow.tracking import record
 from rbfflow.tracking.faults import plain_faults
 from rbfflow.tracking.folds import log_folds
-from rbfflow.tracking.keys import keys_for
 from rbfflow.tracking.models import log_model
 from rbfflow.tracking.record import Record
 from rbfflow.tracking.run import Run
@@ -137,7 +136,9 @@ class StudyRun:
             recipe=cell.contender.name,
             status=status,
             run_id=run_id,
-            metrics={name: logged.get(key) for name, key in keys_for(self.grid.metrics).items()},
+            metrics={
+                name: logged.get(key) for name, key in record.metric_keys(self.grid.metrics).items()
+            },
             units=logged.get("units"),
             fit_seconds=logged.get("fit_seconds"),
             model_uri=model_uri,

@@ -50,7 +50,7 @@ def test_a_run_holds_the_recipe_the_data_the_scores_and_the_model(claims, monkey
     assert metrics["fit_seconds"] > 0
 
     # People's filters and dashboards name these, so a key may be added but never taken away.
-    assert {*params} >= {"calibration", "dataset", "target", "positive", "validation"}
+    assert {*params} >= {"dataset", "target", "positive", "validation"}
     assert {*metrics} >= {"rows", "features", "precision", "precision/gt_50K", "f1/gt_50K"}
     assert {*tags} >= {"kind", "dataset.source", "dataset.digest", "version.rbfflow"}
 

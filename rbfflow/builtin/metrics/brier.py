@@ -17,4 +17,6 @@ class Brier(BaseEstimator):
 
     def score(self, predictions: Predictions) -> float | None:
         labels = list(range(len(predictions.classes)))
-        return float(brier_score_loss(predictions.truth, predictions.probabilities, labels=labels))
+        truth, probabilities = predictions.truth, predictions.probabilities
+        weights = predictions.sample_weight
+        return float(brier_score_loss(truth, probabilities, sample_weight=weights, labels=labels))

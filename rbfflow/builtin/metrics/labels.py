@@ -25,15 +25,16 @@ def scored_classes(predictions: Predictions) -> list[int]:
     return np.flatnonzero(np.bincount(predictions.truth)).tolist()
 
 
-def recalls(truth: Ints, predicted: Ints) -> Floats:
+def recalls(truth: Ints, predicted: Ints, sample_weight: Floats | None = None) -> Floats:
     """The recall of each class that has a row."""
-    counts = np.bincount(truth)
-    return np.bincount(truth, truth == predicted)[counts > 0] / counts[counts > 0]
+    totals, right = np.bincount(truth, sample_weight), truth == predicted
+    found = np.bincount(truth, right if sample_weight is None else right * sample_weight)
+    return found[totals > 0] / totals[totals > 0]
 
 
-def gmean(truth: Ints, predicted: Ints) -> float:
+def gmean(truth: Ints, predicted: Ints, sample_weight: Floats | None = None) -> float:
     """The geometric mean of the recalls."""
-    found = recalls(truth, predicted)
+    found = recalls(truth, predicted, sample_weight)
     return float(np.prod(found ** (1 / len(found))))
 
 
@@ -46,7 +47,7 @@ class GMean(BaseEstimator):
     def score(self, predictions: Predictions) -> float | None:
         if not has_two_classes(predictions):
             return None
-        return gmean(predictions.truth, predictions.predicted)
+        return gmean(predictions.truth, predictions.predicted, predictions.sample_weight)
 
 
 @dataclass
@@ -58,7 +59,8 @@ class BalancedAccuracy(BaseEstimator):
     def score(self, predictions: Predictions) -> float | None:
         if not has_two_classes(predictions):
             return None
-        return float(recalls(predictions.truth, predictions.predicted).mean())
+        found = recalls(predictions.truth, predictions.predicted, predictions.sample_weight)
+        return float(found.mean())
 
 
 @dataclass
@@ -70,9 +72,14 @@ class F1(BaseEstimator):
     def score(self, predictions: Predictions) -> float | None:
         if not has_two_classes(predictions):
             return None
-        labels = scored_classes(predictions)
         return float(
-            f1_score(predictions.truth, predictions.predicted, labels=labels, average="macro")
+            f1_score(
+                predictions.truth,
+                predictions.predicted,
+                labels=scored_classes(predictions),
+                average="macro",
+                sample_weight=predictions.sample_weight,
+            )
         )
 
 
@@ -85,7 +92,8 @@ class MCC(BaseEstimator):
     def score(self, predictions: Predictions) -> float | None:
         if not has_two_classes(predictions):
             return None
-        return float(matthews_corrcoef(predictions.truth, predictions.predicted))
+        truth, predicted = predictions.truth, predictions.predicted
+        return float(matthews_corrcoef(truth, predicted, sample_weight=predictions.sample_weight))
 
 
 @dataclass
@@ -95,4 +103,5 @@ class Accuracy(BaseEstimator):
     higher_is_better: ClassVar[bool] = True
 
     def score(self, predictions: Predictions) -> float | None:
-        return float(np.mean(predictions.truth == predictions.predicted))
+        right = predictions.truth == predictions.predicted
+        return float(np.average(right, weights=predictions.sample_weight))

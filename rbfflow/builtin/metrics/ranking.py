@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from rbfflow.builtin.metrics.labels import has_two_classes, scored_classes
-from rbfflow.plugin import Bools, Floats, Predictions
+from rbfflow.plugin import Predictions
 
 
 @dataclass
@@ -38,6 +38,7 @@ class PrecisionAt(BaseEstimator):
     """The share of the positive class among the rows that score highest for it.
 
     Rows that tie for the last alerts share them equally, so the order of the rows has no effect.
+    A row of twice the mean weight takes two alerts.
 
     Args:
         alerts: How many of the scored rows are flagged: a count, or a share below 1.
@@ -54,15 +55,20 @@ class PrecisionAt(BaseEstimator):
         scores = predictions.scores[:, predictions.positive]
         wanted = self.alerts * len(hits) if self.alerts < 1 else self.alerts
         alerts = min(max(round(wanted), 1), len(hits))
-        cut = np.partition(scores, -alerts)[-alerts]
-        above = hits[scores > cut]
-        return float((above.sum() + (alerts - len(above)) * hits[scores == cut].mean()) / alerts)
+        given = predictions.sample_weight
+        weights = np.ones(len(hits)) if given is None else given / given.mean()
+        rank = np.unique(-scores, return_inverse=True)[1]
+        flagged, caught = (
+            np.append(0, np.bincount(rank, w).cumsum()) for w in (weights, weights * hits)
+        )
+        return float(np.interp(alerts, flagged, caught) / alerts)
 
 
-def _against_the_rest(
-    measure: Callable[[Bools, Floats], float], predictions: Predictions
-) -> float | None:
+def _against_the_rest(measure: Callable[..., float], predictions: Predictions) -> float | None:
     if not has_two_classes(predictions):
         return None
-    truth, scores = predictions.truth, predictions.scores
-    return float(np.mean([measure(truth == k, scores[:, k]) for k in scored_classes(predictions)]))
+    truth, scores, weights = predictions.truth, predictions.scores, predictions.sample_weight
+    classes = scored_classes(predictions)
+    return float(
+        np.mean([measure(truth == k, scores[:, k], sample_weight=weights) for k in classes])
+    )

@@ -1,12 +1,17 @@
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pytest
 from imblearn.metrics import geometric_mean_score
 from scipy.stats import mannwhitneyu
-from sklearn.metrics import balanced_accuracy_score
+from sklearn.metrics import balanced_accuracy_score, precision_recall_fscore_support
 
+from rbfflow.analysis.scores import CVScores, Scored
 from rbfflow.builtin.metrics import rbfflow_metrics
 from rbfflow.builtin.metrics.ranking import PrecisionAt
 from rbfflow.plugin import Predictions
+from rbfflow.plugin.arguments import take
 from rbfflow.plugin.catalogue import installed
 
 
@@ -84,3 +89,35 @@ def test_alerts_are_a_count_or_a_share(alerts, expected):
 def test_tied_rows_share_the_last_alerts():
     tied = predictions_of([0, 0, 1, 1, 1], [0.9, 0.5, 0.5, 0.5, 0.5])
     assert PrecisionAt(alerts=2).score(tied) == pytest.approx((1 + 1 / 4) / 2)
+
+
+def drawn(classes):
+    """Predictions for 200 rows, and a number of copies for each."""
+    rng = np.random.default_rng(0)
+    predictions = predictions_of(rng.choice(classes, 200), rng.dirichlet([1] * classes, 200))
+    return replace(predictions, columns=pd.DataFrame(index=range(200))), rng.integers(1, 9, 200)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("name", rbfflow_metrics())
+def test_a_weight_counts_as_so_many_copies_of_the_row(name, classes):
+    plain, _ = drawn(classes)
+    copies = np.arange(200) % 5 + 1
+    expected = score(name, take(plain, np.arange(200).repeat(copies)))
+    assert score(name, replace(plain, sample_weight=copies / 70)) == pytest.approx(expected)
+    assert score(name, plain) != pytest.approx(expected)
+
+
+def test_weighted_scores_by_class_are_scikit_learns_but_support_counts_rows():
+    plain, copies = drawn(3)
+    weighted = replace(plain, sample_weight=copies / 1000)
+    labels = plain.truth, plain.predicted
+    expected = precision_recall_fscore_support(*labels, sample_weight=copies)[:3]
+    found = CVScores((Scored.of(weighted, {}),)).per_class.values()
+    np.testing.assert_allclose(
+        [(s.precision, s.recall, s.f1) for s in found], np.transpose(expected)
+    )
+    assert [scores.support for scores in found] == np.bincount(plain.truth).tolist()
+    assert score("balanced_accuracy", weighted) == pytest.approx(
+        balanced_accuracy_score(*labels, sample_weight=copies)
+    )
