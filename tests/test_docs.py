@@ -59,9 +59,46 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), link
 
 
-def test_every_built_in_method_and_option_is_in_the_manual():
-    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
-    for component in catalogue.installed():
-        if component.package == "rbfflow" and component.kind != "loader":
-            for word in (component.name, *component.options.keys() - {"random_state"}):
-                assert re.search(rf"[`:,]{word}[`=:]", manual), (component.name, word)
+def entries():
+    """Each passage that documents components: the kind of its heading, its names and its text.
+
+    A passage is a table's row that begins with names, or a paragraph of options under a name.
+    """
+    for page in ("methods.md", "decisions.md"):
+        text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+        for heading, section in re.findall(r"^## (\w+)s\n(.*?)(?=^## |\Z)", text, re.M | re.S):
+            kind = heading.lower()
+            for first, rest in re.findall(r"^\| (`.*?`) \|(.*)", section, re.M):
+                yield kind, re.findall(r"`(\w+)", first), first + rest
+            for name, options in re.findall(
+                r"^### `(\w+)`\n\nOptions: (.*?`\.)", section, re.M | re.S
+            ):
+                yield kind, [name], options
+
+
+@pytest.mark.parametrize(
+    "component",
+    [c for c in catalogue.installed() if c.package == "rbfflow" and c.kind != "loader"],
+    ids=lambda component: f"{component.kind} {component.name}",
+)
+def test_a_component_is_documented_with_its_own_options_and_their_defaults(component):
+    own = [
+        text
+        for kind, names, text in entries()
+        if kind == component.kind and component.name in names
+    ]
+    assert own
+    shown = dict(re.findall(r"[`:](\w+)=([^`]*)`", " ".join(own)))
+    assert shown.keys() == component.options.keys() - {"random_state"}
+    for name, value in shown.items():
+        option = component.options[name]
+        assert option.required or component.convert(name, value) == option.default, name
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_options_in_examples_exist(page):
+    text = page.read_text(encoding="utf-8")
+    for name, given in re.findall(r"\b(\w+):(\w+=[^\s`]*)", text):
+        if named := [c for c in catalogue.installed() if c.name == name]:
+            options = set(re.findall(r"(?:^|,)(\w+)=", given))
+            assert any(options <= c.options.keys() for c in named), (name, given)

@@ -32,6 +32,7 @@ resamplers = ["jitter"]
 designers = ["farthest:units=10"]
 solvers = ["logistic", "svd"]
 metric = ["amount_recall"]
+threshold = "false_alarm_rate:rate=0.03"
 folds = 2
 """
 
@@ -122,6 +123,7 @@ def test_the_example_runs_in_a_study_and_its_model_outlives_it(clean, project):
         "designer": "farthest",
         "solver": "logistic",
         "metric": "amount_recall",
+        "threshold": "false_alarm_rate",
     }
 
     cells = json.loads(clean.run("rbfflow run study.toml --workers 2 --json"))["cells"]
@@ -145,7 +147,8 @@ def test_the_example_imports_only_the_public_modules():
 def test_the_reference_names_every_hook_object_and_check():
     names = {*plugin.__all__, *(f"rbfflow_{kind}s" for kind in catalogue.KINDS)}
     for component in catalogue.installed():
-        names |= {check.name for check in checks_for(component.create({}))}
+        unmade = object.__new__(component.factory)  # Some have an option with no default.
+        names |= {check.name for check in checks_for(unmade)}
     assert names - set(re.findall(r"`@?(\w+)", REFERENCE.read_text())) == set()
 
 

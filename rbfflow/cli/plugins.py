@@ -22,13 +22,11 @@ def plugins(
 ) -> None:
     from rbfflow.plugin import catalogue
 
-    components = list(catalogue.installed())
-    named = [c for c in components if c.name == name]
-    if name is not None:
-        everything = components
-        components = named or [c for c in everything if name in (c.kind, f"{c.kind}s")]
-        if not components:
-            raise unknown("component", name, (c.name for c in everything))
+    installed = list(catalogue.installed())
+    named = [c for c in installed if c.name == name]
+    components = named or [c for c in installed if name in (None, c.kind, f"{c.kind}s")]
+    if name is not None and not components:
+        raise unknown("component", name, [*(c.name for c in installed), *catalogue.KINDS])
     if json:
         print_json([_as_json(component) for component in components])
     elif named:

@@ -42,6 +42,11 @@ class Rows:
         return np.bincount(self.y, minlength=self.n_classes)
 
     @cached_property
+    def totals(self) -> Ints | Floats:
+        """The sum of each class's weights, or `counts` if rows have none."""
+        return np.bincount(self.y, self.sample_weight, self.n_classes)
+
+    @cached_property
     def targets(self) -> Floats:
         """The classes one-hot, of shape (rows, classes)."""
         return np.eye(self.n_classes)[self.y]

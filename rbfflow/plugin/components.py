@@ -71,7 +71,7 @@ class Option:
 
 @dataclass(frozen=True)
 class Component:
-    """An entry of the catalogue: what makes a loader, resampler, designer, solver or metric."""
+    """An entry of the catalogue: what makes a component of one of the six kinds."""
 
     kind: str
     name: str

@@ -122,6 +122,14 @@ def check_solution(solution: Any, units: int, rows: Rows) -> None:
         if held_out.y.dtype.kind == "f" or not np.isin(held_out.y, range(rows.n_classes)).all():
             raise BreachError(f"returned held-out classes other than 0 to {rows.n_classes - 1}")
         _check_array("held-out outputs", held_out.outputs, (len(held_out.y), rows.n_classes))
+        if held_out.sample_weight is not None:
+            _check_array("held-out weights", held_out.sample_weight, (len(held_out.y),))
+            if not (held_out.sample_weight > 0).all():
+                raise BreachError("returned held-out weights that are zero or negative")
+
+
+def check_offsets(offsets: Any, classes: int) -> None:
+    _check_array("offsets", offsets, (classes,))
 
 
 def check_metric(metric: Any) -> None:

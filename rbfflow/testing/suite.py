@@ -9,7 +9,7 @@ import pytest
 from rbfflow.data.errors import collected_notes
 from rbfflow.plugin.catalogue import METHODS
 from rbfflow.plugin.contracts import BreachError
-from rbfflow.testing import designers, loaders, metrics, options, resamplers, solvers
+from rbfflow.testing import designers, loaders, metrics, options, resamplers, solvers, thresholds
 
 _CHECKS: dict[str, Sequence[Callable[..., None]]] = {
     "loader": loaders.CHECKS,
@@ -17,6 +17,7 @@ _CHECKS: dict[str, Sequence[Callable[..., None]]] = {
     "designer": designers.CHECKS,
     "solver": solvers.CHECKS,
     "metric": metrics.CHECKS,
+    "threshold": thresholds.CHECKS,
 }
 
 
@@ -50,7 +51,7 @@ def parametrize_with_checks(
             check(component)
 
     Args:
-        components: Instances of any of the five kinds.
+        components: Instances of any of the six kinds.
         location: What the loaders among them are to read.
         columns: The columns that the metrics among them read. Each is given positive numbers.
     """

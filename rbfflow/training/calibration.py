@@ -17,7 +17,7 @@ def calibrate(validation: ValidationScores) -> Calibration:
     reach = max(float(np.quantile(np.abs(outputs), 0.9)), 1e-3)
     outputs = (outputs / reach).clip(-20, 20)
     # Platt's targets fall just short of 0 and 1, which keeps separable classes' slope finite.
-    doubt = 1 / (counts[y] + 2)
+    doubt = 1 / (counts[y] / _one_row(validation) + 2)
     targets = np.tile(doubt / (len(counts) - 1), (len(counts), 1))
     targets[y, np.arange(len(y))] = 1 - doubt
     weights = validation.weights / counts.min()
@@ -32,3 +32,12 @@ def calibrate(validation: ValidationScores) -> Calibration:
     bounds = [(1e-3, None)] + [(None, None)] * len(counts)
     best = minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-8).x
     return Calibration(float(best[0] / reach), best[1:])
+
+
+def _one_row(validation: ValidationScores) -> float:
+    """The mean weight in the lightest class, which a doubt of one heavier row could swamp."""
+    if validation.sample_weight is None:
+        return 1.0
+    here = validation.sampled > 0
+    totals = np.bincount(validation.y, validation.sample_weight, len(here))
+    return float((totals[here] / validation.sampled[here]).min())

@@ -16,6 +16,7 @@ from rbfflow.plugin.arguments import Context
 from rbfflow.training import stages
 from rbfflow.training.encoders import ENCODERS
 from rbfflow.training.plan import Plan
+from rbfflow.training.resampling import resample
 from rbfflow.training.stages import InnerFolds, decide
 from rbfflow.training.training_set import TrainingSet
 
@@ -86,7 +87,7 @@ def fit(
     encoding, X = run("encode", ENCODERS[plan.encoding].fit_transform, training_set, seed)
     folds = InnerFolds(training_set, encoding, plan, seed)
     original = folds.rows(X)
-    rows = run("resample", stages.resample, original, plan, seed)
+    rows = run("resample", resample, original, plan, seed, training_set)
     design = run("design", stages.design, rows, plan, context("design"))
     solution = run("solve", stages.solve, rows, design, plan, context("solve"))
     network = Network(design.units, solution.weights, solution.bias)

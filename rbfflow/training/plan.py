@@ -73,7 +73,9 @@ class Plan:
         encoding = encoding or str(getattr(designing.instance, "encoding", "minmax"))
         if encoding not in ENCODERS:
             raise unknown("encoding", encoding, ENCODERS)
-        rule = choose("threshold", threshold or getattr(solving.instance, "threshold", "none"))
+        if threshold is None or threshold == "":
+            threshold = getattr(solving.instance, "threshold", "none")
+        rule = choose("threshold", threshold)
         resampling = choose("resampler", "none" if resampler is None else resampler)
         return cls(encoding, resampling, designing, solving, rule)
 
@@ -103,6 +105,10 @@ class Plan:
     def resamples(self) -> bool:
         return self.resampler.name != "none"
 
+    @property
+    def tunes_threshold(self) -> bool:
+        return self.threshold.name != "none"
+
 
 def choose(kind: str, wanted: object) -> Choice[Any]:
     """Make the component that a text names, or check the options of one that is already made."""
@@ -118,10 +124,18 @@ def choose(kind: str, wanted: object) -> Choice[Any]:
         raise InputError(
             f"{wanted!r} is not a {kind}. Give a {kind}'s name, or an instance of one."
         )
-    maker = type(wanted)
-    known = (c for c in catalogue.installed().of_kind(kind).values() if c.factory is maker)
-    component = next(known, Component(kind, maker.__name__, maker, maker.__module__.split(".")[0]))
+    component = _component_of(kind, type(wanted))
     options = {name: getattr(wanted, name) for name in component.options if hasattr(wanted, name)}
     for name, value in options.items():
         component.convert(name, value)
     return Choice(component, options, wanted)
+
+
+def _component_of(kind: str, maker: type) -> Component:
+    """The catalogue's entry for this class, or one under a name that no entry has."""
+    known = catalogue.installed().of_kind(kind)
+    name = maker.__name__
+    if name in known:
+        name = f"{maker.__module__}.{name}"
+    own = Component(kind, name, maker, maker.__module__.split(".")[0])
+    return next((entry for entry in known.values() if entry.factory is maker), own)

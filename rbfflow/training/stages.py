@@ -1,6 +1,5 @@
-"""The stages that follow the encoding: resample, design, solve and decide."""
+"""The stages that follow the encoding and the resampling: design, solve and decide."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -24,10 +23,11 @@ from rbfflow.plugin.arguments import (
     Solution,
     ValidationScores,
 )
-from rbfflow.plugin.contracts import blaming, check_design, check_resampled, check_solution, checked
+from rbfflow.plugin.contracts import blaming, check_design, check_offsets, check_solution, checked
 from rbfflow.training.calibration import calibrate
 from rbfflow.training.encoders import ENCODERS
 from rbfflow.training.plan import Plan
+from rbfflow.training.resampling import resample
 from rbfflow.training.splits import Fold, inner_splits
 from rbfflow.training.training_set import TrainingSet
 
@@ -38,7 +38,12 @@ class InnerFolds(Sequence[InnerFold]):
     """Each fold learns its encoding and is resampled from its own training rows, on first use."""
 
     def __init__(
-        self, training_set: TrainingSet, encoding: Encoding, plan: Plan, seed: int
+        self,
+        training_set: TrainingSet,
+        encoding: Encoding,
+        plan: Plan,
+        seed: int,
+        root: TrainingSet | None = None,
     ) -> None:
         self._training_set, self._encoding, self._plan, self._seed = (
             training_set,
@@ -46,6 +51,8 @@ class InnerFolds(Sequence[InnerFold]):
             plan,
             seed,
         )
+        # Folds have folds of their own, and a sampler's options speak of the rows of the fit.
+        self._root = training_set if root is None else root
         self._kept: dict[int, InnerFold] = {}
 
     def rows(self, X: Floats) -> Rows:
@@ -74,27 +81,15 @@ class InnerFolds(Sequence[InnerFold]):
         whole, plan, seed = self._training_set, self._plan, self._seed
         train, classes = whole.take(split.train), len(whole.classes)
         encoding, X = ENCODERS[plan.encoding].relearn(self._encoding, train, seed)
-        rows = InnerFolds(train, encoding, plan, seed).rows(X)
+        rows = InnerFolds(train, encoding, plan, seed, self._root).rows(X)
         with collected_notes():  # They would repeat the whole's, with other figures.
-            rows = resample(rows, plan, seed)
+            rows = resample(rows, plan, seed, self._root)
         held_out = encoding.transform(whole.features.take(split.held_out))
         return InnerFold(rows, Rows(held_out, whole.y[split.held_out], classes))
 
 
 MAX_UNITS = 10_000
 MAX_ACTIVATIONS = 2 * 10**10
-
-
-def resample(rows: Rows, plan: Plan, seed: int) -> Rows:
-    if not plan.resamples:
-        return rows
-    resampler: Any = copy.deepcopy(plan.resampler.instance)
-    if getattr(resampler, "random_state", seed) is None:
-        resampler.random_state = seed
-    with blaming(plan.resampler, "resample"):
-        result = resampler.fit_resample(rows.X, rows.y)
-        check_resampled(result, rows)
-    return replace(rows, X=result[0], y=result[1])
 
 
 def design(rows: Rows, plan: Plan, context: Context) -> Design:
@@ -160,23 +155,27 @@ def decide(
 
     With the threshold `none` no label depends on these scores, so no inner folds are paid for.
     """
-    tuned = plan.threshold.name != "none"
-    if held_out is None and tuned:
+    # Outputs that came without their rows' weights would set both for another population.
+    unweighted = held_out is not None and held_out.sample_weight is None
+    unusable = unweighted and original.sample_weight is not None
+    if unusable or (held_out is None and plan.tunes_threshold):
         held_out = _cross_validate(folds, plan, context)
     if held_out is not None and positive in held_out.y and (held_out.y != positive).any():
-        validation = ValidationScores(held_out.y, held_out.outputs, original.counts)
+        y, outputs, weights = held_out.y, held_out.outputs, held_out.sample_weight
     else:
-        if tuned:
+        if plan.tunes_threshold:
             note("Too few rows to hold any out, so the threshold was set on the training rows.")
-        sample = balanced_sample(original.y, _MAX_ROWS, context.rng)
-        validation = ValidationScores(
-            original.y[sample], network.outputs(original.X[sample]), original.counts
-        )
-    return plan.threshold.instance.offsets(validation, positive), calibrate(validation)
+        sample = original.take(balanced_sample(original.y, _MAX_ROWS, context.rng))
+        y, outputs, weights = sample.y, network.outputs(sample.X), sample.sample_weight
+    validation = ValidationScores(y, outputs, original.totals, weights)
+    with blaming(plan.threshold, "decide"):
+        offsets = plan.threshold.instance.offsets(validation, positive)
+        check_offsets(offsets, original.n_classes)
+    return offsets.astype(np.float64), calibrate(validation)
 
 
 def _cross_validate(folds: InnerFolds, plan: Plan, context: Context) -> HeldOut | None:
-    classes, outputs = [], []
+    classes, outputs, weights = [], [], []
     for fold in folds:
         with collected_notes():
             designed = design(fold.train, plan, context)
@@ -184,7 +183,12 @@ def _cross_validate(folds: InnerFolds, plan: Plan, context: Context) -> HeldOut 
         network = Network(designed.units, solution.weights, solution.bias)
         classes.append(fold.held_out.y)
         outputs.append(network.outputs(fold.held_out.X))
+        if fold.held_out.sample_weight is not None:
+            weights.append(fold.held_out.sample_weight)
         counts = np.bincount(np.concatenate(classes), minlength=fold.train.n_classes)
         if counts.min() >= _ENOUGH_HELD_OUT:
             break
-    return HeldOut(np.concatenate(classes), np.concatenate(outputs)) if classes else None
+    if not classes:
+        return None
+    sample_weight = np.concatenate(weights) if weights else None
+    return HeldOut(np.concatenate(classes), np.concatenate(outputs), sample_weight)

@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.stats import norm
 from sklearn.metrics import f1_score, precision_score, recall_score
+from sklearn.model_selection import GridSearchCV
 
 from rbfflow import Note, RBFClassifier
 from rbfflow.builtin.thresholds import (
@@ -104,3 +107,62 @@ def test_asking_for_a_recall_of_ninety_percent_gives_it_on_fresh_rows(recipe):
     X, fresh = rng.normal(size=(1_500, 6)) + 0.6 * y[:, None], rng.normal(size=(4_000, 6)) + 0.6
     model = RBFClassifier(**recipe, threshold="recall:minimum=0.9", random_state=0).fit(X, y)
     assert model.predict(fresh).mean() == pytest.approx(0.9, abs=0.05)
+
+
+@pytest.fixture(scope="module")
+def table():
+    y = np.arange(300) % 5 == 0
+    return np.random.default_rng(0).normal(size=(300, 3)) + 0.6 * y[:, None], y
+
+
+def test_a_search_reaches_the_option_of_a_threshold_object(table):
+    model = RBFClassifier(designer="random:units=5", threshold=MinimumRecall(), random_state=0)
+    search = GridSearchCV(model, {"threshold__minimum": [0.3, 0.9]}, scoring="recall", cv=2)
+    low, high = search.fit(*table).cv_results_["mean_test_score"]
+    assert low < 0.6 < 0.8 < high
+    assert search.best_estimator_.threshold.minimum == 0.9
+
+
+def test_only_the_rule_none_is_taken_for_none(table):
+    def decisions(threshold):
+        recipe = {"designer": "kmeans:units=30", "solver": "svd", "threshold": threshold}
+        model = RBFClassifier(**recipe, random_state=0).fit(*table)
+        return model.decision_function(table[0]).tolist(), model.predict_proba(table[0]).tolist()
+
+    named_alike = type("none", (BestF1,), {})
+    empty = type("Empty", (BestF1,), {"__len__": lambda _: 0})
+    assert decisions(named_alike()) == decisions(empty()) == decisions("f1") != decisions("none")
+    assert decisions(LargestOutput()) == decisions("none")
+
+
+@pytest.mark.parametrize(
+    ("rule", "tolerance"),
+    [
+        (BestF1(), 1e-9),
+        (LeastCost(4.63), 1e-9),
+        (MinimumPrecision(0.6), 1e-9),
+        (AlertBudget(0.1), 1e-9),
+        # These two allow for how few the rows are, and copies pass for more rows.
+        (MinimumRecall(0.8), 0.02),
+        (BestGMean(), 0.06),
+    ],
+    ids=str,
+)
+def test_a_weight_counts_as_so_many_copies_of_the_row(rule, tolerance):
+    plain = evidence_of([6_000, 1_500])
+    copies = np.where((plain.leads[:, 1] < 0.5) & (plain.y == 1), 4, 1)
+    y, outputs = plain.y.repeat(copies), plain.outputs.repeat(copies, axis=0)
+    expected = rule.offsets(ValidationScores(y, outputs, np.bincount(y)), 1)
+    weights = copies / copies.mean()
+    weighted = replace(plain, counts=np.bincount(plain.y, weights), sample_weight=weights)
+    assert rule.offsets(weighted, 1) == pytest.approx(expected, abs=tolerance)
+    assert rule.offsets(plain, 1) != pytest.approx(expected, abs=2 * tolerance)
+
+
+def test_recall_by_weight_holds_on_average_for_new_rows():
+    weights = np.random.default_rng(0).lognormal(size=(400, 110))
+    samples = [
+        replace(evidence_of([50, 60], seed=s), sample_weight=w) for s, w in enumerate(weights)
+    ]
+    cuts = [-MinimumRecall(0.9).offsets(sample, 1)[1] for sample in samples]
+    assert norm.sf(cuts, loc=1).mean() == pytest.approx(0.9, abs=0.015)

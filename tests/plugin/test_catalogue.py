@@ -120,6 +120,7 @@ class Wrong:
     def solve(self, problem, context, start=None):
         return Solution(np.full((len(problem.units), 2), np.nan), np.zeros(2))
     def score(self, predictions): return float("nan")
+    def offsets(self, validation, positive): return np.zeros(3)
 """ + "".join(offering(f"{kind}s", '{"wrong": Wrong}') for kind in catalogue.KINDS)
 
 
@@ -130,6 +131,7 @@ class Wrong:
         ({"designer": "wrong"}, "design stage, the designer .* centers with NaN"),
         ({"solver": "wrong"}, "solve stage, the solver .* weights with NaN"),
         ({"solver": "wrong", "designer": "co2rbfn"}, "solve stage, the solver .* weights with NaN"),
+        ({"threshold": "wrong"}, r"decide stage, the threshold .* offsets of shape \(3,\)"),
     ],
 )
 def test_a_wrong_result_is_named_at_its_stage(install, recipe, told):
@@ -165,3 +167,23 @@ def test_a_wrong_score_is_named(install):
     job = TrainJob(data="sklearn:iris", designer="random:units=3", metric=["wrong"])
     with pytest.raises(PluginError, match="score stage, the metric 'wrong' of the package sloppy"):
         CrossValidation.prepare(job, load(job.data)).run_fold(0)
+
+
+SHIFT = """
+class Shift:
+    def __init__(self, by: float = 0.0): self.by = by
+    def offsets(self, validation, positive): return np.eye(2)[positive] / self.by
+"""
+
+
+def test_an_outside_threshold_moves_the_cut_and_answers_for_its_crash(install):
+    install("shifty", SHIFT + offering("thresholds", '{"shift": Shift}'))
+    X, y = np.random.default_rng(0).normal(size=(40, 3)), np.arange(40) % 4 == 0
+
+    def scores(threshold):
+        model = RBFClassifier(designer="random:units=5", threshold=threshold, random_state=0)
+        return model.fit(X, y).decision_function(X)
+
+    np.testing.assert_allclose(scores("shift:by=0.5"), scores("none") + 2)
+    with np.errstate(all="raise"), pytest.raises(PluginError, match=r"'shift' .* shifty failed"):
+        scores("shift")

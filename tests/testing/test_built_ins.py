@@ -10,16 +10,18 @@ from rbfflow.testing.suite import checks_for
 
 # The contract does not depend on how long a search runs.
 SHORT = {"generations": 5}
+REQUIRED = {"cost": {"ratio": 5}, "budget": {"share": 0.1}}
 BUILT_IN = [c for c in catalogue.installed() if c.package in ("rbfflow", "rbfflow-keel")]
 ARFF = "@relation t\n@attribute x real\n@attribute y {a,b}\n@data\n1.5,a\n2.5,b\n"
 
 
 def create(component):
-    return component.create({k: v for k, v in SHORT.items() if k in component.options})
+    short = {k: v for k, v in SHORT.items() if k in component.options}
+    return component.create(REQUIRED.get(component.name, short))
 
 
 @parametrize_with_checks(
-    [*(create(c) for c in BUILT_IN if c.kind not in ("loader", "threshold")), RandomOverSampler()]
+    [*(create(c) for c in BUILT_IN if c.kind != "loader"), RandomOverSampler()]
 )
 def test_contract(component, check):
     check(component)

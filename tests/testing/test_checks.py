@@ -53,6 +53,17 @@ class Metric:
         return float(np.mean(predictions.truth == predictions.predicted))
 
 
+class Threshold:
+    """Flags the upper half of the rows."""
+
+    def offsets(self, validation, positive):
+        own = np.eye(len(validation.counts))[positive]
+        return self.spoil(-np.median(validation.leads[:, positive]) * own, validation)
+
+    def spoil(self, offsets, validation):
+        return offsets
+
+
 class Loader:
     """A fixed table."""
 
@@ -62,6 +73,10 @@ class Loader:
 
 def breaking(base, **members):
     return type(f"Broken{base.__name__}", (base,), {"__doc__": "Broken."} | members)()
+
+
+def threshold(spoil):
+    return breaking(Threshold, spoil=staticmethod(spoil))
 
 
 def designer(spoil):
@@ -171,6 +186,11 @@ BREACHES = [
     ("ignores_the_order_of_rows", metric(lambda p: float(p.scores[0, 0]))),
     ("follows_the_positive_class", metric(lambda p: p.probabilities[p.truth == 1, 1].mean())),
     ("leaves_its_input_alone", metric(lambda p: scribbled(p.scores, 1.0))),
+    ("returns_valid_offsets", threshold(lambda offsets, _: offsets[:2])),
+    ("copes_with_awkward_scores", threshold(lambda offsets, v: offsets / v.outputs.std())),
+    ("gives_the_same_offsets_again", threshold(lambda offsets, _: offsets * next(CALLS))),
+    ("follows_the_positive_class", threshold(lambda *_: np.array([0, 0.5]))),
+    ("leaves_its_input_alone", threshold(lambda offsets, v: scribbled(v.outputs, offsets))),
     ("returns_a_valid_table", loader(lambda table, _: table.frame)),
     ("returns_a_valid_table", loader(lambda table, _: replace(table, target="label"))),
     ("returns_a_valid_table", loader(lambda table, _: replace(table, reading={"header": False}))),
@@ -181,7 +201,7 @@ BREACHES = [
     ("refuses_a_damaged_file", breaking(Loader, suffixes=(".txt",))),
     ("refuses_a_damaged_file", breaking(Loader, suffixes=(".txt",), load=lambda *_: int("x"))),
 ]
-SOUND = [Designer(), Solver(), Resampler(), Metric(), Loader()]
+SOUND = [Designer(), Solver(), Resampler(), Metric(), Threshold(), Loader()]
 
 
 def named(name, component):

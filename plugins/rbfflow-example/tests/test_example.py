@@ -3,15 +3,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from rbfflow_example import AmountRecall, Farthest, Jitter, JsonLines, Logistic
+from rbfflow_example import AmountRecall, FalseAlarmRate, Farthest, Jitter, JsonLines, Logistic
 
 import rbfflow
-from rbfflow.plugin import Context, Predictions, Rows
+from rbfflow.plugin import Context, Predictions, Rows, ValidationScores
 from rbfflow.testing import parametrize_with_checks
 
 # A hundred made-up payments.
 PAYMENTS = str(Path(__file__).with_name("payments.jsonl"))
-COMPONENTS = [JsonLines(), Jitter(), Farthest(), Logistic(), AmountRecall()]
+COMPONENTS = [JsonLines(), Jitter(), Farthest(), Logistic(), AmountRecall(), FalseAlarmRate()]
 
 
 @parametrize_with_checks(COMPONENTS, location=PAYMENTS, columns=["amount"])
@@ -47,3 +47,9 @@ def test_amount_recall_weighs_rows_by_their_amount():
     scores, columns = np.eye(2)[predicted], pd.DataFrame({"amount": [90, 10, 500]})
     predictions = Predictions(("ok", "fraud"), 1, truth, predicted, scores, scores, columns)
     assert AmountRecall().score(predictions) == pytest.approx(0.9)
+
+
+def test_false_alarm_rate_flags_that_share_of_the_other_rows():
+    y, outputs = np.repeat([0, 1], [100, 10]), np.arange(110.0)[:, None] * [0, 1]
+    offsets = FalseAlarmRate(0.205).offsets(ValidationScores(y, outputs, np.bincount(y)), 1)
+    assert (outputs + offsets).argmax(axis=1)[y == 0].sum() == 20

@@ -100,7 +100,9 @@ class Habitat:
         Among many classes the G-mean itself can be zero for every network, and guide no search.
         """
         rows = self.rows
-        recalls = np.bincount(rows.y, predicted == rows.y) / rows.counts
+        right = predicted == rows.y
+        found = right if rows.sample_weight is None else right * rows.sample_weight
+        recalls = np.bincount(rows.y, found) / rows.totals
         missed = len(recalls) - np.count_nonzero(recalls)
         return float((recalls ** (1 / len(recalls))).prod() - missed)
 

@@ -63,7 +63,8 @@ class Incremental(BaseEstimator):
             units = Units(scale * centers[:size], scale * np.sqrt(2) * sigmas[:size])
             if context.listener is not None and (not grew or size % _REPORT_EVERY == 1):
                 outputs = Network(units, weights[:size], np.zeros(rows.n_classes)).outputs(rows.X)
-                context.report(before + 1, gmean=gmean(rows.y, outputs.argmax(axis=1)), units=size)
+                score = gmean(rows.y, outputs.argmax(axis=1), rows.sample_weight)
+                context.report(before + 1, gmean=score, units=size)
         if size == self.units:
             note(f"The designer 'incremental' stopped growing at its cap, units={self.units}.")
         return Design(units)

@@ -28,6 +28,8 @@ def descend(
     kept = problem.known_activations
     if kept is None and len(rows) * len(units) <= _KEPT_ACTIVATIONS:
         kept = problem.activations()
+    if (sample_weight := rows.sample_weight) is not None:
+        epochs = (_by_weight(order, sample_weight, context.rng) for order in epochs)
     for epoch, order in enumerate(epochs, start=1):
         if kept is not None:
             adapt(kept, rows.y, order, rates, weights, bias, constant)
@@ -40,5 +42,16 @@ def descend(
         if context.listener is not None:
             network = Network(units, weights, bias)
             outputs = network.outputs(rows.X) if kept is None else kept @ weights + bias
-            context.report(epoch, gmean=gmean(rows.y, outputs.argmax(axis=1)), units=len(units))
+            score = gmean(rows.y, outputs.argmax(axis=1), sample_weight)
+            context.report(epoch, gmean=score, units=len(units))
     return Solution(weights, bias)
+
+
+def _by_weight(order: Ints, sample_weight: Floats, rng: np.random.Generator) -> Ints:
+    """An epoch as long, in which each row comes up in proportion to its weight.
+
+    To multiply the rate by the weight instead would make the rule diverge on a heavy row.
+    """
+    reached = sample_weight[order].cumsum()
+    marks = (np.arange(len(order)) + rng.random()) * (reached[-1] / len(order))
+    return rng.permutation(order[np.searchsorted(reached[:-1], marks, side="right")])

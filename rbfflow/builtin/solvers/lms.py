@@ -34,7 +34,7 @@ class LMS(BaseEstimator):
         rows = problem.rows
         rates = np.full(rows.n_classes, float(self.rate))
         if self.balanced:
-            rates *= rows.counts.min() / rows.counts
+            rates *= rows.totals.min() / rows.totals
         passes = self.epochs if start is None else 1
         epochs = (context.rng.permutation(len(rows)) for _ in range(passes))
         return descend(problem, context, start, epochs, rates, self.bias)

@@ -22,7 +22,7 @@ class SVD(BaseEstimator):
     bias: bool = False
 
     def solve(self, problem: Problem, context: Context, start: Solution | None = None) -> Solution:
-        return least_squares(problem, self.bias)
+        return least_squares(problem, self.bias, problem.rows.sample_weight)
 
 
 _EPSILON = float(np.finfo(np.float64).eps)

@@ -38,7 +38,8 @@ class Weighted(BaseEstimator):
                 f"The solver 'weighted' has {len(costs)} costs for {rows.n_classes} classes. "
                 'Give one for each class, or name them, as in costs={"fraud":10}.'
             )
-        return np.asarray(costs, dtype=float)[rows.y]
+        by_row = np.asarray(costs, dtype=float)[rows.y]
+        return by_row if rows.sample_weight is None else by_row * rows.sample_weight
 
 
 def _in_order(costs: dict[Any, float], classes: tuple[str, ...]) -> list[float]:

@@ -40,16 +40,19 @@ class BestGMean(BaseEstimator):
         others = outputs.copy()
         others[:, shifted] = -np.inf
         lead = outputs[:, shifted] - others.max(axis=1)
+        # Recalls compare rows within a class, so each class's weights get a mean of 1.
+        weights = validation.weights * (validation.sampled / validation.counts)[y]
         low, high = np.quantile(lead[~own], 0.05), np.quantile(lead[own], 0.95)
         if high <= low:
             return 0.0
         # It narrows with the rows as a kernel density's bandwidth does.
-        softness = (high - low) / (11 * min(own.sum(), (~own).sum()) ** 0.2)
+        fewest = min(weights[side].sum() ** 2 / (weights[side] ** 2).sum() for side in (own, ~own))
+        softness = (high - low) / (11 * fewest**0.2)
         cuts, step = np.linspace(low - 4 * softness, high + 4 * softness, _BINS, retstep=True)
         bins = np.rint((lead.clip(cuts[0], cuts[-1]) - cuts[0]) / step).astype(int)
         # A row that a third class beats is wrong wherever this cut lies.
         at_stake = own | (others.argmax(axis=1) == y)
-        rows = np.bincount((y * _BINS + bins)[at_stake], minlength=len(validation.counts) * _BINS)
+        rows = np.bincount(y * _BINS + bins, weights * at_stake, len(validation.counts) * _BINS)
         rows = rows.reshape(-1, _BINS)
         above = rows @ expit((cuts[:, None] - cuts) / softness)
         right = rows.sum(axis=1, keepdims=True) - above

@@ -65,7 +65,12 @@ class MinimumRecall(_Flagging):
 
     def cut(self, lead: Floats, hits: Floats, validation: ValidationScores) -> float:
         # A new row falls under the k-th lowest of n with probability k/(n + 1): Weibull's rule.
-        cut = np.quantile(lead[hits > 0], 1 - self.minimum, method="weibull")
+        # With weights, each row sits at the middle of its own, and the new row has a typical one.
+        order = np.flatnonzero(hits)[lead[hits > 0].argsort()]
+        weights = hits[order]
+        new = np.average(weights, weights=weights)
+        missed = (weights.cumsum() + (new - weights) / 2) / (weights.sum() + new)
+        cut = np.interp(1 - self.minimum, missed, lead[order])
         return float(cut - 1e-9 * (1 + abs(cut)))
 
 
@@ -81,7 +86,8 @@ class MinimumPrecision(_Flagging):
 
     def cut(self, lead: Floats, hits: Floats, validation: ValidationScores) -> float:
         cuts, caught, flagged = (curve[1:] for curve in _sweep(lead, hits, validation.weights))
-        precision = caught / flagged
+        # Sums of weights carry rounding, by which a precision that is just reached could be missed.
+        precision = (caught / flagged).round(12)
         if precision.max() < self.minimum:
             note(f"No cut reached a precision of {self.minimum:g}, so the most precise was used.")
         return float(

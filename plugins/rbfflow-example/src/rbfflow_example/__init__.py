@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 
-from rbfflow.plugin import Designer, Loader, Metric, Resampler, Solver, hookimpl
+from rbfflow.plugin import Designer, Loader, Metric, Resampler, Solver, Threshold, hookimpl
 from rbfflow_example.amount_recall import AmountRecall
+from rbfflow_example.false_alarms import FalseAlarmRate
 from rbfflow_example.farthest import Farthest
 from rbfflow_example.jitter import Jitter
 from rbfflow_example.json_lines import JsonLines
 from rbfflow_example.logistic import Logistic
 
-__all__ = ["AmountRecall", "Farthest", "Jitter", "JsonLines", "Logistic"]
+__all__ = ["AmountRecall", "FalseAlarmRate", "Farthest", "Jitter", "JsonLines", "Logistic"]
 
 
 @hookimpl
@@ -35,3 +36,8 @@ def rbfflow_solvers() -> dict[str, Callable[..., Solver]]:
 @hookimpl
 def rbfflow_metrics() -> dict[str, Callable[..., Metric]]:
     return {"amount_recall": AmountRecall}
+
+
+@hookimpl
+def rbfflow_thresholds() -> dict[str, Callable[..., Threshold]]:
+    return {"false_alarm_rate": FalseAlarmRate}

@@ -26,6 +26,8 @@ class AmountRecall(BaseEstimator):
         amounts = predictions.columns[self.column]
         if amounts.dtype.kind not in "fiu":
             raise InputError(f"amount_recall needs numbers, and {self.column!r} holds text.")
+        if predictions.sample_weight is not None:
+            amounts = amounts * predictions.sample_weight
         positive = predictions.truth == predictions.positive
         caught = positive & (predictions.predicted == predictions.positive)
         # None, never NaN, stands for a fold in which the score is undefined.

@@ -21,10 +21,12 @@ class Logistic(BaseEstimator):
     penalty: PositiveFloat = 0.1
 
     def solve(self, problem: Problem, context: Context, start: Solution | None = None) -> Solution:
-        regression = LogisticRegression(C=1 / self.penalty, class_weight="balanced", max_iter=1000)
-        regression.fit(problem.activations(), problem.rows.y)
+        regression = LogisticRegression(C=1 / self.penalty, max_iter=1000)
+        # These weights balance the classes, and follow any that the user gave the rows.
+        rows = problem.rows
+        regression.fit(problem.activations(), rows.y, rows.weights / rows.n_classes)
         weights, bias = regression.coef_.T, regression.intercept_
-        if problem.rows.n_classes == 2:
+        if rows.n_classes == 2:
             # scikit-learn fits one output for two classes, and a network has one for each.
             halves = np.array([-0.5, 0.5])
             weights, bias = weights * halves, bias * halves

@@ -1,0 +1,208 @@
+"""The resample stage. A sampler sees encoded columns and class indexes, and returns bare rows.
+
+So its options are translated from the user's terms before, and row weights are restored after.
+"""
+
+import copy
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rbfflow.data.arrays import Floats, Ints
+from rbfflow.data.errors import InputError, listing, note
+from rbfflow.plugin.arguments import Rows
+from rbfflow.plugin.contracts import blaming, check_resampled
+from rbfflow.training.plan import Plan
+from rbfflow.training.training_set import TrainingSet, find_class
+
+# imbalanced-learn has no error class for rows that offer nowhere to add any, only these words.
+_FEW_NEIGHBORS = "Expected n_neighbors <"
+_NOTHING_TO_ADD = {
+    _FEW_NEIGHBORS: "a class has too few rows",
+    "All support vectors are considered as noise": "a class lies wholly among the others",
+    "No clusters found with sufficient samples": "no cluster holds enough rows of a class",
+    "belong to the majority class": "no row of a class has a neighbor of another",
+    "No samples will be generated": "a class is too near its wanted size",
+}
+
+
+def resample(rows: Rows, plan: Plan, seed: int, whole: TrainingSet) -> Rows:
+    """`whole` holds all the rows of the fit, of which these may be an inner fold's."""
+    if not plan.resamples:
+        return rows
+    with blaming(plan.resampler, "resample"):
+        sampler = copy.deepcopy(plan.resampler.instance)
+        for part in _parts(sampler):
+            if getattr(part, "random_state", seed) is None:
+                part.random_state = seed
+            if hasattr(part, "sampling_strategy"):
+                part.sampling_strategy = _Classes(whole, rows).translate(part.sampling_strategy)
+            _check_columns(part)
+        result = _run(sampler, rows, plan.resampler.name)
+        check_resampled(result, rows)
+    X, y = result
+    return replace(rows, X=X, y=y, sample_weight=_weights_of(X, y, rows))
+
+
+def _parts(sampler: Any) -> list[Any]:
+    """The sampler, and once each the samplers and estimators that it holds at any depth."""
+    found: dict[int, Any] = {}
+
+    def visit(value: Any) -> None:
+        if isinstance(value, list | tuple):
+            for item in value:
+                visit(item)
+        is_part = hasattr(value, "fit_resample") or hasattr(value, "get_params")
+        if is_part and id(value) not in found and not isinstance(value, type):
+            found[id(value)] = value
+            visit(list(getattr(value, "__dict__", {}).values()))
+
+    visit(sampler)
+    return list(found.values())
+
+
+@dataclass(frozen=True)
+class _Classes:
+    """From the classes that a `sampling_strategy` names to the indexes that these rows use."""
+
+    whole: TrainingSet
+    rows: Rows
+
+    def translate(self, strategy: Any) -> Any:
+        if isinstance(strategy, Mapping):
+            return dict(self._sizes(strategy))
+        if isinstance(strategy, list):
+            return [here for _, here in self._find(strategy).values()]
+        if callable(strategy):
+            return lambda y: self._call(strategy, y)
+        return strategy
+
+    def _sizes(self, sizes: Mapping[Any, int]) -> Iterator[tuple[int, int]]:
+        """An inner fold gets its share of each size, so that it is balanced as the whole is."""
+        for key, (there, here) in self._find(list(sizes)).items():
+            yield here, round(sizes[key] * self.rows.counts[here] / self.whole.counts[there])
+
+    def _call(self, strategy: Callable[[Any], Mapping[Any, int]], y: Ints) -> Mapping[int, int]:
+        """A function that fails on labels, or answers with none, was written for indexes."""
+        labels = self.whole.classes[np.isin(self.whole.labels, self.rows.classes)]
+        with suppress(TypeError, ValueError, LookupError):
+            sizes = strategy(labels[y])
+            if None not in map(self._labeled, sizes):
+                return {here: sizes[key] for key, (_, here) in self._find(list(sizes)).items()}
+        return strategy(y)
+
+    def _find(self, keys: list[Any]) -> dict[Any, tuple[int, int]]:
+        """Each key's class in the whole and in these rows, unless they have none of it."""
+        labels = self.whole.labels
+        return {
+            key: (there, self.rows.classes.index(labels[there]))
+            for key, there in zip(keys, self._in_whole(keys), strict=True)
+            if labels[there] in self.rows.classes
+        }
+
+    def _in_whole(self, keys: list[Any]) -> list[int]:
+        labels, found = self.whole.labels, [self._labeled(key) for key in keys]
+        if None not in found:
+            return [index for index in found if index is not None]
+        if all(
+            key in range(len(labels)) and index in (None, key)
+            for key, index in zip(keys, found, strict=True)
+        ):
+            meant = listing(labels[int(key)] for key in keys)
+            note(f"sampling_strategy names no labels, so its numbers were taken to mean {meant}.")
+            return [int(key) for key in keys]
+        raise InputError(
+            f"sampling_strategy names {listing(keys)}, but the classes are {listing(labels)}. "
+            "Name each class by its label."
+        )
+
+    def _labeled(self, key: object) -> int | None:
+        with suppress(InputError):
+            return find_class(key, self.whole.classes)
+        return None
+
+
+def _check_columns(sampler: Any) -> None:
+    if (columns := getattr(sampler, "categorical_features", None)) is None:
+        return
+    name = type(sampler).__name__
+    if any(isinstance(column, str) for column in columns):
+        raise InputError(
+            f"{name} cannot take categorical_features={columns!r}: a resampler is handed encoded "
+            "columns, which are numbers without names. Use the resampler 'smote', which takes "
+            "nominal columns as they are encoded, or 'duplicate', which makes no new values."
+        )
+    note(
+        f"The categorical_features of {name} are positions among the encoded columns. "
+        "Those are the table's own only if it has nothing but numbers, with no gaps."
+    )
+
+
+def _run(sampler: Any, rows: Rows, name: str) -> Any:
+    """Like the built-in names, go on with a note where a class is too small or too far away."""
+    try:
+        result = sampler.fit_resample(rows.X, rows.y)
+    except (ValueError, RuntimeError) as fault:
+        if _FEW_NEIGHBORS in str(fault) and _use_fewer_neighbors(sampler, rows, name):
+            return _run(sampler, rows, name)
+        reasons = [reason for sign, reason in _NOTHING_TO_ADD.items() if sign in str(fault)]
+        if not reasons or not _oversamplers(sampler):
+            raise
+        note(f"{name} added nothing, as {reasons[0]}. The resampler 'smote' would add rows.")
+        return rows.X, rows.y
+    adds = sampler in _oversamplers(sampler)
+    if adds and any(sampler.sampling_strategy_.values()) and len(result[1]) == len(rows):
+        note(f"{name} added nothing, as it found nowhere to. The resampler 'smote' would add rows.")
+    return result
+
+
+def _use_fewer_neighbors(sampler: Any, rows: Rows, name: str) -> bool:
+    """Whether any of its numbers of neighbors could be lowered to what the rows allow."""
+    in_class = int(rows.counts.min()) - 1
+    limits = {"k_neighbors": in_class, "n_neighbors": in_class, "m_neighbors": len(rows) - 1}
+    lowered = False
+    for part in _oversamplers(sampler):
+        for option, most in limits.items():
+            if isinstance(asked := getattr(part, option, None), int) and asked > most > 0:
+                note(f"{name} used {most} of the {asked} neighbors asked for: there are no more.")
+                setattr(part, option, most)
+                lowered = True
+    return lowered
+
+
+def _oversamplers(sampler: Any) -> list[Any]:
+    from imblearn.over_sampling.base import BaseOverSampler
+
+    return [part for part in _parts(sampler) if isinstance(part, BaseOverSampler)]
+
+
+def _weights_of(X: Floats, y: Ints, original: Rows) -> Floats | None:
+    """Each row takes the weight of the nearest original row of its class: its own, if it is one.
+
+    Original rows that are alike cannot be told apart afterwards, so they share their mean weight.
+    """
+    if original.sample_weight is None:
+        return None
+    from sklearn.neighbors import NearestNeighbors
+
+    weights = np.empty(len(y))
+    for k in range(original.n_classes):
+        own = original.y == k
+        before, after = original.X[own], X[y == k]
+        keys = _hashes(before)
+        by_row = pd.Series(original.sample_weight[own]).groupby(keys).mean()
+        wanted = _hashes(after)
+        if (new := ~np.isin(wanted, keys)).any():
+            nearest = NearestNeighbors(n_neighbors=1).fit(before).kneighbors(after[new])[1]
+            wanted[new] = keys[nearest[:, 0]]
+        weights[y == k] = by_row.loc[wanted]
+    return weights
+
+
+def _hashes(X: Floats) -> Any:
+    frame = pd.DataFrame(X, dtype=np.float64)
+    return pd.util.hash_pandas_object(frame, index=False).to_numpy(copy=True)
