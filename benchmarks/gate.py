@@ -12,7 +12,8 @@ from sklearn.metrics import recall_score
 from benchmarks.markdown import print_table
 from rbfflow.analysis.cross_validation import CrossValidation
 from rbfflow.analysis.gate import judge
-from rbfflow.data.dataset import Dataset, Schema
+from rbfflow.data.dataset import Dataset
+from rbfflow.data.schema import Schema
 from rbfflow.jobs.kinds import TrainJob
 from rbfflow.model.model import Model
 

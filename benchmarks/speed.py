@@ -30,7 +30,7 @@ from benchmarks.markdown import print_table
 from benchmarks.parts import parse_with_parts
 from rbfflow import RBFClassifier
 from rbfflow.data.arrays import Floats, Ints
-from rbfflow.model.features import gather
+from rbfflow.data.features import gather
 
 ROWS, FRESH_ROWS = 1_000_000, 200_000
 UNITS, PENALTY = 256, 0.001

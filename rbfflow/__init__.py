@@ -9,8 +9,7 @@ if TYPE_CHECKING:
     from rbfflow.analysis.explanation.of_rows import RowExplanations
     from rbfflow.data.dataset import Dataset
     from rbfflow.data.errors import InputError, Note, PluginError
-    from rbfflow.model.file import load_model
-    from rbfflow.model.model import Model
+    from rbfflow.model.model import Model, load_model
     from rbfflow.sources.reading import load
     from rbfflow.training.classifier import RBFClassifier
 
@@ -40,7 +39,7 @@ _HOMES = {
     "RowExplanations": "analysis.explanation.of_rows",
     "explain": "analysis.explanation",
     "load": "sources.reading",
-    "load_model": "model.file",
+    "load_model": "model.model",
 }
 
 

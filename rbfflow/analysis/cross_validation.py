@@ -153,10 +153,8 @@ class CrossValidation:
         fitted = fit(training_set.take(fold.train), self.plan, self.seed + 1 + index, runner)
 
         def score() -> Scored:
-            columns, truth = self.dataset.columns.iloc[fold.held_out], training_set.y[fold.held_out]
-            predictions = predict(
-                fitted.model, columns, truth, training_set.labels, training_set.positive
-            )
+            labels, positive = training_set.labels, training_set.positive
+            predictions = predict(fitted.model, self.dataset, fold.held_out, labels, positive)
             return Scored.of(predictions, self.metrics)
 
         return FoldResult(

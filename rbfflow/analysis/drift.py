@@ -6,7 +6,7 @@ import numpy as np
 
 from rbfflow.analysis.explanation.reach import Reach
 from rbfflow.data.dataset import Dataset
-from rbfflow.model.features import Features, gather
+from rbfflow.data.features import Features
 from rbfflow.model.model import Model
 from rbfflow.model.profile import shifts
 
@@ -35,13 +35,12 @@ class Drift:
 
     @classmethod
     def measure(cls, model: Model, dataset: Dataset) -> "Drift":
-        info, kinds = model.info, model.schema.features
-        features = gather(dataset.X, kinds)
+        info, features = model.info, dataset.read_by(model.schema)
         has_every_class = set(model.labels) <= set(dataset.class_counts)
         return cls(
             dataset.imbalance_ratio / info.imbalance_ratio if has_every_class else None,
             _far_share(model, features),
-            float(info.seen.rows_in(dataset, kinds).mean()) if info.seen else None,
+            float(info.seen.rows_in(dataset, model.schema).mean()) if info.seen else None,
             shifts(info.profile, features) if info.profile else {},
         )
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from rbfflow.analysis.drift import FIGURES
 from rbfflow.analysis.scores import CVScores, Metrics, Scored, choose_metrics, predict
@@ -51,8 +50,7 @@ class Evaluation:
         return cls(model, uri, dataset, classes, positive, choose_metrics(job.metric), tuple(notes))
 
     def score(self) -> CVScores:
-        truth = pd.Index(self.classes).get_indexer(self.dataset.y)
-        predictions = predict(self.model, self.dataset.columns, truth, self.classes, self.positive)
+        predictions = predict(self.model, self.dataset, slice(None), self.classes, self.positive)
         return CVScores((Scored.of(predictions, self.metrics),))
 
 

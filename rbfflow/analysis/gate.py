@@ -85,8 +85,7 @@ def judge(gate: Gate, cv: CrossValidation, champion: Model) -> Verdict:
 def _why_incomparable(champion: Model, cv: CrossValidation) -> str | None:
     if champion.info.seen is None:
         return "does not remember its training rows"
-    columns = list(cv.dataset.columns)
-    if missing := [name for name in champion.schema.features if name not in columns]:
+    if missing := champion.schema.lacking(list(cv.dataset.columns)):
         return f"needs the columns {listing(missing)}, which this job does not have"
     if not set(champion.labels) & set(cv.training_set.labels):
         return f"has other classes, {listing(champion.labels)}"
@@ -130,9 +129,8 @@ def _compare(
 
 def _predict(model: Model, champion: Model, cv: CrossValidation, fold: Fold) -> Predictions:
     training_set = cv.training_set
-    columns = cv.dataset.columns.iloc[fold.held_out]
     classes = tuple(dict.fromkeys((*training_set.labels, *champion.labels)))
-    return predict(model, columns, training_set.y[fold.held_out], classes, training_set.positive)
+    return predict(model, cv.dataset, fold.held_out, classes, training_set.positive)
 
 
 def fingerprint(cv: CrossValidation) -> str:

@@ -9,9 +9,10 @@ import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
 from rbfflow.data.arrays import Floats, Ints
-from rbfflow.data.dataset import Dataset, Kind
+from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import listing
-from rbfflow.sources.features import ID_NAME
+from rbfflow.data.features import Kind
+from rbfflow.data.inference import ID_NAME
 
 _FEWEST_TO_VALIDATE = 5
 _GIVEAWAY_RECALL = 0.99
@@ -55,7 +56,7 @@ class Inspection:
     def of(cls, dataset: Dataset) -> Self:
         features = [
             Feature(name, dataset.schema.features[name], int(column.isna().sum()), column.nunique())
-            for name, column in dataset.X.items()
+            for name, column in dataset.features.items()
         ]
         return cls(
             dataset=dataset.name,
@@ -64,7 +65,7 @@ class Inspection:
             classes=dataset.class_counts,
             imbalance_ratio=dataset.imbalance_ratio,
             features=features,
-            carried=list(dataset.carried.columns),
+            carried=[name for name in dataset.carried if name not in dataset.features],
             folds=len(dataset.folds),
             reading=dict(dataset.schema.reading),
             notes=list(dataset.notes),
@@ -84,7 +85,7 @@ def _warnings(dataset: Dataset, features: list[Feature]) -> Iterator[str]:
             f"Named like an id, yet a feature: {listing(names)}. If rows that share a value "
             "belong together, use --group. Otherwise consider --id or --nominal."
         )
-    if names := [f.name for f in features if _is_text_of_numbers(dataset.X[f.name], f)]:
+    if names := [f.name for f in features if _is_text_of_numbers(dataset.features[f.name], f)]:
         yield f"Nominal, though every level is a number: {listing(names)}. Consider --numeric."
     rows = _sample(classes)
     if names := [
@@ -94,7 +95,7 @@ def _warnings(dataset: Dataset, features: list[Feature]) -> Iterator[str]:
             f"Gives the target away on its own: {listing(names)}. If such a column is not known "
             "at the time of prediction, leave it out with --drop."
         )
-    if conflicts := _contradictory_rows(dataset.X, classes):
+    if conflicts := _contradictory_rows(dataset.features, classes):
         yield f"{conflicts:,} rows have the same features as a row of another class."
     if small := [label for label, n in dataset.class_counts.items() if n < _FEWEST_TO_VALIDATE]:
         yield (

@@ -19,7 +19,7 @@ def new_rows(champion: Model, dataset: Dataset, training_set: TrainingSet) -> In
     """Those that the champion never saw, of groups that it never saw, and from after its time."""
     memory, dependence = champion.info.seen, training_set.dependence
     assert memory is not None
-    seen = memory.rows_in(dataset, champion.schema.features) | memory.groups_in(dataset)
+    seen = memory.rows_in(dataset, champion.schema) | memory.groups_in(dataset)
     if dependence.groups is not None:
         seen = np.isin(dependence.groups, dependence.groups[seen])
     if dependence.times is not None:

@@ -20,8 +20,8 @@ def predict_to_csv(model: Model, job: PredictJob, password: str | None = None) -
     def answered() -> Iterator[pd.DataFrame]:
         nonlocal rows
         for batch in read_batches(job, model.schema, password=password):
-            rows += len(batch.X)
-            yield pd.concat([model.answers(batch.X), batch.ids], axis="columns")
+            rows += len(batch.features)
+            yield pd.concat([model.answers(batch.features), batch.ids], axis="columns")
 
     if job.output is None:
         write_csv(answered(), sys.stdout)

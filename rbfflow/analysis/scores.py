@@ -53,24 +53,18 @@ def scores_in(table: pd.DataFrame, name: str) -> pd.Series:
 
 
 def predict(
-    model: Model,
-    columns: pd.DataFrame,
-    truth: Ints,
-    classes: tuple[str, ...],
-    positive: int,
-    sample_weight: Floats | None = None,
+    model: Model, dataset: Dataset, rows: Ints | slice, classes: tuple[str, ...], positive: int
 ) -> Predictions:
     """Predictions over `classes`, which hold the model's and perhaps some that it never saw."""
-    outputs = model.outputs(columns)
+    outputs = model.outputs(dataset.read_by(model.schema).take(rows))
     return predictions_from(
         outputs + model.offsets,
         model.calibration.probabilities(outputs),
         known=np.array([classes.index(label) for label in model.labels]),
         classes=classes,
         positive=positive,
-        truth=truth,
-        columns=columns,
-        sample_weight=sample_weight,
+        dataset=dataset,
+        rows=rows,
     )
 
 
@@ -81,9 +75,8 @@ def predictions_from(
     known: Ints,
     classes: tuple[str, ...],
     positive: int,
-    truth: Ints,
-    columns: pd.DataFrame,
-    sample_weight: Floats | None = None,
+    dataset: Dataset,
+    rows: Ints | slice,
 ) -> Predictions:
     """From a column for each `known` class, of which the largest output wins. Others come last."""
 
@@ -96,12 +89,12 @@ def predictions_from(
     return Predictions(
         classes=classes,
         positive=positive,
-        truth=truth,
+        truth=pd.Index(classes).get_indexer(dataset.y.iloc[rows]),
         predicted=known[outputs.argmax(axis=1)],
         scores=widened(scores, scores.min() - 1),
         probabilities=widened(probabilities, 0.0),
-        columns=columns,
-        sample_weight=sample_weight,
+        columns=dataset.columns.iloc[rows],
+        sample_weight=None if dataset.weights is None else dataset.weights.to_numpy()[rows],
     )
 
 

@@ -20,7 +20,7 @@ M = TypeVar("M", bound=BaseModel)
 
 Json = Annotated[bool, Parameter(help="Print the result as JSON.", show_default=False)]
 
-_COLUMNS = ("target", "positive", "drop", "id", "nominal", "numeric")
+_COLUMNS = ("target", "positive", "drop", "id", "nominal", "numeric", "date", "text", "weight")
 _GROUPS = {
     Group("Columns", sort_key=1): _COLUMNS,
     Group("Recipe", sort_key=2): tuple(Recipe.model_fields),

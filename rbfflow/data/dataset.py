@@ -2,42 +2,15 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
 
 import pandas as pd
 
 from rbfflow.data.arrays import Ints
-
-Kind = Literal["numeric", "nominal"]
-
-
-def kind_of(column: pd.Series) -> Kind:
-    """Numbers are numeric; text, categories and booleans are nominal."""
-    types = pd.api.types
-    return "numeric" if types.is_numeric_dtype(column) and column.dtype.kind != "b" else "nominal"
-
-
-@dataclass(frozen=True)
-class Schema:
-    """How a table was read, kept with a model so that later files are read the same way.
-
-    Attributes:
-        features: Each feature's kind, in column order.
-        target: The target column's name.
-        ids: The id columns, which predictions carry through.
-        reading: The reading options in force, as JSON values. Never a secret.
-        spellings: The levels of the target and of each nominal column that has few, so that a
-            later file's `TRUE` is the level `True`.
-    """
-
-    features: Mapping[str, Kind]
-    target: str | None = None
-    ids: tuple[str, ...] = ()
-    reading: Mapping[str, Any] = field(default_factory=dict)
-    spellings: Mapping[str, Sequence[str]] = field(default_factory=dict)
+from rbfflow.data.errors import collected_notes
+from rbfflow.data.features import Features
+from rbfflow.data.schema import Schema
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,20 +18,22 @@ class Dataset:
     """Features and a target, with where they came from.
 
     Attributes:
-        X: The features. Numeric columns are float64 and nominal ones categories of text.
+        features: Every feature: numbers as float64, levels as categories of text, dates as
+            datetime64 in UTC, and free text as strings.
         y: The labels as text, named after the target column.
         name: A short name for tables and runs.
         source: Where the data came from, with any secret left out.
         schema: How it was read.
-        carried: Columns kept beside the features, such as ids, and never trained on.
+        carried: The columns that are not in `X`, as the source has them: ids, dates and text.
         groups: For grouped folds, each row's group as a code.
         times: For time-ordered folds, each row's time as float64 or datetime64.
         folds: The held-out rows of each fold, where the source brings its own partition.
         notes: What was assumed or left out in reading.
         family: The table that this one was cut from, where several data sets share their rows.
+        weights: How much each row counts, if a column says so.
     """
 
-    X: pd.DataFrame
+    features: pd.DataFrame
     y: pd.Series
     name: str
     source: str
@@ -69,10 +44,29 @@ class Dataset:
     folds: tuple[Ints, ...] = ()
     notes: tuple[str, ...] = ()
     family: str | None = None
+    weights: pd.Series | None = None
+
+    @cached_property
+    def X(self) -> pd.DataFrame:
+        """The numeric and nominal features."""
+        others = [n for n, kind in self.schema.features.items() if kind in ("date", "text")]
+        return self.features.drop(columns=others) if others else self.features
+
+    @cached_property
+    def typed(self) -> Features:
+        """`features`, as a model takes them."""
+        return Features.from_frame(self.features, self.schema.features)
+
+    def read_by(self, schema: Schema) -> Features:
+        """The features of a model that may have been trained on other columns of such a table."""
+        if schema is self.schema:
+            return self.typed
+        with collected_notes():  # The table has been read, and its notes told.
+            return schema.read(self.columns)
 
     @property
     def columns(self) -> pd.DataFrame:
-        """The features and the columns carried beside them."""
+        """`X`, and the columns carried beside it."""
         carried = self.carried.drop(columns=self.X.columns, errors="ignore")
         return pd.concat([self.X, carried], axis="columns") if carried.columns.size else self.X
 
@@ -95,12 +89,12 @@ class Dataset:
     @cached_property
     def digest(self) -> str:
         """A hash of the content, the same wherever and in whatever format it was stored."""
-        digest = hashlib.sha256(json.dumps([*map(str, self.X.columns), str(self.y.name)]).encode())
-        for part in (self.X, self.y, self.groups, self.times):
+        digest = hashlib.sha256(json.dumps([*self.features, str(self.y.name)]).encode())
+        for part in (self.features, self.y, self.groups, self.times, self.weights):
             if part is not None:
                 digest.update(pd.util.hash_pandas_object(part, index=False).to_numpy().tobytes())
         return digest.hexdigest()[:32]
 
     def __repr__(self) -> str:
-        rows, features = self.X.shape
+        rows, features = self.features.shape
         return f"<Dataset {self.name}: {rows} rows, {features} features, {self.class_counts}>"

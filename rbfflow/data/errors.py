@@ -4,6 +4,7 @@ import difflib
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 
 class InputError(ValueError):
@@ -18,31 +19,42 @@ class Note(UserWarning):
     """Something that was assumed or worked around. A tracked run records it."""
 
 
+_collector: ContextVar[list[str] | None] = ContextVar("notes", default=None)
+
+
 def note(message: str) -> None:
-    """Tell the user of something that was assumed or worked around."""
-    warnings.warn(message, Note, stacklevel=2)
+    """Tell the user of something that was assumed or worked around.
+
+    Examples:
+        >>> with warnings.catch_warnings(record=True) as caught:
+        ...     note("Three rows were left out.")
+        >>> caught[0].category.__name__
+        'Note'
+    """
+    if (notes := _collector.get()) is None:
+        warnings.warn(message, Note, stacklevel=2)
+    elif message not in notes:
+        notes.append(message)
 
 
 @contextmanager
 def collected_notes() -> Iterator[list[str]]:
-    """Gather the distinct notes raised in the block, in place of showing them."""
+    """Gather the distinct notes raised in the block, and none of another thread's."""
     notes: list[str] = []
-    with warnings.catch_warnings():
-        warnings.simplefilter("always", Note)
-        show = warnings.showwarning
-
-        def gather(message: Warning | str, category: type[Warning], *where: object) -> None:
-            if not issubclass(category, Note):
-                show(message, category, *where)  # type: ignore[arg-type]
-            elif str(message) not in notes:
-                notes.append(str(message))
-
-        warnings.showwarning = gather  # type: ignore[assignment]
+    token = _collector.set(notes)
+    try:
         yield notes
+    finally:
+        _collector.reset(token)
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
-    """The error for a name that does not exist, with the nearest one that does."""
+    """The error for a name that does not exist, with the nearest one that does.
+
+    Examples:
+        >>> print(unknown("column", "amont", ["age", "amount"]))
+        Unknown column 'amont'. Did you mean 'amount'?
+    """
     choices = {choice.casefold(): choice for choice in known}
     if nearest := difflib.get_close_matches(name.casefold(), choices, n=1):
         advice = f"Did you mean {choices[nearest[0]]!r}?"
@@ -54,7 +66,12 @@ def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
 
 
 def listing(names: Iterable[object], most: int = 6) -> str:
-    """Quoted names for a message, cut short when there are many."""
+    """Quoted names for a message, cut short when there are many.
+
+    Examples:
+        >>> print(listing("abcd", most=2))
+        'a', 'b' and 2 more
+    """
     quoted = [repr(str(name)) for name in names]
     rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest

@@ -5,9 +5,10 @@ from typing import Any
 from prefect.blocks.system import Secret
 from prefect.client.schemas.objects import State
 
-from rbfflow.data.dataset import Dataset, Schema
+from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError
 from rbfflow.data.progress import announce
+from rbfflow.data.schema import Schema
 from rbfflow.flows.chain import Chain
 from rbfflow.flows.handover import PASSING_FAULTS
 from rbfflow.sources.reading import read_dataset

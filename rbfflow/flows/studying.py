@@ -71,7 +71,7 @@ def _run_cells(run: StudyRun, cells: Sequence[Cell], chain: Chain) -> dict[Cell,
     bar = cast(UUID, create_progress_artifact(countdown.percent, description=str(countdown)))
     shown = time.monotonic()
     # The largest go first, so that no worker is left alone with a long cell at the end.
-    cells = sorted(cells, key=lambda cell: -cell.subject.dataset.X.size)
+    cells = sorted(cells, key=lambda cell: -cell.subject.dataset.features.size)
     outcomes = on_cluster(job.dask, cells) if job.dask else in_processes(job.workers, cells)
     with closing(outcomes):
         for cell, outcome in outcomes:

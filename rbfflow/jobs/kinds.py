@@ -9,7 +9,7 @@ from rbfflow.jobs.gate import Gate, Limits
 from rbfflow.sources.source import Source
 from rbfflow.training.recipe import KEEP_ROWS, Recipe
 
-_FOR_TRAINING = ("drop", "nominal", "numeric", "group", "time", "date_format")
+_FOR_TRAINING = ("drop", "nominal", "numeric", "date", "text", "group", "time")
 
 # In TOML, people write the label 1 or true without quotes.
 Label = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
@@ -99,7 +99,7 @@ class EvaluateJob(Limits, Tracking, _ModelJob):
 class PredictJob(_ModelJob):
     """Write a model's predictions for a table."""
 
-    unused = ("target", *_FOR_TRAINING)
+    unused = ("target", "weight", *_FOR_TRAINING)
 
     output: str | None = None
     """The CSV file to write. By default, standard output."""

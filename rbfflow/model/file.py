@@ -1,39 +1,77 @@
 """The model file: a zip of `model.json` and numpy arrays, with no pickle.
 
-A change to what is written needs a new FORMAT, and the reader must go on reading the old ones.
+`model.json` holds a model's parts as nested objects, each with its `part` and its fields, and
+names the member that holds each array. So the names in PARTS and their classes' fields are the
+format: a change to them needs a new FORMAT, and the reader must go on reading the old ones.
 """
 
 import json
 import zipfile
 import zlib
-from collections.abc import Callable
-from dataclasses import asdict
-from os import PathLike
+from collections.abc import Callable, Mapping
+from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rbfflow.data.dataset import Schema
+from rbfflow.data.dates import DateRule
 from rbfflow.data.errors import InputError
+from rbfflow.data.features import Features
 from rbfflow.data.files import replacing
-from rbfflow.model.encoding import Encoding, Lookup, Scaling
-from rbfflow.model.features import Features, names_of
+from rbfflow.data.levels import LevelRule
+from rbfflow.data.numbers import NumberRule
+from rbfflow.data.schema import Schema, TextRule
+from rbfflow.model.calibration import Calibration
+from rbfflow.model.encoding import Encoding
+from rbfflow.model.format1 import read_format_1
 from rbfflow.model.info import KeptRows, TrainingInfo
-from rbfflow.model.model import Calibration, Model
 from rbfflow.model.network import Network, Units
 from rbfflow.model.profile import Histogram
-from rbfflow.model.seen import Key, SeenRows
+from rbfflow.model.scaling import Levels, Lookup, Scaling
+from rbfflow.model.seen import Key as SeenKey
+from rbfflow.model.seen import SeenRows
+from rbfflow.model.terms import Calendar, Crossing, Interval, Key
+from rbfflow.model.text import Vocabulary
 
-FORMAT = 1
+T = TypeVar("T")
+
+FORMAT = 2
+PARTS: dict[str, type] = {
+    "schema": Schema,
+    "number rule": NumberRule,
+    "level rule": LevelRule,
+    "date rule": DateRule,
+    "text rule": TextRule,
+    "encoding": Encoding,
+    "scaling": Scaling,
+    "levels": Levels,
+    "lookup": Lookup,
+    "calendar": Calendar,
+    "interval": Interval,
+    "key": Key,
+    "crossing": Crossing,
+    "vocabulary": Vocabulary,
+    "network": Network,
+    "units": Units,
+    "calibration": Calibration,
+    "training info": TrainingInfo,
+    "kept rows": KeptRows,
+    "features": Features,
+    "histogram": Histogram,
+    "seen rows": SeenRows,
+    "seen key": SeenKey,
+}
+_NAMES = {kind: name for name, kind in PARTS.items()}
 _HEADER = "model.json"
 _MAX_BYTES = 8 << 30
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
     EOFError,
+    AttributeError,
     LookupError,
     TypeError,
     ValueError,
@@ -42,22 +80,23 @@ _DAMAGE = (
 )
 
 
-def save_model(model: Model, path: Path) -> None:
-    # Bare ZipInfos carry no date, so that equal models are equal files.
+def write_parts(path: Path, parts: Mapping[str, object]) -> None:
+    arrays: list[NDArray[Any]] = []
+    header = {"format": FORMAT} | {name: _packed(part, arrays) for name, part in parts.items()}
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(_header(model), indent=1))
-        for name, array in _arrays(model).items():
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
+        archive.writestr(_member(_HEADER), json.dumps(header, indent=1))
+        for number, array in enumerate(arrays):
+            with archive.open(_member(f"{number}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.ascontiguousarray(array), allow_pickle=False)
 
 
-def load_model(path: str | PathLike[str]) -> Model:
-    """Read a model file. It predicts without the plugins that trained it."""
-    if not Path(path).is_file():
+def read_parts(path: Path, build: Callable[..., T]) -> T:
+    """What `build` makes of the parts, which it is given as keywords, whatever the format."""
+    if not path.is_file():
         raise InputError(f"There is no model file at {path}.")
-    with Path(path).open("rb") as file:
+    with path.open("rb") as file:
         try:
-            return _read(zipfile.ZipFile(file), str(path))
+            return build(**_read(zipfile.ZipFile(file), path))
         except InputError:
             raise
         except _DAMAGE as fault:
@@ -67,76 +106,20 @@ def load_model(path: str | PathLike[str]) -> Model:
             ) from None
 
 
-def _header(model: Model) -> dict[str, Any]:
-    schema, info = model.schema, model.info
-    return {
-        "format": FORMAT,
-        "classes": [c.item() if isinstance(c, np.generic) else c for c in model.classes_],
-        "positive": model.positive,
-        "features": dict(schema.features),
-        "target": schema.target,
-        "ids": schema.ids,
-        "reading": dict(schema.reading),
-        "spellings": dict(schema.spellings),
-        "tamed": model.encoding.scaling.tamed,
-        "lookups": [{"levels": k.levels, "learned": k.learned} for k in model.encoding.lookups],
-        "slope": model.calibration.slope,
-        "recipe": info.recipe,
-        "seed": info.seed,
-        "class_counts": info.class_counts,
-        "kept": info.kept is not None,
-        "profile": {name: asdict(histogram) for name, histogram in info.profile.items()},
-        "seen": info.seen and _seen_header(info.seen),
-    }
+def _member(name: str) -> zipfile.ZipInfo:
+    """With no date, so that equal models are equal files."""
+    member = zipfile.ZipInfo(name)
+    member.compress_type = zipfile.ZIP_DEFLATED
+    return member
 
 
-def _seen_header(seen: SeenRows) -> dict[str, Any]:
-    columns = {name: key.columns for name, key in _keys(seen).items()}
-    return {"keys": columns, "features_identify": seen.features_identify, "time": seen.time}
-
-
-def _keys(seen: SeenRows | None) -> dict[str, Key]:
-    keys = {"features": seen.features, "ids": seen.ids, "groups": seen.groups} if seen else {}
-    return {name: key for name, key in keys.items() if key is not None}
-
-
-def _arrays(model: Model) -> dict[str, NDArray[Any]]:
-    scaling, network = model.encoding.scaling, model.network
-    return {
-        "scaling/center": scaling.center,
-        "scaling/scale": scaling.scale,
-        "scaling/fill": scaling.fill,
-        "scaling/flagged": scaling.flagged,
-        **{f"lookups/{n}": lookup.table for n, lookup in enumerate(model.encoding.lookups)},
-        "centers": network.units.centers,
-        "widths": network.units.widths,
-        "weights": network.weights,
-        "bias": network.bias,
-        "offsets": model.offsets,
-        "intercepts": model.calibration.intercepts,
-        **_kept_arrays(model),
-        **{f"seen/{name}": key.hashes for name, key in _keys(model.info.seen).items()},
-    }
-
-
-def _kept_arrays(model: Model) -> dict[str, NDArray[Any]]:
-    if (kept := model.info.kept) is None:
-        return {}
-    nominal = zip(model.encoding.lookups, kept.features.nominal, strict=True)
-    return {
-        "kept/y": kept.y,
-        "kept/numeric": np.ascontiguousarray(kept.features.numeric),
-        **{f"kept/nominal/{n}": k.codes(column) for n, (k, column) in enumerate(nominal)},
-    }
-
-
-def _read(archive: zipfile.ZipFile, name: str) -> Model:
+def _read(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
     if sum(member.file_size for member in archive.infolist()) > _MAX_BYTES:
         raise ValueError(f"it unpacks to more than {_MAX_BYTES >> 30} GiB")
     header = json.loads(archive.read(_HEADER))
-    if header["format"] > FORMAT:
+    if (number := header.pop("format")) > FORMAT:
         raise InputError(
-            f"{name} is a model of format {header['format']}, and this rbfflow reads up to format "
+            f"{path} is a model of format {number}, and this rbfflow reads up to format "
             f"{FORMAT}. Upgrade rbfflow."
         )
     if (damaged := archive.testzip()) is not None:
@@ -145,83 +128,45 @@ def _read(archive: zipfile.ZipFile, name: str) -> Model:
     def array(member: str) -> NDArray[Any]:
         return np.lib.format.read_array(archive.open(f"{member}.npy"), allow_pickle=False)
 
-    model = _model(header, array)
-    _check_parts_agree(model)
-    return model
+    if number == 1:
+        return read_format_1(header, array)
+    return {name: _unpacked(part, array) for name, part in header.items()}
 
 
-def _model(header: dict[str, Any], array: Callable[[str], NDArray[Any]]) -> Model:
-    center, scale, fill, flagged = (
-        array(f"scaling/{n}") for n in ("center", "scale", "fill", "flagged")
-    )
-    lookups = tuple(
-        Lookup(tuple(lookup["levels"]), array(f"lookups/{n}"), lookup["learned"])
-        for n, lookup in enumerate(header["lookups"])
-    )
-    classes = header["classes"]
-    return Model(
-        schema=Schema(
-            header["features"],
-            header["target"],
-            tuple(header["ids"]),
-            header["reading"],
-            header["spellings"],
-        ),
-        encoding=Encoding(Scaling(center, scale, fill, flagged, header["tamed"]), lookups),
-        network=Network(Units(array("centers"), array("widths")), array("weights"), array("bias")),
-        classes_=np.array(classes, dtype=object if isinstance(classes[0], str) else None),
-        positive=header["positive"],
-        offsets=array("offsets"),
-        calibration=Calibration(header["slope"], array("intercepts")),
-        info=TrainingInfo(
-            header["recipe"],
-            header["seed"],
-            tuple(header["class_counts"]),
-            _kept_rows(header, array) if header["kept"] else None,
-            {name: Histogram(**fields) for name, fields in header["profile"].items()},
-            _seen_rows(header["seen"], array) if header["seen"] else None,
-        ),
-    )
+def _packed(value: Any, arrays: list[NDArray[Any]]) -> Any:
+    """As JSON. Every object has a `part`, so no name of a user's is ever taken for one of ours."""
+    if type(value) in _NAMES:
+        held = {f.name: _packed(getattr(value, f.name), arrays) for f in fields(value)}
+        return {"part": _NAMES[type(value)], **held}
+    match value:
+        case pd.Categorical():
+            used = value.remove_unused_categories()
+            codes = _packed(used.codes, arrays)
+            return {"part": "categories", "levels": used.categories.tolist(), "codes": codes}
+        case np.ndarray() if value.dtype == object:
+            return {"part": "texts", "cells": value.tolist()}
+        case np.ndarray():
+            arrays.append(value)
+            return {"part": "array", "member": str(len(arrays) - 1)}
+        case Mapping():
+            return {"part": "mapping", "items": {k: _packed(v, arrays) for k, v in value.items()}}
+        case tuple() | list():
+            return [item if type(item) is str else _packed(item, arrays) for item in value]
+    return value.item() if isinstance(value, np.generic) else value
 
 
-def _seen_rows(seen: dict[str, Any], array: Callable[[str], NDArray[Any]]) -> SeenRows:
-    keys = {name: Key(tuple(of), array(f"seen/{name}")) for name, of in seen["keys"].items()}
-    time = seen["time"] and tuple(seen["time"])
-    return SeenRows(
-        keys["features"], seen["features_identify"], keys.get("ids"), keys.get("groups"), time
-    )
-
-
-def _kept_rows(header: dict[str, Any], array: Callable[[str], NDArray[Any]]) -> KeptRows:
-    nominal = []
-    for n, lookup in enumerate(header["lookups"]):
-        codes, levels = array(f"kept/nominal/{n}"), lookup["levels"]
-        nominal.append(pd.Categorical.from_codes(np.where(codes < len(levels), codes, -1), levels))
-    features = Features(header["features"], array("kept/numeric"), tuple(nominal))
-    return KeptRows(features, array("kept/y"))
-
-
-def _check_parts_agree(model: Model) -> None:
-    network, encoding, kinds = model.network, model.encoding, model.schema.features
-    units, classes = len(network.units), len(model.classes_)
-    per_class = (network.bias, model.offsets, model.calibration.intercepts)
-    if not (
-        len(encoding.scaling.center) == len(names_of(kinds, "numeric"))
-        and len(encoding.lookups) == len(names_of(kinds, "nominal"))
-        and all(len(lookup.table) == len(lookup.levels) + 2 for lookup in encoding.lookups)
-        and network.units.centers.shape == (units, encoding.width)
-        and network.units.widths.shape in ((units,), (units, encoding.width))
-        and network.weights.shape == (units, classes)
-        and all(array.shape == (classes,) for array in per_class)
-        and _kept_rows_agree(model)
-    ):
-        raise ValueError("its parts do not fit together")
-
-
-def _kept_rows_agree(model: Model) -> bool:
-    kept = model.info.kept
-    return kept is None or (
-        kept.features.numeric.shape == (len(kept.y), len(model.encoding.scaling.center))
-        and all(len(column) == len(kept.y) for column in kept.features.nominal)
-        and np.array_equal(np.unique(kept.y), np.arange(len(model.classes_)))
-    )
+def _unpacked(value: Any, array: Callable[[str], NDArray[Any]]) -> Any:
+    match value:
+        case list():
+            return tuple(item if type(item) is str else _unpacked(item, array) for item in value)
+        case {"part": "categories"}:
+            return pd.Categorical.from_codes(_unpacked(value["codes"], array), value["levels"])
+        case {"part": "texts"}:
+            return np.array(value["cells"], dtype=object)
+        case {"part": "array"}:
+            return array(value["member"])
+        case {"part": "mapping"}:
+            return {key: _unpacked(item, array) for key, item in value["items"].items()}
+        case {"part": name, **held}:
+            return PARTS[name](**{str(key): _unpacked(item, array) for key, item in held.items()})
+    return value

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rbfflow.data.arrays import Ints
+from rbfflow.data.features import Features
 from rbfflow.data.sampling import balanced_sample
-from rbfflow.model.features import Features
 from rbfflow.model.profile import Histogram
 from rbfflow.model.seen import SeenRows
 

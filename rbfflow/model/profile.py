@@ -1,12 +1,13 @@
 """How each feature was distributed in training, to measure later tables against."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from rbfflow.data.arrays import Floats, Ints
-from rbfflow.model.features import Features, names_of
+from rbfflow.data.features import Features, names_of
 
 _MAX_ROWS = 20_000
 _CUTS = 9
@@ -24,9 +25,9 @@ class Histogram:
         levels: For a nominal one, its commonest levels. All others share a bin.
     """
 
-    counts: list[int]
-    cuts: list[float] | None = None
-    levels: list[str] | None = None
+    counts: Sequence[int]
+    cuts: Sequence[float] | None = None
+    levels: Sequence[str] | None = None
 
     @classmethod
     def of_numbers(cls, values: Floats) -> "Histogram":
@@ -82,12 +83,12 @@ def _columns(features: Features) -> dict[str, Floats | pd.Categorical]:
     return dict(zip(names, [*features.numeric.T, *features.nominal], strict=True))
 
 
-def _count_numbers(values: Floats, cuts: list[float]) -> Ints:
+def _count_numbers(values: Floats, cuts: Sequence[float]) -> Ints:
     bins = np.where(np.isnan(values), len(cuts) + 1, np.searchsorted(cuts, values))
     return np.bincount(bins, minlength=len(cuts) + 2)
 
 
-def _count_levels(column: pd.Categorical, levels: list[str]) -> Ints:
+def _count_levels(column: pd.Categorical, levels: Sequence[str]) -> Ints:
     bins = pd.Index(levels, dtype=object).get_indexer(column.categories)
     bins[bins < 0] = len(levels)
     return np.bincount(np.append(bins, len(levels) + 1)[column.codes], minlength=len(levels) + 2)

@@ -4,7 +4,6 @@ Model files hold these hashes, so the way that they are made must never change.
 """
 
 import hashlib
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,9 +11,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rbfflow.data.arrays import Bools
-from rbfflow.data.dataset import Dataset, Kind
+from rbfflow.data.dataset import Dataset
 from rbfflow.data.dates import as_seconds
-from rbfflow.model.features import Features, gather, names_of
+from rbfflow.data.features import Features, names_of
+from rbfflow.data.schema import Schema
 
 Hashes = NDArray[np.uint64]
 
@@ -73,7 +73,7 @@ class SeenRows:
             None if times is None else (str(times.name), float(as_seconds(times).max())),
         )
 
-    def rows_in(self, dataset: Dataset, kinds: Mapping[str, Kind]) -> Bools:
+    def rows_in(self, dataset: Dataset, schema: Schema) -> Bools:
         """Which rows have a known id, are no later than the latest, or have known features."""
         table, signs = dataset.columns, []
         if self.ids and (by_id := self.ids.found_in(table)) is not None:
@@ -81,7 +81,7 @@ class SeenRows:
         if (latest := self.latest_in(dataset)) is not None:
             signs.append(as_seconds(dataset.times) <= latest)
         if self.features_identify or not signs:
-            signs.append(self.features.holds(hash_features(gather(table, kinds))))
+            signs.append(self.features.holds(hash_features(dataset.read_by(schema))))
         return np.any(signs, axis=0)
 
     def groups_in(self, dataset: Dataset) -> Bools:
@@ -111,6 +111,10 @@ def hash_features(features: Features) -> Hashes:
     for name, column in zip(names_of(features.kinds, "nominal"), features.nominal, strict=True):
         levels = _hash_texts(pd.Series(column.categories, dtype="string").str.lower())
         total += _mixed(np.append(levels, np.uint64(0)), name)[column.codes]
+    for name, seconds in zip(names_of(features.kinds, "date"), features.dates, strict=True):
+        total += _mixed(np.nan_to_num(np.rint(seconds), nan=0.5).view(np.uint64), name)
+    for name, texts in zip(names_of(features.kinds, "text"), features.texts, strict=True):
+        total += _mixed(pd.util.hash_array(texts), name)
     return total
 
 
@@ -119,6 +123,8 @@ def hash_rows(dataset: Dataset, features: Features) -> Hashes:
     total = hash_features(features) + _hash_cells(dataset.y.to_frame("label"))
     if dataset.times is not None:
         total += _mixed(as_seconds(dataset.times).view(np.uint64), "time")
+    if dataset.weights is not None:
+        total += _mixed(dataset.weights.to_numpy().view(np.uint64), "weight")
     if dataset.groups is not None:
         total += _hash_cells(dataset.columns[[dataset.groups.name]])
     return _mixed(total, "row")

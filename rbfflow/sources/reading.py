@@ -5,22 +5,25 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from os import PathLike, fspath
-from typing import NamedTuple, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import pandas as pd
 
-from rbfflow.data.dataset import Dataset, Schema
+from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError, collected_notes, note
+from rbfflow.data.features import Features
+from rbfflow.data.frames import as_frame, blank_rows, find, is_frame, plain
+from rbfflow.data.numbers import Marks
+from rbfflow.data.schema import Schema
 from rbfflow.data.tables import Request, Table, check_shape
 from rbfflow.plugin.components import parse_spec
 from rbfflow.plugin.contracts import blaming, check_table
-from rbfflow.sources.assembly import assemble, assemble_like
-from rbfflow.sources.columns import as_trained, blank_rows, find
-from rbfflow.sources.features import FeatureReader
+from rbfflow.sources.assembly import as_trained, assemble, assemble_like, rules_for
 from rbfflow.sources.locations import locate
 from rbfflow.sources.source import Source, SourceFields
 from rbfflow.sources.validating import validated
 
+IN_MEMORY = "<frame>"
 _LOADER_FIELDS = {
     "separator",
     "header",
@@ -36,16 +39,25 @@ _LOADER_FIELDS = {
 class Batch(NamedTuple):
     """Some rows of a table: a model's features, and the id columns as the source has them."""
 
-    X: pd.DataFrame
+    features: Features
     ids: pd.DataFrame
 
 
-def load(data: str | PathLike[str], **fields: Unpack[SourceFields]) -> Dataset:
-    """Read a file, or a source such as "keel:yeast4". What was assumed is warned as a `Note`.
+def load(data: Any, **fields: Unpack[SourceFields]) -> Dataset:
+    """Read a file, a pandas or polars frame, or a source such as "keel:yeast4".
 
     The keywords are the command line's reading options: `load("claims.csv", target="fraud")`.
+    What was assumed is warned as a `Note`.
+
+    Examples:
+        >>> import rbfflow
+        >>> rbfflow.load("sklearn:breast_cancer", drop=["mean radius"])
+        <Dataset breast_cancer: 569 rows, 29 features, {'benign': 357, 'malignant': 212}>
     """
-    dataset = read_dataset(validated(Source, {"data": fspath(data), **fields}))
+    if isinstance(data, str | PathLike):
+        dataset = read_dataset(validated(Source, {"data": fspath(data), **fields}))
+    else:
+        dataset = read_frame(data, validated(Source, {"data": IN_MEMORY, **fields}))
     for message in dataset.notes:
         note(message)
     return dataset
@@ -57,16 +69,34 @@ def read_dataset(
     """The source's features and labels. With `like`, read as that training table was."""
     with collected_notes() as notes:
         [table] = tables(source, like, password)
-        if like is None:
-            dataset = assemble(table, source)
-        else:
-            dataset = assemble_like(table, _with_missing_of(like, source), like)
+        dataset = _assembled(table, source, like)
     return replace(dataset, notes=tuple(notes))
+
+
+def read_frame(frame: Any, source: Source, like: Schema | None = None) -> Dataset:
+    """As `read_dataset`, for a table that is in memory."""
+    if not is_frame(frame):
+        raise InputError(
+            f"Cannot load a {type(frame).__name__}. Give a path, or a pandas or polars frame."
+        )
+    for option in sorted(source.model_dump(include=_LOADER_FIELDS, exclude_none=True)):
+        raise InputError(f"{option} does not apply to a frame. Leave it out.")
+    cells = as_frame(frame)
+    check_shape("The frame", *cells.shape)
+    # A copy, so that the user's later edits cannot reach the Dataset.
+    columns = pd.DataFrame({n: plain(column) for n, (_, column) in enumerate(cells.items())})
+    with collected_notes() as notes:
+        dataset = _assembled(Table(columns.set_axis(cells.columns, axis=1), "frame"), source, like)
+    return replace(dataset, notes=tuple(notes))
+
+
+def _assembled(table: Table, source: Source, like: Schema | None) -> Dataset:
+    return assemble(table, source) if like is None else assemble_like(table, source, like)
 
 
 def read_batches(source: Source, like: Schema, password: str | None = None) -> Iterator[Batch]:
     """The rows to predict, in at least one batch. What was assumed is warned as a `Note`."""
-    source, features, start = _with_missing_of(like, source), None, 0
+    schema, marks, start = None, Marks(), 0
     for table in tables(source, like, password, in_batches=True):
         frame = as_trained(table, like)
         frame.index += start
@@ -75,15 +105,9 @@ def read_batches(source: Source, like: Schema, password: str | None = None) -> I
         if "header" in table.reading and (blank := blank_rows(frame)).any():
             note(f"Empty rows in {table.name} were skipped.")
             frame = frame[~blank]
-        if features is None or not features.numbers.marks:
-            features = FeatureReader.of(frame[list(like.features)], table, source, like)
-        yield Batch(features.conform(frame, like), _ids(frame, source, like))
-
-
-def _with_missing_of(like: Schema, source: Source) -> Source:
-    if source.missing is not None:
-        return source
-    return source.model_copy(update={"missing": like.reading.get("missing")})
+        schema = schema or rules_for(table, source, like)
+        marks = marks if marks.proven else schema.marks_of(frame, source.decimal)
+        yield Batch(schema.apply(frame, marks), _ids(frame, source, like).reset_index(drop=True))
 
 
 def _ids(frame: pd.DataFrame, source: Source, like: Schema) -> pd.DataFrame:

@@ -35,6 +35,12 @@ class Source(BaseModel):
     """Columns to read as categories, exactly as typed."""
     numeric: list[str] = []
     """Columns to read as numbers, though they look like codes or ids."""
+    date: list[str] = []
+    """Columns to read as dates or times."""
+    text: list[str] = []
+    """Columns to read as free text."""
+    weight: str | None = None
+    """A column that says how much each row counts, in the fit and in the scores."""
     group: str | None = None
     """A column whose rows must stay on one side of every split."""
     time: str | None = None
@@ -55,7 +61,7 @@ class Source(BaseModel):
     missing: list[str] | None = None
     """Cell values that count as missing."""
     date_format: str | None = None
-    """How the time column is written, such as %d/%m/%Y."""
+    """How dates are written, such as %d/%m/%Y."""
     sheet: str | None = None
     """The sheet of a workbook."""
 
@@ -106,8 +112,6 @@ class Source(BaseModel):
 
     @model_validator(mode="after")
     def _ignores_nothing(self) -> Self:
-        if self.date_format is not None and self.time is None:
-            raise ValueError("A date format is for the time column. Name that too, with --time")
         if self.password_env is not None and self.password_secret is not None:
             raise ValueError("Give either --password-env or --password-secret, not both")
         return self
@@ -121,6 +125,9 @@ class SourceFields(TypedDict, total=False):
     id: list[str]
     nominal: list[str]
     numeric: list[str]
+    date: list[str]
+    text: list[str]
+    weight: str | None
     group: str | None
     time: str | None
     separator: str | None

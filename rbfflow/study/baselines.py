@@ -87,8 +87,8 @@ def run_fold(name: str, subject: Subject, index: int, metrics: Metrics, seed: in
         known=np.unique(training_set.y[fold.train]),
         classes=training_set.labels,
         positive=training_set.positive,
-        truth=training_set.y[fold.held_out],
-        columns=subject.dataset.columns.iloc[fold.held_out],
+        dataset=subject.dataset,
+        rows=fold.held_out,
     )
     return FoldResult(Scored.of(predictions, metrics), len(train), len(train), 0, seconds)
 

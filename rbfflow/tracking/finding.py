@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from rbfflow.jobs.kinds import is_tracked
-from rbfflow.model.file import load_model
-from rbfflow.model.model import Model
+from rbfflow.model.model import Model, load_model
 
 
 def find_model(reference: str) -> tuple[Model, str]:

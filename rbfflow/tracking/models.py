@@ -9,8 +9,7 @@ from mlflow.entities import LoggedModelOutput
 from mlflow.exceptions import MlflowException
 
 from rbfflow.data.errors import InputError
-from rbfflow.model.file import load_model
-from rbfflow.model.model import Model
+from rbfflow.model.model import Model, load_model
 from rbfflow.tracking.environment import CONDA_ENV, PYTHON_ENV, write_environment
 from rbfflow.tracking.faults import first_line, plain_faults
 from rbfflow.tracking.run import Run

@@ -8,8 +8,7 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 
 from rbfflow.data.errors import InputError
-from rbfflow.model.file import load_model
-from rbfflow.model.model import Model
+from rbfflow.model.model import Model, load_model
 
 
 @dataclass(frozen=True)

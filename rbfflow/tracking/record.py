@@ -61,7 +61,7 @@ def of_dataset(dataset: Dataset, classes: tuple[str, ...]) -> Record:
         metrics={
             "imbalance_ratio": dataset.imbalance_ratio,
             "rows": len(dataset.y),
-            "features": dataset.X.shape[1],
+            "features": dataset.features.shape[1],
             **{f"rows/{key}": dataset.class_counts.get(label, 0) for label, key in keys.items()},
         },
         tags={

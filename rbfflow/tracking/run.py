@@ -52,7 +52,7 @@ class Run:
 
     @plain_faults()
     def log_dataset(self, dataset: Dataset, context: str) -> None:
-        types = {"numeric": "double", "nominal": "string"}
+        types = {"numeric": "double", "nominal": "string", "date": "datetime", "text": "string"}
         columns = [
             {"type": types[kind], "name": name} for name, kind in dataset.schema.features.items()
         ]

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from rbfflow.data.arrays import Floats
-from rbfflow.model.model import Calibration, log_softmax
+from rbfflow.model.calibration import Calibration, log_softmax
 from rbfflow.plugin.arguments import ValidationScores
 
 

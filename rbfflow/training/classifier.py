@@ -10,14 +10,15 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
+    check_array,
     check_consistent_length,
     check_is_fitted,
     column_or_1d,
-    validate_data,
 )
 
 from rbfflow.data.arrays import Floats
-from rbfflow.data.errors import InputError
+from rbfflow.data.errors import InputError, collected_notes, listing, note
+from rbfflow.data.frames import as_frame, dense, is_frame
 from rbfflow.plugin.hookspecs import Designer, Resampler, Solver, Threshold
 from rbfflow.training.fitting import fit
 from rbfflow.training.plan import Plan
@@ -25,13 +26,12 @@ from rbfflow.training.recipe import KEEP_ROWS
 from rbfflow.training.splits import Dependence
 from rbfflow.training.training_set import TrainingSet
 
-_NUMBERS = {"dtype": [np.float64, np.float32], "ensure_all_finite": False}
-
 
 class RBFClassifier(ClassifierMixin, BaseEstimator):
     """A radial basis function network for imbalanced classes.
 
-    It takes frames with text columns and missing values, or arrays of numbers. A component is
+    It takes pandas and polars frames, arrays and sparse matrices, and reads their columns as
+    `rbfflow train` reads a file's: numbers, levels, dates, text and missing values. A component is
     given as `name`, as `name:option=value,option=value`, or as an object.
 
     Args:
@@ -48,6 +48,14 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
     Attributes:
         classes_: The labels, in the order of the columns of `predict_proba`.
         model_: The trained model, as `rbfflow.load_model` would return it.
+        notes_: What was assumed or set aside. Each is also warned as a `Note`.
+
+    Examples:
+        >>> import pandas as pd
+        >>> X = pd.DataFrame({"amount": ["$12", "?", "$980"] * 20, "channel": ["shop", "web"] * 30})
+        >>> model = RBFClassifier(random_state=0).fit(X, ["ok", "ok", "fraud"] * 20)
+        >>> model.predict(pd.DataFrame({"channel": ["web"], "amount": [950]})).tolist()
+        ['fraud']
     """
 
     def __init__(
@@ -72,34 +80,40 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(
-        self, X: Any, y: Any, *, groups: Any = None, times: Any = None, gap: float | str = 0
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        times: Any = None,
+        gap: float | str = 0,
     ) -> Self:
         """Train on these rows.
 
         Args:
+            sample_weight: How much each row counts. Only the weights' proportions matter.
             groups: Each row's group. Tuning never judges a fit on a group that it has seen.
             times: Each row's time. Tuning judges a fit only on later rows.
             gap: How much later: a number, or with dates a duration such as "7d".
         """
         check_scalar(self.keep_rows, "keep_rows", (int, np.integer), min_val=0)
         plan = Plan.of(self.encoding, self.resampler, self.designer, self.solver, self.threshold)
-        target = getattr(y, "name", None)
-        if isinstance(X, pd.DataFrame) and not X.empty:
-            X, y = validate_data(self, X, y, skip_check_array=True)
-        else:
-            X, y = validate_data(self, X, y, **_NUMBERS)
-        y = column_or_1d(y, warn=True)
-        check_consistent_length(X, y, groups, times)
-        if unlabeled := pd.isna(y).sum():
-            raise InputError(f"{unlabeled:,} rows have no label. Leave them out.")
-        # Sorting a million text labels, as the check does, would take longer than the fit.
-        check_classification_targets(
-            np.resize(distinct := pd.unique(y), min(len(y), 3 * len(distinct)))
-        )
-        labels = pd.Series(y, dtype=y.dtype if y.dtype.kind in "biuf" else object, name=target)
-        training_set = TrainingSet.of(X, labels, self.positive, Dependence.of(groups, times, gap))
-        self.model_ = fit(training_set, plan, self._seed(), keep_rows=self.keep_rows).model
-        self.classes_ = self.model_.classes_
+        X, labels = self._checked_table(X), _checked_labels(y)
+        check_consistent_length(X, labels, sample_weight, groups, times)
+        dependence = Dependence.of(groups, times, gap)
+        if sample_weight is not None:
+            sample_weight = _checked_weights(sample_weight)
+            if len(rows := np.flatnonzero(sample_weight)) < len(labels):
+                X = X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
+                labels, sample_weight = labels.iloc[rows], sample_weight[rows]
+                dependence = dependence.take(rows)
+        with collected_notes() as notes:
+            training_set = TrainingSet.of(X, labels, self.positive, dependence, sample_weight)
+            self.model_ = fit(training_set, plan, self._seed(), keep_rows=self.keep_rows).model
+        self.classes_, self.notes_ = self.model_.classes_, tuple(notes)
+        for message in notes:
+            note(message)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -127,8 +141,18 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
         return tags
+
+    def _checked_table(self, X: Any) -> Any:
+        self.__dict__.pop("feature_names_in_", None)
+        if is_frame(X) and not (X := as_frame(X)).empty:
+            if all(isinstance(name, str) for name in X.columns):
+                self.feature_names_in_ = X.columns.to_numpy(object)
+        else:
+            X = dense(_checked_array(X))
+        self.n_features_in_ = X.shape[1]
+        return X
 
     def _seed(self) -> int:
         generator = check_random_state(self.random_state)
@@ -140,9 +164,52 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
 def checked_rows(classifier: RBFClassifier, X: Any) -> Any:
     """Rows as the classifier's model takes them, after scikit-learn's checks."""
     check_is_fitted(classifier)
-    if isinstance(X, pd.DataFrame):
-        named = hasattr(classifier, "feature_names_in_")
-        return X if named else X.set_axis(range(X.shape[1]), axis=1)
-    if "nominal" in classifier.model_.schema.features.values():
+    schema = classifier.model_.schema
+    if is_frame(X):
+        X = X if isinstance(X, pd.DataFrame) else as_frame(X)
+        is_named = any(isinstance(name, str) for name in X.columns)
+        trained_unnamed = not hasattr(classifier, "feature_names_in_") and "x0" in schema.inputs
+        return X.set_axis(range(X.shape[1]), axis=1) if is_named and trained_unnamed else X
+    if isinstance(X, dict) or (isinstance(X, list) and X and isinstance(X[0], dict)):
         return X
-    return validate_data(classifier, X, reset=False, **_NUMBERS)
+    X = _checked_array(X)
+    if X.shape[1] not in (len(schema.inputs), len(schema.rules)):
+        raise InputError(
+            f"X has {X.shape[1]} features, but {type(classifier).__name__} is expecting "
+            f"{len(schema.inputs)} features as input: {listing(schema.inputs)}."
+        )
+    return X
+
+
+def _checked_array(X: Any) -> Any:
+    # numpy would make text of a list's numbers, and "None" of its missing values.
+    if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
+        X = np.array(X, dtype=object)
+    X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
+    return X.astype(np.float64) if X.dtype.kind == "b" or X.dtype == np.float16 else X
+
+
+def _checked_labels(y: Any) -> pd.Series:
+    """In their own type: pandas' nullable ones would become floats in scikit-learn's hands."""
+    if y is None:
+        raise InputError("RBFClassifier requires y to be passed, but the target y is None.")
+    name = getattr(y, "name", None)
+    y = column_or_1d(y.to_numpy() if hasattr(y, "to_numpy") else y, warn=True)
+    if unlabeled := pd.isna(y).sum():
+        raise InputError(f"{unlabeled:,} rows have no label, or NaN. Leave them out.")
+    if y.dtype == object and pd.api.types.infer_dtype(y) in ("integer", "boolean"):
+        y = np.array(y.tolist())
+    # Sorting a million text labels, as the check does, would take longer than the fit.
+    check_classification_targets(
+        np.resize(distinct := pd.unique(y), min(len(y), 3 * len(distinct)))
+    )
+    return pd.Series(y, dtype=y.dtype if y.dtype.kind in "biuf" else object, name=name)
+
+
+def _checked_weights(sample_weight: Any) -> Floats:
+    weights = np.asarray(sample_weight, np.float64)
+    if weights.ndim != 1 or not (np.isfinite(weights) & (weights >= 0)).all():
+        raise InputError("sample_weight must give each row one finite weight of 0 or more.")
+    if not weights.any():
+        raise InputError("Every weight is zero. Give some rows a weight above zero.")
+    return weights

@@ -1,18 +1,33 @@
 """The ways to fit an encoding: minmax, standard, robust and hvdm."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
-from sklearn.preprocessing import TargetEncoder
 
 from rbfflow.data.arrays import Floats, Ints
+from rbfflow.data.dates import is_year
 from rbfflow.data.errors import InputError, listing, note
-from rbfflow.model.encoding import Encoding, Lookup, Scaling
-from rbfflow.model.features import names_of
-from rbfflow.training.splits import Dependence, inner_splits
+from rbfflow.data.features import Features, names_of
+from rbfflow.model.encoding import Encoding, Term
+from rbfflow.model.scaling import Levels, Lookup, Scaling
+from rbfflow.model.terms import (
+    DAY,
+    HOUR,
+    YEAR,
+    Calendar,
+    Crossing,
+    Interval,
+    Key,
+    calendar_parts,
+    days_between,
+)
+from rbfflow.model.text import Vocabulary
+from rbfflow.training.target_encoding import CrossFitting, telling_pairs
+from rbfflow.training.text_encoding import fit_vocabulary
 from rbfflow.training.training_set import TrainingSet
 
 MAX_ONE_HOT_LEVELS = 32
@@ -20,6 +35,7 @@ MAX_ENCODED_CELLS = 10**9
 _SAMPLE_ROWS = 20_000
 _STACKED_ROWS = 256
 _NO_SPREAD = 1e-100
+_MAX_PAIRED_DATES = 5
 
 
 @dataclass(frozen=True)
@@ -40,9 +56,11 @@ class Encoder:
 
     def fit_transform(self, training_set: TrainingSet, seed: int) -> tuple[Encoding, Floats]:
         """The encoding of these rows, and the rows encoded for training."""
-        features = training_set.features
-        lookups = tuple(self._lookup(column, training_set) for column in features.nominal)
-        encoding = Encoding(self._scaling(features.numeric, seed), lookups)
+        features, fitting = training_set.features, CrossFitting(training_set, seed, self.spread)
+        numeric = zip(names_of(features.kinds, "numeric"), features.numeric.T, strict=True)
+        years = [place for place, column in enumerate(numeric) if is_year(*column)]
+        lookups = tuple(self._lookup(column, fitting) for column in features.nominal)
+        encoding = Encoding(self._scaling(features.numeric, seed, years), lookups)
         if len(features) * encoding.width > MAX_ENCODED_CELLS:
             raise InputError(
                 f"{len(features):,} rows × {encoding.width:,} encoded columns is past the limit of "
@@ -51,28 +69,65 @@ class Encoder:
         named = zip(names_of(features.kinds, "nominal"), lookups, strict=True)
         if wide := [name for name, lookup in named if len(lookup.levels) > MAX_ONE_HOT_LEVELS]:
             note(f"Target-encoded {listing(wide)}: more than {MAX_ONE_HOT_LEVELS} levels.")
-        return self.relearn(encoding, training_set, seed)
+        terms = [(term, term.transform(features)) for term in self._dates(features, seed)]
+        terms += map(fitting.crossing, _crossed_keys(training_set, lookups))
+        scale = partial(self._scaling, seed=seed)
+        terms += [fit_vocabulary(name, fitting, scale) for name in names_of(features.kinds, "text")]
+        return self._learned(encoding, terms, fitting)
 
     def relearn(
         self, encoding: Encoding, training_set: TrainingSet, seed: int
     ) -> tuple[Encoding, Floats]:
         """As `fit_transform`, keeping all of `encoding` that does not come from the labels."""
-        X = encoding.transform(training_set.features)
-        lookups = []
+        fitting = CrossFitting(training_set, seed, self.spread)
+
+        def again(term: Term) -> tuple[Term, Floats]:
+            if isinstance(term, Crossing):
+                return fitting.crossing(term.keys)
+            if isinstance(term, Vocabulary):
+                return fit_vocabulary(term.inputs[0], fitting, lambda _: term.scaling)
+            return term, term.transform(training_set.features)
+
+        return self._learned(encoding, list(map(again, encoding.terms)), fitting)
+
+    def leaks_labels(self, encoding: Encoding) -> bool:
+        """Whether a training row's own label is in its encoding. Cross-fitted values have none."""
+        return any(k.learned and len(k.levels) <= MAX_ONE_HOT_LEVELS for k in encoding.lookups)
+
+    def _learned(
+        self, encoding: Encoding, terms: Sequence[tuple[Term, Floats]], fitting: CrossFitting
+    ) -> tuple[Encoding, Floats]:
+        """Fill in the tables that come from the labels, and add the terms with their columns."""
+        training_set, lookups = fitting.training_set, []
+        encoding = replace(encoding, terms=tuple(term for term, _ in terms))
+        X = encoding.transform_columns(training_set.features)
         nominal = zip(encoding.lookups, encoding.spans, training_set.features.nominal, strict=True)
         for lookup, span, column in nominal:
             if lookup.learned:
                 codes = lookup.codes(column)
                 if len(lookup.levels) > MAX_ONE_HOT_LEVELS:
-                    table, X[:, span] = self._target_encode(lookup, codes, training_set, seed)
+                    table, X[:, span] = fitting.encode(codes, len(lookup.table))
                 else:
                     table = _class_frequencies(lookup, codes, training_set)
                     X[:, span] = table[codes]
                 lookup = replace(lookup, table=table)
             lookups.append(lookup)
+        for (_, columns), span in zip(terms, encoding.term_spans, strict=True):
+            X[:, span] = columns
         return replace(encoding, lookups=tuple(lookups)), X
 
-    def _scaling(self, numeric: Floats, seed: int) -> Scaling:
+    def _dates(self, features: Features, seed: int) -> Iterator[Term]:
+        names = names_of(features.kinds, "date")
+        for name, seconds in zip(names, features.dates, strict=True):
+            parts = _calendar_parts(seconds)
+            scaling = self._scaling(calendar_parts(seconds, parts), seed, held=[0])
+            # The parts are missing together, so one flag serves them all.
+            yield Calendar((name,), parts, replace(scaling, flagged=scaling.flagged[:1]))
+        for pair in combinations(names[:_MAX_PAIRED_DATES], 2):
+            yield Interval(pair, self._scaling(days_between(features, *pair), seed))
+
+    def _scaling(self, numeric: Floats, seed: int, held: Sequence[int] = ()) -> Scaling:
+        """`held` are the columns that later rows are clipped in, to the range of these."""
         sample = numeric
         if len(numeric) > _SAMPLE_ROWS:
             sample = numeric[np.random.default_rng(seed).choice(len(numeric), _SAMPLE_ROWS, False)]
@@ -84,42 +139,52 @@ class Encoder:
         fill = np.nanmedian(sample, axis=0)
         flat = ~(scale > np.maximum(_NO_SPREAD, 1e-13 * np.abs(fill)))
         flagged = np.flatnonzero(np.isnan(_by_column(np.maximum, numeric)))
-        return Scaling(np.nan_to_num(center), np.where(flat, 1, scale), fill, flagged, self.tamed)
+        scaling = Scaling(
+            np.nan_to_num(center), np.where(flat, 1, scale), fill, flagged, self.tamed
+        )
+        if not held:
+            return scaling
+        bounds, timed = (
+            np.tile([[-np.inf], [np.inf]], len(fill)),
+            np.vstack([numeric[:, held], fill[list(held)]]),
+        )
+        bounds[:, held] = np.nanmin(timed, axis=0), np.nanmax(timed, axis=0)
+        return replace(scaling, bounds=bounds)
 
-    def _lookup(self, column: pd.Categorical, training_set: TrainingSet) -> Lookup:
-        """A one-hot table, or a blank one of the right shape for `relearn` to fill."""
+    def _lookup(self, column: pd.Categorical, fitting: CrossFitting) -> Lookup:
+        """A one-hot table, or a blank one of the right shape for `_learned` to fill."""
         levels = tuple(sorted(column.remove_unused_categories().categories))
-        rows, classes = len(levels) + 2, len(training_set.classes)
+        rows, classes = len(levels) + 2, len(fitting.training_set.classes)
         if len(levels) > MAX_ONE_HOT_LEVELS:
-            return Lookup(levels, np.zeros((rows, 1 if classes == 2 else classes)), learned=True)
+            return Lookup(levels, np.zeros((rows, fitting.width)), learned=True)
         if self.frequencies:
             return Lookup(levels, np.zeros((rows, classes)), learned=True)
         return Lookup(levels, np.eye(rows, len(levels) + column.isna().any()), learned=False)
 
-    def _target_encode(
-        self, lookup: Lookup, codes: Ints, training_set: TrainingSet, seed: int
-    ) -> tuple[Floats, Floats]:
-        """The log-odds of each class by level, and the training rows' own, cross-fitted."""
-        # Time folds would leave the earliest rows without a value, so only groups are kept to.
-        folds = inner_splits(
-            training_set.y, Dependence(training_set.dependence.groups), seed, every=True
-        )
-        if not folds:
-            return lookup.table, lookup.table[codes]
-        every = np.arange(len(lookup.table))
-        encoder = TargetEncoder(
-            categories=[every],
-            target_type="binary" if len(training_set.classes) == 2 else "multiclass",
-            # A level is believed once it is large enough to expect a row of the rarest class.
-            smooth=max(10.0, len(codes) / training_set.counts.min()),
-            cv=[(fold.train, fold.held_out) for fold in folds],
-        )
-        crossed = encoder.fit_transform(codes[:, None], training_set.y)
 
-        def log_odds(shares: Floats) -> Floats:
-            return self.spread * (logit(shares.clip(1e-9, 1 - 1e-9)) - logit(encoder.target_mean_))
+def _calendar_parts(seconds: Floats) -> tuple[str, ...]:
+    """A cycle that came round less than twice would only repeat the position, and then wrap."""
+    span = np.fmax.reduce(seconds) - np.fmin.reduce(seconds)
+    cycles = {"hour": DAY, "weekday": 7 * DAY, "day of the year": YEAR}
+    varying = (
+        part
+        for part, period in cycles.items()
+        if span > 1.9 * period and np.nanstd(calendar_parts(seconds, (part,))) > 1e-6
+    )
+    return ("position", *varying)
 
-        return log_odds(encoder.transform(every[:, None])), log_odds(crossed)
+
+def _crossed_keys(training_set: TrainingSet, lookups: Sequence[Lookup]) -> list[tuple[Key, ...]]:
+    """Each date's day, and the telling pairs. Rows ordered in time never meet a day again."""
+    features = training_set.features
+    nominal = zip(names_of(features.kinds, "nominal"), lookups, strict=True)
+    keys = [Key(name, Levels(lookup.levels)) for name, lookup in nominal]
+    dated = names_of(features.kinds, "date") if training_set.dependence.times is None else []
+    days = [Key(name, step=DAY) for name in dated]
+    hours = [Key(name, step=HOUR) for name in dated if np.nansum(features.column(name) % DAY)]
+    hits = (training_set.y == training_set.positive).astype(float)
+    pairs = telling_pairs([*keys, *days, *hours], features, hits, MAX_ONE_HOT_LEVELS)
+    return [*((day,) for day in days), *pairs]
 
 
 def _class_frequencies(lookup: Lookup, codes: Ints, training_set: TrainingSet) -> Floats:

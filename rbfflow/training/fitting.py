@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
+from scipy.special import chdtrc
 
-from rbfflow.data.arrays import Ints
+from rbfflow.data.arrays import Bools, Floats, Ints
+from rbfflow.data.dates import is_year
+from rbfflow.data.errors import note
 from rbfflow.model.info import KeptRows, TrainingInfo
 from rbfflow.model.model import Model
 from rbfflow.model.network import Network
@@ -102,6 +105,8 @@ def fit(
         training_set.positive,
         Context(rng),
     )
+    if keep_rows is not None and training_set.dependence.times is None:
+        _note_drift(training_set)
     kept = KeptRows.draw(training_set.features, training_set.y, keep_rows or 0, seed)
     profile = {} if keep_rows is None else profile_of(training_set.features, seed)
     model = Model(
@@ -115,3 +120,30 @@ def fit(
         info=TrainingInfo(plan.specs, seed, tuple(training_set.counts.tolist()), kept, profile),
     )
     return Fit(model, rows.counts, sum(seconds), tuple(reports))
+
+
+def _note_drift(training_set: TrainingSet) -> None:
+    """Say so if the positive class's rate moves with a date or a year."""
+    features, hits = training_set.features, training_set.y == training_set.positive
+    for name, rule in training_set.schema.rules.items():
+        times = features.column(name)
+        dated = rule.kind == "date" and not rule.duration
+        timed = dated or (rule.kind == "numeric" and is_year(name, times))
+        if timed and _drifts(times[~np.isnan(times)], hits[~np.isnan(times)]):
+            note(
+                f"The rate of {training_set.labels[training_set.positive]!r} changes over "
+                f"{name!r}. Random folds reward learning that, and later rows will not. If the "
+                f"column says when a row arose, validate with --time {name!r}."
+            )
+
+
+def _drifts(times: Floats, hits: Bools) -> bool:
+    """Whether the rates of ten periods differ by more than chance, and enough to matter."""
+    if not 0 < hits.sum() < len(hits):
+        return False
+    edges = np.unique(np.quantile(times, np.linspace(0, 1, 11)[1:-1], method="lower"))
+    periods = np.unique(np.searchsorted(edges, times), return_inverse=True)[1]
+    rows, rate = np.bincount(periods), hits.mean()
+    statistic = rows @ (np.bincount(periods, hits) / rows - rate) ** 2 / (rate * (1 - rate))
+    spread = np.sqrt(max(statistic - len(rows) + 1, 0) * rate * (1 - rate) / len(hits))
+    return bool(chdtrc(len(rows) - 1, statistic) < 1e-3 and spread > 0.15 * min(rate, 1 - rate))

@@ -10,8 +10,8 @@ import numpy as np
 from rbfflow.data.arrays import Floats
 from rbfflow.data.errors import InputError, collected_notes, note
 from rbfflow.data.sampling import balanced_sample
+from rbfflow.model.calibration import Calibration
 from rbfflow.model.encoding import Encoding
-from rbfflow.model.model import Calibration
 from rbfflow.model.network import Network
 from rbfflow.plugin.arguments import (
     Context,
@@ -45,12 +45,8 @@ class InnerFolds(Sequence[InnerFold]):
         seed: int,
         root: TrainingSet | None = None,
     ) -> None:
-        self._training_set, self._encoding, self._plan, self._seed = (
-            training_set,
-            encoding,
-            plan,
-            seed,
-        )
+        self._training_set, self._encoding = training_set, encoding
+        self._plan, self._seed = plan, seed
         # Folds have folds of their own, and a sampler's options speak of the rows of the fit.
         self._root = training_set if root is None else root
         self._kept: dict[int, InnerFold] = {}
@@ -59,8 +55,11 @@ class InnerFolds(Sequence[InnerFold]):
         """The training set as encoded in X, with these folds if leave-one-out would flatter."""
         y, labels = self._training_set.y, self._training_set.labels
         dependent = not self._training_set.dependence.independent
-        needed = dependent or self._plan.resamples or self._encoding.reads_labels
-        return Rows(X, y, len(labels), self if needed else None, labels)
+        leaks = ENCODERS[self._plan.encoding].leaks_labels(self._encoding)
+        needed = dependent or self._plan.resamples or leaks
+        return Rows(
+            X, y, len(labels), self if needed else None, labels, self._training_set.sample_weight
+        )
 
     def __len__(self) -> int:
         return len(self._splits)
@@ -85,7 +84,8 @@ class InnerFolds(Sequence[InnerFold]):
         with collected_notes():  # They would repeat the whole's, with other figures.
             rows = resample(rows, plan, seed, self._root)
         held_out = encoding.transform(whole.features.take(split.held_out))
-        return InnerFold(rows, Rows(held_out, whole.y[split.held_out], classes))
+        y, weights = whole.y[split.held_out], whole.weights_of(split.held_out)
+        return InnerFold(rows, Rows(held_out, y, classes, sample_weight=weights))
 
 
 MAX_UNITS = 10_000

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rbfflow.data.arrays import Ints
-from rbfflow.data.dataset import Dataset, Schema
+from rbfflow.data.arrays import Floats, Ints
+from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError, unknown
-from rbfflow.data.levels import as_text, spelled_as
-from rbfflow.model.features import Features, gather, infer_kinds, names_of
+from rbfflow.data.features import Features
+from rbfflow.data.inference import infer_schema
+from rbfflow.data.levels import LevelRule, as_text
+from rbfflow.data.schema import Schema
 from rbfflow.training.splits import Dependence
 
 
@@ -24,6 +26,7 @@ class TrainingSet:
         y: Each row's index in `classes`.
         classes: The sorted labels.
         positive: The index of the class that thresholds and two-class metrics are about.
+        sample_weight: How much each row counts, at a mean of 1. None if all count alike.
     """
 
     features: Features
@@ -32,6 +35,7 @@ class TrainingSet:
     positive: int
     dependence: Dependence
     schema: Schema
+    sample_weight: Floats | None = None
 
     @classmethod
     def of(
@@ -40,25 +44,33 @@ class TrainingSet:
         labels: Any,
         positive: object = None,
         dependence: Dependence | None = None,
+        sample_weight: Any = None,
         schema: Schema | None = None,
     ) -> "TrainingSet":
-        features = gather(X, schema.features if schema else infer_kinds(X))
+        """Without a schema, the rules of the columns are settled here."""
         y, classes = _index_labels(labels)
         if len(classes) < 2:
             raise InputError(
                 f"The target has only one class, {as_text(classes[0])!r}. "
                 "Training needs rows of two or more."
             )
+        if schema is None:
+            schema, target = infer_schema(X), getattr(labels, "name", None)
+            if isinstance(target, str) and target not in schema.rules:
+                # So that the command line can evaluate the model on a file.
+                schema = replace(schema, target=target, labels=tuple(map(as_text, classes)))
         chosen = _minority(y) if positive is None else find_class(positive, classes)
-        schema = schema or _schema_of(features, getattr(labels, "name", None), classes)
-        return cls(features, y, classes, chosen, dependence or Dependence(), schema)
+        weights = _at_mean_one(sample_weight)
+        return cls(schema.read(X), y, classes, chosen, dependence or Dependence(), schema, weights)
 
     @classmethod
     def from_dataset(
         cls, dataset: Dataset, positive: str | None = None, gap: float | str = 0
     ) -> "TrainingSet":
         dependence = Dependence.of(dataset.groups, dataset.times, gap)
-        return cls.of(dataset.X, dataset.y, positive, dependence, dataset.schema)
+        return cls.of(
+            dataset.typed, dataset.y, positive, dependence, dataset.weights, dataset.schema
+        )
 
     def __len__(self) -> int:
         return len(self.y)
@@ -72,6 +84,9 @@ class TrainingSet:
         """The classes as text."""
         return tuple(as_text(label) for label in self.classes)
 
+    def weights_of(self, index: Ints) -> Floats | None:
+        return None if self.sample_weight is None else self.sample_weight[index]
+
     def take(self, index: Ints) -> "TrainingSet":
         """Some of the rows, with only the classes that they hold."""
         present = np.bincount(self.y[index], minlength=len(self.classes)) > 0
@@ -84,25 +99,22 @@ class TrainingSet:
             classes=self.classes[present],
             positive=int(renumbered[self.positive]) if present[self.positive] else _minority(y),
             dependence=self.dependence.take(index),
+            sample_weight=_at_mean_one(self.weights_of(index)),
         )
 
 
 def find_class(label: object, classes: NDArray[Any]) -> int:
-    names = [as_text(name) for name in classes]
-    (wanted,) = spelled_as(pd.Series([as_text(label)], dtype="category"), names)
-    if wanted not in names:
+    names = tuple(as_text(name) for name in classes)
+    if (wanted := LevelRule(names, ()).level_of(label)) not in names:
         raise unknown("class", as_text(label), names)
     return names.index(wanted)
 
 
-def _schema_of(features: Features, target: object, classes: NDArray[Any]) -> Schema:
-    """For rows that came from no file, so that the command line can read files for their model."""
-    nominal = zip(names_of(features.kinds, "nominal"), features.nominal, strict=True)
-    spellings = {name: sorted(column.categories) for name, column in nominal}
-    if not isinstance(target, str) or target in features.kinds:
-        return Schema(features.kinds, spellings=spellings)
-    spellings[target] = [as_text(label) for label in classes]
-    return Schema(features.kinds, target, spellings=spellings)
+def _at_mean_one(sample_weight: Any) -> Floats | None:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, np.float64)
+    return weights / weights.mean() if np.ptp(weights) else None
 
 
 def _index_labels(labels: Any) -> tuple[Ints, NDArray[Any]]:

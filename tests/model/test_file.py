@@ -65,7 +65,7 @@ def test_a_model_of_each_released_format_opens_whole(number):
     assert np.allclose(answers["probability_fraud"], rows["probability_fraud"], atol=1e-9)
     assert "amount" in str(explain(model))
     trained_on = load(stored.with_suffix(".csv"), target="status", nominal=["shop"])
-    assert model.info.seen.rows_in(trained_on, model.schema.features).all()
+    assert model.info.seen.rows_in(trained_on, model.schema).all()
 
 
 def test_a_newer_format_is_refused_by_name(saved, tmp_path):

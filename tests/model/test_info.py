@@ -1,3 +1,5 @@
+import zipfile
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +14,9 @@ from rbfflow.training.training_set import TrainingSet
 @pytest.fixture
 def training_set():
     rng = np.random.default_rng(0)
-    X = pd.DataFrame({"row": np.arange(600.0), "city": rng.choice(["Oslo", "Lima", None], 600)})
+    X = pd.DataFrame(
+        {"place": np.arange(600) + 0.5, "city": rng.choice(["Oslo", "Lima", None], 600)}
+    )
     return TrainingSet.of(X, np.repeat(["a", "b", "c"], [500, 90, 10]))
 
 
@@ -43,5 +47,6 @@ def test_keeping_no_rows_leaves_them_out_and_changes_no_prediction(training_set,
     bare = saved_and_loaded(training_set, 0, tmp_path / "bare.rbf")
     full = saved_and_loaded(training_set, 100, tmp_path / "full.rbf")
     assert bare.info.kept is None
-    assert b"kept/" not in (tmp_path / "bare.rbf").read_bytes()
+    assert b"kept rows" not in zipfile.ZipFile(tmp_path / "bare.rbf").read("model.json")
+    assert b"kept rows" in zipfile.ZipFile(tmp_path / "full.rbf").read("model.json")
     assert np.array_equal(bare.network.weights, full.network.weights)

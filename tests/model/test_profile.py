@@ -3,14 +3,14 @@ import pandas as pd
 import pytest
 from scipy.stats import norm
 
-from rbfflow.model.features import gather, infer_kinds
+from rbfflow.data.inference import infer_schema
 from rbfflow.model.profile import profile_of, shifts
 
 
 def shift(then, now):
     then, now = pd.DataFrame({"x": then}), pd.DataFrame({"x": now})
-    kinds = infer_kinds(then)
-    return shifts(profile_of(gather(then, kinds), seed=0), gather(now, kinds))["x"]
+    schema = infer_schema(then)
+    return shifts(profile_of(schema.read(then), seed=0), schema.read(now))["x"]
 
 
 def stability_index(p, q):

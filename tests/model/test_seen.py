@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rbfflow.model.features import gather
-from rbfflow.model.file import load_model
+from rbfflow.data.inference import infer_schema
+from rbfflow.model.model import load_model
 from rbfflow.model.seen import SeenRows, hash_features
 from rbfflow.sources.reading import read_dataset
 from rbfflow.sources.source import Source
@@ -19,9 +19,8 @@ def recognize(tmp_path):
 
     def seen_in(later, trained_on, **roles):
         first = read(trained_on, **roles)
-        kinds = first.schema.features
-        seen = SeenRows.of(first, gather(first.X, kinds))
-        return seen.rows_in(read(later, **roles), kinds).tolist()
+        seen = SeenRows.of(first, first.typed)
+        return seen.rows_in(read(later, **roles), first.schema).tolist()
 
     return seen_in
 
@@ -63,7 +62,7 @@ def test_a_row_loaded_again_under_a_new_id_is_not_new(recognize, make_claims):
 
 def test_hashes_stay_as_model_files_hold_them():
     table = pd.DataFrame({"a": [1.5, np.nan, 0.0], "b": ["x", None, "é"]})
-    assert hash_features(gather(table, {"a": "numeric", "b": "nominal"})).tolist() == [
+    assert hash_features(infer_schema(table).read(table)).tolist() == [
         11586886981496492071,
         15229327957269518596,
         6010243451056100018,
@@ -81,5 +80,5 @@ def test_ids_and_times_stay_as_model_files_hold_them():
 
 def test_values_in_other_columns_make_another_row():
     table = pd.DataFrame({"a": [1.0, 2.0], "b": [2.0, 1.0]})
-    first, second = hash_features(gather(table, {"a": "numeric", "b": "numeric"}))
+    first, second = hash_features(infer_schema(table).read(table))
     assert first != second

@@ -34,6 +34,6 @@ def read_new(tmp_path):
     def read_new(text, like, **fields):
         (tmp_path / "new.csv").write_text(text, encoding="utf-8")
         batches = read_batches(Source(data=str(tmp_path / "new.csv"), **fields), like)
-        return pd.concat(pd.concat([ids, X], axis=1) for X, ids in batches)
+        return pd.concat(pd.concat([ids, X.to_frame()], axis=1) for X, ids in batches)
 
     return read_new

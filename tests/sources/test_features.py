@@ -1,7 +1,7 @@
 import pytest
 
 from rbfflow import InputError
-from rbfflow.sources import features
+from rbfflow.data import inference
 
 ROWS = range(40)
 
@@ -12,12 +12,6 @@ ROWS = range(40)
         ("ref", [f"C-{i * 7}" for i in ROWS], "ids"),
         ("customer_id", [i * 7 + 100 for i in ROWS], "ids"),
         ("n", [i + 1 for i in ROWS], "row numbers"),
-        ("remark", [f"called back on day {i % 25}" for i in ROWS], "free text"),
-        ("seen", [f"2024-01-{i % 9 + 1:02d} 10:00" for i in ROWS], "dates"),
-        ("seen", [f"{i % 9 + 1}/02/2024" for i in ROWS], "dates"),
-        ("seen", [f"0{i % 9 + 1}.02.24" for i in ROWS], "dates"),
-        ("seen", [f"Mar {i % 9 + 1}, 2024" for i in ROWS], "dates"),
-        ("order_date", [45300 + i % 9 for i in ROWS], "dates"),
         ("spare", ["" for _ in ROWS], "empty"),
     ],
 )
@@ -25,6 +19,25 @@ def test_unfit_columns_are_carried_with_a_note(read_column, name, cells, reason)
     data = read_column(cells, name)
     assert (list(data.X), list(data.carried)) == (["other"], [name])
     assert f"{name!r} ({reason})" in data.notes[0]
+    assert read_column(cells, name, nominal=[name]).schema.features[name] == "nominal"
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind"),
+    [
+        ("remark", [f"called back on day {i % 25}" for i in ROWS], "text"),
+        ("seen", [f"2024-01-{i % 9 + 1:02d} 10:00" for i in ROWS], "date"),
+        ("seen", [f"{i % 9 + 10}/02/2024" for i in ROWS], "date"),
+        ("seen", [f"0{i % 9 + 1}.02.24" for i in ROWS], "date"),
+        ("seen", [f"Mar {i % 9 + 1}, 2024" for i in ROWS], "date"),
+        ("order_date", [45300 + i % 9 for i in ROWS], "date"),
+    ],
+)
+def test_dates_and_text_are_features_and_stay_out_of_x(read_column, name, cells, kind):
+    data = read_column(cells, name)
+    assert (list(data.X), list(data.carried)) == (["other"], [name])
+    assert data.schema.features == {name: kind, "other": "numeric"}
+    assert data.features[name].notna().all()
     assert read_column(cells, name, nominal=[name]).schema.features[name] == "nominal"
 
 
@@ -44,14 +57,14 @@ def test_fifty_thousand_levels_stay_one_feature(read_column):
 
 
 def test_too_many_levels_are_refused(read_column, monkeypatch):
-    monkeypatch.setattr(features, "MAX_LEVELS", 3)
+    monkeypatch.setattr(inference, "MAX_LEVELS", 3)
     with pytest.raises(InputError, match="'x' has 4 levels, and the limit is 3"):
         read_column("pqrs" * 5)
 
 
 def test_refusal_names_what_was_set_aside_when_nothing_is_left(read):
-    with pytest.raises(InputError, match=r"No column is left.*'day' \(dates\)"):
-        read("day,y\n2024-01-01,a\n2024-01-02,b")
+    with pytest.raises(InputError, match=r"No column is left.*'id' \(ids\)"):
+        read("id,y\nc1,a\nc2,b")
 
 
 def test_spellings_of_a_level_are_merged_unless_declared_nominal(read_column):

@@ -1,6 +1,3 @@
-import json
-from dataclasses import asdict
-
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -9,7 +6,6 @@ from hypothesis import strategies as st
 import rbfflow
 from rbfflow import InputError, Note
 from rbfflow.analysis.inspection import Inspection
-from rbfflow.data.dataset import Schema
 
 CLAIMS = """\
 Claim,amount,branch,Paid Out,fraud
@@ -21,8 +17,7 @@ c1,30,007,true,no
 
 @pytest.fixture
 def schema(read):
-    """As it comes back from a model file."""
-    return Schema(**json.loads(json.dumps(asdict(read(CLAIMS, id=["claim"]).schema))))
+    return read(CLAIMS, id=["claim"]).schema
 
 
 def test_load_takes_a_path_and_warns_its_notes(tmp_path):
@@ -36,7 +31,7 @@ def test_load_refuses_bad_keywords():
         rbfflow.load("sklearn:iris", tagret="x")
     with pytest.raises(InputError, match="charset: Unknown character set 'klingon'"):
         rbfflow.load("sklearn:iris", charset="klingon")
-    with pytest.raises(InputError, match="date format is for the time column"):
+    with pytest.raises(InputError, match="No column holds dates in that date format"):
         rbfflow.load("sklearn:iris", date_format="%Y")
 
 
@@ -94,7 +89,7 @@ def test_prediction_carries_ids_as_typed_and_needs_no_target(read_new, schema):
 
 def test_column_in_another_vocabulary_is_pointed_out(read, schema):
     header = "amount,branch,Paid Out,fraud\n"
-    [message] = read(header + "1,007,1,no\n2,555,0,no", schema).notes
+    [message] = read(header + "1,007,open,no\n2,555,shut,no", schema).notes
     assert "level of 'Paid Out' that the model never saw" in message
 
 

@@ -22,14 +22,28 @@ from rbfflow.sources.reading import read_dataset
 QUICK = {"designer": "kmeans:units=10", "random_state": 0}
 
 
-@parametrize_with_checks(
-    [RBFClassifier()],
-    expected_failed_checks=lambda _: {
-        "check_classifiers_train": "The threshold makes predict differ from the largest probability"
-    },
-)
+class Uncut(RBFClassifier):
+    """Predicts the most probable class, as scikit-learn assumes and no threshold does."""
+
+    def predict(self, X):
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def decision_function(self, X):
+        logs = np.log(self.predict_proba(X))
+        return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs
+
+
+@parametrize_with_checks([RBFClassifier()])
 def test_scikit_learn_checks(estimator, check):
-    check(estimator)
+    name = getattr(check, "func", check).__name__
+    if name.startswith("check_sample_weight_equivalence"):
+        # Centers are drawn from the rows, so a repeated row is not the same as a heavier one.
+        with pytest.raises(AssertionError, match="not equivalent to fitting with removed or rep"):
+            check(estimator)
+    else:
+        # Only its comparison of labels with probabilities is spared. All the rest of it must hold.
+        check(Uncut() if name == "check_classifiers_train" else estimator)
 
 
 @pytest.fixture(scope="module")
@@ -110,8 +124,8 @@ def test_integer_codes_stay_the_same_levels_beside_a_missing_value(claims):
     ("change", "message"),
     [
         (lambda X: X.drop(columns="age"), "needs the columns 'age'"),
-        (lambda X: X.assign(amount=np.inf), "Infinity.*'amount'"),
-        (lambda X: X.assign(age="old"), "'age' held numbers.*'old'"),
+        (lambda X: X.assign(amount=1e200), "beyond ±1e\\+100 stands in 'amount'"),
+        (lambda X: X.assign(age="old"), "'age' holds numbers.*'old'"),
         (lambda X: pd.concat([X, X["age"]], axis=1), "More than one column is named 'age'"),
     ],
 )

@@ -5,7 +5,6 @@ from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import minmax_scale, scale
 
 from rbfflow import Note
-from rbfflow.model.features import gather
 from rbfflow.training.encoders import ENCODERS
 from rbfflow.training.training_set import TrainingSet
 
@@ -16,7 +15,7 @@ def encode(name, X, y=None):
     """The training rows encoded, and a function that encodes others."""
     training_set = TrainingSet.of(X, np.arange(len(X)) % 2 if y is None else y)
     encoding, encoded = ENCODERS[name].fit_transform(training_set, seed=0)
-    return encoded, lambda other: encoding.transform(gather(other, training_set.schema.features))
+    return encoded, lambda other: encoding.transform(training_set.schema.read(other))
 
 
 @pytest.mark.parametrize(("name", "peer"), [("minmax", minmax_scale), ("standard", scale)])
@@ -51,18 +50,18 @@ def test_missing_values_are_filled_and_flagged_and_a_new_level_is_all_zeros():
 
 
 @pytest.mark.parametrize("name", ENCODERS)
-def test_constant_and_empty_columns_stay_finite(name):
-    encoded, transform = encode(name, np.array([[7, np.nan, 0.0]] * 30 + [[7, np.nan, 1]]))
+def test_constant_and_nearly_constant_columns_stay_finite(name):
+    encoded, transform = encode(name, np.array([[7, 0.0]] * 30 + [[7, 1]]))
     assert np.isfinite(encoded).all()
-    assert np.isfinite(transform(np.array([[1e50, 3, np.nan]]))).all()
-    assert np.ptp(encoded[:, 2]) > 0
+    assert np.isfinite(transform(np.array([[1e50, np.nan]]))).all()
+    assert np.ptp(encoded[:, 1]) > 0
 
 
 def test_target_encoding_learns_real_levels_and_does_not_leak_a_rows_own_label():
     rng = np.random.default_rng(0)
     shop, noise = rng.integers(50, size=4_000), rng.integers(1_500, size=4_000)
     y = rng.random(4_000) < np.where(shop < 10, 0.5, 0.05)
-    X = pd.DataFrame({"shop": shop.astype(str), "noise": noise.astype(str)})
+    X = pd.DataFrame({"shop": shop.astype(str), "noise": noise.astype(str)}, dtype="category")
     with pytest.warns(Note, match="Target-encoded 'shop', 'noise'"):
         encoded, transform = encode("robust", X, y)
     assert roc_auc_score(y, encoded[:, 0]) > 0.75

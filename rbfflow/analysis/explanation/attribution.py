@@ -12,8 +12,8 @@ from rbfflow.analysis.explanation.of_rows import RowExplanations
 from rbfflow.analysis.explanation.prototypes import Prototypes
 from rbfflow.analysis.explanation.reach import Reach
 from rbfflow.data.arrays import Bools, Floats, Ints
-from rbfflow.data.errors import InputError
-from rbfflow.model.features import conform, gather, names_of
+from rbfflow.data.errors import InputError, collected_notes
+from rbfflow.data.features import names_of
 from rbfflow.model.model import Model
 
 MAX_CONTRIBUTIONS = 250_000_000
@@ -32,12 +32,13 @@ class Attribution:
         self.canceling = self.units.canceling(prototypes.reference.X)
         self.baseline = typical_row(model)
         self.tolerance = _TOLERANCE * max(1.0, float(np.abs(model.network.weights).sum()))
-        baseline = gather(pd.DataFrame([self.baseline]), model.schema.features)
+        with collected_notes():
+            baseline = model.schema.read(pd.DataFrame([self.baseline]))
         self._start = model.encoding.transform(baseline)
 
     def explain(self, X: Any) -> RowExplanations:
         model, network = self.model, self.model.network
-        features = conform(X, model.schema)
+        features = model.schema.read(X)
         count, names = len(features), list(model.schema.features)
         self._check_size(count)
         outputs, far = np.empty((count, len(model.labels))), np.empty(count, dtype=bool)

@@ -140,7 +140,7 @@ def axes_of(rows: pd.DataFrame) -> list[Axis]:
         if isinstance(column.dtype, pd.CategoricalDtype):
             codes, levels = pd.factorize(column, sort=True, use_na_sentinel=False)
             axes.append(NominalAxis(str(name), codes, [None if pd.isna(v) else v for v in levels]))
-        elif column.notna().any():
+        elif column.dtype.kind == "f" and column.notna().any():
             axes += [NumericAxis(column), MissingAxis(column)]
     return [axis for axis in axes if np.ptp(axis.codes)]
 

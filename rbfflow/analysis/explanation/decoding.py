@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from rbfflow.data.arrays import Floats, Ints
-from rbfflow.model.features import Features, names_of
+from rbfflow.data.features import Features, names_of
 from rbfflow.model.model import Model
 
 # A number, a level, or None for a missing value.
@@ -16,7 +16,10 @@ def owners(model: Model) -> Ints:
     kinds = np.array(list(model.schema.features.values()))
     numeric, nominal = np.flatnonzero(kinds == "numeric"), np.flatnonzero(kinds == "nominal")
     sizes = np.array([span.stop - span.start for span in model.encoding.spans], dtype=int)
-    return np.concatenate([numeric, numeric[model.encoding.scaling.flagged], nominal.repeat(sizes)])
+    names = list(model.schema.features)
+    derived = [names.index(t.inputs[0]) for t in model.encoding.terms for _ in range(t.width)]
+    flags = numeric[model.encoding.scaling.flagged]
+    return np.concatenate([numeric, flags, nominal.repeat(sizes), np.array(derived, int)])
 
 
 def by_feature(model: Model, amounts: Floats) -> Floats:
@@ -47,12 +50,10 @@ def decode(model: Model, point: Floats, precision: Floats) -> dict[str, Value]:
         distances = (table - point[span]) ** 2 @ precision[span]
         values.append((*lookup.levels, None)[distances.argmin()])
     named = dict(zip(names_of(kinds, "numeric") + names_of(kinds, "nominal"), values, strict=True))
-    return {name: named[name] for name in kinds}
+    return {name: named.get(name) for name in kinds}
 
 
 def as_frame(features: Features) -> pd.DataFrame:
     """The features as a table, in their own order."""
-    kinds = features.kinds
-    numeric = zip(names_of(kinds, "numeric"), features.numeric.T.astype(float), strict=True)
-    nominal = zip(names_of(kinds, "nominal"), features.nominal, strict=True)
-    return pd.DataFrame(dict(numeric) | dict(nominal), columns=list(kinds))
+    frame = features.to_frame()
+    return frame.astype(dict.fromkeys(names_of(features.kinds, "date"), "string"))

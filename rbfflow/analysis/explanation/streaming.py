@@ -48,6 +48,6 @@ def _explained(attribution: Attribution, source: Source) -> Iterator[Ledger]:
         texts = ids.astype("string").to_numpy(object, na_value=None)
         for start in range(0, len(X), _BATCH_ROWS):
             part = slice(start, start + _BATCH_ROWS)
-            rows = ledgers(attribution.explain(X.iloc[part]))
+            rows = ledgers(attribution.explain(X.take(part)))
             for row, cells in zip(rows, texts[part], strict=True):
                 yield row | {"row": next(numbers), "ids": dict(zip(ids, cells, strict=True))}

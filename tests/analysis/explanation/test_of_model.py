@@ -161,7 +161,7 @@ def test_odd_tables_are_explained(table, options):
     assert "Prototypes" in str(whole)
     assert "By unit" in str(rows)
     stored = json.loads(json.dumps([whole.to_json(), rows.to_json()], allow_nan=False))
-    assert len(stored[0]["features"]) == X.shape[1]
+    assert len(stored[0]["features"]) == pd.DataFrame(X).notna().any().sum()
     assert [row["prediction"] for row in stored[1]["rows"]] == list(map(str, model.predict(X)))
 
 

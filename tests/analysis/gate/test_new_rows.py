@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 
 from rbfflow.analysis.new_rows import new_rows, split_for_judging
-from rbfflow.model.file import load_model
+from rbfflow.model.model import load_model
 
 
 def split(prepare, tmp_path, old, now, fewest=10, **keys):

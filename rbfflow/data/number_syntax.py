@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -22,8 +23,14 @@ _RESPELLINGS = (
     (r"^([$€£¥₹]) *(\(?)", r"\2\1"),
     (r"^([$€£¥₹])-$|^- *([$€£¥₹])$", r"0\1\2"),
 )
+_TRUTHS = (("^(?i:true)$", "1"), ("^(?i:false)$", "0"))
+_SYMBOLS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
+_CURRENCIES = (
+    r"(?:US|[ACR]|CA|AU|HK|NZ)\$|USD|EUR|GBP|JPY|INR|AED|AUD|BRL|CAD|CHF|CNY|CZK|DKK|HKD|HUF|IDR"
+    "|ILS|KRW|MXN|NGN|NOK|NZD|PLN|RUB|SEK|SGD|THB|TRY|ZAR"
+)
 _PARTS = (
-    r"^(?P<open>\(?)(?P<sign>[-+]?)(?P<currency>[$€£¥₹]?) ?(?P<inner_sign>-?)"
+    r"^(?P<open>\(?)(?P<sign>[-+]?)(?P<currency>[$€£¥₹]|" + _CURRENCIES + r"|) ?(?P<inner_sign>-?)"
     r"(?P<digits>[.,]?\d(?:[\d.,'’ ]*[\d.])?(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?))(?P<minus>-?)"
     r"(?P<unit> ?[%$€£¥₹]| [A-Za-z°μ][A-Za-z/23]{0,9}|[A-Za-z°μ][A-Za-z/]{1,4}|)(?P<close>\)?)$"
 )
@@ -40,14 +47,15 @@ _PATTERNS = {
 class Cells:
     """The distinct cells of a text column, each taken apart into sign, digits and unit."""
 
-    def __init__(self, column: pd.Series, missing: Collection[str]) -> None:
+    def __init__(self, column: pd.Series, missing: Collection[str], truths: bool = False) -> None:
+        """With `truths`, true and false are the numbers 1 and 0."""
         if column.dtype == object:
             column = column.map(_without_mark, na_action="ignore")
         self.column = as_levels(column, missing)
         self.counts = level_counts(self.column)
         text = pa.array(self.column.cat.categories.array, pa.large_string())
         text = pc.utf8_normalize(text, "NFKC")
-        for pattern, replacement in _RESPELLINGS:
+        for pattern, replacement in _RESPELLINGS + _TRUTHS * truths:
             text = pc.replace_substring_regex(text, pattern, replacement)
         self.is_missing = _matches(text, _MISSING)
         parts = pc.extract_regex(text, _PARTS)
@@ -58,7 +66,9 @@ class Cells:
         self.digits = pc.struct_field(parts, "digits").fill_null("")
         signs = part("open") + part("sign") + part("inner_sign") + part("minus") + part("close")
         self.negative = signs.isin(["-", "()"]).to_numpy()
-        self.units = (part("currency") + part("unit").str.strip()).to_numpy(object)
+        self.units = (
+            (part("currency") + part("unit").str.strip()).replace(_SYMBOLS).to_numpy(object)
+        )
         signed = self.negative | signs.isin(["", "+"]).to_numpy()
         self.fits = {mark: signed & _matches(self.digits, p) for mark, p in _PATTERNS.items()}
 
@@ -86,13 +96,12 @@ def contains(column: pd.Series, pattern: str) -> bool:
     return bool(_matches(_arrow(column), pattern).any())
 
 
-def is_code(column: pd.Series, values: pd.Series) -> bool:
+def is_code(column: pd.Series, whole: Floats) -> bool:
     """Whether whole numbers are codes: they have leading zeros, or too many digits for a float."""
-    whole = values.to_numpy()
-    if (whole[:SAMPLE_ROWS] % 1 > 0).any():
+    if (np.floor(whole[:SAMPLE_ROWS]) < whole[:SAMPLE_ROWS]).any():
         return False
     if not is_typed_text(column):
-        return column.dtype.kind in "iu" and bool((np.abs(whole) > 2**53).any())
+        return column.dtype.kind in "iuO" and bool((np.abs(whole) > 2**53).any())
     text = _arrow(column)
     # Only a cell that is longer than its number's digits can have a leading zero.
     lengths = pc.binary_length(text).fill_null(0).to_numpy(zero_copy_only=False)
@@ -129,12 +138,15 @@ def is_wordy(column: pd.Series) -> bool:
         text = pa.concat_tables(pa.table({"": run}) for run in runs).combine_chunks()[0]
     words = _matches(text, "^ *[A-Za-z]")
     if words.any():
-        words = words & ~_matches(pc.ascii_trim_whitespace(text), _MISSING)
+        text = pc.ascii_trim_whitespace(text)
+        words = words & ~_matches(text, _MISSING) & ~_matches(text, rf"^({_CURRENCIES}) ?-?\d")
     return bool(words.sum() > 0.9 * len(text))
 
 
 def _without_mark(cell: object) -> str:
     """A number that the source stores as one is the same under either mark: 1.25 is 125e-2."""
+    if isinstance(cell, Decimal) and cell.is_finite() and cell != cell.to_integral_value():
+        cell = float(cell)
     if not isinstance(cell, float) or not np.isfinite(cell) or cell.is_integer():
         return as_text(cell)
     whole, _, fraction = np.format_float_positional(cell).partition(".")

@@ -1,0 +1,148 @@
+"""Any table as a pandas frame of plain columns, and those columns by name."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy.sparse import issparse
+
+from rbfflow.data.arrays import Bools
+from rbfflow.data.errors import InputError, collected_notes, listing, note, unknown
+from rbfflow.data.tables import check_shape
+
+# Whole numbers with nulls would otherwise become floats, which lose the digits of long ids.
+_EXACT = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+
+
+def is_frame(X: Any) -> bool:
+    """Whether it has named columns: pandas' frames, and any that Arrow can take, as polars'."""
+    return isinstance(X, pd.DataFrame) or (
+        hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns")
+    )
+
+
+def as_frame(X: Any) -> pd.DataFrame:
+    """A frame, an array, a sparse matrix or records as a frame whose rows are numbered from 0."""
+    if isinstance(X, pd.DataFrame):
+        return X if X.index.equals(pd.RangeIndex(len(X))) else X.reset_index(drop=True)
+    if is_frame(X):
+        table = pa.table(X)
+        columns = pd.DataFrame(dict(enumerate(map(_from_arrow, table.columns))), copy=False)
+        return columns.set_axis(table.column_names, axis=1)
+    try:
+        return pd.DataFrame(dense(X), copy=False).reset_index(drop=True)
+    except ValueError:
+        raise InputError(
+            f"A {type(X).__name__} of this shape is not a table. Give a frame, or rows by columns."
+        ) from None
+
+
+def dense(X: Any) -> Any:
+    """A sparse matrix as an array. A unit's distance from a row needs the zeros too."""
+    if not issparse(X):
+        return X
+    check_shape("The sparse matrix", *X.shape)
+    return X.toarray()
+
+
+def plain(column: pd.Series) -> pd.Series:
+    """The column in one of the types that the rules know."""
+    dtype = column.dtype
+    if isinstance(dtype, pd.ArrowDtype):
+        return (
+            _from_arrow(pa.chunked_array(pa.array(column)))
+            .set_axis(column.index)
+            .rename(column.name)
+        )
+    if isinstance(dtype, pd.SparseDtype):
+        return column.sparse.to_dense()
+    return column.dt.to_timestamp() if isinstance(dtype, pd.PeriodDtype) else column
+
+
+def _from_arrow(column: pa.ChunkedArray) -> pd.Series:
+    if pa.types.is_dictionary(column.type):
+        # pandas can take neither polars' unsigned codes nor its views of strings.
+        values = column.type.value_type
+        values = pa.large_string() if pa.types.is_string_view(values) else values
+        column = column.cast(pa.dictionary(pa.int32(), values))
+    if pa.types.is_string_view(column.type):
+        column = column.cast(pa.large_string())
+    return column.to_pandas(types_mapper=_EXACT.get)
+
+
+def name_of(label: object) -> str:
+    """A column's label as text without padding."""
+    return " ".join(str(label).split())
+
+
+def named(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame with a distinct name for each column, and its rows numbered from 0."""
+    typed = [name_of(name) for name in frame.columns]
+    taken, names, renamed = set(typed), dict[str, None](), []
+    for position, name in enumerate(typed, 1):
+        if not name or name in names:
+            stem, number = (name, 2) if name else ("column", position)
+            while f"{stem}_{number}" in taken:
+                number += 1
+            renamed += [f"{stem}_{number}"] if name else []
+            name = f"{stem}_{number}"
+            taken.add(name)
+        names[name] = None
+    if renamed:
+        note(f"Some column names are repeated. The repeats were named {listing(renamed)}.")
+    return frame.set_axis(list(names), axis=1).reset_index(drop=True)
+
+
+def nameless(frame: pd.DataFrame) -> list[str]:
+    """What `named` calls the columns whose header is empty."""
+    empty = [not name_of(label) for label in frame.columns]
+    if not any(empty):
+        return []
+    with collected_notes():
+        return list(named(frame.head(0)).columns[empty])
+
+
+def is_blank(column: pd.Series) -> Bools:
+    blank = column.isna().to_numpy()
+    if isinstance(column.dtype, pd.StringDtype):
+        return blank | (column.str.lstrip(" \t") == "").to_numpy(bool, na_value=True)
+    return blank
+
+
+def blank_rows(frame: pd.DataFrame) -> Bools:
+    blank = np.ones(len(frame), bool)
+    for _, column in frame.items():
+        if not blank.any():
+            break
+        blank[blank] = is_blank(column if blank.all() else column.iloc[np.flatnonzero(blank)])
+    return blank
+
+
+def match(wanted: Iterable[str], present: Sequence[str]) -> dict[str, str]:
+    """Each wanted name's column, by exact name or else without regard to case and spacing."""
+    wanted, exact = list(wanted), set(present)
+    found = {name: name for name in wanted if name in exact}
+    by_key: dict[str, list[str]] = {}
+    for column in present:
+        if column not in found:
+            by_key.setdefault(_key(column), []).append(column)
+    for name in wanted:
+        if name not in found and (candidates := by_key.get(_key(name))):
+            if len(candidates) > 1:
+                raise InputError(f"{name!r} could mean any of the columns {listing(candidates)}.")
+            found[name] = candidates[0]
+    return found
+
+
+def find(name: str, present: Sequence[str]) -> str:
+    if found := match([name], present):
+        return found[name]
+    raise unknown("column", name, present)
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()

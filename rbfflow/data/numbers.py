@@ -1,0 +1,272 @@
+"""Numeric columns: which columns hold numbers, and what their marks and units mean."""
+
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
+from typing import ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from rbfflow.data.arrays import Bools, Floats
+from rbfflow.data.errors import InputError, listing, note
+from rbfflow.data.levels import MISSING_WORDS, is_typed_text
+from rbfflow.data.number_syntax import SAMPLE_ROWS, Cells, contains, is_wordy, plain_numbers
+
+_FEW_NUMBERS = 10
+# Beyond this, a number's square overflows on the way to a spread.
+_LARGEST = 1e100
+# Shares seldom go above this, and percentages written without their sign mostly do.
+_LARGEST_SHARE = 2
+
+
+@dataclass(frozen=True)
+class Marks:
+    """The decimal marks of one table.
+
+    Attributes:
+        proven: Those that the user named, or that the table's first rows prove.
+        named: Whether the user named the mark.
+    """
+
+    proven: frozenset[str] = frozenset()
+    named: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        columns: Iterable[pd.Series],
+        missing: Collection[str],
+        decimal: str | None,
+        settled: bool = False,
+    ) -> Self:
+        """`settled` says that training's mark decides where these columns do not."""
+        if decimal:
+            return cls(frozenset(decimal), True)
+        marks, doubtful = set[str](), []
+        for column in (column.head(SAMPLE_ROWS) for column in columns):
+            if not is_typed_text(column) or not contains(column, "," if "." in marks else "[.,]"):
+                continue
+            cells = Cells(column, missing)
+            fitting = cells.marks()
+            if cells.share(cells.fits[fitting[0]]) > 0.9:
+                marks.update(fitting if len(fitting) == 1 else ())
+                doubtful += cells.holding(".")
+        if doubtful and not marks and not settled:
+            note(
+                f"The point in numbers such as {doubtful[0]} was read as a decimal mark. "
+                "If it groups thousands, pass --decimal ,"
+            )
+        return cls(frozenset(marks))
+
+    @property
+    def decimal(self) -> str | None:
+        return min(self.proven) if len(self.proven) == 1 else None
+
+
+@dataclass(frozen=True)
+class NumberRule:
+    """A numeric column.
+
+    Attributes:
+        missing: The user's spellings of a missing value, beside the usual ones.
+        decimal: The mark that decides what `1,234` is, unless a later table proves the other.
+        unit: Such as "$" or "%", or "" for none. None if training did not record it.
+        size: The ninth decile of the absolute values, which tells shares from percentages.
+    """
+
+    kind: ClassVar[Literal["numeric"]] = "numeric"
+
+    missing: tuple[str, ...] = ()
+    decimal: str | None = None
+    unit: str | None = None
+    size: float = 0.0
+
+    @classmethod
+    def infer(
+        cls, column: pd.Series, marks: Marks, missing: Collection[str], required: bool
+    ) -> tuple[Self, Floats] | None:
+        """The rule and the numbers; or None if it is nominal, and numbers are not `required`."""
+        if (parsed := _parse(column, marks, tuple(missing), required, None)) is None:
+            return None
+        values, mark, unit = parsed
+        if unit:
+            how = "as hundredths" if unit == "%" else f"without the unit {unit!r}"
+            note(f"{column.name!r} was read as numbers, {how}. If it is not, pass --nominal.")
+        return cls(tuple(missing), mark, unit, _size(values, 0.9)), values
+
+    @property
+    def takes_numbers_as_they_are(self) -> bool:
+        return not self.missing and self.unit != "%"
+
+    def read(self, column: pd.Series, marks: Marks) -> Floats:
+        if column.dtype == np.float64 and self.takes_numbers_as_they_are:
+            return column.to_numpy()
+        if marks.decimal is None and self.decimal:
+            marks = Marks(frozenset(self.decimal))
+        parsed = _parse(column, marks, self.missing, True, self.unit)
+        assert parsed is not None
+        if parsed.unit != self.unit and (size := _size(parsed.values, 0.5)):
+            self._check_unit(column, parsed.unit, size)
+        return parsed.values
+
+    def _check_unit(self, column: pd.Series, unit: str, size: float) -> None:
+        name = column.name
+        if self.unit == "%" and not unit:
+            # A workbook stores 45% as 0.45, and so does `load`. Text could mean either.
+            if not _holds_numbers(column) or size > max(1, 2 * self.size):
+                raise InputError(
+                    f"{name!r} held percentages in training, and here its numbers have no % sign, "
+                    "so 45 could be 45% or 4,500%. Write the sign."
+                )
+            note(f"{name!r} held percentages in training, so 0.45 was read as 45%.")
+        elif unit == "%" and self.unit == "" and self.size > _LARGEST_SHARE:
+            raise InputError(
+                f"{name!r} holds percentages, and in training it held plain numbers up to about "
+                f"{self.size:,.3g}, so 45% could be 45 or 0.45. Write them as in training."
+            )
+        elif unit and self.unit:
+            raise InputError(
+                f"{name!r} is in {unit!r} here, and was in {self.unit!r} in training. Convert it."
+            )
+        elif unit:
+            how = "as hundredths" if unit == "%" else f"without the unit {unit!r}"
+            note(f"{name!r} was read {how}.")
+
+
+def finite(numeric: Floats, names: Sequence[str]) -> Floats:
+    """Numbers of shape (rows, names), with infinity as a missing value."""
+    highest = np.fmax.reduce(numeric, axis=None, initial=0)
+    if float(max(highest, -np.fmin.reduce(numeric, axis=None, initial=0))) <= _LARGEST:
+        return numeric
+    infinite = np.isinf(numeric)
+    for column in np.flatnonzero(infinite.any(axis=0)).tolist():
+        note(f"Infinite values in {names[column]!r} were read as missing.")
+    numeric = np.where(infinite, np.nan, numeric)
+    if (huge := (np.abs(numeric, dtype=np.float64) > _LARGEST).any(axis=0)).any():
+        where = listing(names[column] for column in np.flatnonzero(huge).tolist())
+        raise InputError(
+            f"A number beyond ±{_LARGEST:g} stands in {where}. Cap those cells or empty them."
+        )
+    return numeric
+
+
+class _Parsed(NamedTuple):
+    values: Floats
+    mark: str | None
+    unit: str
+
+
+def _parse(
+    column: pd.Series, marks: Marks, missing: tuple[str, ...], required: bool, unit: str | None
+) -> _Parsed | None:
+    """`unit` is training's, which a cell may leave out."""
+    parsed = None
+    if required and isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object)
+    if _holds_numbers(column) or (required and column.dtype.kind == "b"):
+        parsed = _Parsed(_as_floats(column), marks.decimal, "")
+    elif required or (is_typed_text(column) and not is_wordy(column)):
+        values = plain_numbers(column, marks.decimal or ".") if len(marks.proven) < 2 else None
+        if values is not None:
+            parsed = _Parsed(values, marks.decimal, "")
+        else:
+            parsed = _spelled(Cells(column, missing, truths=required), marks, required, unit)
+    for word in missing if parsed else ():
+        with suppress(ValueError):
+            assert parsed is not None
+            number = float(word.replace(marks.decimal or ".", "."))
+            parsed = parsed._replace(
+                values=np.where(parsed.values == number, np.nan, parsed.values)
+            )
+    return parsed
+
+
+def _as_floats(column: pd.Series) -> Floats:
+    if isinstance(column.dtype, np.dtype) and column.dtype != object:
+        return column.to_numpy(None if column.dtype.kind == "f" else np.float64)
+    return column.to_numpy(np.float64, na_value=np.nan)
+
+
+def _spelled(cells: Cells, table: Marks, required: bool, known: str | None) -> _Parsed | None:
+    name, marks = cells.column.name, [*table.proven] if table.named else cells.marks()
+    mark = table.decimal if table.decimal in marks else marks[0]
+    values, fits, units = cells.values(mark), cells.fits[mark], cells.units
+    if known and known != "%":
+        units = np.where(units == "", known, units)
+    totals = pd.Series(cells.counts[fits]).groupby(units[fits]).sum()
+    unit = totals.idxmax() if len(totals) else ""
+    if "%" in totals and known == "%":
+        unit = "%"
+    numbers = fits & ((units == unit) | (values == 0))
+    words = ~numbers & ~cells.is_missing
+    if not required and _is_nominal(cells, numbers, words, unit):
+        return None
+    if words.any():
+        raise _stray(cells, words)
+    doubtful = cells.holding(",") or (cells.holding(".") if table.proven else [])
+    if len(marks) > 1 and table.decimal is None and doubtful:
+        raise InputError(
+            f"In {name!r}, {doubtful[0]} could have a decimal mark or a thousands separator. "
+            "Name the decimal mark: --decimal . or --decimal ,"
+        )
+    if mark == "," and table.decimal != ",":
+        note(f"The commas in {name!r} were read as decimal marks. If not, pass --nominal.")
+    values = np.append(values / 100 if unit == "%" else values, np.nan)[cells.column.cat.codes]
+    return _Parsed(values, mark if len(marks) == 1 else table.decimal, unit)
+
+
+def _size(values: Floats, share: float) -> float:
+    """A quantile of the absolute values that are not zero, from a sample. 0 if there are none."""
+    for sample in (values[:: len(values) // SAMPLE_ROWS + 1], values):
+        sizes = np.sort(np.abs(sample[np.isfinite(sample) & (sample != 0)]))
+        if len(sizes):
+            return float(sizes[int(share * len(sizes))])
+    return 0.0
+
+
+def _is_nominal(cells: Cells, numbers: Bools, words: Bools, unit: str) -> bool:
+    """Tell levels such as 2, 3, 4 and `5more` from measurements with a stray word among them."""
+    many = numbers.sum() > min(_FEW_NUMBERS, cells.counts.sum() / 2)
+    if not numbers.any():
+        return not cells.column.cat.categories.isin(MISSING_WORDS).all()
+    if unit.isalpha() and not many:
+        return True
+    if not words.any():
+        return False
+    rare = cells.share(words) <= 0.05 or cells.counts[words].sum() == 1
+    if cells.share(numbers) > 0.5 and (rare or (many and words.sum() <= 5)):
+        return False
+    if many or cells.share(numbers) > 0.5:
+        training_set = listing(cells.column.cat.categories[words], most=3)
+        note(
+            f"{cells.column.name!r} mixes numbers with {training_set}, so it was read as text. "
+            "If those are missing values, name them with --missing."
+        )
+    return True
+
+
+def _stray(cells: Cells, words: Bools) -> InputError:
+    strays = cells.column[np.append(words, False)[cells.column.cat.codes]]
+    word, others = strays.iloc[0][:60], len(strays) - 1
+    return InputError(
+        f"The column {cells.column.name!r} holds numbers, but data row {strays.index[0] + 1:,} has "
+        f"{word!r}{f' and {others:,} more rows have text too' if others else ''}. Correct it, or "
+        f"pass --missing={word!r} if it is a missing value. To train on the column as text, "
+        "use --nominal."
+    )
+
+
+def _holds_numbers(column: pd.Series) -> bool:
+    if column.dtype != object:
+        return column.dtype.kind in "iuf"
+    kinds = ("decimal", "integer", "floating", "mixed-integer-float", "empty")
+    # A mixture of floats and Decimals, or of either and pd.NA, is only "mixed" to pandas.
+    kind = pd.api.types.infer_dtype(column)
+    return kind in kinds or (kind.startswith("mixed") and all(map(_is_number, column.dropna())))
+
+
+def _is_number(cell: object) -> bool:
+    return isinstance(cell, Real | Decimal) and not isinstance(cell, bool)

@@ -1,0 +1,194 @@
+"""The rules of a table's columns, and the one transform that applies them to any table."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from rbfflow.data.dates import DateRule
+from rbfflow.data.errors import InputError, listing, note
+from rbfflow.data.features import Features, Kind, Texts, names_of
+from rbfflow.data.frames import as_frame, match, name_of, named, plain
+from rbfflow.data.levels import MISSING_WORDS, LevelRule, as_levels, is_typed_text
+from rbfflow.data.numbers import Marks, NumberRule, finite
+
+
+@dataclass(frozen=True)
+class TextRule:
+    """Free text.
+
+    Attributes:
+        missing: The cells that count as empty.
+    """
+
+    kind: ClassVar[Literal["text"]] = "text"
+
+    missing: tuple[str, ...] = MISSING_WORDS
+
+    def read(self, column: pd.Series) -> Texts:
+        distinct = as_levels(column, self.missing).array
+        return np.append(distinct.categories.to_numpy(object), "")[distinct.codes]
+
+
+Rule = NumberRule | LevelRule | DateRule | TextRule
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """How a table was read, kept with a model so that every later table is read the same way.
+
+    Attributes:
+        rules: Each feature's rule, in column order.
+        target: The target column's name.
+        labels: The target's levels, so that a later file's `TRUE` is the class `True`.
+        ids: The id columns, which predictions carry through.
+        reading: The reading options in force, as JSON values. Never a secret.
+        inputs: For a table from Python, all of its columns, with any that were set aside.
+    """
+
+    rules: Mapping[str, Rule]
+    target: str | None = None
+    labels: tuple[str, ...] = ()
+    ids: tuple[str, ...] = ()
+    reading: Mapping[str, Any] = field(default_factory=dict)
+    inputs: tuple[str, ...] = ()
+
+    @cached_property
+    def features(self) -> dict[str, Kind]:
+        """Each feature's kind."""
+        return {name: rule.kind for name, rule in self.rules.items()}
+
+    def lacking(self, present: Collection[str]) -> list[str]:
+        """The features that a table cannot do without. An absent date or text counts as missing."""
+        needed = self._plain_names
+        if not needed and not any(name in present for name in self.rules):
+            return list(self.rules)
+        return [name for name in needed if name not in present]
+
+    def read(self, X: Any) -> Features:
+        """The features of a frame, matched by name, or of an array, matched by position."""
+        if isinstance(X, Features):
+            return X
+        if isinstance(X, np.ndarray) and X.dtype.kind == "f" and X.shape[1:] == self._plain_shape:
+            # Every rule would leave these numbers as they are, and the array may be huge.
+            return self._checked(Features(self.features, X))
+        return self.apply(self._matched(as_frame(X)))
+
+    def apply(self, frame: pd.DataFrame, marks: Marks | None = None) -> Features:
+        """The features of a frame whose columns already have the model's names."""
+        present = set(frame.columns)
+        if absent := [name for name in self.rules if name not in present]:
+            note(f"The table lacks {listing(absent)}, so every row counts as missing there.")
+            frame = frame.assign(**dict.fromkeys(absent))
+        raw = {name: plain(frame[name]) for name in self.rules}
+        marks = marks or self.marks_of(raw)
+        columns = {
+            name: rule.read(raw[name], marks) if rule.kind == "numeric" else rule.read(raw[name])
+            for name, rule in self.rules.items()
+        }
+        return self._checked(Features.of(self.features, columns, len(frame)), absent)
+
+    def marks_of(
+        self, table: Mapping[str, pd.Series] | pd.DataFrame, decimal: str | None = None
+    ) -> Marks:
+        """The decimal marks that a table proves, which need not be those of training."""
+        rules = {name: rule for name, rule in self.rules.items() if rule.kind == "numeric"}
+        written = [table[name] for name in rules if is_typed_text(table[name])]
+        settled = any(rule.decimal for rule in rules.values())
+        return Marks.of(written, self.reading.get("missing") or (), decimal, settled)
+
+    def respelled(
+        self, missing: Collection[str] | None, date_format: str | None, forget_marks: bool
+    ) -> Self:
+        """The rules for a file that is known to be written another way than the training table."""
+        rules = {}
+        for name, rule in self.rules.items():
+            if missing is not None:
+                rule = replace(rule, missing=tuple(missing))
+            if rule.kind == "date" and date_format:
+                rule = replace(rule, format=date_format)
+            if rule.kind == "numeric" and forget_marks:
+                rule = replace(rule, decimal=None)
+            rules[name] = rule
+        return replace(self, rules=rules)
+
+    @cached_property
+    def _plain_names(self) -> list[str]:
+        return [name for name, kind in self.features.items() if kind in ("numeric", "nominal")]
+
+    @cached_property
+    def _plain_shape(self) -> tuple[int] | None:
+        is_plain = (
+            r.kind == "numeric" and r.takes_numbers_as_they_are for r in self.rules.values()
+        )
+        return (len(self.rules),) if all(is_plain) else None
+
+    def _checked(self, features: Features, absent: Collection[str] = ()) -> Features:
+        numeric = finite(features.numeric, names_of(self.features, "numeric"))
+        if numeric is not features.numeric:
+            features = replace(features, numeric=numeric)
+        # In a single row, a missing value says nothing of its column.
+        if len(features) > 1:
+            empty = [n for n in self.rules if n not in absent and _is_empty(features.column(n))]
+            if empty:
+                note(f"No row here has a value in {listing(empty)}. Check the table's source.")
+        return features
+
+    def _matched(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The frame with the model's names on the columns that it reads."""
+        labels = frame.columns.tolist()
+        distinct = set(labels)
+        if len(distinct) == len(labels) and distinct.issuperset(self.rules):
+            return frame
+        names = [name_of(label) for label in labels]
+        if len(set(names)) < len(names):
+            names = self._without_repeats(frame, names)
+        names = [name or f"column_{n}" for n, name in enumerate(names, 1)]
+        found = match(self.rules, names)
+        if not any(isinstance(label, str) for label in labels) and not found:
+            return self._by_position(frame)
+        if absent := self.lacking(found):
+            raise InputError(
+                f"The model needs the columns {listing(absent)}. Add them to the table."
+            )
+        trained = {column: name for name, column in found.items()}
+        return frame.set_axis([trained.get(name, n) for n, name in enumerate(names)], axis=1)
+
+    def _without_repeats(self, frame: pd.DataFrame, names: list[str]) -> list[str]:
+        repeated = pd.Index(names)[pd.Index(names).duplicated()]
+        for name in repeated:
+            if name in self.rules and f"{name}_2" not in (*self.rules, *self.inputs):
+                raise InputError(f"More than one column is named {name!r}. Rename them.")
+        return list(named(frame).columns)
+
+    def _by_position(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Numbered columns of a model trained on an array are known by number, in any order."""
+        numbered = {f"x{label}" for label in frame.columns}
+        if numbered.issuperset(self.rules):
+            return frame.add_prefix("x")
+        unnamed = all(re.fullmatch(r"x\d+", name) for name in self.rules)
+        if not unnamed and frame.columns.tolist() != list(range(frame.shape[1])):
+            raise InputError(
+                f"The model needs the columns {listing(self.rules)}. Add them to the table."
+            )
+        orders: list[Sequence[str]] = [self.inputs, list(self.rules), self._plain_names]
+        for names in orders:
+            if names and len(names) == frame.shape[1]:
+                return frame.set_axis(list(names), axis=1)
+        names = self.inputs or list(self.rules)
+        raise InputError(
+            f"Unnamed columns are matched by position, so the table must have the shape "
+            f"(rows, {len(names)}), not {frame.shape}. Give the model's columns: {listing(names)}."
+        )
+
+
+def _is_empty(values: Any) -> bool:
+    if isinstance(values, pd.Categorical):
+        return bool(values.codes[0] < 0 and values.codes.max() < 0)
+    if values.dtype == object:
+        return not values.any()
+    return bool(np.isnan(values[0]) and np.isnan(values).all())

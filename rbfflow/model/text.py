@@ -1,0 +1,116 @@
+"""Free text as numbers: a linear score on the TF-IDF of its words, word pairs and letter runs."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from rbfflow.data.arrays import Floats, Ints
+from rbfflow.data.features import Features, Texts
+from rbfflow.model.scaling import Scaling
+
+MAX_CHARACTERS = 5_000
+_WORD = re.compile(r"\w+|[!?$%]")
+# A long number in a text is mostly a reference, whose digits would tell the order of the rows.
+_LONG_NUMBER = re.compile(r"\d{3,}")
+_RUN_LENGTHS = (3, 4)
+_MAX_WORD = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """A text column's log-odds for each class (one for two classes), and then its length.
+
+    Attributes:
+        terms: Words, pairs of words, and runs of letters, which start with `~`.
+        rarity: Each term's inverse document frequency.
+        weights: Of shape (terms, scores).
+        scaling: Of the scores and the length.
+    """
+
+    inputs: tuple[str]
+    terms: tuple[str, ...]
+    rarity: Floats
+    weights: Floats
+    scaling: Scaling
+
+    @property
+    def width(self) -> int:
+        return self.scaling.width
+
+    def transform(self, features: Features) -> Floats:
+        texts = features.column(self.inputs[0])
+        scores = self.tf_idf(texts) @ self.weights
+        return self.scaling.scaled(np.column_stack([scores, lengths(texts)]))
+
+    def tf_idf(self, texts: Texts) -> csr_array:
+        return tf_idf(count_terms(texts, self.places.get, lambda: len(self.terms)), self.rarity)
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return {term: place for place, term in enumerate(self.terms)}
+
+
+def words_of(text: str) -> list[str]:
+    return _WORD.findall(_LONG_NUMBER.sub("000", text[:MAX_CHARACTERS].casefold()))
+
+
+def terms_of(word: str) -> list[str]:
+    """The word itself and its runs of letters, which let a misspelt or inflected word count."""
+    padded = f" {word[:_MAX_WORD]} "
+    return [
+        word,
+        *("~" + padded[i : i + n] for n in _RUN_LENGTHS for i in range(len(padded) - n + 1)),
+    ]
+
+
+def lengths(texts: Texts) -> Floats:
+    return np.log1p(np.fromiter(map(len, texts), float, len(texts)))
+
+
+def count_terms(
+    texts: Texts, place_of: Callable[[str], int | None], width: Callable[[], int]
+) -> csr_array:
+    """Of shape (texts, terms). A term whose place is None is not counted.
+
+    Each distinct word and pair is looked up once, and a product spreads it over the texts.
+    """
+    documents = [words_of(text) for text in texts]
+    rows = np.repeat(np.arange(len(texts)), np.array([len(words) for words in documents], int))
+    codes, words = pd.factorize(np.array(list(chain.from_iterable(documents)), dtype=object))
+    paired = rows[1:] == rows[:-1]
+    pair_codes, pairs = pd.factorize((codes[:-1] * len(words) + codes[1:])[paired])
+    firsts, seconds = np.divmod(pairs, max(len(words), 1))
+    phrases = ([f"{a} {b}"] for a, b in zip(words[firsts], words[seconds], strict=True))
+    places, starts = _places(chain(map(terms_of, words), phrases), place_of)
+    terms = csr_array(
+        (np.ones(len(places), np.float32), places, starts), (len(starts) - 1, width())
+    )
+    cells = np.append(rows, rows[1:][paired]), np.append(codes, len(words) + pair_codes)
+    return (
+        csr_array((np.ones(len(cells[0]), np.float32), cells), (len(texts), terms.shape[0])) @ terms
+    )
+
+
+def _places(
+    groups: Iterable[list[str]], place_of: Callable[[str], int | None]
+) -> tuple[Ints, Ints]:
+    places: list[int] = []
+    starts = [0]
+    for terms in groups:
+        places += [place for place in map(place_of, terms) if place is not None]
+        starts.append(len(places))
+    return np.array(places, np.int64), np.array(starts)
+
+
+def tf_idf(counts: csr_array, rarity: Floats) -> csr_array:
+    """With logarithmic counts, and each text at unit length."""
+    values = (1 + np.log(counts.data, dtype=np.float64)) * rarity[counts.indices]
+    rows = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
+    values /= np.sqrt(np.bincount(rows, values**2))[rows]
+    return csr_array((values, counts.indices, counts.indptr), counts.shape)
