@@ -265,7 +265,7 @@ def _identifies(values: Floats, name: str, nameless: bool) -> str | None:
     # An index starts anew wherever tables were joined end to end.
     if (nameless or _INDEX_NAME.fullmatch(name)) and distinct > max(rows / 10, _ROWS_TO_JUDGE):
         return "row numbers"
-    if (distinct > rows / 4 and np.mean(steps == 1) > 0.98) or (steps == 1).all():
+    if (distinct > rows / 4 and np.mean(steps == 1) > 0.8) or (steps == 1).all():
         return "row numbers"
     if distinct <= _DISTINCT * rows:
         return None

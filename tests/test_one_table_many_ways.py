@@ -1,0 +1,144 @@
+"""One table gives the same columns and the same answers, by whichever way it comes in."""
+
+import json
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from mlflow.pyfunc.scoring_server import infer_and_parse_data
+
+import rbfflow
+from rbfflow import RBFClassifier
+from rbfflow.analysis.cross_validation import CrossValidation
+from rbfflow.jobs.kinds import TrainJob
+from rbfflow.sources.reading import read_batches, read_dataset
+from rbfflow.sources.source import Source
+from rbfflow.tracking.pyfunc import _load_pyfunc
+
+pytestmark = pytest.mark.filterwarnings("ignore::rbfflow.Note")
+
+ROWS = 40
+GAPS = [None, "", "?", "NA", "N/A", "NaN", "null", "NULL", "#N/A", "\\N", " NA "]
+NAMES = [
+    " amount ",
+    "größe (cm)",
+    "a,b",
+    'say "x"',
+    "Paid  Out",
+    "=sum",
+    "x.1",
+    "类型",
+    "%",
+    "it's",
+]
+WORDS = ["late", "broken", "parcel", "refund", "never", "arrived", "thanks", "again"]
+
+# For each sort of column: its kind, a cell for a whole number, and its type if gaps are nulls.
+SORTS = {
+    "float": ("numeric", lambda n: n / 7 - 3, "Float64"),
+    "whole": ("numeric", lambda n: n % 13, "Int64"),
+    "decimal": ("numeric", lambda n: Decimal(n * 125) / 1000, object),
+    "money": ("numeric", lambda n: f"${n * 37.25:,.2f}", "string"),
+    "currency": ("numeric", lambda n: f"USD {n * 1.5:.2f}", "string"),
+    "percent": ("numeric", lambda n: f"{n / 2:g}%", "string"),
+    "boolean": ("nominal", lambda n: n % 2 == 0, "boolean"),
+    "code": ("nominal", lambda n: f"{n % 4:03d}", "string"),
+    "level": ("nominal", lambda n: ["red", " green", "None"][n % 3], "category"),
+    "date": ("date", lambda n: pd.Timestamp("2024-01-01") + pd.Timedelta(hours=31 * n), "M8[us]"),
+    "day first": ("date", lambda n: f"{13 + n % 15}/{1 + n % 12:02d}/2024", "string"),
+    "text": ("text", lambda n: " ".join(WORDS[n // k % 8] for k in (1, 3, 8, 20)), "string"),
+}
+
+
+@st.composite
+def tables(draw):
+    """A frame as a user might hold it, and the kind of each of its columns."""
+    rng = np.random.default_rng(draw(st.integers(0, 999)))
+    sorts = draw(st.lists(st.sampled_from(list(SORTS)), min_size=3, max_size=8))
+    columns, kinds = {}, {}
+    for name, sort in zip(draw(st.permutations(NAMES)), sorts, strict=False):
+        kinds[" ".join(name.split())], cell, dtype = SORTS[sort]
+        gaps = draw(st.just([None]) | st.lists(st.sampled_from(GAPS), min_size=1, max_size=3))
+        cells = [cell(n) for n in rng.integers(1, 160, ROWS).tolist()]
+        for row in rng.choice(ROWS, draw(st.integers(0, 6)), replace=False):
+            cells[row] = gaps[row % len(gaps)]
+        columns[name] = pd.Series(cells, dtype=dtype if gaps == [None] else object)
+    return pd.DataFrame(columns).assign(label=np.where(np.arange(ROWS) % 4, "ok", "rare")), kinds
+
+
+def in_arrow(frame):
+    """Arrow has no column of mixed types, so one with words for gaps is text there."""
+
+    def array(column):
+        try:
+            return pa.array(column)
+        except (pa.ArrowException, TypeError):
+            return pa.array(column.map(str, na_action="ignore").astype("string"))
+
+    return pa.table({name: array(column) for name, column in frame.items()})
+
+
+def as_json(frame):
+    cells = frame.astype(object).where(frame.notna(), None)
+    return json.loads(json.dumps(cells.to_dict("records"), default=str))
+
+
+def files_of(frame, folder):
+    frame.to_csv(folder / "t.csv", index=False)
+    pq.write_table(in_arrow(frame), folder / "t.parquet")
+    frame.rename(columns={"=sum": " =sum"}).to_excel(folder / "t.xlsx", index=False)
+    (folder / "t.jsonl").write_text("\n".join(map(json.dumps, as_json(frame))))
+    return [str(folder / f"t.{suffix}") for suffix in ("csv", "parquet", "xlsx", "jsonl")]
+
+
+def columns_of(schema):
+    """Each feature's kind, with its levels or its unit."""
+    return {
+        name: (
+            rule.kind,
+            getattr(rule, "unit", None),
+            [*map(str.lower, getattr(rule, "levels", ()))],
+        )
+        for name, rule in schema.rules.items()
+    }
+
+
+@settings(max_examples=20)
+@given(tables(), st.integers(0, 3))
+def test_every_way_in_gives_the_same_columns_and_probabilities(tmp_path_factory, table, trained_on):
+    (frame, kinds), folder = table, tmp_path_factory.mktemp("ways")
+    files, X = files_of(frame, folder), frame.drop(columns="label")
+    frames = [X, pl.from_arrow(in_arrow(X)), pd.DataFrame(as_json(X))]
+
+    job = TrainJob(data=files[trained_on], target="label", designer="kmeans:units=6", folds=2)
+    CrossValidation.prepare(job, dataset := read_dataset(job)).refit().model.save(folder / "m.rbf")
+    model, served = rbfflow.load_model(folder / "m.rbf"), _load_pyfunc(str(folder / "m.rbf"))
+    assert model.schema.features == kinds
+    for file in files:
+        assert columns_of(rbfflow.load(file, target="label").schema) == columns_of(model.schema)
+    for other in frames:
+        fitted = RBFClassifier(designer="kmeans:units=6", random_state=0).fit(other, frame["label"])
+        assert columns_of(fitted.model_.schema) == columns_of(model.schema)
+
+    found = [model.predict_proba(other[other.columns[::-1]]) for other in frames]
+    for file in files:
+        [batch] = read_batches(Source(data=file), model.schema)
+        found.append(model.predict_proba(batch.features))
+    records = as_json(X)
+    split = {"columns": list(X), "data": [list(row.values()) for row in records]}
+    for request in (
+        {"dataframe_records": records},
+        {"dataframe_split": split},
+        {"inputs": records},
+    ):
+        found.append(served.predict(infer_and_parse_data(request)).iloc[:, 1:])
+    found.append(np.vstack([model.predict_proba([row]) for row in records]))
+    found.append(model.predict_proba(X.to_numpy(object)))
+    for probabilities in found:
+        np.testing.assert_allclose(probabilities, model.predict_proba(dataset.features), atol=1e-6)
