@@ -91,7 +91,7 @@ def test_ways_of_saving_a_table(source, way):
     assert_is_clean(data.X)
     assert data.y.tolist() == ["no", "yes", "no", "no"]
     like = read_dataset(source(CLEAN)).schema
-    assert_is_clean(pd.concat(X for X, _ in read_batches(source(SAVED[way]), like)))
+    assert_is_clean(pd.concat(X.to_frame() for X, _ in read_batches(source(SAVED[way]), like)))
 
 
 @pytest.mark.parametrize(
@@ -134,7 +134,9 @@ def test_other_character_sets_are_named_not_guessed(source, charset):
     data = read_dataset(source(CLEAN.encode(charset), charset=charset))
     assert_is_clean(data.X)
     with pytest.warns(Note, match=f"read as {charset}, as in training"):
-        assert_is_clean(next(read_batches(source(CLEAN.encode(charset)), data.schema)).X)
+        assert_is_clean(
+            next(read_batches(source(CLEAN.encode(charset)), data.schema)).features.to_frame()
+        )
 
 
 def test_byte_order_mark_is_no_part_of_a_name_when_utf8_is_named(source):
@@ -202,7 +204,7 @@ def test_batches_hold_each_row_once_when_a_late_row_is_irregular(source, monkeyp
     rows = [f"{i}.5,{'ab'[i % 2]}\n" for i in range(1000)]
     rows[700] = '700.5,"a\n"\n'
     claims = source("x,y\n" + "".join(rows))
-    batches = [X for X, _ in read_batches(claims, read_dataset(claims).schema)]
+    batches = [X.to_frame() for X, _ in read_batches(claims, read_dataset(claims).schema)]
     assert len(batches) > 3
     assert pd.concat(batches)["x"].tolist() == [i + 0.5 for i in range(1000)]
 

@@ -27,8 +27,8 @@ def test_types_are_kept_and_a_stored_index_is_not_the_target(tmp_path):
     pd.DataFrame(columns, index=[7, 3, 5]).to_parquet(tmp_path / "t.parquet")
     data = read_dataset(Source(data=str(tmp_path / "t.parquet")))
     assert data.X.iloc[0, :4].tolist() == ["100", 1.1, 1, "True"]
-    assert data.X.isna().sum().tolist() == [0, 1, 1, 1, 1]
-    assert (list(data.carried), data.y.tolist()) == (["day"], ["0", "1", "0"])
+    assert data.X.isna().sum().tolist() == [0, 1, 1, 1]
+    assert (list(data.carried), data.y.tolist()) == (["day", "tags"], ["0", "1", "0"])
 
 
 def test_same_table_has_one_digest_and_streams(tmp_path, monkeypatch):
@@ -38,9 +38,11 @@ def test_same_table_has_one_digest_and_streams(tmp_path, monkeypatch):
     frame.to_csv(tmp_path / "t.csv", index=False)
     data = rbfflow.load(tmp_path / "t.csv")
     assert rbfflow.load(tmp_path / "t.parquet").digest == data.digest
-    batches = [X for X, _ in read_batches(Source(data=str(tmp_path / "t.parquet")), data.schema)]
+    batches = [
+        X.to_frame() for X, _ in read_batches(Source(data=str(tmp_path / "t.parquet")), data.schema)
+    ]
     assert len(batches) == 4
-    pd.testing.assert_frame_equal(pd.concat(batches), data.X)
+    pd.testing.assert_frame_equal(pd.concat(batches, ignore_index=True), data.X)
 
 
 @pytest.mark.parametrize("text", [pa.string(), pa.large_string()])
