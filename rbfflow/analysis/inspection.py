@@ -4,19 +4,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
-from sklearn.tree import DecisionTreeClassifier
 
-from rbfflow.data.arrays import Floats, Ints
+from rbfflow.analysis.leaks import MIN_CLASS_ROWS, suspect_columns
+from rbfflow.data.arrays import Ints
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import listing
 from rbfflow.data.features import Kind
 from rbfflow.data.inference import ID_NAME
-
-_FEWEST_TO_VALIDATE = 5
-_GIVEAWAY_RECALL = 0.99
-_ROWS_PER_CLASS = 10_000
 
 
 @dataclass(frozen=True)
@@ -87,19 +82,12 @@ def _warnings(dataset: Dataset, features: list[Feature]) -> Iterator[str]:
         )
     if names := [f.name for f in features if _is_text_of_numbers(dataset.features[f.name], f)]:
         yield f"Nominal, though every level is a number: {listing(names)}. Consider --numeric."
-    rows = _sample(classes)
-    if names := [
-        n for n, column in dataset.X.items() if _gives_away(column.iloc[rows], classes[rows])
-    ]:
-        yield (
-            f"Gives the target away on its own: {listing(names)}. If such a column is not known "
-            "at the time of prediction, leave it out with --drop."
-        )
+    yield from (leak.reason for leak in suspect_columns(dataset))
     if conflicts := _contradictory_rows(dataset.features, classes):
         yield f"{conflicts:,} rows have the same features as a row of another class."
-    if small := [label for label, n in dataset.class_counts.items() if n < _FEWEST_TO_VALIDATE]:
+    if small := [label for label, n in dataset.class_counts.items() if n < MIN_CLASS_ROWS]:
         yield (
-            f"Too small to validate, with fewer than {_FEWEST_TO_VALIDATE} rows: the "
+            f"Too small to validate, with fewer than {MIN_CLASS_ROWS} rows: the "
             f"{'class' if len(small) == 1 else 'classes'} {listing(small)}."
         )
 
@@ -108,40 +96,6 @@ def _is_text_of_numbers(column: pd.Series, feature: Feature) -> bool:
     if feature.kind != "nominal" or feature.distinct <= 20:
         return False
     return bool(column.cat.categories.str.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?").all())
-
-
-def _sample(classes: Ints) -> Ints:
-    """A shuffled sample of each class."""
-    shuffled = pd.Series(classes).sample(frac=1, random_state=0)
-    return shuffled.groupby(shuffled).head(_ROWS_PER_CLASS).index.to_numpy()
-
-
-def _gives_away(column: pd.Series, classes: Ints) -> bool:
-    """Whether the column alone tells the class of nearly every row of every class."""
-    sizes = np.bincount(classes)
-    judged = sizes >= _FEWEST_TO_VALIDATE
-    if judged.sum() < 2:
-        return False
-    tell = _told_by_level if column.dtype == "category" else _told_by_range
-    return bool((tell(column, classes, sizes) / sizes)[judged].min() >= _GIVEAWAY_RECALL)
-
-
-def _told_by_level(column: pd.Series, classes: Ints, sizes: Ints) -> Floats:
-    """Each class's rows at the levels where it has the largest share. A lone row proves nothing."""
-    pairs = pd.DataFrame({"level": column.cat.codes.to_numpy(), "class": classes})
-    counts = pairs.value_counts().reset_index()
-    counts["share"] = counts["count"] / sizes[counts["class"]]
-    best = counts.loc[counts.groupby("level")["share"].idxmax()]
-    best = best[best["count"] > 1]
-    return np.bincount(best["class"], best["count"], len(sizes)).astype(float)
-
-
-def _told_by_range(column: pd.Series, classes: Ints, sizes: Ints) -> Floats:
-    """Each class's rows that a few cuts of the column get right. Missing values rank lowest."""
-    ranks = column.rank(method="dense", na_option="top").to_numpy(np.float32)[:, None]
-    tree = DecisionTreeClassifier(max_leaf_nodes=len(sizes) + 1, random_state=0)
-    tree.fit(ranks, classes, sample_weight=1 / sizes[classes])
-    return np.bincount(classes, tree.predict(ranks) == classes).astype(float)
 
 
 def _contradictory_rows(X: pd.DataFrame, classes: Ints) -> int:

@@ -14,6 +14,22 @@ class ClassScores(BaseModel):
     support: int
 
 
+class Leak(BaseModel):
+    """Something that may flatter a training's scores.
+
+    Attributes:
+        column: None for rows that are on both sides of a fold.
+        reason: What was found, the fix and the effect on the score, in sentences.
+        score: One fold's ROC AUC.
+        score_without: The same fold's, fitted without all that was flagged, if enough is left.
+    """
+
+    column: str | None
+    reason: str
+    score: float | None = None
+    score_without: float | None = None
+
+
 class Promotion(BaseModel):
     """What became of a model in the registry.
 

@@ -42,15 +42,15 @@ def test_honest_features_draw_no_warning(warnings_on):
     [
         ({"x": 3}, "Constant"),
         ({"shop_id": RNG.integers(30, size=400)}, "Named like an id"),
-        ({"x": np.where(RARE, "closed", "open")}, "Gives the target away"),
-        ({"x": NOISE + 50 * RARE}, "Gives the target away"),
-        ({"x": np.where(RARE, NOISE, np.nan)}, "Gives the target away"),
-        ({"x": np.where(RARE, np.exp(NOISE), 0)}, "Gives the target away"),
+        ({"x": np.where(RARE, "closed", "open")}, "gives the target away"),
+        ({"x": NOISE + 50 * RARE}, "gives the target away"),
+        ({"x": np.where(RARE, NOISE, np.nan)}, "gives the target away"),
+        ({"x": np.where(RARE, np.exp(NOISE), 0)}, "gives the target away"),
     ],
 )
 def test_warning_names_the_column(warnings_on, column, warning):
     [message] = warnings_on(**column)
-    assert message.startswith(warning)
+    assert warning in message
     assert repr(*column) in message
 
 
