@@ -47,3 +47,19 @@ def test_probabilities_average_to_the_real_share_on_990_to_10(recipe):
     X = rng.normal(size=(len(y), 4)) + y[:, None]
     model = RBFClassifier(**recipe, random_state=0).fit(X[:1_000], y[:1_000])
     assert model.predict_proba(X[1_000:])[:, 1].mean() == pytest.approx(0.01, abs=0.005)
+
+
+@pytest.mark.parametrize("heavy", ["the majority", "the hard rows"])
+def test_a_weight_counts_as_so_many_copies_of_the_row(heavy):
+    y = np.repeat([0, 1], [2_000, 500])
+    outputs = 1.5 * np.eye(2)[y] + np.random.default_rng(0).normal(size=(len(y), 2))
+    copies = np.where(y == 0, 50, 1) if heavy == "the majority" else 1 + 3 * (outputs[:, 1] > 1)
+    repeated = y.repeat(copies)
+    expected = calibrate(
+        ValidationScores(repeated, outputs.repeat(copies, 0), np.bincount(repeated))
+    )
+    weights = copies / copies.mean()
+    found = calibrate(ValidationScores(y, outputs, np.bincount(y, weights), weights))
+    np.testing.assert_allclose(
+        found.probabilities(outputs), expected.probabilities(outputs), atol=0.005
+    )
