@@ -19,7 +19,7 @@ def predict_to_csv(model: Model, job: PredictJob, password: str | None = None) -
 
     def answered() -> Iterator[pd.DataFrame]:
         nonlocal rows
-        for batch in read_batches(job, model.schema, password=password):
+        for batch in read_batches(job, model.input_schema, password=password):
             rows += len(batch.features)
             yield pd.concat([model.answers(batch.features), batch.ids], axis="columns")
 

@@ -57,15 +57,21 @@ def predict(
 ) -> Predictions:
     """Predictions over `classes`, which hold the model's and perhaps some that it never saw."""
     outputs = model.outputs(dataset.read_by(model.schema).take(rows))
-    return predictions_from(
+    known = np.array([classes.index(label) for label in model.labels])
+    predictions = predictions_from(
         outputs + model.offsets,
         model.calibration.probabilities(outputs),
-        known=np.array([classes.index(label) for label in model.labels]),
+        known=known,
         classes=classes,
         positive=positive,
         dataset=dataset,
         rows=rows,
     )
+    if model.costs is None:
+        return predictions
+    # Amounts decide the labels. The ranking stays the network's.
+    amounts = model.costs.amounts(predictions.columns)
+    return replace(predictions, predicted=known[model.winners(outputs, amounts)])
 
 
 def predictions_from(

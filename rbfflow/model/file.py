@@ -25,9 +25,10 @@ from rbfflow.data.levels import LevelRule
 from rbfflow.data.numbers import NumberRule
 from rbfflow.data.schema import Schema, TextRule
 from rbfflow.model.calibration import Calibration
+from rbfflow.model.costs import RowCosts
 from rbfflow.model.encoding import Encoding
 from rbfflow.model.format1 import read_format_1
-from rbfflow.model.info import KeptRows, TrainingInfo
+from rbfflow.model.info import HeldOutScores, KeptRows, TrainingInfo
 from rbfflow.model.network import Network, Units
 from rbfflow.model.profile import Histogram
 from rbfflow.model.scaling import Levels, Lookup, Scaling
@@ -57,8 +58,10 @@ PARTS: dict[str, type] = {
     "network": Network,
     "units": Units,
     "calibration": Calibration,
+    "row costs": RowCosts,
     "training info": TrainingInfo,
     "kept rows": KeptRows,
+    "held-out scores": HeldOutScores,
     "features": Features,
     "histogram": Histogram,
     "seen rows": SeenRows,

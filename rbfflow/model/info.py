@@ -4,13 +4,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rbfflow.data.arrays import Ints
+from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.features import Features
 from rbfflow.data.sampling import balanced_sample
 from rbfflow.model.profile import Histogram
 from rbfflow.model.seen import SeenRows
 
 _MAX_KEPT_CELLS = 1_000_000
+# 200 kB of outputs. With fewer rows of a class than this, a cut would be set by luck.
+_MAX_SCORES = 50_000
+_MIN_SCORED_PER_CLASS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,37 @@ class KeptRows:
 
 
 @dataclass(frozen=True, eq=False)
+class HeldOutScores:
+    """The held-out outputs that the threshold was set on, from which another can be set.
+
+    Attributes:
+        y: Each row's class.
+        outputs: Of shape (rows, classes), on the scale of the final network's.
+        counts: The training rows of each class or, where rows have weights, their sums.
+    """
+
+    y: Ints
+    outputs: Floats
+    counts: Ints | Floats
+    sample_weight: Floats | None = None
+
+    def compact(self, seed: int) -> "HeldOutScores | None":
+        """In single precision, and a sample of each class if need be. None if it cannot be."""
+        classes = len(self.counts)
+        size = _MAX_SCORES // classes
+        if size < min(len(self.y), _MIN_SCORED_PER_CLASS * classes):
+            return None
+        rows = balanced_sample(self.y, size, np.random.default_rng(seed))
+        weights = self.sample_weight
+        return HeldOutScores(
+            self.y[rows].astype(np.min_scalar_type(classes)),
+            self.outputs[rows].astype(np.float32),
+            self.counts,
+            None if weights is None else weights[rows].astype(np.float32),
+        )
+
+
+@dataclass(frozen=True, eq=False)
 class TrainingInfo:
     """How a model was trained, and on what. Prediction needs none of it.
 
@@ -47,6 +81,7 @@ class TrainingInfo:
         kept: None if the user asked that no rows be kept.
         profile: Each feature's histogram. Empty for a model that is only scored, as a fold's is.
         seen: None unless it was trained on a source, and not on arrays or a frame.
+        held_out: None unless its threshold and calibration were set on held-out rows.
     """
 
     recipe: dict[str, str]
@@ -55,6 +90,7 @@ class TrainingInfo:
     kept: KeptRows | None = None
     profile: dict[str, Histogram] = field(default_factory=dict)
     seen: SeenRows | None = None
+    held_out: HeldOutScores | None = None
 
     @property
     def imbalance_ratio(self) -> float:

@@ -1,6 +1,7 @@
 """A trained model, which predicts from raw columns."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,11 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
 
 from rbfflow.data.arrays import Floats, Ints
-from rbfflow.data.features import names_of
+from rbfflow.data.features import Features, names_of
 from rbfflow.data.levels import as_text
 from rbfflow.data.schema import Schema
 from rbfflow.model.calibration import Calibration
+from rbfflow.model.costs import RowCosts
 from rbfflow.model.encoding import Encoding
 from rbfflow.model.file import read_parts, write_parts
 from rbfflow.model.info import TrainingInfo
@@ -34,6 +36,7 @@ class Model:
         classes_: The labels, in the order of the columns of `predict_proba`.
         positive: The index of the positive class.
         offsets: What the threshold adds to each class's raw output.
+        costs: A cut for each row, if `decide` gave the model one.
     """
 
     schema: Schema
@@ -44,10 +47,11 @@ class Model:
     offsets: Floats
     calibration: Calibration
     info: TrainingInfo
+    costs: RowCosts | None = None
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's label."""
-        return self.classes_[self.winners(self.outputs(X))]
+        return self.classes_[self._decided(X)[1].argmax(axis=1)]
 
     def predict_proba(self, X: Any) -> Floats:
         """Each class's probability, at the class frequencies of the training rows."""
@@ -55,7 +59,7 @@ class Model:
 
     def decision_function(self, X: Any) -> Floats:
         """The outputs after the threshold. With two classes, above zero means `classes_[1]`."""
-        shifted = self.outputs(X) + self.offsets
+        _, shifted = self._decided(X)
         return shifted[:, 1] - shifted[:, 0] if len(self.classes_) == 2 else shifted
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -68,6 +72,15 @@ class Model:
         """The classes as text."""
         return tuple(as_text(label) for label in self.classes_)
 
+    @cached_property
+    def input_schema(self) -> Schema:
+        """The columns that a label depends on: the features, then any other that holds costs."""
+        schema, costs = self.schema, self.costs
+        if costs is None or costs.column in schema.rules:
+            return schema
+        inputs = schema.inputs and tuple(dict.fromkeys([*schema.inputs, costs.column]))
+        return replace(schema, rules={**schema.rules, costs.column: costs.rule}, inputs=inputs)
+
     def outputs(self, X: Any) -> Floats:
         """The network's raw outputs, of shape (rows, classes)."""
         if issparse(X) and X.shape[0] > (step := max(1, _DENSE_CELLS // X.shape[1])):
@@ -78,18 +91,39 @@ class Model:
             len(features), lambda span: self.encoding.transform(features.take(span))
         )
 
-    def winners(self, outputs: Floats) -> Ints:
+    def shifted(self, outputs: Floats, amounts: Floats | None = None) -> Floats:
+        """Raw outputs after the threshold: each row's own, given its amount, or the single one."""
+        if self.costs is None or amounts is None:
+            return outputs + self.offsets
+        probability = self.calibration.probabilities(outputs)[:, self.positive]
+        return self.costs.shift(outputs + self.offsets, self.positive, probability, amounts)
+
+    def winners(self, outputs: Floats, amounts: Floats | None = None) -> Ints:
         """The class that the threshold gives each row of raw outputs."""
-        return (outputs + self.offsets).argmax(axis=1)
+        return self.shifted(outputs, amounts).argmax(axis=1)
+
+    def read(self, X: Any) -> tuple[Features, Floats | None]:
+        """A table's features, and its amounts if the cut depends on them."""
+        columns = self.input_schema.read(X)
+        amounts = None if self.costs is None else columns.column(self.costs.column)
+        if self.input_schema is not self.schema:
+            columns = replace(columns, kinds=self.schema.features, numeric=columns.numeric[:, :-1])
+        return columns, amounts
 
     def answers(self, X: Any) -> pd.DataFrame:
         """The columns `prediction` and `probability_<label>`, under a frame's own index."""
-        outputs = self.outputs(X)
+        outputs, shifted = self._decided(X)
         names = [f"probability_{label}" for label in self.labels]
         index = X.index if isinstance(X, pd.DataFrame) else None
         answers = pd.DataFrame(self.calibration.probabilities(outputs), index, names)
-        answers.insert(0, "prediction", self.classes_[self.winners(outputs)])
+        answers.insert(0, "prediction", self.classes_[shifted.argmax(axis=1)])
         return answers
+
+    def _decided(self, X: Any) -> tuple[Floats, Floats]:
+        """The outputs, before and after the threshold."""
+        features, amounts = (X, None) if self.costs is None else self.read(X)
+        outputs = self.outputs(features)
+        return outputs, self.shifted(outputs, amounts)
 
     def __repr__(self) -> str:
         units, features = len(self.network.units), len(self.schema.features)
@@ -113,7 +147,7 @@ def _assembled(classes: Any, **parts: Any) -> Model:
     model = Model(
         classes_=np.array(classes, object if isinstance(classes[0], str) else None), **parts
     )
-    if not (_parts_agree(model) and _kept_rows_agree(model)):
+    if not (_parts_agree(model) and _kept_rows_agree(model) and _scores_agree(model)):
         raise ValueError("its parts do not fit together")
     return model
 
@@ -131,6 +165,15 @@ def _parts_agree(model: Model) -> bool:
         and network.units.widths.shape in ((units,), (units, encoding.width))
         and network.weights.shape == (units, classes)
         and all(array.shape == (classes,) for array in per_class)
+    )
+
+
+def _scores_agree(model: Model) -> bool:
+    scores, classes = model.info.held_out, len(model.classes_)
+    return scores is None or (
+        scores.outputs.shape == (len(scores.y), classes)
+        and scores.counts.shape == (classes,)
+        and scores.y.max() < classes
     )
 
 

@@ -69,7 +69,8 @@ def fit(
 ) -> Fit:
     """Encode, resample, design, solve and decide.
 
-    A model that will last is given `keep_rows`: it keeps that many rows, and a profile of all.
+    A model that will last is given `keep_rows`: it keeps that many rows, a profile of all, and
+    its held-out scores.
     """
     rng = np.random.default_rng(seed)
     reports: list[Report] = []
@@ -94,7 +95,7 @@ def fit(
     design = run("design", stages.design, rows, plan, context("design"))
     solution = run("solve", stages.solve, rows, design, plan, context("solve"))
     network = Network(design.units, solution.weights, solution.bias)
-    offsets, calibration = run(
+    offsets, calibration, scores = run(
         "decide",
         decide,
         original,
@@ -109,6 +110,8 @@ def fit(
         _note_drift(training_set)
     kept = KeptRows.draw(training_set.features, training_set.y, keep_rows or 0, seed)
     profile = {} if keep_rows is None else profile_of(training_set.features, seed)
+    held_out = None if keep_rows is None or scores is None else scores.compact(seed)
+    counts = tuple(training_set.counts.tolist())
     model = Model(
         schema=training_set.schema,
         encoding=encoding,
@@ -117,7 +120,7 @@ def fit(
         positive=training_set.positive,
         offsets=offsets,
         calibration=calibration,
-        info=TrainingInfo(plan.specs, seed, tuple(training_set.counts.tolist()), kept, profile),
+        info=TrainingInfo(plan.specs, seed, counts, kept, profile, held_out=held_out),
     )
     return Fit(model, rows.counts, sum(seconds), tuple(reports))
 

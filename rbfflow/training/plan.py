@@ -75,6 +75,11 @@ class Plan:
             raise unknown("encoding", encoding, ENCODERS)
         if threshold is None or threshold == "":
             threshold = getattr(solving.instance, "threshold", "none")
+        if is_per_row(threshold):
+            raise InputError(
+                "Costs from a column are given to a trained model. Train without this threshold, "
+                f"then run: rbfflow decide MODEL DATA --threshold {threshold} -o FILE"
+            )
         rule = choose("threshold", threshold)
         resampling = choose("resampler", "none" if resampler is None else resampler)
         return cls(encoding, resampling, designing, solving, rule)
@@ -108,6 +113,12 @@ class Plan:
     @property
     def tunes_threshold(self) -> bool:
         return self.threshold.name != "none"
+
+
+def is_per_row(threshold: object) -> bool:
+    """Whether it is `cost:column=…,review=…`, which no offsets can express."""
+    name, options = parse_spec(threshold) if isinstance(threshold, str) else ("", {})
+    return name == "cost" and bool(options.keys() & {"column", "review"})
 
 
 def choose(kind: str, wanted: object) -> Choice[Any]:

@@ -12,6 +12,7 @@ from rbfflow.data.errors import InputError, collected_notes, note
 from rbfflow.data.sampling import balanced_sample
 from rbfflow.model.calibration import Calibration
 from rbfflow.model.encoding import Encoding
+from rbfflow.model.info import HeldOutScores
 from rbfflow.model.network import Network
 from rbfflow.plugin.arguments import (
     Context,
@@ -24,9 +25,10 @@ from rbfflow.plugin.arguments import (
     ValidationScores,
 )
 from rbfflow.plugin.contracts import blaming, check_design, check_offsets, check_solution, checked
+from rbfflow.plugin.hookspecs import Threshold
 from rbfflow.training.calibration import calibrate
 from rbfflow.training.encoders import ENCODERS
-from rbfflow.training.plan import Plan
+from rbfflow.training.plan import Choice, Plan
 from rbfflow.training.resampling import resample
 from rbfflow.training.splits import Fold, inner_splits
 from rbfflow.training.training_set import TrainingSet
@@ -150,8 +152,8 @@ def decide(
     plan: Plan,
     positive: int,
     context: Context,
-) -> tuple[Floats, Calibration]:
-    """The threshold's offsets and the calibration.
+) -> tuple[Floats, Calibration, HeldOutScores | None]:
+    """The threshold's offsets, the calibration, and the scores behind both if they were held out.
 
     With the threshold `none` no label depends on these scores, so no inner folds are paid for.
     """
@@ -162,16 +164,24 @@ def decide(
         held_out = _cross_validate(folds, plan, context)
     if held_out is not None and positive in held_out.y and (held_out.y != positive).any():
         y, outputs, weights = held_out.y, held_out.outputs, held_out.sample_weight
+        scores = HeldOutScores(y, outputs, original.totals, weights)
     else:
         if plan.tunes_threshold:
             note("Too few rows to hold any out, so the threshold was set on the training rows.")
         sample = original.take(balanced_sample(original.y, _MAX_ROWS, context.rng))
         y, outputs, weights = sample.y, network.outputs(sample.X), sample.sample_weight
+        scores = None
     validation = ValidationScores(y, outputs, original.totals, weights)
-    with blaming(plan.threshold, "decide"):
-        offsets = plan.threshold.instance.offsets(validation, positive)
-        check_offsets(offsets, original.n_classes)
-    return offsets.astype(np.float64), calibrate(validation)
+    return fit_offsets(plan.threshold, validation, positive), calibrate(validation), scores
+
+
+def fit_offsets(
+    threshold: Choice[Threshold], validation: ValidationScores, positive: int
+) -> Floats:
+    with blaming(threshold, "decide"):
+        offsets = threshold.instance.offsets(validation, positive)
+        check_offsets(offsets, len(validation.counts))
+    return offsets.astype(np.float64)
 
 
 def _cross_validate(folds: InnerFolds, plan: Plan, context: Context) -> HeldOut | None:
