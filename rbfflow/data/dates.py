@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from pandas.tseries.api import guess_datetime_format
 
 from rbfflow.data.arrays import Floats
 from rbfflow.data.errors import InputError, note
-from rbfflow.data.levels import MISSING_WORDS, as_levels, as_text
+from rbfflow.data.levels import FEW_ROWS, MISSING_WORDS, as_levels, as_text
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"[0-3]?\d(?:st|nd|rd|th)?"
@@ -30,6 +31,7 @@ _DATE = re.compile(
 _DURATION = re.compile(
     r"(?i)(-?\d+ days?,? \+?)?\d\d?:[0-5]\d(:[0-5]\d(\.\d+)?)?( ?[ap]m)?|-?\d+ days"
 )
+_ISO = re.compile(rf"{_YEAR}-\d\d-\d\d($|[T ]\d\d:)")
 _DAY_SECONDS = 86_400
 # The years 1990 to 2050 in each way that numbers stand for dates.
 _NUMBERINGS = {
@@ -82,6 +84,10 @@ class DateRule:
         """Seconds since 1970 in UTC. Unless `strict`, a few cells that are no dates are missing."""
         if column.dtype.kind in "mM":
             return as_seconds(column)
+        as_usual = not (self.format or self.duration) and self.missing == MISSING_WORDS
+        if as_usual and len(column) <= FEW_ROWS:
+            with suppress(ValueError):
+                return np.array([_iso_seconds(cell) for cell in column.tolist()], np.float64)
         column = as_levels(column, self.missing)
         seconds = self._distinct_seconds(column)
         if (unread := np.append(np.isnan(seconds), False)[column.cat.codes]).any():
@@ -152,6 +158,14 @@ def is_dated(column: pd.Series) -> bool:
     if column.dtype == object:
         return pd.api.types.infer_dtype(column) in ("date", "datetime", "time", "timedelta")
     return column.dtype.kind in "mM"
+
+
+def _iso_seconds(cell: object) -> float:
+    """For a request of a few rows, which pandas would take milliseconds over."""
+    if not _ISO.match(text := str(cell)):
+        raise ValueError(text)
+    moment = datetime.fromisoformat(text)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def _sample(levels: pd.Index) -> pd.Index:

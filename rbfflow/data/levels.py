@@ -40,7 +40,7 @@ _WHOLE = re.compile(r"(-?\d+)[.,]00?")
 _FRACTION = re.compile(r"-?\d{0,7}\.\d+(e-?\d+)?")
 _COLLECTIONS = (list, tuple, set, frozenset, dict, np.ndarray, bytes, bytearray, memoryview)
 # Up to here, looking each cell up is quicker than finding the distinct ones first.
-_FEW_ROWS = 32
+FEW_ROWS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +60,8 @@ class LevelRule:
 
     def read(self, column: pd.Series) -> pd.Categorical:
         """Categories: the rule's levels, then any that training never saw."""
-        _refuse_collections(column)
-        if len(column) <= _FEW_ROWS:
+        refuse_collections(column)
+        if len(column) <= FEW_ROWS:
             rows: Ints = np.arange(len(column))
             cells = column.tolist()
         else:
@@ -133,7 +133,7 @@ def as_text(value: object) -> str:
 
 def as_levels(column: pd.Series, missing: Collection[str] = ()) -> pd.Series:
     """Any column as sorted categories of unpadded text, without empty cells or `missing`."""
-    _refuse_collections(column)
+    refuse_collections(column)
     if column.dtype == object:
         column = column.map(as_text, na_action="ignore")
     codes, distinct = _factorize(column)
@@ -182,12 +182,12 @@ def spelled_as(column: pd.Series, known: Sequence[str]) -> pd.Series:
 
 def holds_collections(column: pd.Series) -> bool:
     """Whether its cells are lists, mappings or bytes, and not single values."""
-    if column.dtype != object or pd.api.types.infer_dtype(column) == "string":
+    if column.dtype != object:
         return False
     return any(issubclass(kind, _COLLECTIONS) for kind in set(map(type, column.to_numpy())))
 
 
-def _refuse_collections(column: pd.Series) -> None:
+def refuse_collections(column: pd.Series) -> None:
     if holds_collections(column):
         raise InputError(
             f"The column {column.name!r} holds lists, mappings or bytes. Give each cell one "

@@ -6,7 +6,12 @@ from rbfflow.data.arrays import Ints
 
 
 def equal_shares(total: int, room: Ints) -> Ints:
-    """A total split equally among groups. What a group has no room for goes to the others."""
+    """A total split equally among groups. What a group has no room for goes to the others.
+
+    Examples:
+        >>> equal_shares(100, np.array([500, 4, 60])).tolist()
+        [48, 4, 48]
+    """
     shares = np.zeros_like(room)
     for served, group in enumerate(np.argsort(room, kind="stable")):
         shares[group] = min((total - shares.sum()) // (len(room) - served), room[group])
@@ -17,6 +22,11 @@ def balanced_sample(y: Ints, size: int, rng: np.random.Generator) -> Ints:
     """The ascending positions of `size` random rows, equally many of each class where possible.
 
     Every class keeps a row, even if that makes more than `size`.
+
+    Examples:
+        >>> y = np.repeat([0, 1], [97, 3])
+        >>> np.bincount(y[balanced_sample(y, 10, np.random.default_rng(0))]).tolist()
+        [7, 3]
     """
     if len(y) <= size:
         return np.arange(len(y))

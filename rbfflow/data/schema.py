@@ -13,7 +13,13 @@ from rbfflow.data.dates import DateRule
 from rbfflow.data.errors import InputError, listing, note
 from rbfflow.data.features import Features, Kind, Texts, names_of
 from rbfflow.data.frames import as_frame, match, name_of, named, plain
-from rbfflow.data.levels import MISSING_WORDS, LevelRule, as_levels, is_typed_text
+from rbfflow.data.levels import (
+    MISSING_WORDS,
+    LevelRule,
+    as_text,
+    is_typed_text,
+    refuse_collections,
+)
 from rbfflow.data.numbers import Marks, NumberRule, finite
 
 
@@ -30,8 +36,9 @@ class TextRule:
     missing: tuple[str, ...] = MISSING_WORDS
 
     def read(self, column: pd.Series) -> Texts:
-        distinct = as_levels(column, self.missing).array
-        return np.append(distinct.categories.to_numpy(object), "")[distinct.codes]
+        refuse_collections(column)
+        cells = (as_text(cell).strip() for cell in column.to_numpy(object, na_value=""))
+        return np.array(["" if text in self.missing else text for text in cells], dtype=object)
 
 
 Rule = NumberRule | LevelRule | DateRule | TextRule

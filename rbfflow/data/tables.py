@@ -54,7 +54,13 @@ class Table:
 
 
 def check_shape(name: str, rows: int, columns: int) -> None:
-    """Refuse a table before it can exhaust memory."""
+    """Refuse a table before it can exhaust memory.
+
+    Examples:
+        >>> check_shape("wide.csv", 10, 50_000)
+        Traceback (most recent call last):
+        rbfflow.data.errors.InputError: wide.csv has 50,000 columns, and the limit is 20,000. ...
+    """
     if columns > MAX_COLUMNS:
         raise InputError(
             f"{name} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. "

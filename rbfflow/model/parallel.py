@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
 from functools import cache
 from typing import Any
 
@@ -43,14 +44,20 @@ def parallel_map(threaded: bool = True) -> Iterator[Map]:
 
     BLAS's own threads do nothing for exponentials and little for small products, and they round
     differently as their number changes. With `threaded` False, the map is the built-in one.
+
+    Examples:
+        >>> with parallel_map() as mapped:
+        ...     list(mapped(abs, [-1, 2]))
+        [1, 2]
     """
     with _SERIAL_BLAS as allowed:
         if not threaded or allowed == 1:
             yield map
             return
-        pool = ThreadPoolExecutor(allowed)
+        pool, context = ThreadPoolExecutor(allowed), copy_context()
         try:
-            yield pool.map
+            # In the caller's context, so that a note reaches the fit that it is about.
+            yield lambda work, items: pool.map(lambda item: context.copy().run(work, item), items)
         finally:
             pool.shutdown(cancel_futures=True)
 

@@ -1,4 +1,5 @@
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -186,3 +187,26 @@ def test_any_small_file_gives_a_sound_dataset_or_an_input_error(read, read_new, 
         return
     assert len(dataset.X) == len(dataset.y) == sum(Inspection.of(dataset).classes.values())
     assert not np.isinf(dataset.X.select_dtypes(float)).any(axis=None)
+
+
+def test_weights_are_no_feature_and_a_row_of_no_weight_is_left_out(read):
+    data = read("x;w;y\n1;0,5;a\n2;0;b\n3;2;b\n4;1;", weight="W")
+    assert (list(data.features), data.X["x"].tolist()) == (["x"], [1, 3])
+    assert data.weights.tolist() == [0.5, 2]
+    assert "weight of 0: 1 of the rows" in data.notes[0]
+    assert read("x;w;y\n1;0,5;a\n3;7;b", weight="w").digest != data.digest
+
+
+@pytest.mark.parametrize("cell", ["", "-1", "inf", "heavy"])
+def test_a_faulty_weight_is_refused_with_its_row(read, cell):
+    with pytest.raises(InputError, match=r"'w'.* data row 2"):
+        read(f"x,w,y\n1,1,a\n2,{cell},b\n3,1,b", weight="w")
+
+
+def test_a_frame_loads_as_its_file_does(tmp_path, make_claims):
+    (table := make_claims()).to_csv(tmp_path / "t.csv", index=False)
+    expected = rbfflow.load(tmp_path / "t.csv").digest
+    assert rbfflow.load(table[::-1][::-1]).digest == expected
+    assert rbfflow.load(pl.from_pandas(table), target="status").digest == expected
+    with pytest.raises(InputError, match="separator does not apply to a frame"):
+        rbfflow.load(table, separator=";")
