@@ -40,6 +40,7 @@ _INDEX_NAME = re.compile(
 )
 _DATE_NAME = re.compile(r"(^|[\W_])(date|timestamp|datetime)($|[\W_])|_at$", re.IGNORECASE)
 _AMOUNT = re.compile(r"[^\W\d]{1,4}\W{0,2}\d[\d,]*\.\d\d")
+_COLLECTIONS = "lists, mappings or bytes"
 _ROWS_TO_JUDGE = 10
 # An identifier may have a few repeats, as when a batch was loaded twice.
 _DISTINCT = 0.8
@@ -132,7 +133,8 @@ def infer_columns(
             f"No column is left to train on. {why or 'Check --separator and --drop.'}"
         )
     for aside in asides:
-        note(f"Set aside, and not trained on: {aside}. {advice}")
+        remedy = "Give each cell one value to use it." if _COLLECTIONS in aside else advice
+        note(f"Set aside, and not trained on: {aside}. {remedy}")
     return features, marks
 
 
@@ -168,7 +170,7 @@ class _Reader:
 
     def _guess(self, column: pd.Series) -> Column | str:
         if holds_collections(column):
-            return "lists, mappings or bytes"
+            return _COLLECTIONS
         if is_dated(column):
             return self._guessed_dates(column)
         numbers = self._numbers(column, required=False)
@@ -201,7 +203,7 @@ class _Reader:
                 f"{name!r} has cells such as {sample[0]!r}, and was not read as numbers. If they "
                 "are amounts, write them with one currency sign, or none."
             )
-        if filled >= _ROWS_TO_JUDGE or ID_NAME.search(name):
+        if filled >= _ROWS_TO_JUDGE or _is_named_as_id(name):
             if len(levels) > 0.5 * filled and _are_phrases(sample):
                 return self._text(column)
             if len(levels) > _DISTINCT * filled:
@@ -246,6 +248,10 @@ class _Reader:
         return Column(rule, rule.read(column))
 
 
+def _is_named_as_id(name: str) -> bool:
+    return bool(ID_NAME.search(name) or _INDEX_NAME.fullmatch(name))
+
+
 def _are_phrases(cells: list[str]) -> bool:
     """A person's name or a code such as `CLM 0042` has fewer words than a title or a remark."""
     words = sum(word[0].isalpha() for cell in cells for word in cell.split())
@@ -261,11 +267,12 @@ def _identifies(values: Floats, name: str, nameless: bool) -> str | None:
         return None
     rows, distinct, steps = len(known), len(pd.unique(known)), np.diff(known)
     if rows < 2 * _ROWS_TO_JUDGE:
-        return "ids" if ID_NAME.search(name) and distinct == rows else None
+        return "ids" if _is_named_as_id(name) and distinct == rows else None
     # An index starts anew wherever tables were joined end to end.
     if (nameless or _INDEX_NAME.fullmatch(name)) and distinct > max(rows / 10, _ROWS_TO_JUDGE):
         return "row numbers"
-    if (distinct > rows / 4 and np.mean(steps == 1) > 0.8) or (steps == 1).all():
+    beyond_doubt = known[0] in (0, 1) or rows >= 5 * _ROWS_TO_JUDGE
+    if beyond_doubt and distinct > rows / 4 and np.mean(steps == 1) > 0.8:
         return "row numbers"
     if distinct <= _DISTINCT * rows:
         return None

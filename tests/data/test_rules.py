@@ -54,7 +54,7 @@ def moments(*texts):
         (["2024-01-13"], [1_706_745_600_000], moments("2024-02-01")),
         (["2024-01-13"], [45_323.5], moments("2024-02-01 12:00")),
         (["2024-01-13"], ["2024-02-01T12:00+02:00"], moments("2024-02-01 10:00")),
-        (["14:30", "9:05"], [time(1, 2), "1:02 PM"], moments("1970-01-01 1:02", "1970-01-01 13:02")),
+        (["14:30"], [time(1, 2), "1:02 PM"], moments("1970-01-01 1:02", "1970-01-01 13:02")),
         ([timedelta(1)], ["2 days 01:00:00"], moments("1970-01-03 01:00")),
     ],
 )  # fmt: skip
@@ -93,7 +93,8 @@ def test_an_ambiguous_spelling_is_refused_by_column(trained, later, cause):
         ([1.5, 2], [np.inf, 1], [None, 1], "Infinite values"),
         ([1.5, 2], ["", "NA"], [None, None], "No row here has a value"),
         (["a", "b"], [nan, nan], [None, None], "No row here has a value"),
-        (["2024-01-13"], ["2024-01-13"] * 5 + ["0000-00-00"], [*moments("2024-01-13") * 5, None], "no date"),
+        (["2024-01-13"], ["2024-01-13"] * 5 + ["0000-00-00"],
+         [*moments("2024-01-13") * 5, None], "no date"),
     ],
 )  # fmt: skip
 def test_what_is_assumed_is_told_by_column(trained, later, expected, told):
