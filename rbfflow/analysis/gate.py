@@ -1,6 +1,6 @@
 """The gate: a challenger against the job's limits, against chance and against the champion."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 
@@ -134,10 +134,11 @@ def _predict(model: Model, champion: Model, cv: CrossValidation, fold: Fold) -> 
 
 
 def fingerprint(cv: CrossValidation) -> str:
-    """Of the data, the recipe and the code. Not of the rows' order, which a query may change."""
+    """Of the rows, their columns' rules, the recipe and the code. A query may reorder the rows."""
     training_set = cv.training_set
     return digest(
         int(hash_rows(cv.dataset, training_set.features).sum()),
+        asdict(cv.dataset.schema, dict_factory=_without_size),
         cv.plan.encoding,
         [(choice.name, dict(choice.options)) for choice in cv.plan.choices],
         code_digest(choice.component for choice in cv.plan.choices),
@@ -146,6 +147,11 @@ def fingerprint(cv: CrossValidation) -> str:
         cv.seed,
         cv.keep_rows,
     )
+
+
+def _without_size(fields: list[tuple[str, object]]) -> dict[str, object]:
+    """A number rule's size comes from a sample of the rows, so it would follow their order."""
+    return {name: value for name, value in fields if name != "size"}
 
 
 def terms(gate: Gate, champion_version: int | None) -> str:

@@ -69,8 +69,10 @@ def run_fold(name: str, subject: Subject, index: int, metrics: Metrics, seed: in
     fold, training_set, X = subject.folding.folds[index], subject.training_set, subject.dataset.X
     train = training_set.take(fold.train)
     start = time.perf_counter()
-    pipeline = make_pipeline(_encoder(), BASELINES[name](train, seed + 1 + index))
-    pipeline.fit(X.iloc[fold.train], train.y)
+    pipeline = Pipeline(
+        [("encode", _encoder()), ("peer", BASELINES[name](train, seed + 1 + index))]
+    )
+    pipeline.fit(X.iloc[fold.train], train.y, **_weighting(train))
     seconds = time.perf_counter() - start
 
     outputs = _outputs(pipeline, X.iloc[fold.held_out])
@@ -78,7 +80,8 @@ def run_fold(name: str, subject: Subject, index: int, metrics: Metrics, seed: in
         probabilities = outputs
     else:
         # As for a recipe that tunes nothing: a cheap fit on the training rows.
-        validation = ValidationScores(train.y, _outputs(pipeline, X.iloc[fold.train]), train.counts)
+        fitted, weights = _outputs(pipeline, X.iloc[fold.train]), train.sample_weight
+        validation = ValidationScores(train.y, fitted, np.bincount(train.y, weights), weights)
         probabilities = calibrate(validation).probabilities(outputs)
 
     predictions = predictions_from(
@@ -91,6 +94,15 @@ def run_fold(name: str, subject: Subject, index: int, metrics: Metrics, seed: in
         rows=fold.held_out,
     )
     return FoldResult(Scored.of(predictions, metrics), len(train), len(train), 0, seconds)
+
+
+def _weighting(train: TrainingSet) -> dict[str, Floats]:
+    """Weights at a mean of 1 in each class, as some of the peers balance classes by their rows."""
+    if (weights := train.sample_weight) is None:
+        return {}
+    return {
+        "peer__sample_weight": weights * (train.counts / np.bincount(train.y, weights))[train.y]
+    }
 
 
 def _encoder() -> Any:

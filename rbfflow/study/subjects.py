@@ -3,13 +3,14 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
 import pandas as pd
 
 from rbfflow.analysis.cross_validation import Folding, make_folds
 from rbfflow.data.dataset import Dataset
+from rbfflow.data.digests import digest
 from rbfflow.data.errors import InputError, collected_notes
 from rbfflow.data.progress import announce
 from rbfflow.jobs.study import Entry, StudyJob
@@ -42,21 +43,22 @@ class Subject:
 
     @cached_property
     def digest(self) -> str:
-        """A hash of all that a cell is handed: rows, carried columns, positive class and folds."""
+        """Of all that a cell is handed: rows, rules, carried columns, positive class and folds."""
         dataset, training_set = self.dataset, self.training_set
         facts = (
             dataset.digest,
+            digest(asdict(dataset.schema)),
             list(dataset.carried),
             training_set.positive,
             training_set.dependence.gap,
         )
-        digest = hashlib.sha256(repr(facts).encode())
+        hashed = hashlib.sha256(repr(facts).encode())
         if len(dataset.carried.columns):
-            digest.update(pd.util.hash_pandas_object(dataset.carried, index=False).to_numpy().data)
+            hashed.update(pd.util.hash_pandas_object(dataset.carried, index=False).to_numpy().data)
         for fold in self.folding.folds:
             for rows in (fold.train, fold.held_out):
-                digest.update(b"|" + rows.astype("<i8").tobytes())
-        return digest.hexdigest()
+                hashed.update(b"|" + rows.astype("<i8").tobytes())
+        return hashed.hexdigest()
 
     @property
     def held_out_ratio(self) -> float:

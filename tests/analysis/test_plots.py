@@ -6,8 +6,8 @@ import pytest
 from matplotlib.figure import Figure
 
 from rbfflow.analysis import plots
-from rbfflow.analysis.scores import CVScores, Scored, predictions_from
-from rbfflow.plugin.arguments import take
+from rbfflow.analysis.scores import CVScores, Scored
+from rbfflow.plugin.arguments import Predictions, take
 
 
 def drawn(draw, predictions):
@@ -28,10 +28,8 @@ def test_a_weight_is_drawn_as_so_many_copies_of_the_row(draw, tolerance):
     rng = np.random.default_rng(0)
     shares = rng.dirichlet([2, 1], 2_000)
     truth = (rng.random(2_000) < shares[:, 1]).astype(int)
-    known, columns = np.arange(2), pd.DataFrame(index=range(2_000))
-    plain = predictions_from(
-        shares, shares, known=known, classes=("a", "b"), positive=1, truth=truth, columns=columns
-    )
+    columns = pd.DataFrame(index=range(2_000))
+    plain = Predictions(("a", "b"), 1, truth, shares.argmax(axis=1), shares, shares, columns)
     copies = 4 - 3 * truth
     expected = drawn(draw, take(plain, np.arange(2_000).repeat(copies)))
     found = drawn(draw, replace(plain, sample_weight=copies / 4))

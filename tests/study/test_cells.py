@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.pipeline import make_pipeline
@@ -48,3 +49,15 @@ def test_each_baseline_learns_from_text_missing_values_and_three_classes(
     [fold] = run_cell(cell).folds
     assert fold.scored.scores["gmean"] > 0.7
     np.testing.assert_allclose(fold.scored.predictions.probabilities.sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("name", BASELINES)
+def test_each_baseline_learns_and_is_scored_by_weight(prepare, tmp_path, name):
+    # The light rows are the more, and say the opposite of the heavy ones.
+    rng = np.random.default_rng(0)
+    heavy, y = rng.random(400) < 0.4, rng.random(400) < 0.4
+    x = np.where(y == heavy, 2.5, 0.5)
+    pd.DataFrame({"x": x, "w": 1 + 99 * heavy, "y": y}).to_csv(tmp_path / "t.csv", index=False)
+    data = [{"data": str(tmp_path / "t.csv"), "target": "y", "weight": "w"}]
+    [fold] = run_cell(prepare(data=data, baselines=[name], holdout=0.3).cells[-1]).folds
+    assert fold.scored.scores["gmean"] > 0.8

@@ -78,6 +78,7 @@ def test_a_key_follows_content_and_not_names(prepare, make_claims, tmp_path):
     claims.insert(0, "ref", range(60))
     original = key("a.csv", claims)
     assert key("b.csv", claims, recipes=[{"name": "mine"}], rank_by="f1", workers=2) == original
+    assert key("a.csv", claims.assign(amount=claims.amount.map("${}".format))) != original
     # A metric may read a carried column.
     assert key("a.csv", claims.assign(ref=range(1, 61))) != original
 

@@ -100,3 +100,42 @@ def test_the_fingerprint_follows_content_and_recipe_but_not_order(prepare, old):
     assert of(old) == of(old[::-1][old.columns[::-1]], folds=3, experiment="other")
     others = [of(old[1:]), of(shuffled(old, slice(None))), of(old, seed=1), of(old, solver="svd")]
     assert len({of(old), of(old, designer="kmeans:units=11"), *others}) == 6
+
+
+def test_the_fingerprint_follows_all_that_the_model_is_made_of(prepare, old):
+    table = old.assign(
+        w=np.arange(600) % 3 + 1,
+        day=pd.date_range("2020-01-01", periods=300).repeat(2),
+        remark=[f"the claim number {n} was sent in late" for n in range(600)],
+    )
+    roles = {"weight": "w", "date": ["day"], "text": ["remark"]}
+
+    def of(table, **keys):
+        return fingerprint(prepare(table, **roles | keys)[1])
+
+    assert of(table) == of(table[::-1])
+    changed = [of(table.assign(**{name: table[name].to_numpy()[::-1]})) for name in table]
+    changed += [
+        of(table, weight=None, drop=["w"]),
+        of(table, nominal=["age"]),
+        of(table, missing=["-999"]),
+        of(table.assign(amount=table.amount.map("${}".format))),
+        of(table, threshold="f1"),
+    ]
+    assert len({of(table), *changed}) == 1 + len(changed)
+
+
+def test_the_fingerprint_of_a_large_table_ignores_its_order(prepare, make_claims):
+    table = make_claims(5_000)
+    assert fingerprint(prepare(table)[1]) == fingerprint(prepare(table[::-1])[1])
+
+
+def test_both_models_are_scored_by_weight(prepare, old, make_claims, champion):
+    recent = make_claims(100, seed=1).assign(w=np.arange(100) % 7 + 1)
+    verdict = judge(*prepare(pd.concat([old.assign(w=1), recent]), weight="w"), champion)
+    right = champion.predict(recent) == recent.status
+    assert verdict.figures["judged_rows"] == 100
+    assert verdict.figures["champion/accuracy"] == pytest.approx(
+        np.average(right, weights=recent.w)
+    )
+    assert verdict.figures["champion/accuracy"] != pytest.approx(right.mean())
