@@ -46,9 +46,10 @@ def parametrize_with_checks(
 ) -> pytest.MarkDecorator:
     """Make a test of every check that applies to each of these components.
 
-        @parametrize_with_checks([MyDesigner(), MySolver(penalty=2)])
-        def test_contract(component, check):
-            check(component)
+    >>> from rbfflow.builtin.solvers import SVD
+    >>> @parametrize_with_checks([SVD(bias=True)])
+    ... def test_contract(component, check):
+    ...     check(component)
 
     Args:
         components: Instances of any of the six kinds.

@@ -1,6 +1,7 @@
 """Studies through the real command, with real workers, kills and a Dask cluster."""
 
 import json
+import os
 import shutil
 import signal
 from collections import Counter
@@ -68,7 +69,8 @@ class Lab:
 
     @property
     def env(self):
-        return {"PYTHONPATH": str(self.plugins), **MANY_THREADS}
+        path = filter(None, [str(self.plugins), os.environ.get("PYTHONPATH")])
+        return {"PYTHONPATH": os.pathsep.join(path), **MANY_THREADS}
 
     @property
     def client(self):
