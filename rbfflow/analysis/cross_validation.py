@@ -1,12 +1,14 @@
 """One recipe on one data set: its folds, and the fits and scores on them."""
 
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from rbfflow.analysis.explanation.relevance import mean_importance, permutation_importance
 from rbfflow.analysis.scores import (
     CVScores,
     Metrics,
@@ -121,6 +123,7 @@ class FoldResult:
     resampled_rows: int
     units: int
     fit_seconds: float
+    importance: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,8 +150,13 @@ class CrossValidation:
         told = (*dataset.notes, *notes)
         return cls(dataset, training_set, folding, plan, metrics, job.seed, job.keep_rows, told)
 
-    def run_fold(self, index: int, runner: Runner = run_directly) -> FoldResult:
-        """Fit on the fold's training rows, which are all that the fit is handed, and score it."""
+    def run_fold(
+        self, index: int, runner: Runner = run_directly, permute: bool = False
+    ) -> FoldResult:
+        """Fit on the fold's training rows, which are all that the fit is handed, and score it.
+
+        With `permute`, also measure each feature's importance on the held-out rows.
+        """
         fold, training_set = self.folding.folds[index], self.training_set
         fitted = fit(training_set.take(fold.train), self.plan, self.seed + 1 + index, runner)
 
@@ -163,14 +171,20 @@ class CrossValidation:
             resampled_rows=int(fitted.resampled_counts.sum()),
             units=len(fitted.model.network.units),
             fit_seconds=fitted.seconds,
+            importance=permutation_importance(
+                fitted.model, training_set, fold.held_out, len(self.folding.folds)
+            )
+            if permute
+            else {},
         )
 
-    def refit(self) -> Fit:
+    def refit(self, results: Sequence[FoldResult] = ()) -> Fit:
         """The model of all rows: the one that RBFClassifier makes with the same seed."""
         fitted = fit(self.training_set, self.plan, self.seed, keep_rows=self.keep_rows)
         seen = SeenRows.of(self.dataset, self.training_set.features)
-        model = replace(fitted.model, info=replace(fitted.model.info, seen=seen))
-        return replace(fitted, model=model)
+        importance = mean_importance([result.importance for result in results])
+        info = replace(fitted.model.info, seen=seen, importance=importance)
+        return replace(fitted, model=replace(fitted.model, info=info))
 
     def all_notes(self, of_folds: list[str], of_refit: list[str]) -> list[str]:
         """The folds' notes mostly repeat the refit's with other figures, so each is told once."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rbfflow.analysis.explanation.reach import Reach
+from rbfflow.analysis.explanation.units import Reach
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.features import Features
 from rbfflow.model.model import Model

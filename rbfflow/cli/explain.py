@@ -20,7 +20,7 @@ class _Arguments(PredictJob):
 
 
 def run_explanation(job: _Arguments, *, json: Json = False) -> None:
-    from rbfflow.analysis.explanation import explain, streaming
+    from rbfflow.analysis.explanation import attribution, explain
     from rbfflow.analysis.explanation.of_model import report_lines
     from rbfflow.tracking.finding import find_model
 
@@ -28,10 +28,11 @@ def run_explanation(job: _Arguments, *, json: Json = False) -> None:
     if json and not job.data:
         print_json(explain(model).to_json())
     elif json:
-        for line in streaming.json_lines(model, job):
+        for line in attribution.json_lines(model, job):
             print(line)
     else:
-        for line in streaming.text_lines(model, job) if job.data else report_lines(explain(model)):
+        lines = attribution.text_lines(model, job) if job.data else report_lines(explain(model))
+        for line in lines:
             print(plain(line))
 
 

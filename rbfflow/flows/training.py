@@ -48,7 +48,7 @@ def train(job: TrainJob) -> TrainResult:
 
         announce("Refitting on all rows", count, count + 2)
         with collected_notes() as refit_notes:
-            fit = chain("refit", cv.refit)
+            fit = chain("refit", lambda: cv.refit(results))
 
         announce("Logging", count + 1, count + 2)
         with keeping(fit.model, job.output, run.id):
@@ -68,7 +68,7 @@ def _run_folds(chain: Chain, cv: CrossValidation) -> list[FoldResult]:
     results = []
     for index, branch in enumerate(branches):
         announce(f"Fold {index + 1} of {count}", index, count + 2)
-        results.append(cv.run_fold(index, branch))
+        results.append(cv.run_fold(index, branch, permute=True))
     chain.join(branches)
     return results
 

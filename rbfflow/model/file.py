@@ -24,6 +24,7 @@ from rbfflow.data.files import replacing
 from rbfflow.data.levels import LevelRule
 from rbfflow.data.numbers import NumberRule
 from rbfflow.data.schema import Schema, TextRule
+from rbfflow.model.background import Background
 from rbfflow.model.calibration import Calibration
 from rbfflow.model.costs import RowCosts
 from rbfflow.model.encoding import Encoding
@@ -61,6 +62,7 @@ PARTS: dict[str, type] = {
     "row costs": RowCosts,
     "training info": TrainingInfo,
     "kept rows": KeptRows,
+    "background": Background,
     "held-out scores": HeldOutScores,
     "features": Features,
     "histogram": Histogram,

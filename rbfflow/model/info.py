@@ -4,13 +4,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rbfflow.data.arrays import Floats, Ints
+from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.data.features import Features
 from rbfflow.data.sampling import balanced_sample
+from rbfflow.model.background import Background
+from rbfflow.model.encoding import Encoding
 from rbfflow.model.profile import Histogram
 from rbfflow.model.seen import SeenRows
+from rbfflow.model.terms import Calendar, Interval
 
 _MAX_KEPT_CELLS = 1_000_000
+_RANGED_ROWS = 50_000
 # 200 kB of outputs. With fewer rows of a class than this, a cut would be set by luck.
 _MAX_SCORES = 50_000
 _MIN_SCORED_PER_CLASS = 20
@@ -23,13 +27,23 @@ class KeptRows:
     Attributes:
         features: Their raw features. Ids and other carried columns are never kept.
         y: Each row's class. The classes come in turn, each with its rows in random order.
+        crossed: The encoded columns that are learned from labels, as training saw them: learned
+            from other rows. Encoded anew, a rare level would tell its own row's label.
     """
 
     features: Features
     y: Ints
+    crossed: Floats | None = None
 
     @classmethod
-    def draw(cls, features: Features, y: Ints, most: int, seed: int) -> "KeptRows | None":
+    def draw(
+        cls,
+        features: Features,
+        y: Ints,
+        most: int,
+        seed: int,
+        encoded: tuple[Encoding, Floats] | None = None,
+    ) -> "KeptRows | None":
         """Up to `most` rows, equally many of each class where possible; None if that is 0."""
         if not most:
             return None
@@ -37,7 +51,34 @@ class KeptRows:
         rng = np.random.default_rng(seed)
         index = rng.permutation(balanced_sample(y, size, rng))
         index = index[np.argsort(y[index], kind="stable")]
-        return cls(features.take(index), y[index])
+        if encoded is None:
+            return cls(features.take(index), y[index])
+        encoding, X = encoded
+        return cls(features.take(index), y[index], X[index][:, _learned(encoding)].astype("f4"))
+
+    def encoded(self, encoding: Encoding) -> Floats:
+        X = encoding.transform(self.features)
+        if self.crossed is not None:
+            X[:, _learned(encoding)] = self.crossed
+        return X
+
+
+def _learned(encoding: Encoding) -> Bools:
+    learned = np.zeros(encoding.width, bool)
+    for lookup, span in zip(encoding.lookups, encoding.spans, strict=True):
+        learned[span] = lookup.learned
+    for term, span in zip(encoding.terms, encoding.term_spans, strict=True):
+        learned[span] = not isinstance(term, Calendar | Interval)
+    return learned
+
+
+def ranges_of(features: Features) -> dict[str, tuple[float, float]]:
+    """The least and greatest value of each number and date that has any, in a sample of rows."""
+    step = 1 + len(features) // _RANGED_ROWS
+    ordered = (name for name, kind in features.kinds.items() if kind in ("numeric", "date"))
+    columns = {name: features.column(name)[::step] for name in ordered}
+    ranges = {n: (float(np.fmin.reduce(c)), float(np.fmax.reduce(c))) for n, c in columns.items()}
+    return {name: ends for name, ends in ranges.items() if not np.isnan(ends[0])}
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +123,9 @@ class TrainingInfo:
         profile: Each feature's histogram. Empty for a model that is only scored, as a fold's is.
         seen: None unless it was trained on a source, and not on arrays or a frame.
         held_out: None unless its threshold and calibration were set on held-out rows.
+        background: What reasons are counted from. None in a fold's model, and in format 1.
+        ranges: See `ranges_of`.
+        importance: What shuffling each feature cost on held-out rows. Empty without folds.
     """
 
     recipe: dict[str, str]
@@ -91,6 +135,9 @@ class TrainingInfo:
     profile: dict[str, Histogram] = field(default_factory=dict)
     seen: SeenRows | None = None
     held_out: HeldOutScores | None = None
+    background: Background | None = None
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    importance: dict[str, float] = field(default_factory=dict)
 
     @property
     def imbalance_ratio(self) -> float:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -11,7 +11,8 @@ from scipy.special import chdtrc
 from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.data.dates import is_year
 from rbfflow.data.errors import note
-from rbfflow.model.info import KeptRows, TrainingInfo
+from rbfflow.model.background import Background, Players, ordinary_rows
+from rbfflow.model.info import KeptRows, TrainingInfo, ranges_of
 from rbfflow.model.model import Model
 from rbfflow.model.network import Network
 from rbfflow.model.profile import profile_of
@@ -69,8 +70,8 @@ def fit(
 ) -> Fit:
     """Encode, resample, design, solve and decide.
 
-    A model that will last is given `keep_rows`: it keeps that many rows, a profile of all, and
-    its held-out scores.
+    A model that will last is given `keep_rows`: it keeps that many rows, a profile of all, its
+    held-out scores and a background for its reasons.
     """
     rng = np.random.default_rng(seed)
     reports: list[Report] = []
@@ -108,10 +109,16 @@ def fit(
     )
     if keep_rows is not None and training_set.dependence.times is None:
         _note_drift(training_set)
-    kept = KeptRows.draw(training_set.features, training_set.y, keep_rows or 0, seed)
+    kept = KeptRows.draw(training_set.features, training_set.y, keep_rows or 0, seed, (encoding, X))
     profile = {} if keep_rows is None else profile_of(training_set.features, seed)
     held_out = None if keep_rows is None or scores is None else scores.compact(seed)
     counts = tuple(training_set.counts.tolist())
+    info = TrainingInfo(plan.specs, seed, counts, kept, profile, held_out=held_out)
+    if keep_rows is not None:
+        ordinary = ordinary_rows(training_set.y, len(counts), training_set.positive)
+        players = Players.of(encoding, training_set.schema.features)
+        background = Background.draw(X, ordinary, players, network.units)
+        info = replace(info, background=background, ranges=ranges_of(training_set.features))
     model = Model(
         schema=training_set.schema,
         encoding=encoding,
@@ -120,7 +127,7 @@ def fit(
         positive=training_set.positive,
         offsets=offsets,
         calibration=calibration,
-        info=TrainingInfo(plan.specs, seed, counts, kept, profile, held_out=held_out),
+        info=info,
     )
     return Fit(model, rows.counts, sum(seconds), tuple(reports))
 

@@ -24,6 +24,17 @@ def explain(model: Model | RBFClassifier, X: Any = None) -> ModelExplanation | R
     Args:
         model: A fitted `RBFClassifier`, or what `load_model` returns.
         X: Rows as `predict` takes them.
+
+    Examples:
+        >>> import rbfflow
+        >>> data = rbfflow.load("sklearn:iris")
+        >>> model = rbfflow.RBFClassifier(designer="kmeans:units=9", random_state=0)
+        >>> rbfflow.explain(model.fit(data.X, data.y)).relevance.index[0][:5]
+        'petal'
+        >>> each = rbfflow.explain(model, data.X[:1])
+        >>> total = each.features.sum(axis=1) + each.rows.baseline_score
+        >>> each.rows.prediction[0], bool(abs(total - each.rows.score)[0] < each.tolerance)
+        ('setosa', True)
     """
     if isinstance(model, RBFClassifier):
         check_is_fitted(model)

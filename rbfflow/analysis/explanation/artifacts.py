@@ -10,9 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from sklearn.utils.extmath import randomized_svd
 
-from rbfflow.analysis.explanation.decoding import by_feature, owners
 from rbfflow.analysis.explanation.prototypes import Prototypes
-from rbfflow.analysis.explanation.relevance import MAX_ROWS
+from rbfflow.analysis.explanation.relevance import MAX_ROWS, relevance_method
 from rbfflow.analysis.plots import picture, short_label
 from rbfflow.data.arrays import Floats
 from rbfflow.model.info import KeptRows
@@ -36,12 +35,12 @@ def save_explanation(model: Model, training_set: TrainingSet, folder: Path) -> N
         write_csv([prototypes.relevance.reset_index()], file)
     shown = prototypes.relevance[:_MAX_BARS]
     with picture(folder / "feature_relevance.png", (6, 1.2 + 0.26 * len(shown))) as axes:
-        _draw_relevance(axes, shown, len(prototypes.relevance))
+        _draw_relevance(axes, shown, len(prototypes.relevance), relevance_method(model))
     with picture(folder / "map.png", (8, 6)) as axes:
         _draw_map(axes, prototypes)
 
 
-def _draw_relevance(axes: Axes, shown: pd.Series, features: int) -> None:
+def _draw_relevance(axes: Axes, shown: pd.Series, features: int, method: str) -> None:
     bars = axes.barh(
         range(len(shown)), shown, tick_label=[short_label(name) for name in shown.index]
     )
@@ -49,7 +48,7 @@ def _draw_relevance(axes: Axes, shown: pd.Series, features: int) -> None:
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.set(xlim=(0, 1.18 * shown.max() or 1), ylim=(len(shown) - 0.4, -0.6))
     some = f" (first {len(shown)} of {features:,})" if len(shown) < features else ""
-    axes.set(xlabel="Share of what separates the labels", title=f"Feature relevance{some}")
+    axes.set(xlabel=f"Share, by {method}", title=f"Feature relevance{some}")
 
 
 def _draw_map(axes: Axes, prototypes: Prototypes) -> None:
@@ -84,15 +83,15 @@ def _project(prototypes: Prototypes) -> tuple[Floats, Floats, list[str]]:
     """Rows and centers on two principal components, in which features count by their relevance."""
     model, X, cores = prototypes.model, prototypes.reference.X, prototypes.units.cores
     features = np.array(list(model.schema.features))
-    mean, variance = X.mean(axis=0), by_feature(model, X.var(axis=0)[None])[0]
+    mean, variance = X.mean(axis=0), X.var(axis=0) @ prototypes.shares
     relevance = prototypes.relevance[features].to_numpy() + 1e-3
-    scale = (relevance / np.sqrt(np.where(variance > 1e-12, variance, np.inf)))[owners(model)]
+    scale = prototypes.shares @ (relevance / np.sqrt(np.where(variance > 1e-12, variance, np.inf)))
     directions = np.zeros((2, X.shape[1]))
     found = randomized_svd((X - mean) * scale, 2, random_state=0)[2]
     directions[: len(found)] = found
     directions *= np.sign(directions[[0, 1], np.abs(directions).argmax(axis=1)])[:, None]
     names = []
-    for loadings in by_feature(model, directions**2):
+    for loadings in directions**2 @ prototypes.shares:
         main = [j for j in np.argsort(-loadings)[:3] if loadings[j] > 0.1 * loadings.max()]
         names.append(f"Mostly {', '.join(map(short_label, features[main]))}" if main else "")
     # A unit has no place along a column that it ignores, so it is drawn at the rows' mean.

@@ -8,21 +8,22 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from rbfflow.analysis.explanation.decoding import as_value
 from rbfflow.data.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
 class Between:
-    """low ≤ feature ≤ high, where None is no bound. A missing value never meets it."""
+    """low ≤ feature ≤ high, where None is no bound and a date is text. A gap never meets it."""
 
     feature: str
-    low: float | None
-    high: float | None
+    low: float | str | None
+    high: float | str | None
 
     def holds(self, rows: pd.DataFrame) -> Bools:
-        low = -np.inf if self.low is None else self.low
-        high = np.inf if self.high is None else self.high
-        return rows[self.feature].between(low, high).to_numpy()
+        column = rows[self.feature]
+        above = column.notna() if self.low is None else column >= self.low
+        return (above if self.high is None else above & (column <= self.high)).to_numpy()
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,11 @@ class Side:
 
 
 class NumericAxis:
-    """A numeric feature. A row's code is its value's rank, or the last code if it is missing."""
+    """A number or a date. A row's code is its value's rank, or the last code if it is missing."""
 
     def __init__(self, column: pd.Series) -> None:
         codes, values = pd.factorize(column, sort=True)
-        self.feature, self.values = str(column.name), values.to_numpy()
+        self.feature, self.values = str(column.name), values
         self.size = len(values) + 1
         self.codes: Ints = codes % self.size
 
@@ -85,8 +86,9 @@ class NumericAxis:
     def condition(self, side: Side) -> Condition:
         first, last = np.flatnonzero(side.admits)[[0, -1]]
         values = self.values
-        low = _roundest(values[first], values[first - 1]) if first else None
-        high = _roundest(values[last], values[last + 1]) if last + 1 < len(values) else None
+        bound = _roundest if values.dtype.kind == "f" else _roundest_time
+        low = bound(values[first], values[first - 1]) if first else None
+        high = bound(values[last], values[last + 1]) if last + 1 < len(values) else None
         if low is None and high is None:
             return Among(self.feature, (None,), negated=True)
         return Between(self.feature, low, high)
@@ -121,7 +123,7 @@ class NominalAxis:
 
 
 class MissingAxis(NominalAxis):
-    """Whether a numeric feature is missing."""
+    """Whether a number or a date is missing."""
 
     def __init__(self, column: pd.Series) -> None:
         super().__init__(str(column.name), column.notna().to_numpy(dtype=int), (None, "a number"))
@@ -140,7 +142,7 @@ def axes_of(rows: pd.DataFrame) -> list[Axis]:
         if isinstance(column.dtype, pd.CategoricalDtype):
             codes, levels = pd.factorize(column, sort=True, use_na_sentinel=False)
             axes.append(NominalAxis(str(name), codes, [None if pd.isna(v) else v for v in levels]))
-        elif column.dtype.kind == "f" and column.notna().any():
+        elif column.dtype.kind in "fmM" and column.notna().any():
             axes += [NumericAxis(column), MissingAxis(column)]
     return [axis for axis in axes if np.ptp(axis.codes)]
 
@@ -212,3 +214,10 @@ def _roundest(inside: float, outside: float) -> float:
             if low <= bound <= high and bound != outside:
                 return bound + 0.0
     return inside
+
+
+def _roundest_time(inside: pd.Timestamp, outside: pd.Timestamp) -> str:
+    """Likewise for dates or durations: a whole day where that will do."""
+    low, high = sorted((inside, outside))
+    bounds = ((low + (high - low) / 2).round(unit) for unit in ("D", "h", "min", "s"))
+    return str(as_value(next((b for b in bounds if low <= b <= high and b != outside), inside)))

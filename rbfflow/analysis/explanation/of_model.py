@@ -6,13 +6,15 @@ from typing import Any
 
 import pandas as pd
 
-from rbfflow.analysis.explanation import phrases
+from rbfflow.analysis.explanation import decoding, phrases
 from rbfflow.analysis.explanation.prototypes import Prototype, Prototypes
+from rbfflow.analysis.explanation.relevance import relevance_method
 from rbfflow.analysis.explanation.rules import Agreement, Rule, draw_rules
 from rbfflow.data.errors import note
 from rbfflow.model.model import Model
 
 _FEATURES_PRINTED = 12
+_WORDS_NAMED = 8
 _BAR = 30
 # Below this, the rules get a class wrong too often to stand in for the network.
 _FAIR_AGREEMENT = 0.8
@@ -27,17 +29,23 @@ class ModelExplanation:
         prototypes: The units that matter most to each class, from the rarest class up.
         rules: In the order that they are read. Empty for a model that kept no rows.
         agreement: Of the rules with the network. None for a model that kept no rows.
+        relevance_method: How the relevance was measured, and on which rows.
+        words: For each text feature, the words that speak most for each class.
     """
 
     relevance: pd.Series
     prototypes: list[Prototype]
     rules: list[Rule]
     agreement: Agreement | None
+    relevance_method: str
+    words: dict[str, dict[str, list[str]]]
 
     def to_json(self) -> dict[str, Any]:
         """The explanation as JSON values."""
         return {
             "features": [{"name": n, "relevance": share} for n, share in self.relevance.items()],
+            "relevance_method": self.relevance_method,
+            "words": self.words,
             "prototypes": [asdict(prototype) for prototype in self.prototypes],
             "rules": [asdict(rule) | {"text": _sentence(rule)} for rule in self.rules],
             "agreement": asdict(self.agreement) if self.agreement else None,
@@ -50,19 +58,31 @@ class ModelExplanation:
 def explain_model(model: Model) -> ModelExplanation:
     prototypes = Prototypes.of(model)
     relevance, leading = prototypes.relevance, prototypes.leading()
+    method, words = relevance_method(model), _telling_words(model)
     if (kept := model.info.kept) is None:
         note(
-            "This model kept no training rows, so it has no rules, and the rest is measured "
-            "on its centers. Train with keep_rows above 0 for a full explanation."
+            "This model kept no training rows, so it has no rules, and its prototypes are chosen "
+            "among its centers. Train with keep_rows above 0 for a full explanation."
         )
-        return ModelExplanation(relevance, leading, [], None)
+        return ModelExplanation(relevance, leading, [], None, method, words)
     rules, agreement = draw_rules(model, kept, prototypes.units, relevance)
-    return ModelExplanation(relevance, leading, rules, agreement)
+    return ModelExplanation(relevance, leading, rules, agreement, method, words)
+
+
+def _telling_words(model: Model) -> dict[str, dict[str, list[str]]]:
+    directions = dict(zip(model.labels, decoding.class_directions(model), strict=True))
+    return {
+        name: {k: decoding.common_words(vocabulary, d, _WORDS_NAMED) for k, d in directions.items()}
+        for name, vocabulary in decoding.vocabularies(model).items()
+    }
 
 
 def report_lines(explanation: ModelExplanation) -> Iterator[str]:
-    yield "Features, by their share of what separates the labels"
+    yield f"Features, by {explanation.relevance_method}"
     yield from _bars(explanation.relevance)
+    for name, by_class in explanation.words.items():
+        yield from ("", f"Telling words in {name}")
+        yield from (f"  For {k}: {', '.join(words) or '(none)'}" for k, words in by_class.items())
     yield from ("", "Prototypes: the units that matter most")
     for label in dict.fromkeys(prototype.label for prototype in explanation.prototypes):
         yield f"  For {label}"

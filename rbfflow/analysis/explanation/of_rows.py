@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from rbfflow.analysis.explanation import phrases
-from rbfflow.analysis.explanation.decoding import Value
+from rbfflow.analysis.explanation.decoding import Value, as_value
 from rbfflow.analysis.explanation.prototypes import Prototype
 from rbfflow.data.arrays import Ints
 
 _FEATURES_PRINTED = 5
-_BASELINE_PRINTED = 30
+_TYPICAL_PRINTED = 30
 
 
 class UnitPart(TypedDict):
@@ -28,6 +28,7 @@ class FeaturePart(TypedDict):
     name: str
     value: Value
     contribution: float
+    words: NotRequired[list[str]]
 
 
 class Ledger(TypedDict):
@@ -47,10 +48,13 @@ class Ledger(TypedDict):
     features: list[FeaturePart]
 
 
-def heading(baseline: Mapping[str, Value], tolerance: float, canceling: int) -> Iterator[str]:
-    shown = dict(itertools.islice(baseline.items(), _BASELINE_PRINTED))
-    rest = f" and {len(baseline) - len(shown):,} more" if len(shown) < len(baseline) else ""
-    yield f"Baseline, a typical training row: {phrases.of_values(shown)}{rest}"
+def heading(typical: Mapping[str, Value], tolerance: float, canceling: int) -> Iterator[str]:
+    known = {name: value for name, value in typical.items() if value is not None}
+    shown = dict(itertools.islice(known.items(), _TYPICAL_PRINTED))
+    rest = f" and {len(known) - len(shown):,} more" if len(shown) < len(known) else ""
+    yield "Each feature has its Shapley value, against a background of ordinary training rows."
+    if shown:
+        yield f"A typical row, to compare with: {phrases.of_values(shown)}{rest}"
     yield f"The lists add up to the score: by unit exactly, by feature within {tolerance:.0e}."
     if canceling:
         yield f"{canceling:,} units largely cancel each other, so the features say more."
@@ -68,10 +72,12 @@ def lines(row: Ledger, prototype: Callable[[int], Prototype]) -> Iterator[str]:
     yield "  By feature"
     named, rest = row["features"][:_FEATURES_PRINTED], row["features"][_FEATURES_PRINTED:]
     for part in named:
-        yield _item(part["contribution"], phrases.of_values({part["name"]: part["value"]}))
+        value = phrases.of_values({part["name"]: part["value"]})
+        words = f" (words: {', '.join(part['words'])})" if part.get("words") else ""
+        yield _item(part["contribution"], " ".join(value.splitlines()) + words)
     if rest:
         yield _item(sum(part["contribution"] for part in rest), "the other features")
-    yield _item(row["baseline_score"], "the baseline's score")
+    yield _item(row["baseline_score"], "the background's mean score")
     yield "  By unit"
     # Units that cancel each other often cancel a large bias too, so the two are shown as one.
     others = [unit["contribution"] for unit in row["units"] if unit["unit"] is None]
@@ -99,12 +105,13 @@ class RowExplanations:
 
     Attributes:
         rows: The columns `prediction`, `toward`, `against`, `score`, `threshold` (the score above
-            which `toward` wins), `far`, `bias` and `baseline_score`.
+            which `toward` wins), `far`, `bias` and `baseline_score` (the background's mean score).
         units: Each unit's contribution. With the bias, they add up to the score.
-        features: Each feature's contribution, by integrated gradients. With the baseline's
+        features: Each feature's Shapley value. With the background's mean
             score, they add up to the score within `tolerance`.
         values: The rows' features, as the model read them.
-        baseline: The typical row that the features' contributions are counted from.
+        words: For each text feature, the row's words that pull the way its contribution goes.
+        baseline: A typical training row, to compare the values with.
         canceling: Units with large contributions that cancel each other. Reports sum them with
             the other units, and name them only if there are no others.
         prototype: Gives the unit of a number as a row in the data's own terms.
@@ -114,6 +121,7 @@ class RowExplanations:
     units: pd.DataFrame
     features: pd.DataFrame
     values: pd.DataFrame
+    words: pd.DataFrame
     baseline: dict[str, Value]
     tolerance: float
     canceling: Ints
@@ -143,12 +151,12 @@ def ledgers(explained: RowExplanations) -> Iterator[Ledger]:
     """Each row's explanation by itself, with the largest contributions first."""
     index = [key if isinstance(key, int) else str(key) for key in explained.rows.index.tolist()]
     names = list(explained.features.columns)
-    values = explained.values.astype(object).where(explained.values.notna(), None)
-    parts = (explained.units.to_numpy(), explained.features.to_numpy(), values.to_numpy())
+    frames = (explained.units, explained.features, explained.values.astype(object), explained.words)
+    parts = [frame.to_numpy() for frame in frames]
     telling = np.setdiff1d(explained.units.columns, explained.canceling)
     telling = telling if len(telling) else explained.canceling
     rows = explained.rows.to_dict("records")
-    for key, row, units, features, cells in zip(index, rows, *parts, strict=True):
+    for key, row, units, features, cells, words in zip(index, rows, *parts, strict=True):
         order = telling[np.argsort(-np.abs(units[telling]), kind="stable")]
         named = order[:_UNITS_NAMED].tolist()
         by_unit: list[UnitPart] = [
@@ -157,7 +165,10 @@ def ledgers(explained: RowExplanations) -> Iterator[Ledger]:
         if len(rest := np.delete(units, named)):
             by_unit.append({"unit": None, "contribution": float(rest.sum())})
         by_feature: list[FeaturePart] = [
-            {"name": names[j], "value": cells[j], "contribution": float(features[j])}
-            for j in np.argsort(-np.abs(features), kind="stable")
+            {"name": name, "value": as_value(cell), "contribution": amount}
+            for name, cell, amount in zip(names, cells, features.tolist(), strict=True)
         ]
+        for name, found in zip(explained.words, words, strict=True):
+            by_feature[names.index(name)]["words"] = found
+        by_feature.sort(key=lambda part: -abs(part["contribution"]))
         yield Ledger(row=key, **row, units=by_unit, features=by_feature)  # type: ignore[typeddict-item]

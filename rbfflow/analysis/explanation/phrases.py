@@ -6,13 +6,15 @@ from rbfflow.analysis.explanation.boxes import Between, Condition
 from rbfflow.analysis.explanation.decoding import Value
 from rbfflow.analysis.explanation.prototypes import Prototype
 
+_MAX_CHARACTERS = 80
+
 
 def of_value(value: Value, digits: int = 4) -> str:
     """A number keeps all its whole digits, and as many decimals as bring it to `digits`."""
     if value is None:
         return "(missing)"
     if isinstance(value, str):
-        return value
+        return value if len(value) <= _MAX_CHARACTERS else f"{value[:_MAX_CHARACTERS]}…"
     if 10 ** (digits - 1) <= abs(value) < 1e15:
         return f"{value:.0f}" if abs(value) < 1e4 else f"{value:,.0f}"
     return f"{value:{',' if abs(value) >= 1e4 else ''}.{digits}g}"

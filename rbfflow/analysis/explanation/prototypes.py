@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from rbfflow.analysis.explanation.decoding import Value, by_feature, decode
-from rbfflow.analysis.explanation.merging import MergedUnits
+from rbfflow.analysis.explanation.decoding import Decoder, Value, column_shares
 from rbfflow.analysis.explanation.relevance import Reference, relevance
+from rbfflow.analysis.explanation.units import MergedUnits
 from rbfflow.data.arrays import Floats
 from rbfflow.model.model import Model
+from rbfflow.model.shapley import Shapley
 
 _MAX_MAIN_FEATURES = 5
 _NEIGHBORS = 20
@@ -25,7 +26,7 @@ class Prototype:
     Attributes:
         unit: The unit's number.
         label: The class that it speaks for.
-        values: Each feature that it reads: a number, a level, or None if missing.
+        values: Each feature that it reads: a number, None if missing, or else text.
         main_features: The few of them that decide whether a row is near it, the strongest first.
     """
 
@@ -42,12 +43,15 @@ class Prototypes:
     model: Model
     units: MergedUnits
     reference: Reference
-    relevance: pd.Series
+    shapley: Shapley
 
     @classmethod
     def of(cls, model: Model) -> "Prototypes":
-        reference = Reference.of(model)
-        return cls(model, MergedUnits.of(model.network), reference, relevance(model, reference))
+        return cls(model, MergedUnits.of(model.network), Reference.of(model), Shapley(model))
+
+    @cached_property
+    def relevance(self) -> pd.Series:
+        return relevance(self.shapley, self.reference)
 
     def describe(self, unit: int) -> Prototype:
         model, center = self.model, self.units.cores.centers[unit]
@@ -55,11 +59,11 @@ class Prototypes:
         mean, variance = self._moments
         # How much of a typical row's distance from this unit lies in each feature.
         exponents = precision * ((center - mean) ** 2 + variance)
-        read, distance = by_feature(model, np.array([precision, exponents]))
+        read, distance = np.array([precision, exponents]) @ self.shares
         features = pd.Index(list(model.schema.features))
         strength = np.sqrt(distance * (self.relevance[features] + 1e-6))[read > 0]
         main = strength[strength >= 0.2 * strength.max()].nlargest(_MAX_MAIN_FEATURES)
-        values = decode(model, self._snapped(center), precision)
+        values = self._decoder.row(self._snapped(center), precision)
         return Prototype(
             unit,
             model.labels[self.units.speaks_for[unit]],
@@ -96,6 +100,14 @@ class Prototypes:
         nearest = X[np.abs(X - center).argmin(axis=0), np.arange(len(center))]
         shared = (nearest == X).sum(axis=0) >= max(3, len(X) / 200)
         return np.where(shared & ((nearest - center) ** 2 < 1e-3 * variance), nearest, center)
+
+    @cached_property
+    def shares(self) -> Floats:
+        return column_shares(self.model)
+
+    @cached_property
+    def _decoder(self) -> Decoder:
+        return Decoder(self.model)
 
     @cached_property
     def _moments(self) -> tuple[Floats, Floats]:

@@ -1,17 +1,23 @@
 """Which features a model's decisions depend on."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics.pairwise import euclidean_distances
 
-from rbfflow.analysis.explanation.decoding import by_feature
-from rbfflow.analysis.explanation.gradients import integrated_gradients
 from rbfflow.data.arrays import Floats, Ints
+from rbfflow.data.features import Features
+from rbfflow.data.sampling import balanced_sample
+from rbfflow.model.background import Players, column_widths
 from rbfflow.model.model import Model
+from rbfflow.model.shapley import Shapley, stand_in_rows
+from rbfflow.training.training_set import TrainingSet
 
 MAX_ROWS = 1_500
+_SHAPLEY_ROWS = 128
+# Rows × features for all folds together, and the fewest and most rows for each.
+_PERMUTED_CELLS, _PERMUTED_ROWS = 30_000, (40, 1_000)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,61 +33,108 @@ class Reference:
 
     @classmethod
     def of(cls, model: Model) -> "Reference":
-        if (kept := model.info.kept) is not None:
-            X, y = model.encoding.transform(kept.features), kept.y
-        else:
-            X = np.unique(model.network.units.centers, axis=0)
-            y = model.winners(model.network.outputs(X))
-        rng = np.random.default_rng(0)
-        order = rng.permutation(len(y))
-        # Classes take turns, so that the cut falls on the large ones.
-        turns = np.empty(len(y))
-        for label in np.unique(y):
-            members = order[y[order] == label]
-            turns[members] = np.arange(len(members))
-        chosen = rng.permutation(np.argsort(turns, kind="stable")[:MAX_ROWS])
+        (X, y), rng = stand_in_rows(model), np.random.default_rng(0)
+        chosen = rng.permutation(balanced_sample(y, MAX_ROWS, rng))
         return cls(X[chosen], y[chosen])
 
     @property
     def weights(self) -> Floats:
-        """Row weights that sum to 1, under which every class counts the same."""
-        weights = 1 / np.bincount(self.y)[self.y]
-        return weights / weights.sum()
+        return _balancing(self.y)
 
 
-_PAIRS = 2_000
-_BLOCK_PAIRS = 250
-# The very nearest row would nearly always share its levels, and so hide the nominal features.
-_NEAREST = 20
-
-
-def relevance(model: Model, reference: Reference) -> pd.Series:
-    """Each feature's share of what sets a row apart from similar rows of another label.
-
-    Integrated gradients divide among the features the change in score between two such rows.
-    Short paths stay among the data. Long ones, as to a single baseline, cross places where no
-    row lies and credit whatever the network happens to do there.
-    """
-    rng, network, X = np.random.default_rng(0), model.network, reference.X
-    labels = model.winners(network.outputs(X))
-    amounts = np.zeros(len(model.schema.features))
-    for _ in range(_PAIRS // _BLOCK_PAIRS):
-        rows = rng.choice(len(X), _BLOCK_PAIRS, p=reference.weights)
-        rivals = _rivals(X, labels, rows, rng)
-        # A rival of the same label stands in where there is no other: take the class before it.
-        against = labels[rivals] - (labels[rivals] == labels[rows])
-        weights = network.weights.T[labels[rows]] - network.weights.T[against]
-        parts = integrated_gradients(network.units, weights, X[rivals], X[rows])
-        amounts += np.abs(by_feature(model, parts)).sum(axis=0)
-    features = pd.Index(list(model.schema.features), name="feature")
+def relevance(shapley: Shapley, reference: Reference) -> pd.Series:
+    """Each feature's share, the largest first, by the means that `relevance_method` names."""
+    names = list(shapley.model.schema.features)
+    if importance := shapley.model.info.importance:
+        amounts = np.array([max(0.0, importance[name]) for name in names])
+    else:
+        rows = balanced_sample(reference.y, _SHAPLEY_ROWS, np.random.default_rng(0))
+        amounts = _balancing(reference.y[rows]) @ np.abs(shapley.reasons(reference.X[rows]).values)
+    features = pd.Index(names, name="feature")
     shares = pd.Series(amounts / (amounts.sum() or 1), features, name="relevance")
     return shares.sort_values(ascending=False, kind="stable")
 
 
-def _rivals(X: Floats, labels: Ints, rows: Ints, rng: np.random.Generator) -> Ints:
-    """For each of these rows, one of the nearest with another label; if there is none, any row."""
-    differs = labels[rows, None] != labels
-    if not differs.any():
-        return rng.integers(len(X), size=len(rows))
-    nearest = np.where(differs, euclidean_distances(X[rows], X), np.inf).argsort(axis=1)
-    return nearest[np.arange(len(rows)), rng.integers(differs.sum(axis=1).clip(max=_NEAREST))]
+def relevance_method(model: Model) -> str:
+    if model.info.importance:
+        return "permutation of held-out rows"
+    return f"Shapley values of {'centers' if model.info.kept is None else 'training rows'}"
+
+
+def permutation_importance(
+    model: Model, training_set: TrainingSet, held_out: Ints, folds: int
+) -> dict[str, float]:
+    """How much the class-balanced Brier score rises when each feature is shuffled.
+
+    Args:
+        held_out: Rows that the model has not seen, of which a sample is used.
+        folds: How many such calls will be averaged, and so share the work.
+    """
+    rng, features = np.random.default_rng(0), training_set.features
+    y = pd.Index(model.labels).get_indexer(pd.Index(training_set.labels))[training_set.y]
+    known = held_out[y[held_out] >= 0]
+    if len(np.unique(y[known])) < 2:
+        return {}
+    size = np.clip(_PERMUTED_CELLS // folds // len(features.kinds), *_PERMUTED_ROWS)
+    rows = rng.permutation(known[balanced_sample(y[known], size, rng)])
+    # The rows are in random order, so each takes the value of the one before it.
+    shuffler = _Shuffler(model, features.take(rows), np.roll(np.arange(len(rows)), 1))
+    before = _brier(model, shuffler.outputs, y[rows])
+    return {n: _brier(model, shuffler.outputs_with(n), y[rows]) - before for n in features.kinds}
+
+
+def mean_importance(of_folds: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    return {str(name): float(mean) for name, mean in pd.DataFrame(of_folds).mean().items()}
+
+
+class _Shuffler:
+    """A network's outputs with one feature shuffled, which changes few terms of few exponents."""
+
+    def __init__(self, model: Model, features: Features, order: Ints) -> None:
+        self.model, self.features, self.order = model, features, order
+        network, players = model.network, Players.of(model.encoding, features.kinds)
+        self.derived = dict(zip(features.kinds, players.shares[players.of_columns].T, strict=True))
+        self.precision = column_widths(network.units) ** -2.0
+        self.pull = 2 * self.precision * network.units.centers
+        self.X = model.encoding.transform(features)
+        constant = (self.pull * network.units.centers).sum(axis=1, keepdims=True) / 2
+        self.exponents = self.pull @ self.X.T - self.precision @ self.X.T**2 - constant
+        self.activations = _activations(self.exponents)
+        self.outputs = self.activations.T @ network.weights + network.bias
+
+    def outputs_with(self, shuffled: str) -> Floats:
+        columns = np.flatnonzero(self.derived[shuffled])
+        units = np.flatnonzero(self.precision[:, columns].any(axis=1))
+        old, new = self.X[:, columns].T, self._encoded(shuffled)[:, columns].T
+        cells = np.ix_(units, columns)
+        slopes = np.hstack([self.pull[cells], -self.precision[cells]])
+        exponents = slopes @ np.vstack([new - old, new**2 - old**2]) + self.exponents[units]
+        change = _activations(exponents) - self.activations[units]
+        return self.outputs + change.T @ self.model.network.weights[units]
+
+    def _encoded(self, shuffled: str) -> Floats:
+        """Right in the columns that derive from the shuffled feature."""
+        features, encoding, X = self.features, self.model.encoding, self.X[self.order]
+        for term, span in zip(encoding.terms, encoding.term_spans, strict=True):
+            if shuffled in term.inputs and len(term.inputs) > 1:
+                columns = {name: features.column(name) for name in features.kinds}
+                columns[shuffled] = columns[shuffled][self.order]
+                X[:, span] = term.transform(Features.of(features.kinds, columns, len(X)))
+        return X
+
+
+def _activations(exponents: Floats) -> Floats:
+    return np.exp(exponents.clip(-300, 0))
+
+
+def _brier(model: Model, outputs: Floats, y: Ints) -> float:
+    """Of the probabilities as they would be if the classes were equally frequent."""
+    odds = model.calibration.probabilities(outputs) / model.info.class_counts
+    errors = odds / odds.sum(axis=1, keepdims=True) - (y[:, None] == np.arange(odds.shape[1]))
+    return float(_balancing(y) @ (errors**2).sum(axis=1))
+
+
+def _balancing(y: Ints) -> Floats:
+    """Row weights that sum to 1, under which every class counts the same."""
+    weights = 1 / np.bincount(y)[y]
+    return weights / weights.sum()

@@ -8,7 +8,7 @@ import pandas as pd
 
 from rbfflow.analysis.explanation.boxes import Axis, Box, Condition, axes_of
 from rbfflow.analysis.explanation.decoding import as_frame
-from rbfflow.analysis.explanation.merging import MergedUnits
+from rbfflow.analysis.explanation.units import MergedUnits
 from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.model.info import KeptRows
 from rbfflow.model.model import Model
@@ -105,7 +105,7 @@ def _half(model: Model, kept: KeptRows, part: slice) -> _Half:
     features, y = kept.features.take(part), kept.y[part]
     X = model.encoding.transform(features)
     weights = np.array(model.info.class_counts)[y] / np.bincount(y)[y]
-    return _Half(as_frame(features), X, y, model.winners(model.network.outputs(X)), weights)
+    return _Half(as_frame(model, features), X, y, model.winners(model.network.outputs(X)), weights)
 
 
 def _drafts(rows: _Half, units: MergedUnits, features: list[str]) -> Iterator[_Draft]:

@@ -46,16 +46,13 @@ def test_many_classes_are_explained_against_the_runner_up(designer):
     )
 
 
-def test_the_baseline_is_the_typical_row_and_only_what_differs_from_it_counts(claims):
+def test_the_background_scores_as_ordinary_rows_do(claims):
     X, model = claims
-    typical = {"amount": X.amount.median(), "age": X.age.median(), "channel": "shop"}
-    explained = explain(model, X[:1].assign(**typical | {"amount": 3000.0}))
-    [row], [features] = explained.rows.itertuples(), explained.features.to_dict("records")
-    assert explained.baseline == pytest.approx(typical)
-    assert features == pytest.approx(
-        {"amount": row.score - row.baseline_score, "age": 0, "channel": 0}
-    )
-    assert features["amount"] > 0
+    explained = explain(model, X)
+    rows, typical = explained.rows, {"amount": X.amount.median(), "age": X.age.median()}
+    assert explained.baseline == pytest.approx(typical | {"channel": "shop"})
+    ordinary = rows.score[rows.prediction == "ok"]
+    assert ordinary.quantile(0.2) < rows.baseline_score[0] < ordinary.quantile(0.8)
 
 
 def test_only_outlandish_rows_are_far(claims, make_claims):
