@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rbfflow.analysis.decision import Decision, decide
     from rbfflow.analysis.explanation import explain
     from rbfflow.analysis.explanation.of_model import ModelExplanation
     from rbfflow.analysis.explanation.of_rows import RowExplanations
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Dataset",
+    "Decision",
     "InputError",
     "Model",
     "ModelExplanation",
@@ -22,6 +24,7 @@ __all__ = [
     "PluginError",
     "RBFClassifier",
     "RowExplanations",
+    "decide",
     "explain",
     "load",
     "load_model",
@@ -30,6 +33,7 @@ __all__ = [
 # Names load on first use, so that the command line answers --help without importing numpy.
 _HOMES = {
     "Dataset": "data.dataset",
+    "Decision": "analysis.decision",
     "InputError": "data.errors",
     "Model": "model.model",
     "ModelExplanation": "analysis.explanation.of_model",
@@ -37,6 +41,7 @@ _HOMES = {
     "PluginError": "data.errors",
     "RBFClassifier": "training.classifier",
     "RowExplanations": "analysis.explanation.of_rows",
+    "decide": "analysis.decision",
     "explain": "analysis.explanation",
     "load": "sources.reading",
     "load_model": "model.model",

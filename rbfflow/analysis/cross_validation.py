@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from rbfflow.analysis import baselines
 from rbfflow.analysis.explanation.relevance import mean_importance, permutation_importance
 from rbfflow.analysis.scores import (
     CVScores,
@@ -17,6 +18,7 @@ from rbfflow.analysis.scores import (
     metric_column,
     predict,
 )
+from rbfflow.analysis.segments import Segmenting, segment
 from rbfflow.data.arrays import Ints
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError, collected_notes, listing, note, unknown
@@ -40,6 +42,12 @@ class Folding:
     folds: tuple[Fold, ...]
     repeats: int
     description: str
+
+    @property
+    def held_out_ratio(self) -> float:
+        """Held-out rows over training rows."""
+        folds = self.folds
+        return sum(len(fold.held_out) for fold in folds) / sum(len(fold.train) for fold in folds)
 
 
 def make_folds(
@@ -138,6 +146,7 @@ class CrossValidation:
     seed: int
     keep_rows: int = 0
     notes: tuple[str, ...] = ()
+    by: dict[str, Segmenting] = field(default_factory=dict)
 
     @classmethod
     def prepare(cls, job: TrainJob, dataset: Dataset) -> "CrossValidation":
@@ -147,8 +156,10 @@ class CrossValidation:
             training_set = TrainingSet.from_dataset(dataset, job.positive, job.gap)
             folding = make_folds(training_set, job, dataset.folds)
         check_asked_size(plan, len(training_set))
-        told = (*dataset.notes, *notes)
-        return cls(dataset, training_set, folding, plan, metrics, job.seed, job.keep_rows, told)
+        for name in job.baseline:
+            baselines.check_size(name, dataset)
+        told, by = (*dataset.notes, *notes), segment(dataset, job.by, job)
+        return cls(dataset, training_set, folding, plan, metrics, job.seed, job.keep_rows, told, by)
 
     def run_fold(
         self, index: int, runner: Runner = run_directly, permute: bool = False
@@ -199,8 +210,11 @@ class CrossValidation:
 
 def check_options(job: TrainJob) -> tuple[Plan, Metrics]:
     """What can be checked without reading the table."""
-    if job.output is not None:
-        check_writable(Path(job.output))
+    for path in (job.output, job.report):
+        if path is not None:
+            check_writable(Path(path))
+    for name in job.baseline:
+        baselines.check_name(name)
     plan, metrics = Plan.from_recipe(job), choose_metrics(job.metric)
     job.check_names([*metrics, *POSITIVE_SCORES])
     if job.compare not in metrics:

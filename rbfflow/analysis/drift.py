@@ -54,9 +54,13 @@ class Drift:
 
     @property
     def notes(self) -> list[str]:
-        if (share := self.seen_share or 0) < _FLATTERING_SHARE:
-            return []
-        return [f"The model was trained on {share:.0%} of these rows, which flatters its scores."]
+        return flattery_notes(self.seen_share or 0)
+
+
+def flattery_notes(seen_share: float) -> list[str]:
+    if seen_share < _FLATTERING_SHARE:
+        return []
+    return [f"The model was trained on {seen_share:.0%} of these rows, which flatters its scores."]
 
 
 def _far_share(model: Model, features: Features) -> float:

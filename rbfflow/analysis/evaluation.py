@@ -1,16 +1,20 @@
 """A trained model on a labeled table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rbfflow.analysis.drift import FIGURES
 from rbfflow.analysis.scores import CVScores, Metrics, Scored, choose_metrics, predict
+from rbfflow.analysis.segments import Segmenting, score_segments, segment
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError, listing
 from rbfflow.jobs.gate import POSITIVE_SCORES
-from rbfflow.jobs.kinds import EvaluateJob, Tracking
+from rbfflow.jobs.kinds import EvaluateJob
+from rbfflow.jobs.results import Segment
 from rbfflow.model.model import Model
+from rbfflow.sources.reading import read_dataset
+from rbfflow.sources.source import Source
 from rbfflow.training.training_set import find_class
 
 
@@ -29,9 +33,10 @@ class Evaluation:
     positive: int
     metrics: Metrics
     notes: tuple[str, ...]
+    by: dict[str, Segmenting]
 
     @classmethod
-    def prepare(cls, job: Tracking, model: Model, uri: str, dataset: Dataset) -> "Evaluation":
+    def prepare(cls, job: EvaluateJob, model: Model, uri: str, dataset: Dataset) -> "Evaluation":
         strangers = [label for label in dataset.class_counts if label not in model.labels]
         if len(strangers) == len(dataset.class_counts):
             raise InputError(
@@ -47,11 +52,30 @@ class Evaluation:
         positive = (
             model.positive if job.positive is None else find_class(job.positive, np.array(classes))
         )
-        return cls(model, uri, dataset, classes, positive, choose_metrics(job.metric), tuple(notes))
+        metrics, by = choose_metrics(job.metric), segment(dataset, job.by, job)
+        return cls(model, uri, dataset, classes, positive, metrics, tuple(notes), by)
 
     def score(self) -> CVScores:
         predictions = predict(self.model, self.dataset, slice(None), self.classes, self.positive)
         return CVScores((Scored.of(predictions, self.metrics),))
+
+    def segments(self, cv_scores: CVScores) -> list[Segment]:
+        rows = np.arange(len(self.dataset.y))
+        return score_segments(self.by, rows, cv_scores.folds[0].predictions)
+
+
+def read_labeled(source: Source, model: Model, password: str | None = None) -> Dataset:
+    """The table as the model reads it. Amounts that are no feature are carried as numbers."""
+    dataset = read_dataset(source, model.input_schema, password)
+    if model.costs is None or model.input_schema is model.schema:
+        return dataset
+    amounts = dataset.features[[model.costs.column]]
+    return replace(
+        dataset,
+        schema=model.schema,
+        features=dataset.features.drop(columns=amounts.columns),
+        carried=dataset.carried.join(amounts),
+    )
 
 
 def check_limits(job: EvaluateJob) -> None:

@@ -22,12 +22,16 @@ _GUIDE = {"color": "0.6", "linestyle": "--", "linewidth": 1}
 
 
 def save_plots(cv_scores: CVScores, folder: Path) -> None:
-    plots: dict[str, Callable[[Axes, CVScores], None]] = {"confusion_matrix": _confusion}
-    if _curved_classes(cv_scores):
-        plots |= {"precision_recall": _precision_recall, "roc": _roc, "reliability": _reliability}
-    for name, draw in plots.items():
+    for name, draw in {"confusion_matrix": _confusion, **curves(cv_scores)}.items():
         with picture(folder / f"{name}.png") as axes:
             draw(axes, cv_scores)
+
+
+def curves(cv_scores: CVScores) -> dict[str, Callable[[Axes, CVScores], None]]:
+    """What draws each curve, by name. There are none for rows of one class."""
+    if not _curved_classes(cv_scores):
+        return {}
+    return {"precision_recall": _precision_recall, "roc": _roc, "reliability": _reliability}
 
 
 @contextmanager

@@ -36,6 +36,11 @@ def paired_gains(
     return np.array(gains)
 
 
+def corrected_error(differences: Floats, held_out_ratio: float) -> float:
+    """Nadeau and Bengio's standard error of a mean over folds that share their training rows."""
+    return float(np.sqrt((1 / len(differences) + held_out_ratio) * differences.var(ddof=1)))
+
+
 def chance_p_value(predictions: Predictions) -> float:
     """How often random scores would rank the positive rows this high (Mann-Whitney, one-sided).
 

@@ -18,6 +18,7 @@ _COMMANDS = {
     "train": "Cross-validate a recipe, refit it on all rows, and log the run.",
     "evaluate": "Score a trained model on a labeled table, and log the run.",
     "predict": "Write a model's labels and probabilities for a table, as CSV.",
+    "decide": "Show what each cut would flag, catch and cost, and move a model's cut.",
     "explain": "Show what a model has learned, or what drove each row of a table.",
     "run": "Run a job file now.",
     "schedule": "Run job files on their schedules, as Prefect deployments.",

@@ -18,15 +18,14 @@ def run_evaluation(job: EvaluateJob, *, json: Json = False) -> None:
 
 def _evaluate(job: EvaluateJob) -> EvaluateResult:
     with terminal.showing_progress("Reading"):
-        from rbfflow.analysis.evaluation import Evaluation, check_limits
+        from rbfflow.analysis.evaluation import Evaluation, check_limits, read_labeled
         from rbfflow.flows.handover import prepared_ahead
-        from rbfflow.sources.reading import read_dataset
         from rbfflow.tracking.finding import find_model
 
         check_limits(job)
         model, uri = find_model(job.model)
         with prepared_ahead(
-            [job], lambda: Evaluation.prepare(job, model, uri, read_dataset(job, model.schema))
+            [job], lambda: Evaluation.prepare(job, model, uri, read_labeled(job, model))
         ):
             announce("Starting Prefect")
             from rbfflow import flows

@@ -24,7 +24,14 @@ _COLUMNS = ("target", "positive", "drop", "id", "nominal", "numeric", "date", "t
 _GROUPS = {
     Group("Columns", sort_key=1): _COLUMNS,
     Group("Recipe", sort_key=2): tuple(Recipe.model_fields),
-    Group("Validation", sort_key=3): (*Validation.model_fields, "group", "time", "metric"),
+    Group("Validation", sort_key=3): (
+        *Validation.model_fields,
+        "group",
+        "time",
+        "metric",
+        "by",
+        "baseline",
+    ),
     Group("Gate", sort_key=4): tuple(f.alias or key for key, f in Gate.model_fields.items()),
     Group("Reading", sort_key=6): tuple(Source.model_fields),
 }

@@ -21,7 +21,7 @@ def run_training(job: TrainJob, *, json: Json = False) -> None:
 
             with any_server():
                 result = flows.train(job)
-    print_result(result, json, saved_to=job.output)
+    print_result(result, json, File=job.output, Report=job.report)
 
 
 train = flags_of(TrainJob, "data")(run_training)

@@ -6,6 +6,8 @@ from rbfflow.analysis.drift import Drift
 from rbfflow.analysis.evaluation import Evaluation, check_limits
 from rbfflow.analysis.plots import save_plots
 from rbfflow.analysis.scores import CVScores
+from rbfflow.analysis.segments import save_segments
+from rbfflow.data.errors import collected_notes
 from rbfflow.data.progress import announce
 from rbfflow.flows.chain import Chain
 from rbfflow.flows.handover import handed_over
@@ -27,33 +29,42 @@ def evaluate(job: EvaluateJob) -> EvaluateResult:
         model, uri = chain(
             "load model", lambda: (ready.model, ready.model_uri) if ready else find_model(job.model)
         )
-        dataset = load(chain, job, model.schema, ready.dataset if ready else None)
+        dataset = load(chain, job, model, ready.dataset if ready else None)
         run.rename(f"{dataset.name}: evaluation")
         evaluation = ready or Evaluation.prepare(job, model, uri, dataset)
         run.log(record.of_evaluation(evaluation))
         run.log_dataset(dataset, "evaluation")
         announce("Scoring")
-        cv_scores = chain("score", evaluation.score)
+        with collected_notes() as notes:
+            cv_scores = chain("score", evaluation.score)
         drift = chain("drift", lambda: Drift.measure(model, dataset))
         announce("Logging")
-        result = chain("log", lambda: _log(run, job, evaluation, cv_scores, drift))
+        result = chain("log", lambda: _log(run, job, evaluation, cv_scores, drift, notes))
         if result.breaches:
             raise LimitError(result)
         return result
 
 
 def _log(
-    run: Run, job: EvaluateJob, evaluation: Evaluation, cv_scores: CVScores, drift: Drift
+    run: Run,
+    job: EvaluateJob,
+    evaluation: Evaluation,
+    cv_scores: CVScores,
+    drift: Drift,
+    found: list[str],
 ) -> EvaluateResult:
-    notes = [*evaluation.notes, *drift.notes]
+    notes = list(dict.fromkeys([*evaluation.notes, *found, *drift.notes]))
+    segments = evaluation.segments(cv_scores)
     run.log(record.of_scores(cv_scores) | record.of_drift(drift) | record.of_notes(notes))
     with run.artifacts() as folder:
         save_plots(cv_scores, folder)
+        save_segments(segments, folder)
     return EvaluateResult(
         run_id=run.id,
         run_url=run.url,
         model_uri=evaluation.model_uri,
         notes=notes,
+        segments=segments,
         **cv_scores.summary(evaluation.dataset),
         drift=drift.figures,
         feature_shifts=drift.feature_shifts,

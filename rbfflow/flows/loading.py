@@ -5,12 +5,13 @@ from typing import Any
 from prefect.blocks.system import Secret
 from prefect.client.schemas.objects import State
 
+from rbfflow.analysis.evaluation import read_labeled
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError
 from rbfflow.data.progress import announce
-from rbfflow.data.schema import Schema
 from rbfflow.flows.chain import Chain
 from rbfflow.flows.handover import PASSING_FAULTS
+from rbfflow.model.model import Model
 from rbfflow.sources.reading import read_dataset
 from rbfflow.sources.source import Source
 
@@ -24,12 +25,16 @@ RETRYING = {"retries": 3, "retry_delay_seconds": [2, 10, 45], "retry_condition_f
 
 
 def load(
-    chain: Chain, source: Source, like: Schema | None = None, ready: Dataset | None = None
+    chain: Chain, source: Source, model: Model | None = None, ready: Dataset | None = None
 ) -> Dataset:
-    """`ready` is the table, where a command has read it already."""
+    """Read as `model` reads, if given. `ready` is the table, where a command has it already."""
 
     def read() -> Dataset:
-        return ready or read_dataset(source, like, password_of(source))
+        if ready is not None:
+            return ready
+        if model is None:
+            return read_dataset(source, None, password_of(source))
+        return read_labeled(source, model, password_of(source))
 
     announce("Loading")
     return chain("load", read, **RETRYING)

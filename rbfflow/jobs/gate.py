@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
 from rbfflow.data.errors import unknown
 
@@ -41,13 +41,26 @@ class Limits(BaseModel):
         return found
 
 
+def _fits_a_uri(name: str | None) -> str | None:
+    if name is not None and (
+        not 0 < len(name) <= 250 or name != name.strip() or set(name) & set("/:@?#%\\")
+    ):
+        raise ValueError("It should be a name of up to 250 characters, with none of /:@?#%\\")
+    return name
+
+
+# A field named `register` would shadow the method that every abstract class has.
+RegisteredName = Annotated[
+    str | None, Field(alias="register", title="Register"), AfterValidator(_fits_a_uri)
+]
+
+
 class Gate(Limits):
     """Where a trained model is registered, and what makes it the champion there."""
 
     model_config = ConfigDict(serialize_by_alias=True)
 
-    # A field named `register` would shadow the method that every abstract class has.
-    registered_name: Annotated[str | None, Field(alias="register", title="Register")] = None
+    registered_name: RegisteredName = None
     """The registered model to add a version to. It becomes @champion if it passes the gate."""
     compare: str = "gmean"
     """The metric on which the model must be no worse than the champion."""
@@ -55,15 +68,6 @@ class Gate(Limits):
     """The fewest new rows of the positive class on which the champion may be replaced."""
     confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.8
     """The model counts as worse if it loses in this share of bootstrap resamples."""
-
-    @field_validator("registered_name")
-    @classmethod
-    def _fits_a_uri(cls, name: str | None) -> str | None:
-        if name is not None and (
-            not 0 < len(name) <= 250 or name != name.strip() or set(name) & set("/:@?#%\\")
-        ):
-            raise ValueError("It should be a name of up to 250 characters, with none of /:@?#%\\")
-        return name
 
     @model_validator(mode="after")
     def _guards_something(self) -> Self:

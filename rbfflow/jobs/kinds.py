@@ -1,11 +1,11 @@
-"""The jobs that train, evaluate and predict."""
+"""The jobs that train, evaluate, predict and decide."""
 
 from pathlib import Path
 from typing import Annotated, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from rbfflow.jobs.gate import Gate, Limits
+from rbfflow.jobs.gate import Gate, Limits, RegisteredName
 from rbfflow.sources.source import Source
 from rbfflow.training.recipe import KEEP_ROWS, Recipe
 
@@ -55,21 +55,45 @@ class Validation(BaseModel):
         return self
 
 
-class TrainJob(Gate, Tracking, Validation, Recipe, Source):
+class _Segmented(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    by: list[str] = []
+    """Columns whose levels, ranges or periods are each scored apart. They need not be features."""
+
+    @property
+    def reported(self) -> list[str]:
+        return self.by
+
+
+class TrainJob(Gate, _Segmented, Tracking, Validation, Recipe, Source):
     """Cross-validate a recipe on a table, refit it on all rows, and log the run."""
 
     output: str | None = None
     """A model file to write as well."""
     keep_rows: Annotated[int, Field(ge=0)] = KEEP_ROWS
     """How many training rows the model keeps, to measure its explanations on. 0 keeps none."""
+    baseline: list[str] = []
+    """Other classifiers to compare with on the same folds: logistic_regression, svc, tuned_svc,
+    balanced_random_forest, gradient_boosting or lightgbm."""
+    report: str | None = None
+    """An HTML file to write and log: one page on the model, for a manager or an auditor."""
 
     @model_validator(mode="after")
     def _spares_its_input(self) -> Self:
         _check_apart(self.output, self.data)
+        _check_apart(self.report, self.data)
+        if (
+            self.report
+            and self.output
+            and Path(self.report).resolve() == Path(self.output).resolve()
+        ):
+            raise ValueError("The report would replace the model file. Name another")
         return self
 
     def anchored(self, folder: Path) -> Self:
-        return super().anchored(folder).model_copy(update={"output": anchor(self.output, folder)})
+        paths = {"output": anchor(self.output, folder), "report": anchor(self.report, folder)}
+        return super().anchored(folder).model_copy(update=paths)
 
 
 class _ModelJob(Source):
@@ -90,7 +114,7 @@ class _ModelJob(Source):
         return super().anchored(folder).model_copy(update={"model": model})
 
 
-class EvaluateJob(Limits, Tracking, _ModelJob):
+class EvaluateJob(Limits, _Segmented, Tracking, _ModelJob):
     """Score a trained model on a labeled table, and log the run."""
 
     unused = ("id", *_FOR_TRAINING)
@@ -115,6 +139,37 @@ class PredictJob(_ModelJob):
         return super().anchored(folder).model_copy(update={"output": anchor(self.output, folder)})
 
 
+class DecideJob(_ModelJob):
+    """Show what each cut of a trained model would do, and keep the model at a new one."""
+
+    unused = ("id", "password_secret", *_FOR_TRAINING)
+
+    data: str = ""
+    """Labeled rows that the model has not seen. By default, the held-out scores that it keeps."""
+    threshold: str | None = None
+    """The new cut: any threshold of train, or cost:column=NAME,review=SUM, which flags a row
+    when its probability times its amount exceeds the cost of a review."""
+    cost: str | None = None
+    """What the table counts as cost: ratio=R, where a miss costs R false alarms, or
+    column=NAME,review=SUM. By default the threshold's costs, or else the odds against the class."""
+    output: str | None = None
+    """The model file to write."""
+    registered_name: RegisteredName = None
+    """The registered model to add a version to. The alias @champion does not move."""
+    experiment: Experiment = "rbfflow"
+    """The MLflow experiment in which a registered cut is recorded."""
+
+    @model_validator(mode="after")
+    def _ignores_no_flag(self) -> Self:
+        reading = sorted(self.model_fields_set & Source.model_fields.keys() - {"data"})
+        if reading and not self.data:
+            raise ValueError(f"--{reading[0].replace('_', '-')} is about DATA, and none was given")
+        if self.threshold is None and (self.output or self.registered_name):
+            raise ValueError("Name the new cut with --threshold, such as recall:minimum=0.9")
+        _check_apart(self.output, self.data, self.model)
+        return self
+
+
 def is_tracked(model: str) -> bool:
     """Whether MODEL names something in MLflow, by a URI or a run id, and not a file."""
     is_run_id = len(model) == 32 and set(model) <= set("0123456789abcdef")
@@ -126,5 +181,5 @@ def anchor(path: str | None, folder: Path) -> str | None:
 
 
 def _check_apart(output: str | None, *inputs: str) -> None:
-    if output is not None and Path(output).absolute() in (Path(name).absolute() for name in inputs):
+    if output is not None and Path(output).resolve() in (Path(name).resolve() for name in inputs):
         raise ValueError("The output would replace the file that is read. Name another")

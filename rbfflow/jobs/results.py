@@ -1,6 +1,6 @@
 """What the flows return and `--json` prints, and the errors that carry it."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import BaseModel
 
@@ -28,6 +28,100 @@ class Leak(BaseModel):
     reason: str
     score: float | None = None
     score_without: float | None = None
+
+
+Interval = tuple[float, float]
+
+
+class Cut(BaseModel):
+    """What one cut between the positive class and the rest does.
+
+    Attributes:
+        threshold: The rule that sets it.
+        role: `current` for the model's own cut, `chosen` for the one that was asked for, or
+            `cheapest single cut`.
+        alert_rate: The share of all rows that are flagged.
+        precision: None if no row is flagged.
+        cost: Per thousand rows.
+        intervals: The 95% interval of each figure.
+    """
+
+    threshold: str
+    role: str | None
+    alert_rate: float
+    recall: float
+    precision: float | None
+    cost: float
+    intervals: dict[str, Interval]
+
+    @property
+    def cells(self) -> list[tuple[str, str]]:
+        """Alerts per thousand, recall, precision and cost as text, each with its interval."""
+
+        def cell(name: str, scale: int, unit: str = "") -> tuple[str, str]:
+            if (value := getattr(self, name)) is None:
+                return "n/a", ""
+            form = ",.0f" if scale * value >= 10 or not value else ".1f"
+            figure, low, high = (format(scale * v, form) for v in (value, *self.intervals[name]))
+            return figure + unit, f"{low}–{high}"
+
+        shares = (cell(name, 100, "%") for name in ("recall", "precision"))
+        return [cell("alert_rate", 1000), *shares, cell("cost", 1)]
+
+
+class Segment(BaseModel):
+    """The scores of the rows that share a level, a range or a period of one column.
+
+    Attributes:
+        support: Its rows of the positive class.
+        metrics: None where its rows leave one undefined.
+        intervals: The 95% interval of each of the others.
+    """
+
+    FIGURES: ClassVar = ("gmean", "recall", "precision", "false_alarm_rate", "roc_auc")
+
+    column: str
+    segment: str
+    rows: int
+    support: int
+    metrics: dict[str, float | None]
+    intervals: dict[str, Interval]
+
+
+class Comparison(BaseModel):
+    """A model against a baseline on one metric, over the same folds.
+
+    Attributes:
+        score: The baseline's.
+        difference: The model's score less the baseline's.
+        interval: The difference's 95% interval.
+        verdict: Of the model.
+    """
+
+    baseline: str
+    metric: str
+    score: float
+    difference: float
+    interval: Interval
+    verdict: Literal["better", "worse", "no clear difference"]
+
+
+class NewVersion(BaseModel):
+    """A version that was registered without being judged."""
+
+    name: str
+    version: int
+    champion: int | None
+    run_id: str
+    model_uri: str
+
+    def __str__(self) -> str:
+        stays = f"version {self.champion} stays champion" if self.champion else "it has no champion"
+        return (
+            f"Registered {self.model_uri}. The gate has not judged it, so {stays}. To promote it, "
+            f"give version {self.version} the alias champion in MLflow's Models page, or with "
+            f"MlflowClient().set_registered_model_alias({self.name!r}, 'champion', {self.version})."
+        )
 
 
 class Promotion(BaseModel):
@@ -61,6 +155,7 @@ class Result(BaseModel):
     Attributes:
         metrics: The mean over folds, or None where no fold could be scored.
         run_url: The run's page, where an MLflow UI is known.
+        segments: For each column of `by`, the weakest first.
     """
 
     run_id: str
@@ -74,6 +169,7 @@ class Result(BaseModel):
     metrics: dict[str, float | None]
     per_class: dict[str, ClassScores]
     notes: list[str]
+    segments: list[Segment] = []
 
 
 class TrainResult(Result):
@@ -86,6 +182,8 @@ class TrainResult(Result):
         units: The size of the model refitted on all rows.
         fit_seconds: The mean time of a fold's fit.
         promotion: None unless the job registers its model.
+        leaks: What the audit suspects.
+        beats_chance: Whether held-out rows are ranked better than luck would explain.
     """
 
     std: dict[str, float]
@@ -94,6 +192,9 @@ class TrainResult(Result):
     units: int
     fit_seconds: float
     promotion: Promotion | None = None
+    leaks: list[Leak] = []
+    beats_chance: bool = True
+    baselines: list[Comparison] = []
 
 
 class EvaluateResult(Result):

@@ -27,8 +27,9 @@ def assemble(table: Table, source: Source) -> Dataset:
     roles = Roles.of(source, list(frame.columns), table.target and name_of(table.target))
     frame, weights = weighted(frame, roles.weight, source)
     frame, labels = labeled(frame, roles.target, source.missing or ())
-    rest = frame.drop(columns=[roles.target, *roles.drop])
-    candidates = rest.drop(columns=roles.beside_features)
+    reported = list(match(source.reported, roles.drop).values())
+    rest = frame.drop(columns=[roles.target, *set(roles.drop).difference(reported)])
+    candidates = rest.drop(columns=[*roles.beside_features, *reported])
     # A file that was not split has one column, and its labels are not the fault to name.
     if candidates.columns.size:
         labels = as_classes(labels, roles.kinds.get(roles.target) == "nominal")

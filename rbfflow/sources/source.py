@@ -74,6 +74,11 @@ class Source(BaseModel):
     password_secret: str | None = None
     """The Prefect Secret block that holds the database password."""
 
+    @property
+    def reported(self) -> list[str]:
+        """The columns that results are broken down by, which are carried even if dropped."""
+        return []
+
     def anchored(self, folder: Path) -> Self:
         """A copy whose relative paths are taken from `folder`."""
         # The command line builds its flags from this class, and must not wait for the loaders.

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 
 from threadpoolctl import threadpool_limits
 
+from rbfflow.analysis import baselines
 from rbfflow.analysis.cross_validation import CrossValidation, FoldResult
 from rbfflow.analysis.scores import Metrics, choose_metrics
 from rbfflow.data.errors import InputError, PluginError, collected_notes
 from rbfflow.plugin import catalogue
 from rbfflow.plugin.provenance import first_source_digest, home_of
-from rbfflow.study import baselines
 from rbfflow.study.contenders import Contender
 from rbfflow.study.keys import cell_key, method_key
 from rbfflow.study.subjects import Subject
@@ -108,13 +108,18 @@ def _as_imported() -> Callable[[str], str]:
     return first_source_digest
 
 
+def _baseline_fold(cell: Cell, index: int, metrics: Metrics) -> FoldResult:
+    subject, name, seed = cell.subject, cell.contender.name, cell.seed + 1 + index
+    fold, training_set = subject.folding.folds[index], subject.training_set
+    scored, seconds = baselines.run_fold(name, subject.dataset, training_set, fold, metrics, seed)
+    return FoldResult(scored, len(fold.train), len(fold.train), 0, seconds)
+
+
 def _run(cell: Cell, metrics: Metrics) -> Finished:
     subject, contender = cell.subject, cell.contender
     indices = range(len(subject.folding.folds))
     if contender.recipe is None:
-        folds = [
-            baselines.run_fold(contender.name, subject, i, metrics, cell.seed) for i in indices
-        ]
+        folds = [_baseline_fold(cell, index, metrics) for index in indices]
         return Finished(folds, notes=list(subject.dataset.notes))
     cv = cell.cv(contender.recipe, metrics)
     with collected_notes() as fold_notes:

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import product
 
-from rbfflow.data.errors import InputError, unknown
+from rbfflow.analysis import baselines
+from rbfflow.data.errors import InputError
 from rbfflow.jobs.study import NamedRecipe, StudyJob
-from rbfflow.study.baselines import BASELINES
 from rbfflow.training.plan import Plan
 from rbfflow.training.recipe import Recipe
 
@@ -28,8 +28,7 @@ class Contender:
 
 def make_contenders(job: StudyJob) -> list[Contender]:
     for name in job.baselines:
-        if name not in BASELINES:
-            raise unknown("baseline", name, BASELINES)
+        baselines.check_name(name)
     contenders = [*map(_contender, [*_grid(job), *job.recipes]), *map(Contender, job.baselines)]
     by_name: dict[str, Contender] = {}
     for contender in contenders:

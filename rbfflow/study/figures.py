@@ -1,51 +1,25 @@
 """The report's pictures, each as the bytes of an SVG file."""
 
-import io
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from functools import wraps
-from typing import Any, ParamSpec
+from collections.abc import Iterator, Sequence
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
+from rbfflow.analysis.pages import svg
 from rbfflow.study.effects import Effect
 from rbfflow.study.findings import Findings
 from rbfflow.study.scopes import Scope
 
-P = ParamSpec("P")
-
-_STYLE: dict[Any, object] = {
-    "text.parse_math": False,
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-    "svg.hashsalt": "rbfflow",
-}
 _WIDTH = 9.5
 _MAX_LINES = 8
 _MAX_BANDS = 5
 _LONGEST_LABEL = 44
 
 
-def _svg(draw: Callable[P, Figure]) -> Callable[P, bytes]:
-    @wraps(draw)
-    def drawn(*arguments: P.args, **keywords: P.kwargs) -> bytes:
-        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing from")
-            file = io.BytesIO()
-            draw(*arguments, **keywords).savefig(file, format="svg", metadata={"Date": None})
-        return file.getvalue()
-
-    return drawn
-
-
-@_svg
+@svg
 def critical_difference(scope: Scope) -> Figure:
     """Demšar's diagram: a bar joins recipes whose mean ranks are within the critical difference."""
     assert scope.critical_difference is not None
@@ -89,7 +63,7 @@ def cliques(ranks: Sequence[float], reach: float) -> Iterator[tuple[int, int]]:
             yield first, last
 
 
-@_svg
+@svg
 def score_against_ir(findings: Findings) -> Figure:
     """Points are data sets. A line joins a recipe's means over bands of equally many."""
     ratios = np.array([subject.dataset.imbalance_ratio for subject in findings.subjects])
@@ -111,7 +85,7 @@ def score_against_ir(findings: Findings) -> Figure:
     return figure
 
 
-@_svg
+@svg
 def score_against_cost(findings: Findings) -> Figure:
     """Each recipe is marked by its place in the ranking."""
     figure = Figure((_WIDTH, 3.8), layout="constrained")
@@ -130,7 +104,7 @@ def score_against_cost(findings: Findings) -> Figure:
     return figure
 
 
-@_svg
+@svg
 def contrasts(effect: Effect, scopes: Sequence[Scope], metric: str) -> Figure:
     """A bar for each pair of levels in each scope, pale where it is not significant."""
     count, step = len(effect.overall), 0.8 / len(scopes)

@@ -152,5 +152,5 @@ class Findings:
             scores = self.scores.loc[[subject.name]]
         phrase = f"on {subject.name} ({subject.folding.description})"
         return Scope(
-            subject.name, phrase, scores, self.grid.higher_is_better, subject.held_out_ratio
+            subject.name, phrase, scores, self.grid.higher_is_better, subject.folding.held_out_ratio
         )

@@ -8,11 +8,11 @@ from functools import cache
 from itertools import product
 from pathlib import Path
 
+from rbfflow.analysis import baselines
 from rbfflow.analysis.scores import Metrics, choose_metrics
 from rbfflow.data.errors import InputError, unknown
 from rbfflow.jobs.study import StudyJob
 from rbfflow.plugin.provenance import source_digest
-from rbfflow.study import baselines
 from rbfflow.study.cells import Cell
 from rbfflow.study.contenders import Contender, make_contenders
 from rbfflow.study.keys import method_key
@@ -44,7 +44,7 @@ class Grid:
         if (size := len(subjects) * len(contenders)) > MAX_CELLS:
             raise InputError(f"{size:,} cells is past the limit of {MAX_CELLS:,}. Split the study.")
         for subject, name in product(subjects, job.baselines):
-            baselines.check_size(name, subject)
+            baselines.check_size(name, subject.dataset)
         once = cache(source_digest)
         methods = {contender: method_key(contender, metrics, once) for contender in contenders}
         cells = [

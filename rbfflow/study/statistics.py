@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
+from rbfflow.analysis.significance import corrected_error
 from rbfflow.data.arrays import Floats
 
 ALPHA = 0.05
@@ -89,7 +90,7 @@ def corrected_t_p(differences: Floats, held_out_ratio: float) -> float:
     differences, n = differences.round(_DECIMALS), len(differences)
     if not differences.any():
         return 1.0
-    error = math.sqrt((1 / n + held_out_ratio) * differences.var(ddof=1))
+    error = corrected_error(differences, held_out_ratio)
     return float(2 * stats.t.sf(abs(differences.mean()) / error, n - 1)) if error else 0.0
 
 

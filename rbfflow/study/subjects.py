@@ -60,12 +60,6 @@ class Subject:
                 hashed.update(b"|" + rows.astype("<i8").tobytes())
         return hashed.hexdigest()
 
-    @property
-    def held_out_ratio(self) -> float:
-        """Held-out rows over training rows."""
-        folds = self.folding.folds
-        return sum(len(fold.held_out) for fold in folds) / sum(len(fold.train) for fold in folds)
-
     def imbalance(self, high_ir: float) -> str:
         return "high" if self.dataset.imbalance_ratio >= high_ir else "low"
 

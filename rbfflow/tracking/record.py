@@ -8,12 +8,14 @@ from statistics import fmean
 from typing import Any
 
 from rbfflow.analysis.cross_validation import CrossValidation, FoldResult
+from rbfflow.analysis.decision import Decision
 from rbfflow.analysis.drift import FIGURES, Drift
 from rbfflow.analysis.evaluation import Evaluation
 from rbfflow.analysis.scores import CVScores, metric_column
 from rbfflow.data.dataset import Dataset
 from rbfflow.jobs.kinds import PredictJob
-from rbfflow.jobs.results import Promotion
+from rbfflow.jobs.results import Promotion, TrainResult
+from rbfflow.plugin.components import parse_spec
 from rbfflow.tracking.keys import keys_for
 from rbfflow.training.fitting import Fit
 from rbfflow.training.plan import Choice
@@ -152,6 +154,31 @@ def of_fit(fit: Fit) -> Record:
             for report in fit.reports
             for name, value in report.values.items()
         ),
+    )
+
+
+def of_findings(result: TrainResult) -> Record:
+    """What a training's checks found: leaks, and how it stands against chance and baselines."""
+    metrics: dict[str, float] = {"audit/leaks": len(result.leaks)}
+    for each in result.baselines:
+        metrics[f"baseline/{each.baseline}/{each.metric}"] = each.score
+        metrics[f"difference/{each.baseline}/{each.metric}"] = each.difference
+    tags = {"beats_chance": str(result.beats_chance).lower()}
+    if result.leaks:
+        tags["leaks"] = "\n".join(leak.reason for leak in result.leaks)
+    return Record(metrics=metrics, tags=tags)
+
+
+def of_decision(decision: Decision, origin: str) -> Record:
+    model = decision.model
+    name, options = parse_spec(model.info.recipe["threshold"])
+    params = {"model": origin, "positive": model.labels[model.positive], "threshold": name}
+    figures = {"alert_rate", "recall", "precision", "cost"}
+    chosen = (cut.model_dump(include=figures) for cut in decision.cuts if cut.role == "chosen")
+    return Record(
+        params | {f"threshold.{option}": value for option, value in options.items()},
+        next(chosen, {}),
+        {"version.rbfflow": version("rbfflow")},
     )
 
 

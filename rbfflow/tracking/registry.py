@@ -61,7 +61,8 @@ class Registry:
             if champion != candidate.rival:
                 reason = "The champion changed during this training. The next run judges it anew."
                 verdict = Verdict(False, reason)
-            version = int((twin or self._add_version(candidate, model_uri)).version)
+            tags = {"fingerprint": candidate.fingerprint}
+            version = int((twin or self._add_version(model_uri, tags)).version)
             client.update_model_version(self.name, str(version), verdict.reason[:5_000])
             if verdict.passed:
                 client.set_registered_model_alias(self.name, _CHAMPION, str(version))
@@ -76,6 +77,14 @@ class Registry:
             champion=version if verdict.passed else champion,
             figures=verdict.figures,
         )
+
+    @plain_faults()
+    def add(self, model_uri: str, description: str) -> int:
+        """Register a model that the gate has not judged. No alias moves."""
+        with self.store.lock():
+            version = str(self._add_version(model_uri, {}).version)
+            self.store.client.update_model_version(self.name, version, description[:5_000])
+        return int(version)
 
     def _twin(self, fingerprint: str) -> ModelVersion | None:
         """The name stays out of the query, which has no way to escape every character."""
@@ -95,7 +104,7 @@ class Registry:
             figures={},
         )
 
-    def _add_version(self, candidate: Candidate, model_uri: str) -> ModelVersion:
+    def _add_version(self, model_uri: str, tags: dict[str, str]) -> ModelVersion:
         client = self.store.client
         with suppress(MlflowException):
             # Mostly it exists. Any other fault shows in the next call too.
@@ -106,7 +115,7 @@ class Registry:
             self.name,
             logged.artifact_location,
             logged.source_run_id,
-            tags={"fingerprint": candidate.fingerprint},
+            tags=tags,
             model_id=logged.model_id,
         )
 

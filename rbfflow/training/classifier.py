@@ -103,7 +103,7 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
         check_consistent_length(X, labels, sample_weight, groups, times)
         dependence = Dependence.of(groups, times, gap)
         if sample_weight is not None:
-            sample_weight = _checked_weights(sample_weight)
+            sample_weight = checked_weights(sample_weight)
             if len(rows := np.flatnonzero(sample_weight)) < len(labels):
                 X = X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
                 labels, sample_weight = labels.iloc[rows], sample_weight[rows]
@@ -206,7 +206,7 @@ def _checked_labels(y: Any) -> pd.Series:
     return pd.Series(y, dtype=y.dtype if y.dtype.kind in "biuf" else object, name=name)
 
 
-def _checked_weights(sample_weight: Any) -> Floats:
+def checked_weights(sample_weight: Any) -> Floats:
     weights = np.asarray(sample_weight, np.float64)
     if weights.ndim != 1 or not (np.isfinite(weights) & (weights >= 0)).all():
         raise InputError("sample_weight must give each row one finite weight of 0 or more.")

@@ -85,7 +85,8 @@ def test_prefect_sees_a_dag_of_named_stages(claims):
     expected = {
         "load": set(),
         "split": {"load"},
-        "refit": {"score fold 1", "score fold 2"},
+        "audit": {"score fold 1", "score fold 2"},
+        "refit": {"audit"},
         "log": {"refit"},
     }
     for fold in (1, 2):

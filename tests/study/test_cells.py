@@ -8,9 +8,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+from rbfflow.analysis.baselines import BASELINES
 from rbfflow.analysis.cross_validation import CrossValidation
 from rbfflow.jobs.kinds import TrainJob
-from rbfflow.study.baselines import BASELINES
 from rbfflow.study.cells import run_cell
 
 

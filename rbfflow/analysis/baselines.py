@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,14 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 
-from rbfflow.analysis.cross_validation import FoldResult
 from rbfflow.analysis.scores import Metrics, Scored, predictions_from
 from rbfflow.data.arrays import Floats
-from rbfflow.data.errors import InputError
+from rbfflow.data.dataset import Dataset
+from rbfflow.data.errors import InputError, collected_notes, unknown
 from rbfflow.plugin.arguments import ValidationScores
-from rbfflow.study.subjects import Subject
 from rbfflow.training.calibration import calibrate
-from rbfflow.training.splits import inner_splits
+from rbfflow.training.encoders import ENCODERS
+from rbfflow.training.splits import Fold, inner_splits
 from rbfflow.training.training_set import TrainingSet
 
 # An SVC's time grows with the square of the rows, or faster.
@@ -43,6 +44,12 @@ def _tuned_svc(train: TrainingSet, seed: int) -> Any:
     return GridSearchCV(_svc(train, seed), grid, scoring="balanced_accuracy", cv=folds)
 
 
+def _lightgbm(train: TrainingSet, seed: int) -> Any:
+    from lightgbm import LGBMClassifier
+
+    return LGBMClassifier(class_weight="balanced", random_state=seed, verbose=-1)
+
+
 BASELINES: dict[str, Callable[[TrainingSet, int], Any]] = {
     "logistic_regression": lambda _, seed: LogisticRegression(
         class_weight="balanced", max_iter=1000
@@ -53,34 +60,41 @@ BASELINES: dict[str, Callable[[TrainingSet, int], Any]] = {
     "gradient_boosting": lambda _, seed: HistGradientBoostingClassifier(
         class_weight="balanced", random_state=seed
     ),
+    "lightgbm": _lightgbm,
 }
 
 
-def check_size(name: str, subject: Subject) -> None:
-    if name in MAX_ROWS and len(subject.training_set) > MAX_ROWS[name]:
+def check_name(name: str) -> None:
+    if name not in BASELINES:
+        raise unknown("baseline", name, BASELINES)
+    if name == "lightgbm" and find_spec("lightgbm") is None:
+        raise InputError("The baseline lightgbm needs its package. Run: pip install lightgbm")
+
+
+def check_size(name: str, dataset: Dataset) -> None:
+    if name in MAX_ROWS and len(dataset.y) > MAX_ROWS[name]:
         raise InputError(
-            f"The baseline {name} takes at most {MAX_ROWS[name]:,} rows, and {subject.name} has "
-            f"{len(subject.training_set):,}. Leave it out, or use gradient_boosting."
+            f"The baseline {name} takes at most {MAX_ROWS[name]:,} rows, and {dataset.name} has "
+            f"{len(dataset.y):,}. Leave it out, or use gradient_boosting."
         )
 
 
-def run_fold(name: str, subject: Subject, index: int, metrics: Metrics, seed: int) -> FoldResult:
-    """Fit the baseline on the fold's training rows, and score it as a recipe is scored."""
-    fold, training_set, X = subject.folding.folds[index], subject.training_set, subject.dataset.X
-    train = training_set.take(fold.train)
-    start = time.perf_counter()
-    pipeline = Pipeline(
-        [("encode", _encoder()), ("peer", BASELINES[name](train, seed + 1 + index))]
-    )
-    pipeline.fit(X.iloc[fold.train], train.y, **_weighting(train))
+def run_fold(
+    name: str, dataset: Dataset, training_set: TrainingSet, fold: Fold, metrics: Metrics, seed: int
+) -> tuple[Scored, float]:
+    """Fit on the fold's training rows and score as a recipe is scored. With the fit's seconds."""
+    train, start = training_set.take(fold.train), time.perf_counter()
+    X, held_out = _tables(dataset, train, fold, seed)
+    pipeline = Pipeline([("encode", _encoder()), ("peer", BASELINES[name](train, seed))])
+    pipeline.fit(X, train.y, **_weighting(train))
     seconds = time.perf_counter() - start
 
-    outputs = _outputs(pipeline, X.iloc[fold.held_out])
+    outputs = _outputs(pipeline, held_out)
     if hasattr(pipeline, "predict_proba"):
         probabilities = outputs
     else:
         # As for a recipe that tunes nothing: a cheap fit on the training rows.
-        fitted, weights = _outputs(pipeline, X.iloc[fold.train]), train.sample_weight
+        fitted, weights = _outputs(pipeline, X), train.sample_weight
         validation = ValidationScores(train.y, fitted, np.bincount(train.y, weights), weights)
         probabilities = calibrate(validation).probabilities(outputs)
 
@@ -90,10 +104,27 @@ def run_fold(name: str, subject: Subject, index: int, metrics: Metrics, seed: in
         known=np.unique(training_set.y[fold.train]),
         classes=training_set.labels,
         positive=training_set.positive,
-        dataset=subject.dataset,
+        dataset=dataset,
         rows=fold.held_out,
     )
-    return FoldResult(Scored.of(predictions, metrics), len(train), len(train), 0, seconds)
+    return Scored.of(predictions, metrics), seconds
+
+
+def _tables(dataset: Dataset, train: TrainingSet, fold: Fold, seed: int) -> list[pd.DataFrame]:
+    """The training and held-out rows. Dates and text become the numbers that a network gets."""
+    tables = [dataset.X.iloc[rows] for rows in (fold.train, fold.held_out)]
+    if not (others := set(dataset.features) - set(dataset.X)):
+        return tables
+    with collected_notes():  # The network's own fit tells them.
+        encoding, X = ENCODERS["standard"].fit_transform(train, seed)
+    terms = zip(encoding.terms, encoding.term_spans, strict=True)
+    derived = [n for term, s in terms if others & set(term.inputs) for n in range(s.start, s.stop)]
+    encoded = X, encoding.transform(dataset.typed.take(fold.held_out))
+    extras = (pd.DataFrame(e[:, derived], t.index) for t, e in zip(tables, encoded, strict=True))
+    joined = (
+        pd.concat(pair, axis=1, ignore_index=True) for pair in zip(tables, extras, strict=True)
+    )
+    return [table.add_prefix("x") for table in joined]
 
 
 def _weighting(train: TrainingSet) -> dict[str, Floats]:

@@ -1,0 +1,50 @@
+"""The folds' predictions as one table: each row by a model that never saw it."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from rbfflow.analysis.cross_validation import CrossValidation
+from rbfflow.analysis.scores import CVScores
+from rbfflow.data.arrays import Ints
+from rbfflow.plugin.arguments import Predictions
+from rbfflow.sources.writing import write_csv
+
+OUT_OF_FOLD = "out_of_fold.csv"
+
+
+def pooled(cv: CrossValidation, cv_scores: CVScores) -> tuple[Ints, Predictions]:
+    """The rows that were held out, and the first prediction of each. Repeats add no rows."""
+    held_out = np.concatenate([fold.held_out for fold in cv.folding.folds])
+    rows, first = np.unique(held_out, return_index=True)
+    folds = [fold.predictions for fold in cv_scores.folds]
+    arrays = {
+        name: np.concatenate([getattr(fold, name) for fold in folds])[first]
+        for name in ("truth", "predicted", "scores", "probabilities", "sample_weight")
+        if getattr(folds[0], name) is not None
+    }
+    return rows, replace(folds[0], **arrays)
+
+
+def save_out_of_fold(cv: CrossValidation, cv_scores: CVScores, folder: Path) -> None:
+    """Fold by fold. `row` counts the table's labeled rows from 1, and ids come last."""
+    labels, ids = np.array(cv_scores.classes, object), cv.dataset.carried[[*cv.dataset.schema.ids]]
+    # Workbooks hold every number as a float, but the id 7 is not 7.0.
+    ids = ids.astype(ids.select_dtypes(float).convert_dtypes().dtypes)
+
+    def table(index: int) -> pd.DataFrame:
+        rows, predictions = cv.folding.folds[index].held_out, cv_scores.folds[index].predictions
+        own = {
+            "row": rows + 1,
+            "fold": index + 1,
+            "actual": labels[predictions.truth],
+            "prediction": labels[predictions.predicted],
+        }
+        own |= {f"probability_{k}": predictions.probabilities[:, n] for n, k in enumerate(labels)}
+        theirs = {f"{n}_id" if n in own else n: ids[n].array[rows] for n in ids}
+        return pd.DataFrame(own | theirs)
+
+    with (folder / OUT_OF_FOLD).open("w", encoding="utf-8", newline="") as file:
+        write_csv(map(table, range(len(cv_scores.folds))), file)
