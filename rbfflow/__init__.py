@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from rbfflow.data.dataset import Dataset
     from rbfflow.data.errors import InputError, Note, PluginError
     from rbfflow.model.model import Model, load_model
+    from rbfflow.model.onnx import export
     from rbfflow.sources.reading import load
     from rbfflow.training.classifier import RBFClassifier
 
@@ -26,6 +27,7 @@ __all__ = [
     "RowExplanations",
     "decide",
     "explain",
+    "export",
     "load",
     "load_model",
 ]
@@ -43,6 +45,7 @@ _HOMES = {
     "RowExplanations": "analysis.explanation.of_rows",
     "decide": "analysis.decision",
     "explain": "analysis.explanation",
+    "export": "model.onnx",
     "load": "sources.reading",
     "load_model": "model.model",
 }

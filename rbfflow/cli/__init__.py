@@ -20,6 +20,7 @@ _COMMANDS = {
     "predict": "Write a model's labels and probabilities for a table, as CSV.",
     "decide": "Show what each cut would flag, catch and cost, and move a model's cut.",
     "explain": "Show what a model has learned, or what drove each row of a table.",
+    "export": "Write a model as an ONNX file.",
     "run": "Run a job file now.",
     "schedule": "Run job files on their schedules, as Prefect deployments.",
     "up": "Start a Prefect server and the MLflow UI for this folder.",

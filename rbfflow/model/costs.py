@@ -11,7 +11,7 @@ from rbfflow.data.numbers import NumberRule
 from rbfflow.data.schema import Schema
 
 # Keeps the margin finite where nothing is at stake.
-_LEAST_RATIO = 1e-30
+LEAST_RATIO = 1e-30
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class RowCosts:
         """
         if (unknown := np.isnan(amounts)).any():
             note(f"Rows with no value in {self.column!r} were decided by the model's single cut.")
-        margin = np.log(np.maximum(probability * amounts / self.review, _LEAST_RATIO))
+        margin = np.log(np.maximum(probability * amounts / self.review, LEAST_RATIO))
         rival = np.delete(scores, positive, axis=1).max(axis=1)
         shifted = scores.astype(np.float64)
         shifted[:, positive] = np.where(unknown, scores[:, positive], rival + margin)

@@ -9,7 +9,7 @@ import pandas as pd
 from rbfflow.data.arrays import Floats, Ints
 
 # A value this many spreads out is beyond every unit. The bound keeps its square finite.
-_FARTHEST = 1e6
+FARTHEST = 1e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class Scaling:
             # This is asinh to within 1e-15, at three times the speed of numpy's.
             size = np.minimum(np.abs(scaled), 1e150)
             np.copysign(np.log(size + np.sqrt(size * size + 1)), scaled, out=scaled)
-        np.clip(scaled, -_FARTHEST, _FARTHEST, out=scaled)
+        np.clip(scaled, -FARTHEST, FARTHEST, out=scaled)
         out[:, len(self.center) :] = missing[:, self.flagged]
 
     def invert(self, scaled: Floats) -> Floats:

@@ -1,0 +1,272 @@
+"""A model as an ONNX graph of standard operators, from typed columns to labels.
+
+Each function mirrors one step of `Model`. All of it is in double precision: a narrow unit's
+exponent is a small difference of large terms, and a solver's weights may nearly cancel.
+"""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rbfflow.data.arrays import Floats
+from rbfflow.data.dates import DateRule
+from rbfflow.data.errors import InputError, collected_notes, listing, note
+from rbfflow.data.features import names_of
+from rbfflow.data.files import replacing
+from rbfflow.data.levels import MISSING_WORDS, TRUTHS, LevelRule
+from rbfflow.data.numbers import NumberRule
+from rbfflow.data.schema import Rule, Schema
+from rbfflow.model.costs import LEAST_RATIO
+from rbfflow.model.model import Model
+from rbfflow.model.network import Network
+from rbfflow.model.onnx_graph import Graph, Tensor, hstack
+from rbfflow.model.scaling import FARTHEST, Levels, Scaling
+from rbfflow.model.terms import DAY, HOUR, YEAR, Calendar, Crossing, Interval, Key
+
+_OUTPUTS = ("prediction", "probabilities")
+_LABEL_TYPES = {"b": "bool", "i": "int64", "u": "int64", "f": "float64"}
+# Other spellings make a column's list of levels several times as long.
+_MAX_RESPELT_LEVELS = 1_000
+# Products that underflow to subnormals are slow.
+_LOWEST_EXPONENT = -300.0
+
+
+def export(model: Any, path: str | PathLike[str]) -> None:
+    """Write a model as an ONNX file, whole or not at all. Needs the extra `rbfflow[onnx]`.
+
+    The graph has an input of shape (rows, 1) for each column, and the outputs `prediction` and
+    `probabilities`. Its metadata says how to pass each column.
+
+    Args:
+        model: A fitted `RBFClassifier`, or what `load_model` returns.
+        path: The file to write.
+
+    Examples:
+        >>> import onnxruntime, rbfflow
+        >>> data = rbfflow.load("sklearn:iris")
+        >>> model = rbfflow.RBFClassifier(designer="kmeans:units=9", random_state=0)
+        >>> rbfflow.export(model.fit(data.X, data.y), "iris.onnx")
+        >>> row = {name: [[value]] for name, value in data.X.iloc[0].items()}
+        >>> onnxruntime.InferenceSession("iris.onnx").run(["prediction"], row)[0].tolist()
+        ['setosa']
+    """
+    fitted = getattr(model, "model_", model)
+    if not isinstance(fitted, Model):
+        raise InputError(
+            f"Cannot export this {type(model).__name__}. Give a fitted RBFClassifier, or what "
+            "rbfflow.load_model returns."
+        )
+    if texts := names_of(fitted.schema.features, "text"):
+        raise InputError(
+            f"The model reads {listing(texts)} as free text, which ONNX's standard operators "
+            "cannot split into words and letters. Train it with --drop for each such column, or "
+            "serve it through MLflow."
+        )
+    content = _translated(fitted)
+    with replacing(Path(path)) as draft:
+        draft.write_bytes(content)
+
+
+def _translated(model: Model) -> bytes:
+    names = _input_names(model.input_schema)
+    graph = Graph(names.values())
+    columns = _Columns(graph, model.input_schema, names)
+    outputs = _outputs(model.network, _encoded(model, columns))
+    logits = outputs * float(model.calibration.slope) + model.calibration.intercepts
+    probabilities = logits.apply("Softmax", axis=1)
+    shifted = _shifted(model, outputs, probabilities, columns)
+    winners = shifted.apply("ArgMax", axis=1, keepdims=0)
+    classes = _typed_labels(model)
+    graph.output("prediction", graph.node("Gather", classes, winners), classes.dtype)
+    graph.output("probabilities", probabilities, np.float64, len(classes))
+    return graph.serialized(_metadata(model, names))
+
+
+def _typed_labels(model: Model) -> NDArray[Any]:
+    dtype = _LABEL_TYPES.get(model.classes_.dtype.kind)
+    return model.classes_.astype(dtype) if dtype else np.array(model.labels, object)
+
+
+def _input_names(schema: Schema) -> dict[str, str]:
+    """Each column's own name, unless an output has it."""
+    names = {name: name for name in schema.rules}
+    for name in (name for name in _OUTPUTS if name in names):
+        while names[name] in schema.rules:
+            names[name] += "_"
+        note(f"An output is named {name!r}, so the input for that column is {names[name]!r}.")
+    return names
+
+
+def _metadata(model: Model, names: dict[str, str]) -> dict[str, str]:
+    inputs = [
+        {"name": names[column], "column": column, "kind": rule.kind} | _how_to_pass(rule)
+        for column, rule in model.input_schema.rules.items()
+    ]
+    return {
+        "inputs": json.dumps(inputs, ensure_ascii=False),
+        "classes": json.dumps(model.labels, ensure_ascii=False),
+        "positive": model.labels[model.positive],
+    }
+
+
+def _how_to_pass(rule: Rule) -> dict[str, str]:
+    if rule.kind == "numeric":
+        value = "a share: 45% is 0.45" if rule.unit == "%" else "the number"
+    elif rule.kind == "date":
+        value = "seconds" if rule.duration else "seconds since 1970-01-01 00:00 UTC"
+    else:
+        return {"type": "string", "value": "the level, as training spelled it", "gap": ""}
+    return {"type": "double", "value": value, "gap": "NaN"}
+
+
+class _Columns:
+    """The inputs, as the column rules read them."""
+
+    def __init__(self, graph: Graph, schema: Schema, names: dict[str, str]) -> None:
+        self._rules: dict[str, Any] = dict(schema.rules)
+        self._inputs = {
+            column: graph.input(names[column], object if kind == "nominal" else np.float64)
+            for column, kind in schema.features.items()
+        }
+
+    def numbers(self, *names: str) -> Tensor:
+        """Numbers or dates side by side, with NaN for infinity and for the user's gap values."""
+        values = hstack([self._inputs[name] for name in names])
+        gaps = pd.DataFrame([_gap_values(name, self._rules[name]) for name in names])
+        for one_of_each in gaps.to_numpy(np.float64).T:
+            values = values.apply("Equal", one_of_each).where(np.nan, values)
+        return values.apply("Abs").apply("Less", np.inf).where(values, np.nan)
+
+    def codes(self, name: str, levels: Levels) -> Tensor:
+        """The rule reads every listed spelling now, and any other is an unseen level."""
+        rule, unseen = self._rules[name], len(levels.levels) + 1
+        spellings = _spellings(rule)
+        with collected_notes():
+            codes = levels.codes(rule.read(pd.Series(spellings, dtype=object))).tolist()
+        known = {text: code for text, code in zip(spellings, codes, strict=True) if code != unseen}
+        return self._inputs[name].mapped(known, unseen)
+
+
+def _gap_values(name: str, rule: NumberRule | DateRule) -> list[float]:
+    """The numbers that `--missing` named, such as −999, or the dates, such as 1900-01-01."""
+    values = []
+    for word in (word for word in rule.missing if word not in MISSING_WORDS):
+        with suppress(ValueError), collected_notes():
+            if rule.kind == "numeric":
+                values.append(float(word.replace(rule.decimal or ".", ".")))
+            else:
+                values.append(replace(rule, missing=()).read(pd.Series([word], name=name))[0])
+    return values
+
+
+def _spellings(rule: LevelRule) -> list[str]:
+    """A graph can neither trim text nor fold its case, so the likely spellings are listed."""
+    respelt = rule.levels if len(rule.levels) <= _MAX_RESPELT_LEVELS else ()
+    spellings = list(rule.levels)
+    for text in ("", *rule.missing, *respelt, *TRUTHS, "0", "1"):
+        spellings += [text, text.lower(), text.upper(), text.title(), text.capitalize()]
+        spellings += [f" {text}", f"{text} ", f" {text} ", f"{text}.0", text.lstrip("0")]
+    return list(dict.fromkeys(spellings))
+
+
+def _encoded(model: Model, columns: _Columns) -> Tensor:
+    encoding, kinds = model.encoding, model.schema.features
+    numeric = names_of(kinds, "numeric")
+    blocks = [_scaled(encoding.scaling, columns.numbers(*numeric))] if numeric else []
+    for name, lookup in zip(names_of(kinds, "nominal"), encoding.lookups, strict=True):
+        blocks.append(_rows_of(lookup.table, columns.codes(name, lookup)))
+    return hstack(blocks + [TERMS[type(term)](term, columns) for term in encoding.terms])
+
+
+def _scaled(scaling: Scaling, numbers: Tensor) -> Tensor:
+    missing = numbers.apply("IsNaN")
+    filled = missing.where(scaling.fill, numbers)
+    if scaling.bounds is not None:
+        filled = filled.apply("Max", scaling.bounds[0]).apply("Min", scaling.bounds[1])
+    scaled = (filled - scaling.center) / scaling.scale
+    scaled = (_asinh(scaled) if scaling.tamed else scaled).apply("Clip", -FARTHEST, FARTHEST)
+    if not len(scaling.flagged):
+        return scaled
+    return hstack([scaled, missing.cast(np.float64).columns(scaling.flagged)])
+
+
+def _asinh(x: Tensor) -> Tensor:
+    """onnxruntime's own is in single precision."""
+    size = x.apply("Abs").apply("Min", 1e150)
+    return (size + (size * size + 1.0).apply("Sqrt")).apply("Log") * x.apply("Sign")
+
+
+def _rows_of(table: Floats, codes: Tensor) -> Tensor:
+    return codes.graph.node("Gather", table, codes).apply("Squeeze", np.array([1], np.int64))
+
+
+def _calendar(term: Calendar, columns: _Columns) -> Tensor:
+    seconds = columns.numbers(*term.inputs)
+    return _scaled(term.scaling, hstack([CALENDAR_PARTS[part](seconds) for part in term.parts]))
+
+
+def _interval(term: Interval, columns: _Columns) -> Tensor:
+    start, end = map(columns.numbers, term.inputs)
+    return _scaled(term.scaling, (end - start) / float(DAY))
+
+
+def _crossing(term: Crossing, columns: _Columns) -> Tensor:
+    first, *second = (_key_codes(key, columns) for key in term.keys)
+    cells = first * np.int64(2**31) + second[0] if second else first
+    places = {int(cell): place for place, cell in enumerate(term.cells)}
+    return _rows_of(term.table, cells.mapped(places, len(places)))
+
+
+def _key_codes(key: Key, columns: _Columns) -> Tensor:
+    if key.levels is not None:
+        return columns.codes(key.name, key.levels)
+    seconds = columns.numbers(key.name)
+    steps = (seconds / float(key.step)).apply("Floor").apply("Clip", 1 - 2.0**30, 2.0**30 - 1)
+    return seconds.apply("IsNaN").where(0.0, steps + 2.0**30).cast(np.int64)
+
+
+TERMS: dict[type, Callable[[Any, _Columns], Tensor]] = {
+    Calendar: _calendar,
+    Interval: _interval,
+    Crossing: _crossing,
+}
+CALENDAR_PARTS: dict[str, Callable[[Tensor], Tensor]] = {
+    "position": lambda seconds: seconds,
+    "hour": lambda seconds: seconds % DAY / float(HOUR),
+    "weekday": lambda seconds: ((seconds / float(DAY)).apply("Floor") + 3.0) % 7,
+    "day of the year": lambda seconds: seconds % YEAR / float(DAY),
+}
+
+
+def _outputs(network: Network, X: Tensor) -> Tensor:
+    """The square is expanded about the centers' mean, so no tensor is rows × units × features."""
+    units = network.units
+    origin = units.centers.mean(axis=0, dtype=np.float64)
+    centers, shifted = units.centers - origin, X - origin
+    precision = units.widths.reshape(len(units), -1) ** -2.0
+    squares = shifted * shifted
+    if units.widths.ndim == 1:
+        squares = squares @ np.ones((len(origin), 1))
+    coefficients = np.hstack([2 * precision * centers, -precision]).T
+    exponents = hstack([shifted, squares]) @ coefficients - (precision * centers**2).sum(axis=1)
+    activations = exponents.apply("Clip", _LOWEST_EXPONENT, 0.0).apply("Exp")
+    return activations @ network.weights + network.bias
+
+
+def _shifted(model: Model, outputs: Tensor, probabilities: Tensor, columns: _Columns) -> Tensor:
+    scores, costs, positive = outputs + model.offsets, model.costs, model.positive
+    if costs is None:
+        return scores
+    amounts, others = columns.numbers(costs.column), np.arange(len(model.classes_)) != positive
+    ratio = probabilities.columns([positive]) * amounts / float(costs.review)
+    rival = scores.columns(np.flatnonzero(others)).apply("ReduceMax", axes=[1])
+    own = rival + ratio.apply("Max", LEAST_RATIO).apply("Log")
+    return amounts.apply("IsNaN").apply("Or", others).where(scores, own)
