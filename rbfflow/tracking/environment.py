@@ -1,36 +1,26 @@
-"""The files from which MLflow, or pip, builds an environment that serves a logged model."""
+"""What a logged model needs to score where rbfflow is not installed: code and requirements."""
 
-import base64
 import hashlib
-import io
 import platform
-import zipfile
+import re
 from functools import cache
-from importlib.metadata import distribution, version
+from importlib.metadata import version
 from pathlib import Path
 
 import rbfflow
 
+CODE = "code"
 PYTHON_ENV = "python_env.yaml"
 CONDA_ENV = "conda.yaml"
-# What a prediction passes through.
-_PINNED = ("mlflow", "numpy", "pandas", "scikit-learn", "scipy")
-_WHEEL = "Wheel-Version: 1.0\nGenerator: rbfflow\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+_PINNED = ("mlflow-skinny", "numpy", "pandas", "pyarrow", "scipy", "threadpoolctl")
+_OWN_IMPORT = re.compile(rb"^(\s*from )rbfflow\b", re.MULTILINE)
 
 
-def write_environment(folder: Path, with_wheel: bool) -> None:
-    """rbfflow goes in as a wheel. It is not on PyPI, where its name could be anyone's package."""
-    if with_wheel:
-        name, content = _wheel()
-        (folder / "wheels").mkdir()
-        (folder / "wheels" / name).write_bytes(content)
-        ours = f"wheels/{name}"
-    else:
-        ours = (
-            f"# First install rbfflow {version('rbfflow')} from its repository. It is not on PyPI."
-        )
+def write_environment(folder: Path, with_code: bool) -> None:
+    """rbfflow is never a requirement. It is not on PyPI, where its name could be anyone's."""
+    advice = f"# First install rbfflow {version('rbfflow')} from its repository.\n"
     python = platform.python_version()
-    (folder / "requirements.txt").write_text(f"{_pins()}{ours}\n")
+    (folder / "requirements.txt").write_text(_pins() + ("" if with_code else advice))
     (folder / PYTHON_ENV).write_text(
         f"python: {python}\nbuild_dependencies: [pip]\ndependencies: [-r requirements.txt]\n"
     )
@@ -40,34 +30,32 @@ def write_environment(folder: Path, with_wheel: bool) -> None:
     )
 
 
+def write_code(folder: Path) -> str:
+    """Copy the scoring modules, as a package that is named for its content. Returns that name.
+
+    MLflow puts a model's code first on `sys.path`. Under our own name it would hide the installed
+    rbfflow, and the code of any model of another version.
+    """
+    sources = _sources()
+    package = "rbfflow_" + hashlib.sha256(repr(sources).encode()).hexdigest()[:12]
+    for name, source in sources.items():
+        path = folder / CODE / package / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(_OWN_IMPORT.sub(rb"\1" + package.encode(), source))
+    return package
+
+
 @cache
 def _pins() -> str:
     return "".join(f"{name}=={version(name)}\n" for name in _PINNED)
 
 
 @cache
-def _wheel() -> tuple[str, bytes]:
-    """The installed package, packed again. Its source tree may be gone, so nothing can build it."""
-    installed, package = distribution("rbfflow"), Path(rbfflow.__file__).parent
-    name = f"rbfflow-{installed.version}"
-    members = {
-        file.relative_to(package.parent).as_posix(): file.read_bytes()
-        for file in sorted(package.rglob("*"))
-        if file.is_file() and "__pycache__" not in file.parts
+def _sources() -> dict[str, bytes]:
+    root = Path(rbfflow.__file__).parent
+    files = [*root.glob("data/**/*.py"), *root.glob("model/**/*.py"), root / "tracking/pyfunc.py"]
+    return {"__init__.py": b"", "tracking/__init__.py": b""} | {
+        file.relative_to(root).as_posix(): file.read_bytes()
+        for file in sorted(files)
+        if not file.name.startswith("onnx")
     }
-    for file in ("METADATA", "entry_points.txt"):
-        members[f"{name}.dist-info/{file}"] = (installed.read_text(file) or "").encode()
-    members[f"{name}.dist-info/WHEEL"] = _WHEEL.encode()
-    record = f"{name}.dist-info/RECORD"
-    lines = [f"{path},sha256={_digest(data)},{len(data)}\n" for path, data in members.items()]
-    members[record] = "".join([*lines, f"{record},,\n"]).encode()
-
-    wheel = io.BytesIO()
-    with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED) as archive:
-        for path, data in members.items():
-            archive.writestr(path, data)
-    return f"{name}-py3-none-any.whl", wheel.getvalue()
-
-
-def _digest(data: bytes) -> str:
-    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")

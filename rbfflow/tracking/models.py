@@ -7,12 +7,14 @@ from pathlib import Path
 import mlflow
 from mlflow.entities import LoggedModelOutput
 from mlflow.exceptions import MlflowException
+from mlflow.models import Model as MLmodel
 
 from rbfflow.data.errors import InputError
 from rbfflow.model.model import Model, load_model
-from rbfflow.tracking.environment import CONDA_ENV, PYTHON_ENV, write_environment
+from rbfflow.tracking.environment import CODE, CONDA_ENV, PYTHON_ENV, write_code, write_environment
 from rbfflow.tracking.faults import first_line, plain_faults
 from rbfflow.tracking.run import Run
+from rbfflow.tracking.signature import signature_of, write_example
 from rbfflow.tracking.store import Store
 
 _FILE = "model.rbf"
@@ -20,19 +22,19 @@ _NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE", "NOT_FOUND")
 
 
 @plain_faults()
-def log_model(run: Run, model: Model, with_wheel: bool = True) -> str:
+def log_model(run: Run, model: Model, with_code: bool = True) -> str:
     """Log a pyfunc model whose only data is the model file. Returns its URI.
 
-    The wheel, from which a server installs rbfflow, is many times the size of a small model.
+    The code, with which it scores where rbfflow is absent, is many times a small model's size.
     """
     client = run.store.client
     logged = client.create_logged_model(
         run.experiment_id, "model", run.id, params=model.info.recipe
     )
+    description = MLmodel(run_id=run.id, model_id=logged.model_id, model_uuid=logged.model_id)
     try:
         with tempfile.TemporaryDirectory() as folder:
-            _write_pyfunc(model, Path(folder), run.id, logged.model_id)
-            write_environment(Path(folder), with_wheel)
+            _write_pyfunc(model, Path(folder), description, with_code)
             client.log_model_artifacts(logged.model_id, folder)
     except BaseException:
         with suppress(Exception):
@@ -104,15 +106,17 @@ def _locate_logged(store: Store, model_id: str) -> tuple[str, str]:
     return f"models:/{model_id}", logged.artifact_location
 
 
-def _write_pyfunc(model: Model, folder: Path, run_id: str, model_id: str) -> None:
-    """With no signature: MLflow's would refuse missing integers, and pandas' categories."""
+def _write_pyfunc(model: Model, folder: Path, description: MLmodel, with_code: bool) -> None:
     model.save(folder / _FILE)
-    description = mlflow.models.Model(run_id=run_id, model_id=model_id, model_uuid=model_id)
+    write_environment(folder, with_code)
     mlflow.pyfunc.add_to_model(
         description,
-        loader_module="rbfflow.tracking.pyfunc",
+        loader_module=f"{write_code(folder) if with_code else 'rbfflow'}.tracking.pyfunc",
         data=_FILE,
+        code=CODE if with_code else None,
         conda_env=CONDA_ENV,
         python_env=PYTHON_ENV,
     )
+    description.signature = signature_of(model)
+    description.saved_input_example_info = write_example(model, folder)
     description.save(folder / "MLmodel")

@@ -1,14 +1,28 @@
-"""What `mlflow.pyfunc.load_model` calls. Logged models name this module, so it never moves."""
+"""What `mlflow.pyfunc.load_model` calls. Logged models name this module, so it never moves.
 
+A logged model carries a copy of it, so of rbfflow it imports only `data` and `model`.
+"""
+
+import inspect
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
+from mlflow.models import Model as MLmodel
 
-from rbfflow.data.errors import InputError
+from rbfflow.data.errors import InputError, listing
+from rbfflow.data.frames import match, name_of
+from rbfflow.model.file import FORMAT
 from rbfflow.model.model import Model, load_model
+from rbfflow.model.shapley import Shapley
+
+_INSTALLED = "rbfflow.tracking.pyfunc"
 
 
 @dataclass(frozen=True)
@@ -17,14 +31,53 @@ class _Predictor:
 
     def predict(self, rows: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         """The columns of `rbfflow predict`, for a frame, an array, or JSON rows or columns."""
+        params = params or {}
         try:
-            return self.model.answers(_as_frame(rows))
+            return self._answers(_as_frame(rows), params.get("ids"), params.get("reasons"))
         except InputError as fault:
             # MLflow's server passes on the message of this type only.
             raise MlflowException.invalid_parameter_value(str(fault)) from None
 
     def get_raw_model(self) -> Model:
         return self.model
+
+    def _answers(self, frame: pd.DataFrame, ids: bool | None, reasons: int | None) -> pd.DataFrame:
+        answers = self.model.answers(frame)
+        added = self._reasons(frame, reasons) if reasons else {}
+        if ids:
+            added = self._ids(frame, taken=[*answers, *added]) | added
+        return (
+            pd.concat([answers, pd.DataFrame(added, answers.index)], axis=1) if added else answers
+        )
+
+    def _ids(self, frame: pd.DataFrame, taken: list[str]) -> dict[str, Any]:
+        wanted, names = self.model.schema.ids, [name_of(label) for label in frame.columns]
+        if not wanted:
+            raise InputError("The model has no id columns. Name them with --id when you train.")
+        if clashing := [name for name in wanted if name in taken]:
+            raise InputError(f"The answer has its own {listing(clashing)}. Rename that id column.")
+        found = match(wanted, names)
+        if absent := [name for name in wanted if name not in found]:
+            raise InputError(f"The rows lack the id columns {listing(absent)}. Add them.")
+        # A null makes pandas' whole numbers floats, and JSON has no NaN.
+        columns = (frame.iloc[:, names.index(found[name])].convert_dtypes() for name in wanted)
+        return {n: c.to_numpy(object, na_value=None) for n, c in zip(wanted, columns, strict=True)}
+
+    def _reasons(self, frame: pd.DataFrame, most: int) -> dict[str, Any]:
+        """The features with the largest Shapley values, in the order of `rbfflow explain`."""
+        if most < 0:
+            raise InputError(f"reasons is {most}. Give how many you want for each row, such as 3.")
+        model = self.model
+        values = self._shapley.reasons(model.encoding.transform(model.schema.read(frame))).values
+        names, columns = np.array(list(model.schema.features), object), {}
+        for rank, places in enumerate(np.argsort(-np.abs(values), kind="stable").T[:most], 1):
+            columns[f"reason_{rank}"] = names[places]
+            columns[f"contribution_{rank}"] = values[np.arange(len(values)), places]
+        return columns
+
+    @cached_property
+    def _shapley(self) -> Shapley:
+        return Shapley(self.model)
 
 
 def _as_frame(rows: Any) -> pd.DataFrame:
@@ -41,5 +94,32 @@ def _unwrapped(cell: object) -> object:
     return cell.item() if isinstance(cell, np.ndarray) and cell.size == 1 else cell
 
 
-def _load_pyfunc(path: str) -> _Predictor:
+def _load_pyfunc(path: str) -> Any:
+    if (frame := inspect.currentframe()) and frame.f_back:
+        _adapt_mlflow(frame.f_back.f_locals)
+    if __name__ != _INSTALLED and _installed_reads_our_format():
+        # So that the raw model is an `rbfflow.Model`, and its notes are `rbfflow.Note`s.
+        return import_module(_INSTALLED)._load_pyfunc(path)
     return _Predictor(load_model(path))
+
+
+def _installed_reads_our_format() -> bool:
+    with suppress(ImportError):
+        return import_module("rbfflow.model.file").FORMAT >= FORMAT
+    return False
+
+
+def _adapt_mlflow(callers_variables: Mapping[str, Any]) -> None:
+    """Change two things in MLflow's description of this one model, in memory only.
+
+    MLflow has a setting for neither, and hands a loader only a path, so the description is taken
+    from the caller. Were it not found, the model would still answer frames and JSON records.
+    """
+    for description in (value for value in callers_variables.values() if type(value) is MLmodel):
+        flavor = description.flavors.get("python_function", {})
+        if flavor.get("loader_module") == __name__:
+            # Any input schema, once enforced, drops the columns that it does not name exactly,
+            # and refuses arrays and either CSV or gaps. The column rules check the input instead.
+            description.get_input_schema = lambda: None  # type: ignore[method-assign]
+            # `mlflow.models.evaluate` asks for `predict_proba` only of the loaders on its list.
+            flavor["loader_module"] = "mlflow.sklearn"

@@ -97,7 +97,7 @@ class StudyRun:
             facts |= Record(metrics={"units": fmean(fold.units for fold in folds)})
         run.log(facts)
         log_folds(run, folds)
-        model_uri = None if refit is None else log_model(run, refit.model, with_wheel=False)
+        model_uri = None if refit is None else log_model(run, refit.model, with_code=False)
         return self._result(cell, "done", run.id, facts.metrics, model_uri)
 
     def _of_cell(self, cell: Cell) -> Record:

@@ -1,54 +1,118 @@
-"""A logged model behind `mlflow models serve`."""
+"""A logged model in Python and behind `mlflow models serve`, with rbfflow and without it."""
 
+import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
-import zipfile
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 import mlflow
 import numpy as np
 import pandas as pd
+import pytest
+from mlflow.exceptions import MlflowException
+from packaging.requirements import Requirement
+from sklearn.metrics import log_loss, recall_score, roc_auc_score
 
-from rbfflow import load_model
+import rbfflow
+from rbfflow.analysis.cross_validation import CrossValidation
+from rbfflow.data.numbers import NumberRule
+from rbfflow.jobs.kinds import TrainJob
+from rbfflow.model.costs import RowCosts
+from rbfflow.sources.reading import read_dataset
+from rbfflow.tracking import environment
+from rbfflow.tracking.models import log_model
 from rbfflow.tracking.store import Store
 
+pytestmark = pytest.mark.filterwarnings("ignore::rbfflow.Note")
 
-def test_the_champion_answers_raw_json_rows(claims, train, start, free_port):
-    table = pd.read_csv(claims)
-    table.assign(repeat=np.where(table.amount > 300, "TRUE", "FALSE")).to_csv(claims, index=False)
-    train(target="status", output="model.rbf")
+ROWS = [
+    {"claim": 7, "amount": "$2,500.00", "age": None, " Channel": "web", "repeat": True, "x": 1},
+    {"claim": 8, "amount": "$90.50", "age": 41, " Channel": "pigeon", "repeat": False, "x": 1},
+    {"claim": None, "amount": None, "age": "n/a", " Channel": None, "repeat": None, "x": 1},
+]
+
+
+@pytest.fixture(scope="module")
+def logged(tmp_path_factory, empty_store, make_claims):
+    """A champion that keeps no rows, and `log`, which gives the folder of any other model."""
+    folder, table = tmp_path_factory.mktemp("serving"), make_claims()
+    table["repeat"] = np.where(table.amount > 300, "TRUE", "FALSE")
+    table["filed"] = pd.date_range("2023-01-01", periods=len(table), freq="7h")
+    table["claim"] = np.arange(len(table))
+    table.to_csv(folder / "claims.csv", index=False)
+    keys = {"target": "status", "id": ["claim"], "designer": "kmeans:units=10", "keep_rows": 0}
+    job = TrainJob(data=str(folder / "claims.csv"), **keys)
+    model = CrossValidation.prepare(job, read_dataset(job)).refit().model
+
+    (folder / "mlruns").mkdir()
+    shutil.copy(empty_store, folder / "mlruns")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        store = Store.open()
+        experiment, client = store.experiment_id("serving"), store.client
+    run_id = client.create_run(experiment).info.run_id
+
+    def log(model, **options):
+        run = SimpleNamespace(store=store, experiment_id=experiment, id=run_id)
+        model_id = log_model(run, model, **options).removeprefix("models:/")
+        location = client.get_logged_model(model_id).artifact_location
+        return Path(mlflow.artifacts.download_artifacts(location, tracking_uri=store.uri))
+
+    files = log(model)
+    client.create_registered_model("fraud")
+    client.create_model_version("fraud", files.as_uri(), run_id)
+    client.set_registered_model_alias("fraud", "champion", "1")
+    return SimpleNamespace(model=model, table=table, files=files, log=log, store=store)
+
+
+def test_the_champion_answers_raw_rows_in_every_form(logged, start, free_port):
     port = free_port()
     server = start(
         *("mlflow", "models", "serve", "-m", "models:/fraud@champion", "--env-manager", "local"),
         *("--host", "127.0.0.1", "--port", port),
-        env={"MLFLOW_TRACKING_URI": "sqlite:///mlruns/mlflow.db"},
+        env={"MLFLOW_TRACKING_URI": logged.store.uri},
     )
     server.until_listening(port)
+    address = f"http://127.0.0.1:{port}/invocations"
 
     def ask(**body):
-        return httpx.post(f"http://127.0.0.1:{port}/invocations", json=body, timeout=120)
+        return httpx.post(address, json=body, timeout=120)
 
-    rows = [
-        {"amount": 2500, "age": None, "channel": "web", "repeat": True, "unknown": 1},
-        {"amount": 90.5, "age": 41, "channel": "pigeon", "repeat": False, "unknown": 1},
-        {"amount": None, "age": None, "channel": None, "repeat": None, "unknown": 1},
-    ]
-    as_trained = pd.DataFrame(rows).assign(repeat=["TRUE", "FALSE", None])
-    expected = load_model("model.rbf").answers(as_trained).to_dict("records")
+    as_trained = pd.DataFrame(
+        {
+            "amount": [2500, 90.5, None],
+            "age": [None, 41, None],
+            "channel": ["web", "pigeon", None],
+            "repeat": ["TRUE", "FALSE", None],
+        }
+    )
+    expected = logged.model.answers(as_trained).to_dict("records")
     assert list(expected[0]) == ["prediction", "probability_fraud", "probability_ok"]
-    split = {"columns": list(rows[0]), "data": [list(row.values()) for row in rows]}
+    split = {"columns": list(ROWS[0]), "data": [list(row.values()) for row in ROWS]}
     for form, body in [
-        ("dataframe_records", rows),
+        ("dataframe_records", ROWS),
         ("dataframe_split", split),
-        ("instances", rows),
-        ("inputs", rows),
+        ("instances", ROWS),
+        ("inputs", ROWS),
+        ("inputs", as_trained.astype(object).where(as_trained.notna(), None).values.tolist()),
     ]:
         assert ask(**{form: body}).json() == {"predictions": expected}, form
-    for row, answer in zip(rows, expected, strict=True):
+    for row, answer in zip(ROWS, expected, strict=True):
         assert ask(inputs=row).json()["predictions"][0]["prediction"] == answer["prediction"]
+    csv = {"content": as_trained.to_csv(index=False), "headers": {"Content-Type": "text/csv"}}
+    assert httpx.post(address, **csv).json() == {"predictions": expected}
+    assert ask(**json.loads((logged.files / "serving_input_example.json").read_text())).is_success
+
+    for form in ("dataframe_records", "instances", "inputs"):
+        full = ask(**{form: ROWS}, params={"ids": True, "reasons": 1}).json()["predictions"]
+        assert json.dumps([row["claim"] for row in full]) == "[7, 8, null]"
+        assert list(full[0]) == [*expected[0], "claim", "reason_1", "contribution_1"]
 
     refusal = ask(dataframe_records=[{"amount": 1}])
     assert refusal.status_code == 400
@@ -56,22 +120,94 @@ def test_the_champion_answers_raw_json_rows(claims, train, start, free_port):
     server.end(signal.SIGTERM)
 
 
-def test_a_logged_model_brings_rbfflow_as_a_wheel(claims, train):
-    store, model_id = Store.open(), train().model_uri.removeprefix("models:/")
-    location = store.client.get_logged_model(model_id).artifact_location
-    folder = Path(mlflow.artifacts.download_artifacts(location, tracking_uri=store.uri))
-    [wheel] = [
-        line for line in (folder / "requirements.txt").read_text().split() if "rbfflow" in line
-    ]
-    zipfile.ZipFile(folder / wheel).extractall("site")
+@pytest.mark.parametrize("with_code", [True, False])
+def test_the_signature_names_the_columns_and_refuses_nothing(logged, with_code):
+    model = replace(logged.model, costs=RowCosts("at stake", NumberRule(), 1.0))
+    files = logged.log(model, with_code=with_code)
+    assert (files / "code").exists() == with_code
+    signature = mlflow.models.Model.load(files).signature
+    names = ["amount", "age", "channel", "repeat", "filed", "at stake"]
+    assert signature.inputs.input_names() == [*names, "claim"]
 
-    script = "import rbfflow, sys; print(rbfflow.__file__, rbfflow.load_model(sys.argv[1]))"
-    done = subprocess.run(
-        [sys.executable, "-c", script, folder / "model.rbf"],
-        env=os.environ | {"PYTHONPATH": "site"},
-        capture_output=True,
-        text=True,
-    )
-    assert done.stdout.startswith(f"{Path.cwd()}/site/rbfflow/__init__.py <Model: 10 units"), (
-        done.stderr
-    )
+    loaded, X = mlflow.pyfunc.load_model(files), logged.table.assign(**{"at stake": 10**6})[names]
+    assert signature.outputs.input_names() == list(loaded.predict(loaded.input_example))
+    typed = X.astype({"age": "Int64", "channel": "category"}).assign(repeat=X.repeat == "TRUE")
+    for rows in (X, typed, X.rename(columns=str.upper), X.to_numpy(), X.to_dict("list")):
+        pd.testing.assert_frame_equal(loaded.predict(rows), model.answers(X))
+    assert (model.predict(X) != logged.model.predict(X)).any()
+
+
+def test_the_example_is_no_users_row(logged):
+    [example] = mlflow.pyfunc.load_model(logged.files).input_example.to_dict("records")
+    assert example["amount"] not in logged.table.amount.to_numpy()
+    assert pd.Timestamp(example["filed"]) not in set(logged.table.filed)
+
+
+def test_ids_and_reasons_are_those_of_the_rows_and_of_explain(logged):
+    loaded, X = mlflow.pyfunc.load_model(logged.files), logged.table[9:0:-1]
+    answers = loaded.predict(X, params={"ids": True, "reasons": 99})
+    assert answers["claim"].tolist() == X["claim"].tolist()
+    explained = rbfflow.explain(loaded.get_raw_model(), X).to_json()["rows"]
+    for (_, answer), row in zip(answers.iterrows(), explained, strict=True):
+        assert answer.filter(like="reason_").tolist() == [f["name"] for f in row["features"]]
+        amounts = [f["contribution"] for f in row["features"]]
+        assert answer.filter(like="contribution_").tolist() == pytest.approx(amounts)
+    with pytest.raises(MlflowException, match="lack the id columns 'claim'"):
+        loaded.predict(X.drop(columns="claim"), params={"ids": True})
+    with pytest.raises(MlflowException, match="reasons is -1"):
+        loaded.predict(X, params={"reasons": -1})
+
+
+def test_mlflow_evaluates_it_with_probabilities(logged):
+    script = """
+import json, sys, mlflow, pandas as pd
+mlflow.set_experiment("serving")
+result = mlflow.models.evaluate(
+    "models:/fraud@champion", pd.read_csv("claims.csv"), targets="status",
+    model_type="classifier", evaluator_config={"pos_label": "fraud"},
+)
+print(json.dumps(result.metrics, default=float))
+"""
+    folder = logged.store.database.parents[1]
+    metrics = json.loads(python(script, cwd=folder, MLFLOW_TRACKING_URI=logged.store.uri))
+    X, fraud = logged.table, logged.table.status == "fraud"
+    probability = logged.model.predict_proba(X)[:, 0]
+    assert metrics["roc_auc"] == pytest.approx(roc_auc_score(fraud, probability))
+    assert metrics["log_loss"] == pytest.approx(log_loss(fraud, probability))
+    assert metrics["recall_score"] == recall_score(fraud, logged.model.predict(X) == "fraud")
+
+
+def python(script, *arguments, cwd=None, **env):
+    command = [sys.executable, "-c", script, *arguments]
+    done = subprocess.run(command, cwd=cwd, env=os.environ | env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_its_own_code_scores_without_rbfflow_and_hides_none(logged, monkeypatch):
+    lines = (logged.files / "requirements.txt").read_text().split()
+    light = {"mlflow-skinny", "numpy", "pandas", "pyarrow", "scipy", "threadpoolctl"}
+    assert {Requirement(line).name for line in lines} == light
+
+    # Another version, whose answers can be told apart.
+    sources = dict(environment._sources())
+    sources["model/model.py"] = sources["model/model.py"].replace(b'"prediction"', b'"other"')
+    monkeypatch.setattr(environment, "_sources", lambda: sources)
+    script = """
+import sys
+absent = "rbfflow prefect imblearn sklearn numba matplotlib pluggy sqlalchemy filelock".split()
+sys.modules.update(dict.fromkeys(absent))
+import mlflow.pyfunc
+for folder in sys.argv[1:]:
+    model = mlflow.pyfunc.load_model(folder)
+    print(*model.predict(model.input_example, {"reasons": 1}).columns[[0, -2]])
+for name in absent:
+    del sys.modules[name]
+import rbfflow
+print(rbfflow.__file__, type(mlflow.pyfunc.load_model(folder).get_raw_model()) is rbfflow.Model)
+"""
+    assert python(script, logged.files, logged.log(logged.model)).splitlines() == [
+        "prediction reason_1",
+        "other reason_1",
+        f"{rbfflow.__file__} True",
+    ]
