@@ -1,6 +1,6 @@
 """The leak audit: columns that tell more than they could in use, and rows on both sides of a fold.
 
-Screening fits no model. Each column is cut into bins, and a row is given the class that leads in
+Screening fits no network. Each column is cut into bins, and a row is given the class that leads in
 its bin among other rows.
 """
 
@@ -12,6 +12,7 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
+from sklearn.tree import DecisionTreeClassifier
 
 from rbfflow.analysis.cross_validation import CrossValidation
 from rbfflow.analysis.scores import CVScores, predict, score
@@ -151,6 +152,17 @@ class _Sample:
         bins = ((weights.cumsum() - weights / 2) * _BINS_PER_CLASS).astype(int)
         return np.where(np.isnan(distinct), 0, bins + 1)[codes]
 
+    def sharpest(self, values: Floats) -> Ints:
+        """Those bins or, where they come close, the class by cuts fitted to the other folds."""
+        bins = self.ranges(values)
+        if not _STRONG - 0.1 <= (coarse := self.accuracy(bins).value) < _CERTAIN:
+            return bins
+        ranks, told = np.unique(values, return_inverse=True)[1][:, None], np.empty_like(self.y)
+        tree = DecisionTreeClassifier(max_leaf_nodes=len(self.labels), class_weight="balanced")
+        for held in (self.folds == fold for fold in np.unique(self.folds)):
+            told[held] = tree.fit(ranks[~held], self.y[~held]).predict(ranks[held])
+        return told if self.accuracy(told).value > coarse else bins
+
 
 def _giveaways(sample: _Sample, name: str) -> list[_Finding]:
     """The ways in which a column alone tells the class, the most specific first."""
@@ -160,7 +172,7 @@ def _giveaways(sample: _Sample, name: str) -> list[_Finding]:
         bins, words = _telling_words(values, sample.y)
         subject = f"{name!r}, by holding {listing(words)} or not,"
     else:
-        bins = pd.factorize(values.codes)[0] if kind == "nominal" else sample.ranges(values)
+        bins = pd.factorize(values.codes)[0] if kind == "nominal" else sample.sharpest(values)
         subject = repr(name)
     # An honest measurement often sets one class of many apart, so it must do so without fail.
     tests = [(gaps, f"Whether {name!r} is missing", _STRONG)] * int(np.ptp(gaps))

@@ -72,9 +72,9 @@ class Background:
     @classmethod
     def draw(cls, X: Floats, ordinary: Ints, players: Players, units: Units) -> "Background":
         """From a sample of the `ordinary` rows of X."""
-        size = min(len(ordinary), np.clip(_MAX_CELLS // X.shape[1], _MIN_GROUP_ROWS, _MAX_ROWS))
+        size = min(len(ordinary), _MAX_ROWS, max(_MAX_CELLS // X.shape[1], _MIN_GROUP_ROWS))
         groups = [X[np.random.default_rng(0).choice(ordinary, size, replace=False)]]
-        factors = max(1, np.count_nonzero(players.read_by(units)))
+        factors = max(1, int(np.count_nonzero(players.read_by(units))))
         while 2 * len(groups) <= min(_MAX_GROUPS, size // _MIN_GROUP_ROWS, _MAX_FACTORS // factors):
             groups = [half for group in groups for half in _halves(group)]
         values = np.array(groups, np.float32)

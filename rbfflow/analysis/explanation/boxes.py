@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 
 from rbfflow.analysis.explanation.decoding import as_value
 from rbfflow.data.arrays import Bools, Floats, Ints
+from rbfflow.model.text import words_of
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,20 @@ class Among:
         return (named | (column.isna() & (None in self.levels))).to_numpy() != self.negated
 
 
-Condition = Between | Among
+@dataclass(frozen=True)
+class Mentions:
+    """The text has this word or, if negated, does not."""
+
+    feature: str
+    word: str
+    negated: bool
+
+    def holds(self, rows: pd.DataFrame) -> Bools:
+        found = [self.word in words_of(text) for text in rows[self.feature].fillna("")]
+        return np.array(found, bool) != self.negated
+
+
+Condition = Between | Among | Mentions
 
 
 _MAX_SWEEPS = 6
@@ -132,11 +146,26 @@ class MissingAxis(NominalAxis):
         return Among(self.feature, (None,), negated=bool(side.admits[1]))
 
 
+class WordAxis(NominalAxis):
+    """Whether a text has a word."""
+
+    def __init__(self, feature: str, documents: Sequence[set[str]], word: str) -> None:
+        codes = np.array([word in words for words in documents], int)
+        super().__init__(feature, codes, (None, word))
+
+    def condition(self, side: Side) -> Condition:
+        return Mentions(self.feature, str(self.levels[1]), negated=bool(side.admits[0]))
+
+
 Axis = NumericAxis | NominalAxis
 
 
-def axes_of(rows: pd.DataFrame) -> list[Axis]:
-    """The axes along which these rows differ, in the order of the columns."""
+def axes_of(rows: pd.DataFrame, words: Mapping[str, Sequence[str]] | None = None) -> list[Axis]:
+    """The axes along which these rows differ, in the order of the columns.
+
+    Args:
+        words: For each text column, the words that a rule may ask for.
+    """
     axes: list[Axis] = []
     for name, column in rows.items():
         if isinstance(column.dtype, pd.CategoricalDtype):
@@ -144,6 +173,9 @@ def axes_of(rows: pd.DataFrame) -> list[Axis]:
             axes.append(NominalAxis(str(name), codes, [None if pd.isna(v) else v for v in levels]))
         elif column.dtype.kind in "fmM" and column.notna().any():
             axes += [NumericAxis(column), MissingAxis(column)]
+        elif words and name in words:
+            documents = [set(words_of(text)) for text in column.fillna("")]
+            axes += [WordAxis(str(name), documents, word) for word in words[str(name)]]
     return [axis for axis in axes if np.ptp(axis.codes)]
 
 
@@ -219,5 +251,6 @@ def _roundest(inside: float, outside: float) -> float:
 def _roundest_time(inside: pd.Timestamp, outside: pd.Timestamp) -> str:
     """Likewise for dates or durations: a whole day where that will do."""
     low, high = sorted((inside, outside))
-    bounds = ((low + (high - low) / 2).round(unit) for unit in ("D", "h", "min", "s"))
+    middle = low + (high - low) / 2
+    bounds = (time.round(unit) for unit in ("D", "h", "min", "s") for time in (middle, inside))
     return str(as_value(next((b for b in bounds if low <= b <= high and b != outside), inside)))

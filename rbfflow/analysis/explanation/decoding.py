@@ -11,10 +11,11 @@ from rbfflow.data.arrays import Floats
 from rbfflow.data.dates import from_seconds
 from rbfflow.data.features import Features, names_of
 from rbfflow.model.background import Players
+from rbfflow.model.encoding import Term
 from rbfflow.model.info import ranges_of
 from rbfflow.model.model import Model
 from rbfflow.model.scaling import Scaling
-from rbfflow.model.terms import Calendar, Crossing, Interval, Key
+from rbfflow.model.terms import DAY, Calendar, Crossing, Interval, Key
 from rbfflow.model.text import Vocabulary, count_terms, words_of
 
 # A number; a level, a date or a text; or None for a missing value.
@@ -42,7 +43,7 @@ def as_value(cell: Any) -> Value:
         return None
     if isinstance(cell, pd.Timestamp | pd.Timedelta):
         return str(cell).removesuffix(" 00:00:00").removeprefix("0 days ")
-    return cell  # type: ignore[no-any-return]
+    return cell
 
 
 def typical_row(model: Model) -> dict[str, Value]:
@@ -94,15 +95,15 @@ class Decoder:
                 told |= set(values)
         return row
 
-    def _of_term(self, term: Any, point: Floats, precision: Floats) -> Iterator[tuple[str, Value]]:
+    def _of_term(self, term: Term, point: Floats, precision: Floats) -> Iterator[tuple[str, Value]]:
         name = term.inputs[0]
         match term:
             case Calendar():
                 yield name, self._of_calendar(term, point, precision)
             case Interval():
                 days, end = _numbers(term.scaling, point)[0], term.inputs[1]
-                yield name, None if days is None else f"{days:,.1f} days before {end}"
-                yield end, None if days is None else f"{days:,.1f} days after {name}"
+                yield name, None if days is None else _days_from(-days, end)
+                yield end, None if days is None else _days_from(days, name)
             case Crossing():
                 cell = int(term.cells[_nearest(term.table[:-1], point, precision)])
                 for key, code in zip(
@@ -119,9 +120,8 @@ class Decoder:
             return None
         read = {p: n or 0.0 for p, n, on in zip(term.parts, numbers, precision, strict=False) if on}
         if "position" in read or not read:
-            step = (
-                1 if "hour" in term.parts or np.any(np.mod(self.ranges[name], 86_400)) else 86_400
-            )
+            timed = "hour" in term.parts or np.mod(self.ranges.get(name, 0), DAY).any()
+            step = 1 if timed else DAY
             return _date(self.model, name, self._held(name, round(numbers[0] / step) * step))
         return ", ".join(_in_cycle(part, number) for part, number in read.items())
 
@@ -156,6 +156,10 @@ def _date(model: Model, name: str, seconds: float) -> Value:
     return as_value(moment - pd.Timestamp(0) if _is_duration(model, name) else moment)
 
 
+def _days_from(days: float, other: str) -> str:
+    return f"{abs(days):,.1f} days {'before' if days < 0 else 'after'} {other}"
+
+
 def _in_cycle(part: str, number: float) -> str:
     if part == "weekday":
         return f"a {calendar.day_name[np.clip(round(number), 0, 6)]}"
@@ -170,7 +174,7 @@ def _of_text(term: Vocabulary, point: Floats, precision: Floats) -> str:
         return f"about {max(0, np.expm1(term.scaling.invert(point)[-1])):,.0f} characters"
     # The scaled scores say how the text differs from a typical one.
     direction = point[:scores] - term.scaling.scaled(term.scaling.fill[None])[0, :scores]
-    words = common_words(term, direction * (precision[:scores] > 0), most=3)
+    words = _common_words(term, direction * (precision[:scores] > 0), most=3)
     return f"words like {', '.join(words)}" if words else "typical words"
 
 
@@ -184,7 +188,16 @@ def class_directions(model: Model) -> Floats:
     return np.array([[-1.0], [1.0]]) if classes == 2 else np.eye(classes)
 
 
-def common_words(vocabulary: Vocabulary, direction: Floats, most: int) -> list[str]:
+def telling_words(model: Model, most: int) -> dict[str, dict[str, list[str]]]:
+    """For each text feature, the words that speak most for each class."""
+    directions = dict(zip(model.labels, class_directions(model), strict=True))
+    return {
+        name: {label: _common_words(vocabulary, way, most) for label, way in directions.items()}
+        for name, vocabulary in vocabularies(model).items()
+    }
+
+
+def _common_words(vocabulary: Vocabulary, direction: Floats, most: int) -> list[str]:
     """The known words that move texts furthest that way: strong ones, the commoner the better."""
     whole = [place for place, term in enumerate(vocabulary.terms) if not {" ", "~"} & set(term)]
     words = [vocabulary.terms[place] for place in whole]

@@ -6,7 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from rbfflow.analysis.explanation import decoding, phrases
+from rbfflow.analysis.explanation import phrases
+from rbfflow.analysis.explanation.decoding import telling_words
 from rbfflow.analysis.explanation.prototypes import Prototype, Prototypes
 from rbfflow.analysis.explanation.relevance import relevance_method
 from rbfflow.analysis.explanation.rules import Agreement, Rule, draw_rules
@@ -58,7 +59,7 @@ class ModelExplanation:
 def explain_model(model: Model) -> ModelExplanation:
     prototypes = Prototypes.of(model)
     relevance, leading = prototypes.relevance, prototypes.leading()
-    method, words = relevance_method(model), _telling_words(model)
+    method, words = relevance_method(model), telling_words(model, _WORDS_NAMED)
     if (kept := model.info.kept) is None:
         note(
             "This model kept no training rows, so it has no rules, and its prototypes are chosen "
@@ -67,14 +68,6 @@ def explain_model(model: Model) -> ModelExplanation:
         return ModelExplanation(relevance, leading, [], None, method, words)
     rules, agreement = draw_rules(model, kept, prototypes.units, relevance)
     return ModelExplanation(relevance, leading, rules, agreement, method, words)
-
-
-def _telling_words(model: Model) -> dict[str, dict[str, list[str]]]:
-    directions = dict(zip(model.labels, decoding.class_directions(model), strict=True))
-    return {
-        name: {k: decoding.common_words(vocabulary, d, _WORDS_NAMED) for k, d in directions.items()}
-        for name, vocabulary in decoding.vocabularies(model).items()
-    }
 
 
 def report_lines(explanation: ModelExplanation) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from rbfflow.analysis.explanation.boxes import Between, Condition
+from rbfflow.analysis.explanation.boxes import Between, Condition, Mentions
 from rbfflow.analysis.explanation.decoding import Value
 from rbfflow.analysis.explanation.prototypes import Prototype
 
@@ -38,6 +38,8 @@ def of_condition(condition: Condition) -> str:
         if condition.high is None:
             return f"{name} ≥ {low}"
         return f"{name} = {low}" if low == high else f"{low} ≤ {name} ≤ {high}"
+    if isinstance(condition, Mentions):
+        return f"{name} {'lacks' if condition.negated else 'has'} the word {condition.word}"
     verb = "is not" if condition.negated else "is"
     levels = ", ".join(map(of_value, condition.levels))
     return f"{name} {verb} {levels if len(condition.levels) == 1 else f'one of [{levels}]'}"

@@ -97,6 +97,8 @@ class Prototypes:
         A mean of rows would otherwise read as an age of 26.96, or a commission of −61.
         """
         X, (_, variance) = self.reference.X, self._moments
+        # The decoder knows each feature's range, but not that of the days between two dates.
+        center = np.where(self.shares.max(axis=1) < 1, center.clip(X.min(0), X.max(0)), center)
         nearest = X[np.abs(X - center).argmin(axis=0), np.arange(len(center))]
         shared = (nearest == X).sum(axis=0) >= max(3, len(X) / 200)
         return np.where(shared & ((nearest - center) ** 2 < 1e-3 * variance), nearest, center)

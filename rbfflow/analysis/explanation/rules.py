@@ -2,18 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
 from rbfflow.analysis.explanation.boxes import Axis, Box, Condition, axes_of
-from rbfflow.analysis.explanation.decoding import as_frame
+from rbfflow.analysis.explanation.decoding import as_frame, telling_words
 from rbfflow.analysis.explanation.units import MergedUnits
 from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.model.info import KeptRows
 from rbfflow.model.model import Model
 
 _MAX_FEATURES = 20
+# A rule on a feature that hardly matters beside the first would only list the tuning rows.
+_MIN_RELEVANCE = 0.02
+_WORDS_PER_CLASS = 4
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,13 @@ def draw_rules(
     # Each class's kept rows are in random order, so every other one is a stratified half.
     tuning, measured = (_half(model, kept, slice(start, None, 2)) for start in (0, 1))
     rules, given = [], np.full(len(measured.y), -1)
-    for draft in _drafts(tuning, units, list(relevance.index[:_MAX_FEATURES])):
+    features = relevance.index[relevance >= _MIN_RELEVANCE * relevance.max()][:_MAX_FEATURES]
+    words = {
+        name: list(dict.fromkeys(chain.from_iterable(by_class.values())))
+        for name, by_class in telling_words(model, _WORDS_PER_CLASS).items()
+    }
+    axes = axes_of(tuning.frame[features], words)
+    for draft in _drafts(tuning, units, axes):
         decided = (given < 0) & _meet(draft.conditions, measured.frame)
         given[decided] = draft.label
         weights = measured.weights * decided
@@ -108,11 +118,10 @@ def _half(model: Model, kept: KeptRows, part: slice) -> _Half:
     return _Half(as_frame(model, features), X, y, model.winners(model.network.outputs(X)), weights)
 
 
-def _drafts(rows: _Half, units: MergedUnits, features: list[str]) -> Iterator[_Draft]:
+def _drafts(rows: _Half, units: MergedUnits, axes: Sequence[Axis]) -> Iterator[_Draft]:
     """Boxes for each class from the least predicted up. The most predicted is what is left."""
     totals = np.bincount(rows.predicted, rows.weights)
     *boxed, otherwise = (k for k in np.argsort(totals, kind="stable").tolist() if totals[k])
-    axes = axes_of(rows.frame[features])
     neighbors = np.argsort(-units.cores.activations(rows.X).T).T
     # Halfway, on a log scale, between counting rows and counting classes equally: the first
     # would write no rule for a rare class, and the second would let it swallow its neighbors.
