@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from rbfflow.analysis.decision import check_rules
 from rbfflow.jobs.file import read_job_file
 from rbfflow.plugin import catalogue
+from rbfflow.training.plan import is_per_row
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -99,6 +101,8 @@ def test_a_component_is_documented_with_its_own_options_and_their_defaults(compo
 def test_options_in_examples_exist(page):
     text = page.read_text(encoding="utf-8")
     for name, given in re.findall(r"\b(\w+):(\w+=[^\s`]*)", text):
-        if named := [c for c in catalogue.installed() if c.name == name]:
+        if is_per_row(f"{name}:{given}"):
+            assert check_rules(f"{name}:{given}", None)
+        elif named := [c for c in catalogue.installed() if c.name == name]:
             options = set(re.findall(r"(?:^|,)(\w+)=", given))
             assert any(options <= c.options.keys() for c in named), (name, given)

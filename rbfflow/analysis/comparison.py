@@ -57,8 +57,8 @@ def _compare(
 ) -> Comparison | None:
     pairs = zip(cv_scores.folds, theirs, strict=True)
     scores = np.array([[side.scores[metric] for side in pair] for pair in pairs], np.float64)
-    folds = np.flatnonzero(~np.isnan(scores).any(axis=1))
-    if not len(folds):
+    folds = np.flatnonzero(~np.isnan(scores).any(axis=1)).tolist()
+    if not folds:
         return None
     differences = scores[folds, 0] - scores[folds, 1]
     if len(folds) >= _MIN_FOLDS_FOR_T:

@@ -1,11 +1,12 @@
 """What each cut between the positive class and the rest would flag, catch and cost."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.stats import norm
 
-from rbfflow.analysis.intervals import LEVEL, interval, share_draws
+from rbfflow.analysis.intervals import LEVEL, draws_around, effective_size, interval, share_draws
 from rbfflow.data.arrays import Bools, Floats
 from rbfflow.jobs.results import Cut
 from rbfflow.plugin.arguments import ValidationScores
@@ -68,8 +69,7 @@ class CutTable:
         rng = np.random.default_rng(0)
         recall = share_draws(flagged[actual], weights[actual], rng)
         alarms = share_draws(flagged[~actual], weights[~actual], rng)
-        # The classes may be sampled at different rates, but their sizes are known from all rows.
-        rate = share_draws(actual, weights, rng, self._rows)
+        rate = self._base_rate
         alerts = rate * recall + (1 - rate) * alarms
         figures = {"alert_rate": alerts, "recall": recall}
         if flagged.any():
@@ -87,11 +87,14 @@ class CutTable:
             intervals={name: interval(draws) for name, draws in figures.items()} | {"cost": bounds},
         )
 
-    @property
-    def _rows(self) -> float:
-        """As many unweighted rows as would tell as much as all the original ones."""
-        rows, weights = float(self.scores.counts.sum()), self.scores.sample_weight
-        return rows if weights is None else rows * weights.mean() ** 2 / (weights**2).mean()
+    @cached_property
+    def _base_rate(self) -> Floats:
+        """The classes may be sampled at different rates, but their sizes come from all rows."""
+        scores, rows = self.scores, float(self.scores.counts.sum())
+        if scores.sample_weight is not None:
+            rows *= effective_size(scores.sample_weight) / len(scores.y)
+        share = float(np.average(scores.y == self.positive, weights=scores.weights))
+        return draws_around(share, rows, np.random.default_rng(1))
 
     def _cost_in_money(self, flagged: Bools) -> tuple[float, tuple[float, float]]:
         missed = (self.scores.y == self.positive) * self.prices.miss

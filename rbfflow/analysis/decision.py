@@ -26,9 +26,12 @@ from rbfflow.plugin.components import Component, parse_spec
 from rbfflow.plugin.hookspecs import Threshold
 from rbfflow.sources.reading import IN_MEMORY, read_frame
 from rbfflow.sources.source import Source
+from rbfflow.sources.validating import validated
 from rbfflow.training.classifier import RBFClassifier, checked_rows, checked_weights
 from rbfflow.training.plan import Choice, choose, is_per_row
 from rbfflow.training.stages import fit_offsets
+
+_UNSPECIFIED = Source(data=IN_MEMORY)
 
 
 @dataclass(frozen=True, repr=False)
@@ -100,15 +103,9 @@ def decide(
         >>> bool((decision.model.predict_proba(data.X) == model.predict_proba(data.X)).all())
         True
     """
-    if isinstance(model, RBFClassifier):
-        check_is_fitted(model)
-        data = data if y is None or data is None else checked_rows(model, data)
-        model = model.model_
-    if not isinstance(model, Model):
-        raise InputError(
-            f"Cannot decide on a {type(model).__name__}. Give a fitted RBFClassifier, or what "
-            "rbfflow.load_model returns."
-        )
+    if isinstance(model, RBFClassifier) and data is not None and y is not None:
+        data = checked_rows(model, data)
+    model = _model_of(model)
     if data is None and (y is not None or sample_weight is not None):
         raise InputError("y and sample_weight are about data, and none was given.")
     rule, pricing = check_rules(threshold, cost)
@@ -121,6 +118,18 @@ def decide(
         marked.append(_measure(table, chosen, rows, spec, "chosen"))
     cuts = table.cuts([cut for cut in marked if cut is not None])
     return Decision(chosen, tuple(cuts), rows.description, table.prices.description)
+
+
+def _model_of(fitted: object) -> Model:
+    if isinstance(fitted, RBFClassifier):
+        check_is_fitted(fitted)
+        return fitted.model_
+    if not isinstance(fitted, Model):
+        raise InputError(
+            f"Cannot decide on a {type(fitted).__name__}. Give a fitted RBFClassifier, or what "
+            "rbfflow.load_model returns."
+        )
+    return fitted
 
 
 @dataclass(frozen=True)
@@ -148,11 +157,12 @@ def _choose(threshold: str | Threshold) -> Choice[Any]:
 
 @dataclass(frozen=True, eq=False)
 class _Rows:
-    """Scored rows, with their raw columns where those are known."""
+    """Scored rows, with their raw columns and how those are written, where that is known."""
 
     scores: ValidationScores
     description: str
     columns: pd.DataFrame | None = None
+    source: Source = _UNSPECIFIED
 
 
 def _stored(model: Model) -> _Rows:
@@ -195,24 +205,25 @@ def _scored(model: Model, data: Any, y: Any, sample_weight: Any) -> _Rows:
     # Thresholds may divide by a class's size. With no rows here, it sways none of them.
     counts = np.where(totals > 0, totals, 1e-9)
     scores = ValidationScores(classes, outputs[kept], counts, weights if np.ptp(weights) else None)
-    return _Rows(scores, f"{len(classes):,} rows of {name}", columns[kept])
+    source = data if isinstance(data, Source) else _UNSPECIFIED
+    return _Rows(scores, f"{len(classes):,} rows of {name}", columns[kept], source)
 
 
 def _dataset(model: Model, data: Any) -> Dataset:
+    if isinstance(data, str | PathLike):
+        data = validated(Source, {"data": fspath(data)})
     if isinstance(data, Dataset):
-        dataset = data
-    elif model.schema.target is None:
-        raise InputError("The model does not know the name of its target. Give the labels as y.")
+        dataset = replace(data, notes=())
+    elif isinstance(data, Source):
+        dataset = read_labeled(data, model)
+    elif model.schema.target is None or not is_frame(data):
+        raise InputError("The model cannot find the labels in this table. Give them as y.")
     else:
-        if isinstance(data, str | PathLike):
-            dataset = read_labeled(Source(data=fspath(data)), model)
-        else:
-            dataset = read_frame(data, Source(data=IN_MEMORY), model.schema)
-        for message in dataset.notes:
-            note(message)
-    if seen := model.info.seen:
-        for message in flattery_notes(float(seen.rows_in(dataset, model.schema).mean())):
-            note(message)
+        dataset = read_frame(data, _UNSPECIFIED, model.schema)
+    seen = model.info.seen
+    share = float(seen.rows_in(dataset, model.schema).mean()) if seen else 0.0
+    for message in (*dataset.notes, *flattery_notes(share)):
+        note(message)
     return dataset
 
 
@@ -236,8 +247,8 @@ def _row_costs(cost: ColumnCost, model: Model, rows: _Rows) -> RowCosts:
     rule = rules.get(name)
     if rule is None and rows.columns is not None:
         column, reading = plain(rows.columns[name]), model.schema.reading
-        missing = reading.get("missing") or ()
-        marks = Marks.of([column], missing, None, settled="decimal" in reading)
+        missing = rows.source.missing or reading.get("missing") or ()
+        marks = Marks.of([column], missing, rows.source.decimal, settled="decimal" in reading)
         marks = marks if marks.proven else Marks(frozenset(reading.get("decimal", "")))
         found = NumberRule.infer(column, marks, missing, required=False)
         rule = found[0] if found else None

@@ -13,15 +13,13 @@ def effective_size(weights: Floats) -> float:
     return float(weights.sum() ** 2 / (weights**2).sum())
 
 
-def share_draws(
-    hits: Bools, weights: Floats, rng: np.random.Generator, size: float | None = None
-) -> Floats:
+def share_draws(hits: Bools, weights: Floats, rng: np.random.Generator) -> Floats:
     """The weighted share of hits, followed by draws from its posterior under Jeffreys' prior.
 
     Arithmetic on such arrays gives a derived figure, followed by its own draws.
     """
     share = float(np.average(hits, weights=weights))
-    return draws_around(share, size or effective_size(weights), rng)
+    return draws_around(share, effective_size(weights), rng)
 
 
 def draws_around(share: float, size: float, rng: np.random.Generator) -> Floats:

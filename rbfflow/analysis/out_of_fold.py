@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ def pooled(cv: CrossValidation, cv_scores: CVScores) -> tuple[Ints, Predictions]
     held_out = np.concatenate([fold.held_out for fold in cv.folding.folds])
     rows, first = np.unique(held_out, return_index=True)
     folds = [fold.predictions for fold in cv_scores.folds]
-    arrays = {
+    arrays: dict[str, Any] = {
         name: np.concatenate([getattr(fold, name) for fold in folds])[first]
         for name in ("truth", "predicted", "scores", "probabilities", "sample_weight")
         if getattr(folds[0], name) is not None

@@ -11,17 +11,15 @@ from rbfflow.jobs.kinds import DecideJob
 
 def run_decision(job: DecideJob, *, json: Json = False) -> None:
     from rbfflow.analysis import decision
-    from rbfflow.analysis.evaluation import read_labeled
     from rbfflow.tracking.finding import find_model
 
     decision.check_rules(job.threshold, job.cost)
     if job.output is not None:
         check_writable(Path(job.output))
     model, uri = find_model(job.model)
-    dataset = read_labeled(job, model) if job.data else None
-    with collected_notes() as found:
-        result = decision.decide(model, dataset, threshold=job.threshold, cost=job.cost)
-    notes = [*(dataset.notes if dataset else ()), *found]
+    source = job if job.data else None
+    with collected_notes() as notes:
+        result = decision.decide(model, source, threshold=job.threshold, cost=job.cost)
     for message in notes:
         print_note(message)
     if job.output is not None:
@@ -30,7 +28,7 @@ def run_decision(job: DecideJob, *, json: Json = False) -> None:
     if job.registered_name is not None:
         from rbfflow.tracking.deciding import register_decision
 
-        entry = register_decision(result, job, uri, dataset, notes)
+        entry = register_decision(result, job, uri, notes)
 
     if json:
         print_json(result.to_json() | {"notes": notes, "registered": entry and entry.model_dump()})

@@ -1,7 +1,6 @@
 """Registering a model at a new cut."""
 
 from rbfflow.analysis.decision import Decision
-from rbfflow.data.dataset import Dataset
 from rbfflow.jobs.kinds import DecideJob
 from rbfflow.jobs.results import NewVersion
 from rbfflow.tracking import record
@@ -12,16 +11,14 @@ from rbfflow.tracking.store import Store
 
 
 def register_decision(
-    decision: Decision, job: DecideJob, origin: str, dataset: Dataset | None, notes: list[str]
+    decision: Decision, job: DecideJob, origin: str, notes: list[str]
 ) -> NewVersion:
     """Log a run and add a version. The gate has not judged it, so the champion stays."""
     assert job.registered_name is not None
     threshold = decision.model.info.recipe["threshold"]
     name = f"{job.registered_name}: {threshold}"
     with tracked_run(Store.open(), job.experiment, name, {"kind": "decide"}) as run:
-        run.log(record.of_decision(decision, origin) | record.of_notes(notes))
-        if dataset is not None:
-            run.log_dataset(dataset, "evaluation")
+        run.log(record.of_decision(decision, origin, job.data) | record.of_notes(notes))
         run.store.client.log_dict(run.id, decision.to_json(), "cuts.json")
         model_uri = log_model(run, decision.model)
         registry = Registry(run.store, job.registered_name)

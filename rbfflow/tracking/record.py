@@ -169,7 +169,7 @@ def of_findings(result: TrainResult) -> Record:
     return Record(metrics=metrics, tags=tags)
 
 
-def of_decision(decision: Decision, origin: str) -> Record:
+def of_decision(decision: Decision, origin: str, source: str) -> Record:
     model = decision.model
     name, options = parse_spec(model.info.recipe["threshold"])
     params = {"model": origin, "positive": model.labels[model.positive], "threshold": name}
@@ -178,7 +178,7 @@ def of_decision(decision: Decision, origin: str) -> Record:
     return Record(
         params | {f"threshold.{option}": value for option, value in options.items()},
         next(chosen, {}),
-        {"version.rbfflow": version("rbfflow")},
+        {"version.rbfflow": version("rbfflow")} | ({"dataset.source": source} if source else {}),
     )
 
 

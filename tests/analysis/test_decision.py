@@ -78,6 +78,24 @@ def test_the_table_counts_what_the_model_does(model):
     assert re.search(r"^f1 .*← chosen$", str(decision), re.MULTILINE)
 
 
+def test_a_threshold_from_outside_the_catalogue_works(model):
+    class Never:
+        def offsets(self, validation, positive):
+            return -100.0 * (np.arange(len(validation.counts)) == positive)
+
+    cut = cut_of(decide(model, threshold=Never()), "chosen")
+    assert (cut.threshold, cut.alert_rate, cut.recall, cut.precision) == ("Never", 0, 0, None)
+
+
+def test_intervals_cover_the_figures_of_fresh_rows(model, fresh):
+    truth = cut_of(decide(model, fresh, cost="ratio=9"), "current")
+    names, covered = ["alert_rate", "precision", "cost"], []
+    for seed in range(40):
+        cut = cut_of(decide(model, payments(500, 100 + seed), cost="ratio=9"), "current")
+        covered += [cut.intervals[n][0] < getattr(truth, n) < cut.intervals[n][1] for n in names]
+    assert 0.88 < np.mean(covered) < 1
+
+
 def test_a_weight_counts_as_copies_of_the_row(model):
     table = payments(1500, 5)
     weights = np.where(table["a"] > 0.5, 3, 1)
