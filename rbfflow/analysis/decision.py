@@ -105,14 +105,14 @@ def decide(
     """
     if isinstance(model, RBFClassifier) and data is not None and y is not None:
         data = checked_rows(model, data)
-    model = _model_of(model)
+    trained = _model_of(model)
     if data is None and (y is not None or sample_weight is not None):
         raise InputError("y and sample_weight are about data, and none was given.")
     rule, pricing = check_rules(threshold, cost)
-    rows = _stored(model) if data is None else _scored(model, data, y, sample_weight)
-    chosen = model if rule is None else _at_cut(model, rule, rows)
-    table = CutTable(rows.scores, model.positive, _prices(pricing, chosen, rows))
-    marked = [_measure(table, model, rows, model.info.recipe["threshold"], "current")]
+    rows = _stored(trained) if data is None else _scored(trained, data, y, sample_weight)
+    chosen = trained if rule is None else _at_cut(trained, rule, rows)
+    table = CutTable(rows.scores, trained.positive, _prices(pricing, chosen, rows))
+    marked = [_measure(table, trained, rows, trained.info.recipe["threshold"], "current")]
     if rule is not None:
         spec = threshold if isinstance(threshold, str) else rule.spec
         marked.append(_measure(table, chosen, rows, spec, "chosen"))

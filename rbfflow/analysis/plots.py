@@ -94,7 +94,6 @@ def _roc(axes: Axes, cv_scores: CVScores) -> None:
 
 def _reliability(axes: Axes, cv_scores: CVScores) -> None:
     """Bins hold equal expected numbers of the class, since most rows are near probability 0."""
-    axes.plot([0, 1], [0, 1], **_GUIDE)  # type: ignore[arg-type]
     for label, actual, _, probability, weights in _curves(cv_scores):
         order = np.argsort(probability)
         expected = (probability * weights)[order].cumsum() / max(probability @ weights, 1e-300)
@@ -111,6 +110,9 @@ def _reliability(axes: Axes, cv_scores: CVScores) -> None:
         (line,) = axes.plot(predicted, observed, "o-", label=label)
         low, high = beta.interval(0.9, observed * sizes + 0.5, (1 - observed) * sizes + 0.5)
         axes.vlines(predicted, low, high, color=line.get_color(), alpha=0.4)
+    # The probabilities of a rare class may all be small, and would huddle in a corner.
+    top = min(1.0, max(axes.dataLim.max))
+    axes.plot([0, top], [0, top], zorder=1, **_GUIDE)  # type: ignore[arg-type]
     axes.set(xlabel="Predicted probability", ylabel="Observed share")
     _finish(axes, "Reliability (bars: 90% intervals)", "upper left")
 

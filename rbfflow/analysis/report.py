@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from rbfflow.analysis import plots
 from rbfflow.analysis.comparison import chance_note
@@ -19,7 +18,7 @@ from rbfflow.analysis.out_of_fold import pooled
 from rbfflow.analysis.pages import render_page, svg
 from rbfflow.analysis.scores import CVScores
 from rbfflow.jobs.kinds import TrainJob
-from rbfflow.jobs.results import Comparison, TrainResult
+from rbfflow.jobs.results import Comparison, Cut, TrainResult
 from rbfflow.model.model import Model
 from rbfflow.plugin.arguments import Predictions, ValidationScores
 from rbfflow.plugin.hookspecs import Threshold
@@ -38,19 +37,17 @@ def render_report(
     job: TrainJob, cv: CrossValidation, cv_scores: CVScores, result: TrainResult, model: Model
 ) -> str:
     _, predictions = pooled(cv, cv_scores)
-    table = _cut_table(predictions, cv.plan.threshold)
-    flagged = predictions.predicted == predictions.positive
-    current = table.measure(result.recipe["threshold"], flagged, "current")
     is_positive = predictions.truth == predictions.positive
+    cuts, costs = _cuts(predictions, cv.plan.threshold) if is_positive.any() else ([], "")
     return render_page(
         "analysis/report.html.jinja",
         result=result,
         dataset=cv.dataset,
         kinds=pd.Series(cv.dataset.schema.features).value_counts().to_dict(),
         base_rate=np.average(is_positive, weights=predictions.sample_weight),
-        current=current,
-        cuts=table.cuts([current]),
-        costs=table.prices.description,
+        current=next((cut for cut in cuts if cut.role == "current"), None),
+        cuts=cuts,
+        costs=costs,
         verdicts=_verdicts(result.baselines),
         charts={name: _chart(draw, cv_scores) for name, draw in plots.curves(cv_scores).items()},
         drivers=_drivers(model),
@@ -61,15 +58,19 @@ def render_report(
     )
 
 
-def _cut_table(predictions: Predictions, threshold: Choice[Threshold]) -> CutTable:
-    """Folds are pooled by probability, the one score that means the same in all of them."""
+def _cuts(predictions: Predictions, threshold: Choice[Threshold]) -> tuple[list[Cut], str]:
+    """With their costs in words. Folds are pooled by probability, which means the same in all."""
     y, weights = predictions.truth, predictions.sample_weight
     counts = np.bincount(y, weights, len(predictions.classes))
     outputs = np.log(predictions.probabilities.clip(1e-300))
     scores = ValidationScores(y, outputs, counts, weights)
     if threshold.name == "cost" and isinstance(ratio := threshold.options["ratio"], float):
-        return CutTable(scores, predictions.positive, Prices.of_ratio(ratio))
-    return CutTable(scores, predictions.positive, Prices.balanced(scores, predictions.positive))
+        prices = Prices.of_ratio(ratio)
+    else:
+        prices = Prices.balanced(scores, predictions.positive)
+    table = CutTable(scores, predictions.positive, prices)
+    flagged = predictions.predicted == predictions.positive
+    return table.cuts([table.measure(threshold.spec, flagged, "current")]), prices.description
 
 
 def _verdicts(comparisons: list[Comparison]) -> dict[str, set[str]]:
@@ -93,8 +94,8 @@ def _chart(draw: Callable[[Axes, CVScores], None], cv_scores: CVScores) -> Figur
     figure = Figure(layout="constrained")
     draw(axes := figure.subplots(), cv_scores)
     axes.set_title("")
-    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
     handles, labels = axes.get_legend_handles_labels()
     axes.legend().remove()
     if len(labels) < 2:

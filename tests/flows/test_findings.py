@@ -65,7 +65,7 @@ def test_a_training_logs_its_predictions_segments_leaks_baselines_and_report(
     assert MARKUP in unescape(page)
     assert result.leaks[0].reason in unescape(page)
     assert {source[:5] for source in re.findall(r'src="(.*?)"', page)} == {"data:"}
-    command = shlex.split(unescape(re.search("<pre>(.*)</pre>", page)[1]))
+    command = shlex.split(unescape(re.sub("</?span>", "", re.search("<pre>(.*)</pre>", page)[1])))
     again = cli(*command[1:], "--json").json
     assert (again["metrics"], again["leaks"][0]["column"]) == (result.metrics, "refund")
 
@@ -78,6 +78,31 @@ def test_a_model_of_noise_says_so(project, make_claims):
     assert (result.beats_chance, result.leaks) == (False, [])
     assert "no better than chance" in result.notes[-1]
     assert "no better than chance" in Path("page.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"holdout": 0.3, "weight": "weight", "threshold": "cost:ratio=5", "drop": ["day"]},
+        {"time": "day", "folds": 2, "repeats": 2, "solver": "svd", "keep_rows": 0},
+    ],
+    ids=["weighted holdout", "time folds"],
+)
+@pytest.mark.parametrize("lone", [False, True], ids=["", "a class of one row"])
+def test_awkward_trainings_are_examined_too(project, make_claims, keys, lone):
+    table = make_claims(120).assign(
+        weight=np.arange(120) % 3 + 1, day=pd.date_range("2024-01-01", periods=120), empty=None
+    )
+    if lone:
+        table.loc[0, "status"] = "lone"
+    table.to_csv("claims.csv", index=False)
+    extras = {"by": ["day", "empty"], "baseline": ["svc"], "report": "page.html"}
+    job = flows.TrainJob(data="claims.csv", target="status", designer="kmeans:units=4", **keys)
+    result = flows.train(job.model_copy(update=extras))
+    page = Path("page.html").read_text(encoding="utf-8")
+    assert ("Where to cut" in page, "could be set aside" in page) == (not lone, lone)
+    assert not re.search(r">[^<]*\b(nan|None|inf)\b", page)
+    assert (len(result.baselines), result.segments[-1].segment) == (3, "(missing)")
 
 
 def test_the_command_in_a_report_holds_no_secret():
