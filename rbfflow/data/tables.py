@@ -43,6 +43,7 @@ class Table:
         folds: The held-out rows of each fold, where the source brings its own partition.
         reading: The loader's options as it resolved them, as JSON values. Never a secret.
         family: The table that this one was cut from, where several data sets share their rows.
+        weight: The column of row weights, where the source has one.
     """
 
     frame: pd.DataFrame
@@ -51,6 +52,7 @@ class Table:
     folds: tuple[Ints, ...] = ()
     reading: Mapping[str, Any] = field(default_factory=dict)
     family: str | None = None
+    weight: str | None = None
 
 
 def check_shape(name: str, rows: int, columns: int) -> None:

@@ -1,5 +1,7 @@
 """The jobs that train, evaluate, predict and decide."""
 
+import os
+import re
 from pathlib import Path
 from typing import Annotated, ClassVar, Self
 
@@ -180,6 +182,12 @@ def anchor(path: str | None, folder: Path) -> str | None:
     return None if path is None else str(folder / Path(path).expanduser())
 
 
+def _place(path: str) -> str:
+    return os.path.realpath(Path(path).expanduser())
+
+
 def _check_apart(output: str | None, *inputs: str) -> None:
-    if output is not None and Path(output).resolve() in (Path(name).resolve() for name in inputs):
+    # An input may have a loader's name before its path, as csv:claims.txt and a SQLite URL do.
+    paths = {re.sub(r"^(sql:sqlite[+\w]*:///|[\w-]{2,}:)", "", name) for name in inputs} | {*inputs}
+    if output is not None and _place(output) in map(_place, paths):
         raise ValueError("The output would replace the file that is read. Name another")

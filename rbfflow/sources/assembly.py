@@ -24,7 +24,9 @@ def assemble(table: Table, source: Source) -> Dataset:
     """A table to train on. Each column has the role and the rule that its cells show."""
     frame, headed = _without_padding(table), table.reading.get("header", True)
     _require_rows(frame, table.name)
-    roles = Roles.of(source, list(frame.columns), table.target and name_of(table.target))
+    roles = Roles.of(
+        source, table.weight, list(frame.columns), table.target and name_of(table.target)
+    )
     frame, weights = weighted(frame, roles.weight, source)
     frame, labels = labeled(frame, roles.target, source.missing or ())
     reported = list(match(source.reported, roles.drop).values())
@@ -64,7 +66,7 @@ def assemble_like(table: Table, source: Source, like: Schema) -> Dataset:
     """A table to evaluate on. Each column has the role and the rule that it had in training."""
     frame, schema = as_trained(table, like), rules_for(table, source, like)
     _require_rows(frame, table.name)
-    roles = Roles.of(source, list(frame.columns), like.target)
+    roles = Roles.of(source, table.weight, list(frame.columns), like.target)
     frame, weights = weighted(frame, roles.weight, source)
     missing = like.reading.get("missing") if source.missing is None else source.missing
     frame, labels = labeled(frame, roles.target, missing or ())

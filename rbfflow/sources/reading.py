@@ -3,14 +3,16 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from os import PathLike, fspath
+from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
 import pandas as pd
 
 from rbfflow.data.dataset import Dataset
-from rbfflow.data.errors import InputError, collected_notes, note
+from rbfflow.data.errors import InputError, PluginError, collected_notes, note
 from rbfflow.data.features import Features
 from rbfflow.data.frames import as_frame, blank_rows, find, is_frame, plain
 from rbfflow.data.numbers import Marks
@@ -139,13 +141,37 @@ def tables(
         )
         if source.charset is None and (charset := request.reading.get("charset")):
             note(f"The file was read as {charset}, as in training. If it is not, pass --charset.")
-    with blaming(component, "load"):
+    watched = _unchanging(Path(location)) if reads_files else nullcontext()
+    with watched, blaming(component, "load"):
         loader = component.create(options)
         batched = in_batches and hasattr(loader, "batches")
         for table in loader.batches(request) if batched else [loader.load(request)]:
             check_table(table)
             check_shape(table.name, *table.frame.shape)
             yield replace(table, reading={"loader": component.name, **table.reading})
+
+
+@contextmanager
+def _unchanging(path: Path) -> Iterator[None]:
+    """A file that is overwritten while it is read seems to end early, or to be damaged."""
+    before = _stamps(path)
+    try:
+        yield
+    except (InputError, PluginError):
+        if _stamps(path) == before:
+            raise
+    if _stamps(path) != before:
+        raise InputError(
+            f"{path.name} changed while it was read, so rows may have been missed. Run again once "
+            "it is written. An export should write to another name, and then rename."
+        )
+
+
+def _stamps(path: Path) -> list[tuple[int, int, int]]:
+    with suppress(OSError):
+        files = sorted(path.iterdir()) if path.is_dir() else [path]
+        return [(stat.st_ino, stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, files)]
+    return []
 
 
 def _password(source: Source, given: str | None) -> str | None:

@@ -33,13 +33,20 @@ class Roles:
     weight: str | None
 
     @classmethod
-    def of(cls, source: Source, columns: list[str], default_target: str | None) -> Self:
+    def of(
+        cls,
+        source: Source,
+        default_weight: str | None,
+        columns: list[str],
+        default_target: str | None,
+    ) -> Self:
         def each(names: list[str]) -> list[str]:
             return list(dict.fromkeys(find(name, columns) for name in names))
 
         drop, ids = each(source.drop), each(source.id)
         declared = {kind: each(getattr(source, kind)) for kind in KINDS}
         single = {role: getattr(source, role) for role in ("group", "time", "weight")}
+        single["weight"] = single["weight"] or default_weight
         single = {role: find(name, columns) for role, name in single.items() if name is not None}
         # These are never trained on anyway, and folds and predictions need them.
         drop = [name for name in drop if name not in (*ids, *single.values())]

@@ -6,10 +6,13 @@ from typing import Literal, Self, TypedDict
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, field_validator, model_validator
 
-_URL_PASSWORD = re.compile(
-    r"://[^/:]*:[^?]*@|://[^/:]*:(?!\d+/).*@|(?:[?&;]|%3B)\w*(?:password|passwd|pwd)(?:=|%3D)",
+# In a URL with any number of slashes, or as a key of a query or a connection string.
+_PASSWORD = re.compile(
+    r"://[^/:]*:[^?]*@|://[^/:]*:(?!\d+/).*@|^[\w+-]{2,}:/?[^/\\:@]*:[^/\\]*@"
+    r"|(?:[?&;:,\s]|%3B|^)\w*(?:password|passwd|pwd)\s*(?:=|%3D)",
     re.IGNORECASE,
 )
+_DATABASE = re.compile(r"sql:[\w+]+://")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -89,10 +92,16 @@ class Source(BaseModel):
     @field_validator("data")
     @classmethod
     def _holds_no_password(cls, data: str) -> str:
-        if _URL_PASSWORD.search(data):
+        """Before anything can record it. Text that is no URL could hide a password in any form."""
+        if _PASSWORD.search(data.removeprefix("sql:")):
             raise ValueError(
                 "The URL holds a password, which would be logged with the run. Take it out, and "
                 "name its environment variable with --password-env"
+            )
+        if data.startswith("sql:") and not _DATABASE.match(data):
+            raise ValueError(
+                "What follows sql: is not a database URL. Write sql:postgresql://user@host/name or "
+                "sql:sqlite:///file.db, and name a password with --password-env"
             )
         return data
 

@@ -2,6 +2,7 @@ import pytest
 
 from rbfflow import InputError
 from rbfflow.jobs.file import read_job_file
+from rbfflow.jobs.kinds import PredictJob
 from rbfflow.jobs.study import StudyJob
 
 
@@ -58,3 +59,11 @@ def test_a_refused_study_does_not_echo_a_password():
     with pytest.raises(ValueError, match="holds a password") as refusal:
         StudyJob(data=["sql:postgresql://u:hunter2@h/d"])
     assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("data", ["link.csv", "csv:link.csv", "sql:sqlite:///claims.csv"])
+def test_an_output_never_replaces_its_input_under_another_name(data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "link.csv").symlink_to("claims.csv")
+    with pytest.raises(ValueError, match="would replace the file that is read"):
+        PredictJob(model="m.rbf", data=data, output="claims.csv")

@@ -13,6 +13,8 @@ import sqlalchemy as sa
 
 from rbfflow import InputError, load_model
 from rbfflow.data.progress import watched_by
+from rbfflow.sources.reading import read_dataset
+from rbfflow.sources.source import Source
 
 
 def contents(folder):
@@ -115,3 +117,20 @@ def test_a_fit_outlives_a_tracking_server_that_goes_away(
     mlflow_server()
     promotion = train().promotion
     assert (promotion.version, promotion.champion) == (1, 1)
+
+
+def test_postgresqls_money_and_infinite_dates_are_read(postgres, monkeypatch):
+    monkeypatch.setenv("SHOP_PASSWORD", postgres.password)
+    query = """
+        select (n * 500.25 - 1000)::numeric::money as paid,
+               case n when 1 then 'infinity' else date '2024-01-01' + n end as due,
+               case n when 1 then '-infinity' else timestamptz '2024-01-01 12:00Z' end
+                   + n * interval '1 day' as seen,
+               n % 2 as label
+        from generate_series(1, 12) as n
+    """
+    data = read_dataset(Source(data=postgres.source, query=query, password_env="SHOP_PASSWORD"))
+    assert data.features["paid"][[0, 11]].tolist() == [-499.75, 5003]
+    assert data.features["due"][:2].tolist() == [pd.NaT, pd.Timestamp("2024-01-03")]
+    assert data.features["seen"][:2].tolist() == [pd.NaT, pd.Timestamp("2024-01-03 12:00")]
+    assert any("'due', data row 1 has 'infinity'" in message for message in data.notes)

@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 import rbfflow
 from rbfflow import InputError, Note
 from rbfflow.analysis.inspection import Inspection
+from rbfflow.sources.reading import read_batches, read_dataset
+from rbfflow.sources.source import Source
 
 CLAIMS = """\
 Claim,amount,branch,Paid Out,fraud
@@ -210,3 +212,17 @@ def test_a_frame_loads_as_its_file_does(tmp_path, make_claims):
     assert rbfflow.load(pl.from_pandas(table), target="status").digest == expected
     with pytest.raises(InputError, match="separator does not apply to a frame"):
         rbfflow.load(table, separator=";")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_file_that_is_overwritten_between_batches_fails(tmp_path, make_claims, suffix):
+    def write(rows):
+        getattr(make_claims(rows), f"to_{suffix}")(tmp_path / f"t.{suffix}", index=False)
+
+    write(100)
+    source = Source(data=str(tmp_path / f"t.{suffix}"))
+    batches = read_batches(source, read_dataset(source).schema)
+    next(batches)
+    write(30)
+    with pytest.raises(InputError, match="changed while it was read"):
+        list(batches)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from rbfflow.builtin.loaders.arff_syntax import parse
+from rbfflow.builtin.loaders.arff_syntax import WEIGHT_COLUMN, parse
 from rbfflow.builtin.loaders.files import open_bytes, open_text, unpacked
 from rbfflow.plugin import InputError, Request, Table, listing
 
@@ -44,7 +44,8 @@ class Arff(BaseEstimator):
 def _file(path: Path, charset: str | None) -> Table:
     with open_text(path, charset) as lines:
         frame, target = parse(lines, path.name)
-    return Table(frame, unpacked(path).stem, target, reading={"charset": charset})
+    weight = WEIGHT_COLUMN if WEIGHT_COLUMN in frame else None
+    return Table(frame, unpacked(path).stem, target, reading={"charset": charset}, weight=weight)
 
 
 def _partitions(folder: Path, charset: str | None) -> Table:

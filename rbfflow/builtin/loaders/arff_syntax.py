@@ -19,6 +19,9 @@ _BEFORE_COMMENT = re.compile(rf"(?:(?<!\w)(?:{_QUOTED})|[^%])*")
 _CELL = re.compile(rf"\s*((?:\d+\s+)?(?:{_QUOTED})\s*|[^,]*)(,|$)")
 _WORD = re.compile(rf"{_QUOTED}|\S+")
 _ATTRIBUTE = re.compile(rf"({_QUOTED}|[^\s{{]+)\s*(?:\{{(.*)\}}|([A-Za-z]+)\b(.*))")
+_WEIGHT = re.compile(r",\s*\{\s*(\d+\.?\d*(?:[eE][-+]?\d+)?|\.\d+)\s*\}\s*,?$")
+# The column that rows' weights go into. Weka would need quotes to declare such a name.
+WEIGHT_COLUMN = "{weight}"
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _MISSING = frozenset({"?", "<null>", ""})
 _NUMERIC = frozenset({"real", "integer", "numeric"})
@@ -103,6 +106,7 @@ class _Relation:
     inputs: list[str] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
     in_data: bool = False
+    weights: dict[int, float] = field(default_factory=dict)
     rows_end_in_comma: bool = False
     rows: list[list[Value]] = field(default_factory=list)
 
@@ -127,6 +131,8 @@ class _Relation:
 
     def add_row(self, line: str) -> None:
         attributes = list(self.attributes.values())
+        if weight := _WEIGHT.search(line):
+            self.weights[len(self.rows)], line = float(weight[1]), line[: weight.start()]
         if line.startswith("{") and (sparse := line.rstrip(", \t")).endswith("}"):
             self.rows.append(_sparse_row(sparse[1:-1], attributes))
             check_shape(self.name, len(self.rows), len(attributes))
@@ -178,6 +184,8 @@ def parse(lines: Iterable[str], name: str) -> tuple[pd.DataFrame, str | None]:
     outputs = relation.outputs or [c for c in frame if c not in relation.inputs]
     if len(relation.outputs) > 1:
         note(f"{name} has several outputs, {listing(outputs)}. Leave the others out with --drop.")
+    if relation.weights:
+        frame.insert(0, WEIGHT_COLUMN, [relation.weights.get(row, 1.0) for row in frame.index])
     return frame, outputs[-1] if outputs and (relation.inputs or relation.outputs) else None
 
 

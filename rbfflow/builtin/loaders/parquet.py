@@ -1,7 +1,7 @@
 """Parquet files."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -55,6 +55,13 @@ def _frame(table: pa.Table) -> pd.DataFrame:
     named = [name for name in index if not name.startswith("__index_level_")]
     if index:
         table = table.select([*named, *(name for name in table.column_names if name not in index)])
+    for place, column in enumerate(table.columns):
+        # Some writers store text as bytes. What is not UTF-8 stays bytes.
+        if pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):
+            with suppress(pa.ArrowInvalid):
+                table = table.set_column(
+                    place, table.field(place).name, column.cast(pa.large_string())
+                )
     # Whole numbers with nulls would otherwise become floats, which lose the digits of long ids.
     whole = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
     text = dict.fromkeys([pa.string(), pa.large_string(), pa.string_view()], TEXT)

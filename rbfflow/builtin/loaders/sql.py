@@ -73,6 +73,8 @@ class Sql(BaseEstimator):
         try:
             # The transaction is never committed, so a mistyped query changes nothing.
             with _engine(request).connect() as connection:
+                if connection.dialect.driver == "psycopg":
+                    _spell_out_infinity(connection.connection.driver_connection)
                 connection.execution_options(stream_results=True, no_parameters=True)
                 if self.query is not None:
                     result = connection.exec_driver_sql(self.query)
@@ -111,6 +113,28 @@ def _engine(request: Request) -> "sa.Engine":
     except ImportError as fault:
         fix = "Run: pip install 'rbfflow[postgres]'" if fault.name == "psycopg" else "Install it."
         raise InputError(f"The database driver {fault.name} is missing. {fix}") from None
+
+
+def _spell_out_infinity(connection: Any) -> None:
+    """psycopg fails on the date `infinity` without naming its column. As text, a rule will."""
+    from psycopg.pq import Format
+
+    for name in ("date", "timestamp", "timestamptz"):
+        usual = connection.adapters.get_loader(connection.adapters.types[name].oid, Format.TEXT)
+        connection.adapters.register_loader(name, _lenient(usual))
+
+
+def _lenient(usual: Any) -> type:
+    from psycopg.adapt import Loader
+
+    class Lenient(Loader):
+        def __init__(self, oid: int, context: Any = None) -> None:
+            self._usual = usual(oid, context)
+
+        def load(self, data: Any) -> Any:
+            return bytes(data).decode() if data[-8:] == b"infinity" else self._usual.load(data)
+
+    return Lenient
 
 
 def _select(connection: "sa.Connection", name: str) -> "sa.Select[Any]":

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import rbfflow
 from rbfflow import InputError, Note
 from rbfflow.builtin.loaders.arff_syntax import parse
 from rbfflow.data.errors import collected_notes
@@ -168,3 +169,11 @@ def test_written_rows_are_read_back(rows):
     lines = ["@attribute x real", f"@attribute c {{{declared}}}", "@data"]
     frame, _ = parse(lines + [f"{x!r}, {quoted(level)}" for x, level in rows], "written")
     assert list(frame.itertuples(index=False, name=None)) == rows
+
+
+def test_row_weights_are_honored_and_are_no_feature(tmp_path):
+    header = "@relation t\n@attribute x real\n@attribute y {a,b}\n@data\n"
+    (tmp_path / "t.arff").write_text(header + "1.5,a,{5}\n2.5,b\n{0 3.5, 1 b}, {0.25}\n")
+    data = rbfflow.load(tmp_path / "t.arff")
+    assert data.features.to_dict("list") == {"x": [1.5, 2.5, 3.5]}
+    assert (data.y.tolist(), data.weights.tolist()) == (["a", "b", "b"], [5, 1, 0.25])

@@ -1,4 +1,4 @@
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 
 import pandas as pd
@@ -64,3 +64,24 @@ def test_damaged_file_is_refused(tmp_path):
     (tmp_path / "t.parquet").write_text("x,y")
     with pytest.raises(InputError, match="cannot be read as Parquet"):
         rbfflow.load(tmp_path / "t.parquet")
+
+
+@pytest.mark.filterwarnings("ignore::rbfflow.Note")
+def test_every_type_is_read_for_what_it_is_or_named(tmp_path):
+    columns = {
+        "price": [Decimal("1.25"), None, Decimal("2.50")],
+        "wait": [timedelta(hours=1), timedelta(days=1), None],
+        "tags": [["a"], [], None],
+        "place": [{"x": 1}, {"x": 2}, None],
+        "blob": [b"\xff", b"\xfe", None],
+        "label": [b"ok", b"fraud", b"ok"],
+    }
+    pq.write_table(pa.table(columns), tmp_path / "t.parquet")
+    data = rbfflow.load(tmp_path / "t.parquet")
+    assert data.schema.features == {"price": "numeric", "wait": "date"}
+    assert data.y.tolist() == ["ok", "fraud", "ok"]
+    assert "'tags', 'place', 'blob' (lists, mappings or bytes)" in data.notes[0]
+    assert rbfflow.load(tmp_path / "t.parquet", target="price").y.tolist() == ["1.25", "2.50"]
+    for name in ("tags", "place", "blob"):
+        with pytest.raises(InputError, match=f"'{name}' holds lists"):
+            rbfflow.load(tmp_path / "t.parquet", target=name)
