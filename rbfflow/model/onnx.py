@@ -255,10 +255,12 @@ def _outputs(network: Network, X: Tensor) -> Tensor:
     squares = shifted * shifted
     if units.widths.ndim == 1:
         squares = squares @ np.ones((len(origin), 1))
-    coefficients = np.hstack([2 * precision * centers, -precision]).T
-    exponents = hstack([shifted, squares]) @ coefficients - (precision * centers**2).sum(axis=1)
+    coefficients = np.hstack([2 * precision * centers, -precision])
+    constants = -(precision * centers**2).sum(axis=1, keepdims=True)
+    # A product's right operand is copied on every run, so the large matrix goes on the left.
+    exponents = X.graph.node("Gemm", coefficients, hstack([shifted, squares]), constants, transB=1)
     activations = exponents.apply("Clip", _LOWEST_EXPONENT, 0.0).apply("Exp")
-    return activations @ network.weights + network.bias
+    return activations.apply("Gemm", network.weights, network.bias, transA=1)
 
 
 def _shifted(model: Model, outputs: Tensor, probabilities: Tensor, columns: _Columns) -> Tensor:
