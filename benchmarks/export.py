@@ -7,6 +7,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from benchmarks.markdown import print_table
 from benchmarks.reasons import decided
 from rbfflow.model.model import Model
 
-ROUNDS, ROWS = 5, 100
+ROUNDS, ROWS = 21, 100
 
 
 def _tables() -> dict[str, tuple[pd.DataFrame, Any]]:
@@ -39,14 +40,10 @@ def _feed(model: Model, X: pd.DataFrame) -> dict[str, Any]:
 
 
 def _microseconds(predict: Callable[[Any], Any], rows: list[Any]) -> float:
-    """The CPU time of a row, in the quickest round."""
-    rounds = []
-    for _ in range(ROUNDS):
-        start = time.process_time()
-        for row in rows:
-            predict(row)
-        rounds.append(time.process_time() - start)
-    return 1e6 * min(rounds) / len(rows)
+    start = time.process_time()
+    for row in rows:
+        predict(row)
+    return 1e6 * (time.process_time() - start) / len(rows)
 
 
 def _measured(X: pd.DataFrame, y: Any, path: Path) -> dict[str, str]:
@@ -56,8 +53,14 @@ def _measured(X: pd.DataFrame, y: Any, path: Path) -> dict[str, str]:
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(path, options)
     rows = [X[place : place + 1].reset_index(drop=True) for place in range(ROWS)]
-    python = _microseconds(model.predict_proba, rows)
-    graph = _microseconds(lambda feed: session.run(None, feed), [_feed(model, r) for r in rows])
+    ways = [
+        (model.predict_proba, rows),
+        (partial(session.run, None), [_feed(model, r) for r in rows]),
+    ]
+    # The two take turns, so that a busy machine slows both.
+    python, graph = np.median(
+        [[_microseconds(*way) for way in ways] for _ in range(ROUNDS)], axis=0
+    )
     errors = session.run(["probabilities"], _feed(model, X))[0] - model.predict_proba(X)
     return {
         "Columns": str(X.shape[1]),

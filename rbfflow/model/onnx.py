@@ -8,6 +8,7 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,7 @@ _LABEL_TYPES = {"b": "bool", "i": "int64", "u": "int64", "f": "float64"}
 _MAX_RESPELT_LEVELS = 1_000
 # Products that underflow to subnormals are slow.
 _LOWEST_EXPONENT = -300.0
+_TOLERANCE = 1e-4
 
 
 def export(model: Any, path: str | PathLike[str]) -> None:
@@ -70,9 +72,21 @@ def export(model: Any, path: str | PathLike[str]) -> None:
             "cannot split into words and letters. Train it with --drop for each such column, or "
             "serve it through MLflow."
         )
+    if (error := _rounding_error(fitted)) > _TOLERANCE:
+        note(
+            "Some units are so narrow or so heavily weighted that rounding may move a probability "
+            f"by {min(error, 1):.0e}, in ONNX as in Python. Fewer units may help."
+        )
     content = _translated(fitted)
     with replacing(Path(path)) as draft:
         draft.write_bytes(content)
+
+
+def _rounding_error(model: Model) -> float:
+    """An estimate, from the unit that is worst off."""
+    units, weights = model.network.units, np.abs(model.network.weights).max(axis=1)
+    errors = units.float32_error * (np.finfo(np.float64).eps / np.finfo(np.float32).eps)
+    return float(abs(model.calibration.slope) * (errors * weights).max())
 
 
 def _translated(model: Model) -> bytes:
@@ -136,8 +150,10 @@ class _Columns:
             column: graph.input(names[column], object if kind == "nominal" else np.float64)
             for column, kind in schema.features.items()
         }
+        # Several terms may read the same date.
+        self.numbers = cache(self._numbers)
 
-    def numbers(self, *names: str) -> Tensor:
+    def _numbers(self, *names: str) -> Tensor:
         """Numbers or dates side by side, with NaN for infinity and for the user's gap values."""
         values = hstack([self._inputs[name] for name in names])
         gaps = pd.DataFrame([_gap_values(name, self._rules[name]) for name in names])

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 import rbfflow
 from rbfflow import InputError, Note, RBFClassifier
 from rbfflow.analysis.cross_validation import CrossValidation
+from rbfflow.data.errors import collected_notes
 from rbfflow.data.numbers import NumberRule
 from rbfflow.jobs.kinds import TrainJob
 from rbfflow.model import onnx as translation
@@ -171,7 +172,13 @@ def test_narrow_units_far_from_each_other(tmp_path):
     model = replace(model, network=Network(units, rng.normal(size=(100, 2)), np.zeros(2)))
     near = X + rng.normal(0, 3e-5, X.shape)
     assert model.predict_proba(near)[:, 0].std() > 0.1
-    assert Exported(model, tmp_path).check(near, tolerance=1e-4).dtype == bool
+    with collected_notes() as notes:
+        assert Exported(model, tmp_path).check(near, tolerance=1e-4).dtype == bool
+    assert not notes
+
+    narrower = replace(model.network, units=replace(units, widths=units.widths / 100))
+    with pytest.warns(Note, match="rounding may move"):
+        rbfflow.export(replace(model, network=narrower), tmp_path / "narrower.onnx")
 
 
 def test_the_users_own_missing_values_are_gaps(tmp_path):
