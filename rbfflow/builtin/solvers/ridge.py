@@ -40,7 +40,7 @@ _MANY_ACTIVATIONS = 30_000_000
 class Ridge(BaseEstimator):
     """Class-balanced least squares, with a penalty chosen by exact leave-one-out.
 
-    Minimizes the mean over classes of each class's mean squared error, plus λ·wᵀΩw. Ω is
+    Minimizes the mean over classes of each class's (weighted) mean squared error, plus λ·wᵀΩw. Ω is
     (ΦΦᵀ)^½ for the activations Φ among the centers. With one shared width that is Φ itself, and
     the fit is kernel ridge regression on those centers. The bias is not penalized.
 
@@ -71,7 +71,7 @@ def fit_ridge(
 
     Args:
         judged: Ascending positions in `held_out_classes` of the rows to hold out, if not all.
-        balance: A row of class i weighs Nᵢ^−balance.
+        balance: A class of Nᵢ rows weighs Nᵢ^(1 − balance), which its rows share by their weights.
     """
     rows, penalties = problem.rows, PENALTIES if penalty is None else np.array([penalty])
     path = RidgePath(problem, penalties, balance)
@@ -81,8 +81,11 @@ def fit_ridge(
         y, outputs = _fold_outputs(rows.inner_folds, problem.units, judged, penalties, balance)
     else:
         return path.solution(penalty or _UNTUNED_PENALTY)
-    best = int(np.argmin(hinge_loss(y, outputs)))
-    return path.solution(penalties[best], HeldOut(y, outputs[:, best].T.copy()))
+    weights = held_out_weights(rows)
+    if weights is not None and judged is not None:
+        weights = weights[judged]
+    best = int(np.argmin(hinge_loss(y, outputs, weights)))
+    return path.solution(penalties[best], HeldOut(y, outputs[:, best].T.copy(), weights))
 
 
 class RidgePath:
@@ -91,8 +94,8 @@ class RidgePath:
     def __init__(self, problem: Problem, penalties: Floats, balance: float) -> None:
         self._problem, self._penalties = problem, penalties
         counts, roughness = problem.rows.counts, _roughness(problem.units)
-        self._row_weight = counts**-balance / (counts ** (1 - balance)).sum()
-        self._prior = self._row_weight * counts
+        self._prior = counts ** (1 - balance) / (counts ** (1 - balance)).sum()
+        self._row_weight = self._prior / problem.rows.totals
         gram, cross = _products(problem, self._row_weight, penalties.min() * roughness)
         self._mean = cross.sum(axis=1)
         covariance = gram - np.outer(self._mean, self._mean)
@@ -123,6 +126,8 @@ class RidgePath:
             problem = Problem(problem.rows.take(judged), problem.units)
         y, targets = problem.rows.y, np.ascontiguousarray(problem.rows.targets.T)[:, None]
         outputs, leverages = self.outputs(problem)
+        if problem.rows.sample_weight is not None:
+            leverages *= problem.rows.sample_weight
         outputs -= targets
         outputs /= np.maximum(1 - leverages * self._row_weight[y], 1e-12)
         return y, np.add(outputs, targets, out=outputs)
@@ -133,6 +138,19 @@ def held_out_classes(rows: Rows) -> Ints:
     if rows.inner_folds is None:
         return rows.y
     return np.concatenate([rows.y[:0], *(fold.held_out.y for fold in rows.inner_folds)])
+
+
+def held_out_weights(rows: Rows) -> Floats | None:
+    """The `sample_weight` of the rows of `held_out_classes`."""
+    parts = [rows] if rows.inner_folds is None else [fold.held_out for fold in rows.inner_folds]
+    weights = [part.sample_weight for part in parts if part.sample_weight is not None]
+    return np.concatenate(weights) if weights else None
+
+
+def balanced_weights(y: Ints, sample_weight: Floats | None) -> Floats:
+    """Weights that sum to 1, under which every class that is present counts the same."""
+    weights = (1 if sample_weight is None else sample_weight) / np.bincount(y, sample_weight)[y]
+    return weights / weights.sum()
 
 
 def leads(y: Ints, outputs: Floats) -> Floats:
@@ -146,10 +164,9 @@ def leads(y: Ints, outputs: Floats) -> Floats:
     return own - rival
 
 
-def hinge_loss(y: Ints, outputs: Floats) -> Floats:
+def hinge_loss(y: Ints, outputs: Floats, sample_weight: Floats | None = None) -> Floats:
     """The class-balanced squared hinge of the leads. `outputs` is (classes, ..., rows)."""
-    weights = 1 / np.bincount(y)[y]
-    return np.maximum(1 - leads(y, outputs), 0) ** 2 @ (weights / weights.sum())
+    return np.maximum(1 - leads(y, outputs), 0) ** 2 @ balanced_weights(y, sample_weight)
 
 
 def _fold_outputs(
@@ -169,9 +186,9 @@ def _fold_outputs(
 
 
 def _products(problem: Problem, row_weight: Floats, least_penalty: Floats) -> tuple[Floats, Floats]:
-    """ΦᵀVΦ and ΦᵀVT, where V holds the weight of each row's class.
+    """ΦᵀVΦ and ΦᵀVT, where V holds the weight of each row's class times its own.
 
-    Each block is of one class, so its weight is a single factor. Blocks are multiplied in float32
+    Each block is of one class, so that weight is a single factor. Blocks are multiplied in float32
     if the penalty is large in every direction beside the rounding, and summed in float64.
     """
     rows, units, known = problem.rows, problem.units, problem.known_activations
@@ -181,7 +198,11 @@ def _products(problem: Problem, row_weight: Floats, least_penalty: Floats) -> tu
 
     def multiply(block: Ints) -> tuple[int, Floats, Floats]:
         phi = units.activations(rows.X.take(block, 0), dtype) if known is None else known[block]
-        return rows.y[block[0]], phi.T @ phi, np.ones(len(phi), phi.dtype) @ phi
+        roots = np.ones(len(phi), phi.dtype)
+        if rows.sample_weight is not None:
+            roots = np.sqrt(rows.sample_weight[block]).astype(phi.dtype)
+            phi *= roots[:, None]
+        return rows.y[block[0]], phi.T @ phi, roots @ phi
 
     classes = [np.flatnonzero(rows.y == k) for k in range(rows.n_classes)]
     blocks = [c[i : i + _BLOCK_ROWS] for c in classes for i in range(0, len(c), _BLOCK_ROWS)]

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.linalg import sqrtm
@@ -6,12 +8,13 @@ from rbfflow.builtin.solvers.ridge import PENALTIES, Ridge, hinge_loss
 from rbfflow.plugin import Context, InnerFold, Network, Problem, Rows, Units
 
 
-def problem_of(rows=60, classes=2, widths=None):
+def problem_of(rows=60, classes=2, widths=None, weighted=False):
     rng = np.random.default_rng(0)
     y = np.minimum(np.arange(rows) % 6, classes - 1)
     X = rng.normal(size=(rows, 4)) + y[:, None]
     units = Units(rng.normal(size=(8, 4)) + 1, np.full(8, 2.0) if widths is None else widths)
-    return Problem(Rows(X, y, classes), units)
+    weights = rng.lognormal(size=rows) if weighted else None
+    return Problem(Rows(X, y, classes, sample_weight=weights), units)
 
 
 def solve(problem, penalty=None):
@@ -21,7 +24,8 @@ def solve(problem, penalty=None):
 def normal_equations(problem, penalty, without=None):
     """The network that minimizes the documented objective, perhaps with one row unweighted."""
     rows, units = problem.rows, problem.units
-    weights = 1 / (rows.n_classes * rows.counts[rows.y])
+    weights = np.ones(len(rows)) if rows.sample_weight is None else rows.sample_weight.copy()
+    weights /= rows.n_classes * np.bincount(rows.y, weights)[rows.y]
     if without is not None:
         weights[without] = 0
     phi = np.column_stack([problem.activations(), np.ones(len(rows))])
@@ -52,16 +56,38 @@ def test_many_rows_agree_with_float64_and_are_judged_on_a_sample(penalty):
     assert np.bincount(solution.held_out.y).tolist() == [5_000, 5_000]
 
 
+@pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("classes", [2, 3])
-def test_held_out_outputs_and_the_penalty_match_brute_force_leave_one_out(classes):
-    problem = problem_of(30, classes)
-    X, y = problem.rows.X, problem.rows.y
+def test_held_out_outputs_and_the_penalty_match_brute_force_leave_one_out(classes, weighted):
+    problem = problem_of(30, classes, weighted=weighted)
+    X, y, weights = problem.rows.X, problem.rows.y, problem.rows.sample_weight
     brute = [
         np.vstack([normal_equations(problem, penalty, i).outputs(X[[i]]) for i in range(len(X))])
         for penalty in PENALTIES
     ]
-    best = min(brute, key=lambda outputs: hinge_loss(y, outputs.T))
-    np.testing.assert_allclose(solve(problem).held_out.outputs, best, atol=1e-5)
+    best = min(brute, key=lambda outputs: hinge_loss(y, outputs.T, weights))
+    held_out = solve(problem).held_out
+    np.testing.assert_allclose(held_out.outputs, best, atol=1e-5)
+    np.testing.assert_array_equal(held_out.sample_weight, weights)
+
+
+def test_a_whole_weight_is_that_many_copies():
+    problem, copies = problem_of(), 1 + np.arange(60) % 7
+    weighted = Problem(replace(problem.rows, sample_weight=1.0 * copies), problem.units)
+    repeated = Problem(problem.rows.take(np.repeat(np.arange(60), copies)), problem.units)
+    np.testing.assert_allclose(solve(weighted, 0.01).weights, solve(repeated, 0.01).weights)
+
+
+@pytest.mark.parametrize("folded", [False, True])
+def test_a_judged_sample_keeps_its_rows_weights(folded):
+    problem = problem_of(12_000)
+    rows = replace(problem.rows, sample_weight=1.0 + problem.rows.y)
+    if folded:
+        first, second = (rows.take(part) for part in np.split(np.arange(12_000), [5_001]))
+        rows = replace(rows, inner_folds=[InnerFold(first, second), InnerFold(second, first)])
+    held_out = solve(Problem(rows, problem.units)).held_out
+    assert len(held_out.y) == 10_000
+    np.testing.assert_array_equal(held_out.sample_weight, 1 + held_out.y)
 
 
 def test_inner_folds_replace_leave_one_out():
