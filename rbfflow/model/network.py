@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from rbfflow.data.arrays import Floats
+from rbfflow.data.arrays import Bools, Floats
 from rbfflow.model.parallel import parallel_map
 
 BLOCK_ROWS = 1024
@@ -18,6 +19,7 @@ MANY_ACTIVATIONS = 30_000_000
 _SPAN_ROWS = 4 * BLOCK_ROWS
 # The estimated error in an output that float32 may cost.
 _TOLERANCE = 1e-4
+_SPARSE_SHARE = 0.1
 # Activations are floored, since products that underflow to subnormals are slow.
 _LOWEST_FLOAT64, _LOWEST_FLOAT32 = -300.0, np.float32(-30)
 
@@ -49,7 +51,10 @@ class Units:
         else:
             powers[:, -2] = np.einsum("ij,ij->i", shifted, shifted)
         powers[:, -1] = 1
-        exponent = powers @ coefficients.astype(dtype, copy=False)
+        if self._sparse is None:
+            exponent = powers @ coefficients.astype(dtype, copy=False)
+        else:
+            exponent = (self._sparse[dtype] @ powers.T).T
         lowest = _LOWEST_FLOAT64 if dtype is np.float64 else _LOWEST_FLOAT32
         return np.exp(exponent.clip(lowest, 0, out=exponent), out=exponent)
 
@@ -66,6 +71,20 @@ class Units:
         Near the center, the exponent is a difference of terms as large as its constant one.
         """
         return np.finfo(np.float32).eps * (1 - self._expansion[1][-1])
+
+    @cached_property
+    def reads_few(self) -> Bools:
+        """Which units ignore so many features that skipping those is quicker than BLAS."""
+        read = np.isfinite(self.widths.reshape(len(self), -1)).mean(axis=1)
+        return read <= _SPARSE_SHARE
+
+    @cached_property
+    def _sparse(self) -> dict[FloatType, csr_array] | None:
+        """The expansion's matrix without its zeros, if every unit reads few features."""
+        if not self.reads_few.all():
+            return None
+        matrix = csr_array(self._expansion[1].T)
+        return {np.float64: matrix, np.float32: matrix.astype(np.float32)}
 
     @cached_property
     def _expansion(self) -> tuple[Floats, Floats]:
@@ -103,7 +122,7 @@ class Network:
         A large job runs on several threads, and in float32 for the units that it suits.
         """
         many = rows * len(self.units) >= MANY_ACTIVATIONS
-        parts = self._by_float_type if many else [(self.units, self.weights.astype(np.float64))]
+        parts = self._mixed_parts if many else self._float64_parts
         outputs = np.full((rows, len(self.bias)), self.bias, np.float64)
 
         def score(start: int) -> None:
@@ -118,14 +137,23 @@ class Network:
         return outputs
 
     @cached_property
-    def _by_float_type(self) -> list[tuple[Units, Floats]]:
-        """The most units whose float32 errors stay in tolerance, and the rest, with weights."""
+    def _float64_parts(self) -> list[tuple[Units, Floats]]:
+        return self._parts(np.zeros(len(self.units), bool))
+
+    @cached_property
+    def _mixed_parts(self) -> list[tuple[Units, Floats]]:
+        """In float32 for the most units whose errors stay in tolerance."""
         errors = self.units.float32_error * np.abs(self.weights).max(axis=1)
-        order = np.argsort(errors, kind="stable")
-        suited = np.cumsum(errors[order] ** 2) <= _TOLERANCE**2
-        centers, widths = self.units.centers, self.units.widths
+        order, coarse = np.argsort(errors, kind="stable"), np.empty(len(errors), bool)
+        coarse[order] = np.cumsum(errors[order] ** 2) <= _TOLERANCE**2
+        return self._parts(coarse)
+
+    def _parts(self, coarse: Bools) -> list[tuple[Units, Floats]]:
+        """Units that are evaluated alike, each group with its weights in its float type."""
+        centers, widths, few = self.units.centers, self.units.widths, self.units.reads_few
         return [
             (Units(centers[some], widths[some]), self.weights[some].astype(dtype))
-            for some, dtype in [(order[suited], "float32"), (order[~suited], "float64")]
-            if len(some)
+            for typed, dtype in [(coarse, "float32"), (~coarse, "float64")]
+            for some in (typed & few, typed & ~few)
+            if some.any()
         ]

@@ -48,6 +48,18 @@ def test_a_large_batch_stays_within_the_tolerance_whatever_the_weights(shape, we
     np.testing.assert_allclose(network.outputs(X)[::-100], expected, atol=2e-4, rtol=0)
 
 
+@pytest.mark.parametrize("rows", [1, 50, MANY_ACTIVATIONS // 400])
+def test_units_that_read_few_features_score_as_defined_beside_those_that_read_all(rows):
+    rng = np.random.default_rng(0)
+    widths = np.where(rng.random((400, 40)) < 0.04, rng.uniform(0.5, 2, (400, 40)), np.inf)
+    widths[::50] = 8
+    network = Network(Units(rng.normal(size=(400, 40)), widths), rng.normal(size=(400, 2)), [0, 1])
+    X = rng.normal(size=(rows, 40))
+    expected = by_definition(network.units, X[:50]) @ network.weights + network.bias
+    assert 300 < network.units.reads_few.sum() < 400
+    np.testing.assert_allclose(network.outputs(X)[:50], expected, atol=1e-4)
+
+
 def test_a_row_scores_the_same_alone_and_in_a_small_batch():
     network, X = network_of(rows=2 * BLOCK_ROWS + 5)
     alone = np.vstack([network.outputs(row[None]) for row in X[::100]])
