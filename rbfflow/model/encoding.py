@@ -38,6 +38,18 @@ class Encoding:
     def width(self) -> int:
         return self._blocks[-1].stop
 
+    @property
+    def horizons(self) -> dict[int, float]:
+        """The encoded columns that are positions in time, each with the most that it can be."""
+        terms = zip(self.terms, self.term_spans, strict=True)
+        dates = [(term.scaling, span.start) for term, span in terms if isinstance(term, Calendar)]
+        return {
+            start + int(column): float(scaling.scaled(scaling.bounds[1:])[0, column])
+            for scaling, start in [(self.scaling, 0), *dates]
+            if scaling.bounds is not None
+            for column in np.flatnonzero(np.isfinite(scaling.bounds[1]))
+        }
+
     def transform(self, features: Features) -> Floats:
         X = self.transform_columns(features)
         for term, span in zip(self.terms, self.term_spans, strict=True):

@@ -1,6 +1,6 @@
 """The objects that designers, solvers, thresholds and metrics are handed, and hand back."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -24,6 +24,8 @@ class Rows:
             these folds, which are built on first use. Empty when the rows are too few to split.
         classes: The labels as text, for options that name a class.
         sample_weight: How much each row counts, above zero. None if all count alike.
+        horizons: For each column of X that is a position in time, the value that it has in
+            every row from after the period of training.
     """
 
     X: Floats
@@ -32,6 +34,7 @@ class Rows:
     inner_folds: "Sequence[InnerFold] | None" = None
     classes: tuple[str, ...] = ()
     sample_weight: Floats | None = None
+    horizons: Mapping[int, float] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.y)

@@ -11,12 +11,11 @@ import pandas as pd
 from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.dates import is_year
 from rbfflow.data.errors import InputError, listing, note
-from rbfflow.data.features import Features, names_of
+from rbfflow.data.features import names_of
 from rbfflow.model.encoding import Encoding, Term
 from rbfflow.model.scaling import Levels, Lookup, Scaling
 from rbfflow.model.terms import (
     DAY,
-    HOUR,
     YEAR,
     Calendar,
     Crossing,
@@ -26,7 +25,7 @@ from rbfflow.model.terms import (
     days_between,
 )
 from rbfflow.model.text import Vocabulary
-from rbfflow.training.target_encoding import CrossFitting, telling_pairs
+from rbfflow.training.target_encoding import CrossFitting, recurs, telling_pairs, telling_periods
 from rbfflow.training.text_encoding import fit_vocabulary
 from rbfflow.training.training_set import TrainingSet
 
@@ -69,7 +68,7 @@ class Encoder:
         named = zip(names_of(features.kinds, "nominal"), lookups, strict=True)
         if wide := [name for name, lookup in named if len(lookup.levels) > MAX_ONE_HOT_LEVELS]:
             note(f"Target-encoded {listing(wide)}: more than {MAX_ONE_HOT_LEVELS} levels.")
-        terms = [(term, term.transform(features)) for term in self._dates(features, seed)]
+        terms = [(term, term.transform(features)) for term in self._dates(training_set, seed)]
         terms += map(fitting.crossing, _crossed_keys(training_set, lookups))
         scale = partial(self._scaling, seed=seed)
         terms += [fit_vocabulary(name, fitting, scale) for name in names_of(features.kinds, "text")]
@@ -116,10 +115,11 @@ class Encoder:
             X[:, span] = columns
         return replace(encoding, lookups=tuple(lookups)), X
 
-    def _dates(self, features: Features, seed: int) -> Iterator[Term]:
+    def _dates(self, training_set: TrainingSet, seed: int) -> Iterator[Term]:
+        features, hits = training_set.features, _hits(training_set)
         names = names_of(features.kinds, "date")
         for name, seconds in zip(names, features.dates, strict=True):
-            parts = _calendar_parts(seconds)
+            parts = _calendar_parts(seconds, hits)
             scaling = self._scaling(calendar_parts(seconds, parts), seed, held=[0])
             # The parts are missing together, so one flag serves them all.
             yield Calendar((name,), parts, replace(scaling, flagged=scaling.flagged[:1]))
@@ -127,7 +127,7 @@ class Encoder:
             yield Interval(pair, self._scaling(days_between(features, *pair), seed))
 
     def _scaling(self, numeric: Floats, seed: int, held: Sequence[int] = ()) -> Scaling:
-        """`held` are the columns that later rows are clipped in, to the range of these."""
+        """`held` are the columns that later rows are clipped in, to the period of these."""
         sample = numeric
         if len(numeric) > _SAMPLE_ROWS:
             sample = numeric[np.random.default_rng(seed).choice(len(numeric), _SAMPLE_ROWS, False)]
@@ -144,11 +144,9 @@ class Encoder:
         )
         if not held:
             return scaling
-        bounds, timed = (
-            np.tile([[-np.inf], [np.inf]], len(fill)),
-            np.vstack([numeric[:, held], fill[list(held)]]),
-        )
-        bounds[:, held] = np.nanmin(timed, axis=0), np.nanmax(timed, axis=0)
+        bounds = np.tile([[-np.inf], [np.inf]], len(fill))
+        for column in held:
+            bounds[:, column] = _period(numeric[:, column], fill[column])
         return replace(scaling, bounds=bounds)
 
     def _lookup(self, column: pd.Categorical, fitting: CrossFitting) -> Lookup:
@@ -162,7 +160,15 @@ class Encoder:
         return Lookup(levels, np.eye(rows, len(levels) + column.isna().any()), learned=False)
 
 
-def _calendar_parts(seconds: Floats) -> tuple[str, ...]:
+def _period(times: Floats, fill: float) -> tuple[float, float]:
+    """The first time, and one step past the last, which then stands for every later time."""
+    distinct = np.unique(times[~np.isnan(times)])
+    if len(distinct) < 2:
+        return fill, fill
+    return distinct[0], distinct[-1] + np.diff(distinct).min()
+
+
+def _calendar_parts(seconds: Floats, hits: Floats) -> tuple[str, ...]:
     """A cycle that came round less than twice would only repeat the position, and then wrap."""
     span = np.fmax.reduce(seconds) - np.fmin.reduce(seconds)
     cycles = {"hour": DAY, "weekday": 7 * DAY, "day of the year": YEAR}
@@ -171,26 +177,33 @@ def _calendar_parts(seconds: Floats) -> tuple[str, ...]:
         for part, period in cycles.items()
         if span > 1.9 * period and np.nanstd(calendar_parts(seconds, (part,))) > 1e-6
     )
-    return ("position", *varying)
+    return ("position", *(part for part in varying if recurs(part, seconds, hits)))
 
 
 def _crossed_keys(training_set: TrainingSet, lookups: Sequence[Lookup]) -> list[tuple[Key, ...]]:
-    """Each date's day, and the telling pairs. Rows ordered in time never meet a day again."""
+    """The telling periods and pairs. Rows ordered in time never meet a day again."""
     features = training_set.features
     nominal = zip(names_of(features.kinds, "nominal"), lookups, strict=True)
     keys = [Key(name, Levels(lookup.levels)) for name, lookup in nominal]
     dated = names_of(features.kinds, "date") if training_set.dependence.times is None else []
+    hits = _hits(training_set)
+    periods = [key for name in dated for key in telling_periods(name, features, hits)]
+    # A day may tell nothing alone, and much at one place.
     days = [Key(name, step=DAY) for name in dated]
-    hours = [Key(name, step=HOUR) for name in dated if np.nansum(features.column(name) % DAY)]
-    hits = (training_set.y == training_set.positive).astype(float)
-    pairs = telling_pairs([*keys, *days, *hours], features, hits, MAX_ONE_HOT_LEVELS)
-    return [*((day,) for day in days), *pairs]
+    shorter = [key for key in periods if key.step < DAY]
+    pairs = telling_pairs([*keys, *days, *shorter], features, hits, MAX_ONE_HOT_LEVELS)
+    return [*((key,) for key in periods), *pairs]
+
+
+def _hits(training_set: TrainingSet) -> Floats:
+    return (training_set.y == training_set.positive).astype(float)
 
 
 def _class_frequencies(lookup: Lookup, codes: Ints, training_set: TrainingSet) -> Floats:
     counts = np.zeros_like(lookup.table)
-    np.add.at(counts, (codes, training_set.y), 1)
-    counts[counts.sum(axis=1) == 0] = training_set.counts
+    weights = 1 if training_set.sample_weight is None else training_set.sample_weight
+    np.add.at(counts, (codes, training_set.y), weights)
+    counts[counts.sum(axis=1) == 0] = counts.sum(axis=0)
     return counts / counts.sum(axis=1, keepdims=True)
 
 

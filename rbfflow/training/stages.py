@@ -59,9 +59,8 @@ class InnerFolds(Sequence[InnerFold]):
         dependent = not self._training_set.dependence.independent
         leaks = ENCODERS[self._plan.encoding].leaks_labels(self._encoding)
         needed = dependent or self._plan.resamples or leaks
-        return Rows(
-            X, y, len(labels), self if needed else None, labels, self._training_set.sample_weight
-        )
+        weights, horizons = self._training_set.sample_weight, self._encoding.horizons
+        return Rows(X, y, len(labels), self if needed else None, labels, weights, horizons)
 
     def __len__(self) -> int:
         return len(self._splits)

@@ -10,14 +10,20 @@ from scipy.special import logit
 
 from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.features import Features
-from rbfflow.model.terms import Crossing, Key, cells_of
+from rbfflow.model.terms import CALENDAR_PARTS, DAY, HOUR, Crossing, Key, cells_of
 from rbfflow.training.splits import Dependence, Fold, inner_splits
 from rbfflow.training.training_set import TrainingSet
 
 _MAX_KEYS = 12
 _MAX_PAIRS = 4
+_MAX_CELLS = 20_000
+_PERIODS = (DAY, 4 * HOUR, HOUR)
+# A day must tell more than which of about this many stretches of time it is in.
+_ERAS = 20
+_PHASES = 12
+_MIN_RECURRENCE, _MIN_SEASONAL_COSINE = 2, 0.6
 # In standard deviations of what chance gives. Dozens of pairs are tried.
-_MIN_INTERACTION = 6
+_MIN_PERIOD_EXCESS, _MIN_PAIR_EXCESS = 3, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,38 +44,115 @@ class CrossFitting:
         groups = Dependence(self.training_set.dependence.groups)
         return inner_splits(self.training_set.y, groups, self.seed, every=True)
 
+    @cached_property
+    def weights(self) -> Floats:
+        """The rows' weights, at a mean of 1 in each class."""
+        y, weights = self.training_set.y, self.training_set.sample_weight
+        if weights is None:
+            return np.ones(len(y))
+        return weights * (self.training_set.counts / np.bincount(y, weights))[y]
+
     @property
     def width(self) -> int:
         """Two classes need one column, and more need one each."""
         classes = len(self.training_set.classes)
         return 1 if classes == 2 else classes
 
-    def encode(self, codes: Ints, size: int) -> tuple[Floats, Floats]:
-        """The log-odds of each of `size` codes against the whole, and the training rows' own."""
-        y, classes = self.training_set.y, len(self.training_set.classes)
+    def encode(self, codes: Ints, size: int, strata: Ints | None = None) -> tuple[Floats, Floats]:
+        """The log-odds of each of `size` codes, and the training rows' own.
 
-        def count(rows: Ints | slice) -> Ints:
-            cells = codes[rows] * classes + y[rows]
-            return np.bincount(cells, minlength=size * classes).reshape(size, classes)
-
-        counts, crossed = count(slice(None)), np.zeros((len(y), self.width))
+        They are against the whole, or against what the rows' `strata` would lead one to expect.
+        """
+        crossed = np.zeros((len(codes), self.width))
         for fold in self.folds:
-            crossed[fold.held_out] = self._log_odds(counts - count(fold.held_out))[
-                codes[fold.held_out]
-            ]
-        return self._log_odds(counts) * bool(self.folds), crossed
+            weights = self.weights.copy()
+            weights[fold.held_out] = 0
+            table = self._log_odds(codes, size, strata, weights)
+            crossed[fold.held_out] = table[codes[fold.held_out]]
+        return self._log_odds(codes, size, strata, self.weights) * bool(self.folds), crossed
 
     def crossing(self, keys: tuple[Key, ...]) -> tuple[Crossing, Floats]:
+        """Of the fullest cells. The others count as one, as do those that training never saw."""
         codes, cells = pd.factorize(cells_of(keys, self.training_set.features), sort=True)
-        table, crossed = self.encode(codes, len(cells) + 1)
-        return Crossing(keys, cells, table.astype(np.float32)), crossed
+        kept = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:_MAX_CELLS])
+        places = np.full(len(cells), len(kept))
+        places[kept] = np.arange(len(kept))
+        table, crossed = self.encode(
+            places[codes], len(kept) + 1, _lasting_part(keys, self.training_set.features)
+        )
+        return Crossing(keys, cells[kept], table.astype(np.float32)), crossed
 
-    def _log_odds(self, counts: Ints) -> Floats:
+    def _log_odds(self, codes: Ints, size: int, strata: Ints | None, weights: Floats) -> Floats:
         totals = self.training_set.counts
+        expected = prior = totals / totals.sum()
+        if strata is not None:
+            shares = self._shares(strata, int(strata.max()) + 1, prior, weights)
+            sums = np.array([np.bincount(codes, weights * k[strata], size) for k in shares.T]).T
+            sums += 1e-6 * prior
+            expected = sums / sums.sum(axis=1, keepdims=True)
+        log_odds = logit(self._shares(codes, size, expected, weights)) - logit(expected)
+        return self.spread * log_odds[:, -self.width :]
+
+    def _shares(self, codes: Ints, size: int, prior: Floats, weights: Floats) -> Floats:
+        """Each class's share of each code's rows, drawn toward the prior."""
+        y, totals = self.training_set.y, self.training_set.counts
+        counts = np.bincount(codes * len(totals) + y, weights, size * len(totals)).reshape(size, -1)
         # A level is believed once it is large enough to expect a row of the rarest class.
-        prior, smoothing = totals / totals.sum(), max(10.0, totals.sum() / totals.min())
-        shares = (counts + smoothing * prior) / (counts.sum(axis=1, keepdims=True) + smoothing)
-        return self.spread * (logit(shares) - logit(prior))[:, -self.width :]
+        smoothing = max(10.0, totals.sum() / totals.min())
+        return (counts + smoothing * prior) / (counts.sum(axis=1, keepdims=True) + smoothing)
+
+
+def _lasting_part(keys: tuple[Key, ...], features: Features) -> Ints | None:
+    """What will recur of cells that have a date: the other key, and the time of day.
+
+    Later rows are in no known cell, so the network must learn that part from other columns.
+    """
+    if not any(key.step for key in keys):
+        return None
+    parts = [key.codes(features) % (DAY // key.step if key.step else 2**31) for key in keys]
+    return pd.factorize(parts[0].astype(np.int64) * 2**31 + parts[-1])[0]
+
+
+def recurs(part: str, seconds: Floats, hits: Floats) -> bool:
+    """Whether the rate follows this part of the calendar alike in both halves of the period."""
+    seconds, hits = seconds[~np.isnan(seconds)], hits[~np.isnan(seconds)]
+    values, late = CALENDAR_PARTS[part](seconds), seconds > (seconds.min() + seconds.max()) / 2
+    phases = ((values - values.min()) / np.ptp(values) * (_PHASES - 1)).round().astype(int)
+    # A trend would look alike in both halves too.
+    first, second = (_by_phase(phases[h], _detrended(seconds[h], hits[h])) for h in (late, ~late))
+    z = first @ second / np.sqrt((first * second != 0).sum().clip(1))
+    # Each half may hold just one year, whose accidents are as strong as any season.
+    least = _MIN_SEASONAL_COSINE if part == "day of the year" else 0
+    alike = first @ second > least * np.linalg.norm(first) * np.linalg.norm(second)
+    return bool(z > _MIN_RECURRENCE and alike)
+
+
+def _detrended(seconds: Floats, hits: Floats) -> Floats:
+    time, residuals = seconds - seconds.mean(), hits - hits.mean()
+    return residuals - time * (time @ residuals) / max(time @ time, 1)
+
+
+def _by_phase(phases: Ints, residuals: Floats) -> Floats:
+    """Each phase's sum as a z-score."""
+    sums, rows = (np.bincount(phases, weights, _PHASES) for weights in (residuals, None))
+    return sums / np.sqrt(rows * residuals.var() + 1e-9)
+
+
+def telling_periods(name: str, features: Features, hits: Floats) -> list[Key]:
+    """A date's day and shorter periods, each if it tells more than the next longer one does.
+
+    It must also tell more than the calendar, which the network has without it.
+    """
+    seconds = np.nan_to_num(features.column(name))
+    longer = np.searchsorted(np.quantile(seconds, np.linspace(0, 1, _ERAS)[1:-1]), seconds)
+    cycles = [CALENDAR_PARTS[part](seconds).astype(int) for part in ("hour", "weekday")]
+    telling = []
+    for key in (Key(name, step=step) for step in _PERIODS):
+        codes = pd.factorize(key.codes(features))[0]
+        if _excess(codes, [*cycles, longer], hits) > _MIN_PERIOD_EXCESS:
+            telling.append(key)
+            longer = codes
+    return telling
 
 
 def telling_pairs(
@@ -82,22 +165,22 @@ def telling_pairs(
     codes = {key: pd.factorize(key.codes(features))[0] for key in keys}
     sizes = {key: int(column.max()) + 1 for key, column in codes.items()}
     largest = sorted(keys, key=lambda key: -sizes[key])[:_MAX_KEYS]
-    strengths = {
-        (first, second): _interaction(codes[first], codes[second], hits)
-        for first, second in combinations(largest, 2)
-        if sizes[first] > many and sizes[second] > 1 and first.name != second.name
-    }
+    strengths = {}
+    for first, second in combinations(largest, 2):
+        if sizes[first] > many and sizes[second] > 1 and first.name != second.name:
+            cells = pd.factorize(codes[first] * sizes[second] + codes[second])[0]
+            strengths[first, second] = _excess(cells, [codes[first], codes[second]], hits)
     ranked = sorted(strengths, key=lambda pair: -strengths[pair])[:_MAX_PAIRS]
-    return [pair for pair in ranked if strengths[pair] > _MIN_INTERACTION]
+    return [pair for pair in ranked if strengths[pair] > _MIN_PAIR_EXCESS]
 
 
-def _interaction(first: Ints, second: Ints, hits: Floats) -> float:
-    """How alike two rows of one cell are beyond each key's own effect, as a z-score."""
+def _excess(cells: Ints, known: list[Ints], hits: Floats) -> float:
+    """How alike two rows of one cell are beyond the effects of the known codes, as a z-score."""
     residuals = hits - hits.mean()
-    for codes in (first, second, first, second):
-        residuals = residuals - (np.bincount(codes, residuals) / np.bincount(codes))[codes]
-    cells = pd.factorize(first * (second.max() + 1) + second)[0]
-    sizes, squares = np.bincount(cells), np.bincount(cells, residuals**2)
+    for codes in known * 2:
+        residuals -= (np.bincount(codes, residuals) / np.bincount(codes).clip(1))[codes]
+    squared = residuals * residuals
+    sizes, squares = np.bincount(cells), np.bincount(cells, squared)
     products = (np.bincount(cells, residuals) ** 2 - squares) / sizes
-    variance = 2 * ((squares**2 - np.bincount(cells, residuals**4)) / sizes**2).sum()
+    variance = 2 * ((squares**2 - np.bincount(cells, squared * squared)) / sizes**2).sum()
     return float(products.sum() / np.sqrt(max(variance, 1e-12)))

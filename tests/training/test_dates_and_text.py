@@ -69,12 +69,36 @@ def test_a_rate_that_drifts_is_told_unless_time_orders_the_rows(column):
     assert not told(chance < 0.15)
 
 
-def test_a_later_year_counts_as_the_latest_one_seen():
+def test_every_later_year_counts_as_the_next_one():
     X = table(0).assign(Year=lambda X: X.opened.dt.year)[["noise", "Year"]]
     model = RBFClassifier(designer="kmeans:units=5").fit(X, X.noise > 1)
     assert np.array_equal(
-        model.predict_proba(X.assign(Year=2030)), model.predict_proba(X.assign(Year=2023))
+        model.predict_proba(X.assign(Year=2030)), model.predict_proba(X.assign(Year=2024))
     )
+
+
+def test_later_rows_are_scored_as_on_average_and_not_as_at_the_last_moment():
+    X = table(0)[["noise", "opened"]]
+    last = X.opened > X.opened.quantile(0.85)
+    model = RBFClassifier(random_state=0).fit(X, np.where(last, X.noise < -1, X.noise > 1))
+    assert roc_auc_score(X.noise[last] < -1, model.decision_function(X[last])) > 0.95
+    later = X.assign(opened=X.opened + pd.Timedelta(days=1_200))
+    assert roc_auc_score(X.noise > 1, model.decision_function(later)) > 0.95
+
+
+def test_only_cycles_that_recur_and_periods_that_tell_are_encoded():
+    rng, X = np.random.default_rng(0), table(0)[["noise", "opened"]]
+    X = X.assign(opened=X.opened.min() + (X.opened - X.opened.min()) / 12)
+    storms = rng.random(366)[X.opened.dt.dayofyear] < 0.2
+
+    def terms(rate):
+        model = RBFClassifier(designer="random:units=3").fit(X, rng.random(ROWS) < rate)
+        calendar, *crossings = model.model_.encoding.terms
+        return calendar.parts, [crossing.keys[0].step for crossing in crossings]
+
+    assert terms(0.2) == (("position",), [])
+    assert terms(np.where(X.opened.dt.hour < 6, 0.5, 0.1)) == (("position", "hour"), [])
+    assert terms(np.where(storms, 0.6, 0.1))[1] == [86_400]
 
 
 def test_the_user_overrules_the_guess():

@@ -68,3 +68,24 @@ def test_target_encoding_learns_real_levels_and_does_not_leak_a_rows_own_label()
     assert roc_auc_score(y, encoded[:, 1]) == pytest.approx(0.5, abs=0.05)
     # The table that new rows get has seen these labels, which is why training cannot use it.
     assert roc_auc_score(y, transform(X)[:, 1]) > 0.8
+
+
+@pytest.mark.filterwarnings("ignore::rbfflow.Note")
+def test_a_level_is_encoded_by_its_rows_weights():
+    shop, y = np.arange(4_000) % 40, np.arange(4_000) // 40 % 2
+    X = pd.DataFrame({"shop": shop.astype(str)}, dtype="category")
+    weights = np.where((shop < 20) == y, 9.0, 1.0)
+    _, encoded = ENCODERS["robust"].fit_transform(TrainingSet.of(X, y, None, None, weights), 0)
+    assert encoded[shop < 20].min() > 0.5 > -0.5 > encoded[shop >= 20].max()
+
+
+def test_a_day_at_a_place_is_encoded_without_what_lasts_of_the_place():
+    rng = np.random.default_rng(0)
+    day, place = rng.integers(60, size=12_000), rng.integers(3, size=12_000)
+    storm = (rng.random((60, 3)) < 0.2)[day, place]
+    y = rng.random(12_000) < 0.05 + 0.2 * place + 0.4 * storm
+    X = pd.DataFrame({"day": pd.to_datetime(day, unit="D"), "place": np.array(list("abc"))[place]})
+    paired = encode("robust", X, y)[0][:, -1]
+    assert roc_auc_score(storm, paired) > 0.95
+    rates = pd.Series(y).groupby([day, place]).transform("mean")
+    assert abs(np.corrcoef(paired, place)[0, 1]) < 0.5 * np.corrcoef(rates, place)[0, 1]

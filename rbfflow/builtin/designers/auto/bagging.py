@@ -1,128 +1,206 @@
 """Grown networks, one for each fold, averaged. Each is judged on rows that it did not see."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rbfflow.builtin.designers.auto.blending import Member, union
-from rbfflow.builtin.designers.auto.committee import Sample
-from rbfflow.builtin.designers.auto.growth import Effort, grow
-from rbfflow.builtin.designers.auto.sampling import difficult_sample, difficulty, rare_rows
-from rbfflow.builtin.solvers.ridge import held_out_classes
-from rbfflow.plugin import (
-    Bools,
-    Context,
-    Floats,
-    HeldOut,
-    InnerFold,
-    Ints,
-    Network,
-    Rows,
-    parallel_map,
+from rbfflow.builtin.designers.auto.bumps import Bumps
+from rbfflow.builtin.designers.auto.grown import Grown, Sample, descend, per_class
+from rbfflow.builtin.designers.auto.growth import Stage, extend
+from rbfflow.builtin.designers.auto.sampling import (
+    FOLDS,
+    difficult_sample,
+    difficulty,
+    held_out_rows,
+    rare_rows,
 )
-
-FOLDS = 5
+from rbfflow.builtin.solvers.ridge import held_out_classes
+from rbfflow.plugin import Bools, Context, Floats, InnerFold, Ints, Network, Rows, parallel_map
 
 _MAX_FEATURES = 256
-# A row of class i weighs Nᵢ^−¼: full balance costs precision among the highest scores.
-_BALANCE = 0.25
+_MAX_CELLS = 10_000_000
 # The loss is summed over at most this many rows for each rare one, which scales the penalty.
-_ROWS_PER_RARE_ROW = 10
-# From here on, the folds grow in two committees, which can run at once.
+_ROWS_PER_RARE_ROW = 30
 _MANY_ROWS = 3_000
+# Growth stops after this many rounds that each gained less than this share of the held-out loss.
+_PATIENCE, _LEAST_GAIN = 4, 0.002
+# A mean of networks gains from rounds that each alone no longer does. So growth may give back this
+# share of what it has gained in held-out loss.
+_SLACK = 0.025
 
-_Grown = tuple[list[Network], list[float]]
+
+@dataclass(frozen=True)
+class Effort:
+    """The most rows and rounds to grow on, and each round's new units and steps of descent."""
+
+    rows: int
+    rounds: int
+    units: int
+    steps: int
+
+    @classmethod
+    def for_rare_rows(cls, rare: int) -> "Effort":
+        return cls(
+            rows=min(150 + 15 * rare, 150_000),
+            rounds=int(np.clip(np.sqrt(rare), 3, 40)),
+            units=int(np.clip(0.5 * np.sqrt(rare), 6, 12)),
+            steps=int(np.clip(4 * np.sqrt(rare), 20, 400)),
+        )
 
 
-def grown_member(
+def grown_members(
     rows: Rows, sample: Rows, sampled: Ints, guide: Network, ranking: Ints, context: Context
-) -> Member:
-    """The mean of the grown networks, judged on the rows that `sample` holds out.
+) -> list[Member]:
+    """The mean of the networks grown without positions in time, then of what those add, if any.
+
+    Both are judged on the rows that `sample` holds out.
 
     Args:
         sample: The rows at the positions `sampled`, with a sample of each of their inner folds.
         guide: A ridge network, which tells the difficult rows.
         ranking: The features, the most relevant first.
     """
-    y, rng = held_out_classes(sample), context.rng
-    grower = _Grower(guide, np.sort(ranking[:_MAX_FEATURES]), rare_rows(y))
-    outputs = np.empty((len(y), rows.n_classes))
+    rng, timed = context.rng, np.array(list(rows.horizons), int)
+    columns = np.union1d(ranking[:_MAX_FEATURES], timed)
+    drawer = _Drawer(guide, columns, rare_rows(held_out_classes(rows)))
     if rows.inner_folds is None:
-        fold_of = np.empty(len(rows), int)
-        shuffled = rng.permutation(len(rows))
-        fold_of[shuffled[np.argsort(rows.y[shuffled], kind="stable")]] = (
-            np.arange(len(rows)) % FOLDS
-        )
-        results = grower.on_parts(rows, fold_of, rng)
-        X, judge_of = sample.X, fold_of[sampled]
+        fold_of, order = np.empty(len(rows), int), rng.permutation(len(rows))
+        fold_of[order[np.argsort(rows.y[order], kind="stable")]] = np.arange(len(rows)) % FOLDS
+        folds, judge_of = drawer.parts(rows, fold_of, rng), fold_of[sampled]
     else:
-        results = [grower.on_fold(fold, rng) for fold in rows.inner_folds]
-        held_out = [fold.held_out for fold in sample.inner_folds or ()]
-        X = np.vstack([part.X for part in held_out])
-        judge_of = np.repeat(np.arange(len(held_out)), [len(part) for part in held_out])
-    networks = [network for committee, _ in results for network in committee]
-    for fold, network in enumerate(networks):
-        outputs[judge_of == fold] = network.outputs(X[judge_of == fold])
-    for step, loss in enumerate(results[0][1]):
-        context.report(step, growth_loss=loss)
-    return Member(union(networks, np.full(len(networks), 1 / len(networks))), HeldOut(y, outputs))
+        folds = [drawer.inner_fold(fold, rng) for fold in rows.inner_folds]
+        sizes = [len(fold.held_out) for fold in sample.inner_folds or ()]
+        judge_of = np.repeat(np.arange(len(sizes)), sizes)
+    committees = grow(folds, np.isin(columns, timed), drawer.effort, context)
+    return [_mean(committee, columns, held_out_rows(sample), judge_of) for committee in committees]
+
+
+def _mean(committee: list[Grown], columns: Ints, judged: Rows, judge_of: Ints) -> Member:
+    """With each judged row's outputs from the network that did not see it."""
+    outputs = np.empty((len(judged), judged.n_classes))
+    for fold, grown in enumerate(committee):
+        X = _table(judged.X[judge_of == fold], columns)
+        outputs[judge_of == fold] = per_class(grown.logits(X).T)
+    networks = [grown.network(columns, judged.X.shape[1]) for grown in committee]
+    mean = union(networks, np.full(len(networks), 1 / len(networks)))
+    return Member.judged_on(judged, mean, outputs)
+
+
+def _table(X: Floats, columns: Ints) -> Floats:
+    """These columns as a `Sample` holds them."""
+    return np.ascontiguousarray(X.take(columns, axis=1).T, np.float32)
 
 
 @dataclass(frozen=True, eq=False)
-class _Grower:
+class Fold:
+    """The rows that one network is fitted on, with their bumps, and those that it is judged on."""
+
+    train: Sample
+    bumps: Bumps
+    held_out: Sample
+
+
+def grow(folds: list[Fold], timed: Bools, effort: Effort, context: Context) -> list[list[Grown]]:
+    """A network for each fold without the `timed` features, then the units that those add to it.
+
+    The first units stay fixed meanwhile, so what holds at all times is not put down to one period.
+    """
+    lasting = [Grown.seed(fold.train) for fold in folds]
+    losses: list[float] = []
+    if not timed.all():
+        stages = [Stage(~timed, ~timed)] * len(folds)
+        lasting, losses = _grow_on(lasting, folds, stages, effort, context.rng)
+    committees = [lasting]
+    if timed.any():
+        stages = [Stage(np.ones_like(timed), timed, len(grown.weights)) for grown in lasting]
+        whole, later = _grow_on(lasting, folds, stages, effort, context.rng)
+        committees.append([grown.after(s.fixed) for grown, s in zip(whole, stages, strict=True)])
+        losses += later
+    for step, loss in enumerate(losses):
+        context.report(step, growth_loss=loss)
+    return committees
+
+
+def _grow_on(
+    committee: list[Grown],
+    folds: list[Fold],
+    stages: list[Stage],
+    effort: Effort,
+    rng: np.random.Generator,
+) -> tuple[list[Grown], list[float]]:
+    """The networks at the last round whose held-out loss was near the least, and each round's."""
+    rngs = [np.random.default_rng(seed) for seed in rng.integers(2**32, size=len(folds))]
+    total = sum(float(fold.held_out.weights.sum()) for fold in folds)
+
+    def one_round(k: int) -> tuple[Grown, float]:
+        fold, stage = folds[k], stages[k]
+        grown = extend(committee[k], fold.train, fold.bumps, effort.units, stage, rngs[k])
+        grown = descend(grown, fold.train, effort.steps, stage.fixed, rngs[k])
+        return grown, grown.loss(fold.held_out) / total
+
+    start = sum(Grown.seed(fold.train).loss(fold.held_out) for fold in folds) / total
+    best, losses, stale = committee, [np.inf], 0
+    with parallel_map(len(folds[0].train) >= _MANY_ROWS) as mapped:
+        while len(losses) <= effort.rounds and stale < _PATIENCE:
+            results = list(mapped(one_round, range(len(folds))))
+            committee, loss = [grown for grown, _ in results], sum(loss for _, loss in results)
+            stale = 0 if loss < min(losses) * (1 - _LEAST_GAIN) else stale + 1
+            losses.append(loss)
+            if loss <= min(losses) * (1 + _SLACK * max(1 - min(losses) / start, 0)):
+                best = committee
+    return best, losses[1:]
+
+
+@dataclass(frozen=True, eq=False)
+class _Drawer:
+    """Draws the rows of the folds."""
+
     guide: Network
     columns: Ints
     rare: int
 
     @property
     def effort(self) -> Effort:
-        return Effort.for_rare_rows(self.rare)
+        effort = Effort.for_rare_rows(self.rare)
+        return replace(effort, rows=min(effort.rows, _MAX_CELLS // len(self.columns)))
 
-    def on_parts(self, rows: Rows, fold_of: Ints, rng: np.random.Generator) -> list[_Grown]:
-        """A network for each part of independent rows, fitted on the other parts."""
+    def parts(self, rows: Rows, fold_of: Ints, rng: np.random.Generator) -> list[Fold]:
+        """A fold for each part of independent rows, fitted on the other parts."""
         drawn, weights = self._draw(rows, self.effort.rows, rng)
-        many = len(drawn) >= _MANY_ROWS
-        groups = np.array_split(np.arange(FOLDS), 2 if many else 1)
+        sample, bumps = self._sample(rows.take(drawn), weights)
+        held = [fold_of[drawn] == part for part in range(FOLDS)]
+        return [
+            Fold(sample.take(np.flatnonzero(~h)), bumps, sample.take(np.flatnonzero(h)))
+            for h in held
+        ]
 
-        def committee(job: tuple[Ints, np.random.Generator]) -> _Grown:
-            folds, own_rng = job
-            return self._grow(rows.take(drawn), weights, fold_of[drawn] == folds[:, None], own_rng)
-
-        jobs = zip(groups, map(np.random.default_rng, rng.integers(2**32, size=2)), strict=False)
-        with parallel_map(many) as mapped:
-            return list(mapped(committee, jobs))
-
-    def on_fold(self, fold: InnerFold, rng: np.random.Generator) -> _Grown:
-        """One network, with the held-out classes weighted as the (resampled) training ones are."""
+    def inner_fold(self, fold: InnerFold, rng: np.random.Generator) -> Fold:
+        """With the held-out classes weighted as the (resampled) training ones are."""
         train, weights = self._draw(fold.train, self.effort.rows, rng)
         held, judging = self._draw(fold.held_out, self.effort.rows // 4, rng)
         y, held_y = fold.train.y[train], fold.held_out.y[held]
         judging *= np.bincount(y, weights)[held_y] / np.bincount(held_y, judging)[held_y]
-        X = np.vstack([fold.train.X[train], fold.held_out.X[held]])
-        both, order = Rows(X, np.append(y, held_y), fold.train.n_classes), rng.permutation(len(X))
-        weights = np.append(weights, judging)
-        return self._grow(both.take(order), weights[order], order[None] >= len(train), rng)
+        sample, bumps = self._sample(fold.train.take(train), weights)
+        return Fold(sample, bumps, self._sample(fold.held_out.take(held), judging, bumps)[0])
 
     def _draw(self, rows: Rows, size: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
         """Some of the rows, the difficult ones above all, in random order and with weights."""
-        odds = difficulty(rows.y, self.guide.outputs(rows.X))
-        drawn, stands_for = difficult_sample(rows, odds, max(size, 10 * rows.n_classes), rng)
-        weights = stands_for * rows.counts[rows.y[drawn]] ** -_BALANCE
+        # The classes keep their frequencies, as balancing them costs precision at the top.
+        weights, size = rows.weights * rows.counts[rows.y], max(size, 10 * rows.n_classes)
+        drawn: Ints = np.arange(len(rows))
+        if len(rows) > size:
+            odds = weights * difficulty(rows.y, self.guide.outputs(rows.X))
+            drawn, stands_for = difficult_sample(rows, odds, size, rng)
+            weights = weights[drawn] * stands_for
         weights *= min(len(rows), _ROWS_PER_RARE_ROW * self.rare) / weights.sum()
         order = rng.permutation(len(drawn))
         return drawn[order], weights[order]
 
-    def _grow(self, rows: Rows, weights: Floats, held: Bools, rng: np.random.Generator) -> _Grown:
-        """A network for each row of `held`, which marks the rows that it must not be fitted on."""
-        X = rows.X[:, self.columns].T
-        powers, targets, fitting, judging = (
-            np.ascontiguousarray(array, np.float32)
-            for array in (
-                np.vstack([X, X * X, np.ones(len(rows))]),
-                rows.targets.T[1:] if rows.n_classes == 2 else rows.targets.T,
-                weights * ~held[:, None],
-                weights * held[:, None],
-            )
-        )
-        committee, losses = grow(Sample(powers, targets, fitting), judging, self.effort, rng)
-        return committee.networks(self.columns, rows.X.shape[1]), losses
+    def _sample(
+        self, rows: Rows, weights: Floats, bumps: Bumps | None = None
+    ) -> tuple[Sample, Bumps]:
+        X, targets = _table(rows.X, self.columns), rows.targets.T[int(rows.n_classes == 2) :]
+        bumps = bumps or Bumps.covering(X)
+        targets = np.ascontiguousarray(targets, np.float32)
+        return Sample(X, bumps.bins(X), targets, weights.astype(np.float32)), bumps

@@ -7,8 +7,8 @@ import numpy as np
 
 from rbfflow.builtin.designers.auto.blending import Member
 from rbfflow.builtin.designers.auto.ridges import typical_distance
-from rbfflow.builtin.solvers.ridge import held_out_classes
-from rbfflow.plugin import HeldOut, Ints, Network, Rows, Units, balanced_sample
+from rbfflow.builtin.designers.auto.sampling import held_out_rows
+from rbfflow.plugin import Ints, Network, Rows, Units, balanced_sample
 
 _UNITS = 250
 # The exponent at the typical distance.
@@ -27,14 +27,16 @@ def density_member(rows: Rows, largest: int, rng: np.random.Generator) -> Member
         outputs = np.vstack(
             [_parzen(f.train, largest, rng)[0].outputs(f.held_out.X) for f in rows.inner_folds]
         )
-    return Member(network, HeldOut(held_out_classes(rows), outputs))
+    return Member.judged_on(held_out_rows(rows), network, outputs)
 
 
 def _parzen(rows: Rows, largest: int, rng: np.random.Generator) -> tuple[Network, Ints]:
     """A network whose outputs are the classes' weighted densities, and the rows at its centers."""
     drawn = balanced_sample(rows.y, _UNITS, rng)
     centers = rows.take(drawn)
-    width = typical_distance(rows.X, centers.X) / np.sqrt(_SHARPNESS)
-    weights = np.where(np.arange(rows.n_classes) == largest, 1, _RARE_WEIGHT) / centers.counts
-    units = Units(centers.X, np.full(centers.X.shape, width))
-    return Network(units, centers.targets * weights, np.zeros(rows.n_classes)), drawn
+    read = ~np.isin(np.arange(rows.X.shape[1]), list(rows.horizons))
+    width = typical_distance(rows.X, centers.X, 1.0 * read) / np.sqrt(_SHARPNESS)
+    weights = np.where(np.arange(rows.n_classes) == largest, 1, _RARE_WEIGHT)
+    shares = centers.targets * centers.weights[:, None] / len(centers)
+    units = Units(centers.X, np.tile(np.where(read, width, np.inf), (len(centers), 1)))
+    return Network(units, shares * weights, np.zeros(rows.n_classes)), drawn

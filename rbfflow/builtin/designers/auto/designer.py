@@ -7,25 +7,25 @@ import numpy as np
 from pydantic import PositiveInt
 from sklearn.base import BaseEstimator
 
-from rbfflow.builtin.designers.auto.bagging import FOLDS, grown_member
-from rbfflow.builtin.designers.auto.blending import Member, average, blend, hinge_shares
+from rbfflow.builtin.designers.auto.blending import Member, amended, average, blend, hinge_shares
 from rbfflow.builtin.designers.auto.density import density_member
+from rbfflow.builtin.designers.auto.forecast import with_forecast
 from rbfflow.builtin.designers.auto.ridges import ridge_members
-from rbfflow.builtin.designers.auto.sampling import rare_rows
+from rbfflow.builtin.designers.auto.sampling import FOLDS, rare_rows, thinned
 from rbfflow.builtin.solvers.ridge import held_out_classes
 from rbfflow.plugin import (
     Context,
     Design,
-    InnerFold,
     Ints,
     Rows,
     Solution,
     Solver,
-    balanced_sample,
     note,
     parallel_map,
 )
 
+# With more, the density network no longer earns a share.
+_FEW_RARE_ROWS = 150
 _MAX_ROWS = 24_000
 # The ridge networks hold their sample's activations whole, so many units get fewer rows.
 _MAX_ACTIVATIONS = 10_000_000
@@ -35,9 +35,9 @@ _MAX_ACTIVATIONS = 10_000_000
 class Auto(BaseEstimator):
     """Chooses centers, per-feature widths and size by itself, from held-out scores.
 
-    It blends smooth ridge networks, logistic ones that are grown on a few features a unit, and a
-    density network. Given `units`, a ridge penalty or a solver that does not defer, it returns
-    its best ridge network alone.
+    It blends smooth ridge networks, logistic ones that are grown on a few features a unit, and
+    with few rare rows a density network. Given `units`, a ridge penalty or a solver that does not
+    defer, it returns its best ridge network alone.
 
     Args:
         units: The size of a single network. By default the size grows with the data.
@@ -55,51 +55,46 @@ class Auto(BaseEstimator):
 
     def _design(self, rows: Rows, solver: Solver, context: Context) -> Design:
         most = max(_MAX_ACTIVATIONS // (self.units or 1), self.units or 1)
-        sample, sampled = _sample(rows, min(most, _MAX_ROWS), context.rng)
-        judged = held_out_classes(sample)
-        rare = rare_rows(judged)
-        size = self.units or int(np.clip(14 * np.sqrt(rare), 100, 400))
-        defers = getattr(solver, "defers", False)
+        sample, sampled = thinned(rows, min(most, _MAX_ROWS), context.rng)
+        rare, defers = rare_rows(held_out_classes(sample)), getattr(solver, "defers", False)
         penalty = getattr(solver, "penalty", None) if defers else None
-        blended = defers and not (self.units or penalty) and rare >= FOLDS
-
-        # Half-balanced classes rank better, and the blend then restores the balance.
-        balance = 0.5 if blended else 1.0
-        ridges: list[Member] = []
-        for member in ridge_members(sample, size, penalty, balance, context.rng):
-            context.report(len(ridges), ridge_loss=member.hinge_loss)
-            ridges.append(member)
-        # Early rounds may have fewer centers than were asked for.
-        result = min(ridges[-3:] if self.units else ridges, key=lambda m: m.hinge_loss)
-        if not defers:
-            if not self.units:
-                note(
-                    "This solver fits the weights itself, so `auto` gave it one small network. "
-                    "The full blend needs a solver whose `defers` is true, as `ridge`'s is."
-                )
-            return Design(result.network.units)
-        if blended:
-            ridge = average(ridges, hinge_shares(ridges, tolerance=0.5))
-            # The best may be of the first round, whose widths do not tell the features apart.
-            ranking = np.argsort(ridges[-1].network.units.widths[0], kind="stable")
-            grown = grown_member(rows, sample, sampled, result.network, ranking, context)
-            largest = int(np.bincount(judged).argmax())
-            result = blend([ridge, grown, density_member(sample, largest, context.rng)])
-        network, held_out = result.network, result.held_out if len(judged) else None
-        return Design(network.units, Solution(network.weights, network.bias, held_out))
+        if defers and not (self.units or penalty) and rare >= FOLDS:
+            result = _blended(rows, sample, sampled, context)
+        else:
+            size = self.units or int(np.clip(14 * np.sqrt(rare), 100, 400))
+            ridges = ridge_members(sample, size, penalty, 1.0, context)
+            # Early rounds may have fewer centers than were asked for.
+            result = min(ridges[-3:] if self.units else ridges, key=lambda m: m.hinge_loss)
+        network = result.network
+        if defers:
+            held_out = result.held_out if len(held_out_classes(sample)) else None
+            return Design(network.units, Solution(network.weights, network.bias, held_out))
+        if not self.units:
+            note(
+                "This solver fits the weights itself, so `auto` gave it one small network. "
+                "The full blend needs a solver whose `defers` is true, as `ridge`'s is."
+            )
+        return Design(network.units)
 
 
-def _sample(rows: Rows, most: int, rng: np.random.Generator) -> tuple[Rows, Ints]:
-    """At most about `most` of the rows, with their inner folds cut down alike, and their places."""
+def _blended(rows: Rows, sample: Rows, sampled: Ints, context: Context) -> Member:
+    """The blend, judged on `sample`, which holds the rows at the positions `sampled`."""
+    # Growth loads numba, which a process that only lists or scores should not wait for.
+    from rbfflow.builtin.designers.auto.bagging import grown_members
 
-    def thinned(part: Rows, size: int) -> Rows:
-        return replace(part.take(balanced_sample(part.y, size, rng)), inner_folds=None)
-
-    sampled = balanced_sample(rows.y, most, rng)
-    if rows.inner_folds is None:
-        return rows.take(sampled), sampled
-    folds = [
-        InnerFold(thinned(fold.train, most), thinned(fold.held_out, most // FOLDS))
-        for fold in rows.inner_folds
-    ]
-    return replace(rows.take(sampled), inner_folds=folds), sampled
+    judged = held_out_classes(sample)
+    rare = rare_rows(judged)
+    size, timed = int(np.clip(8 * np.sqrt(rare), 100, 250)), list(rows.horizons)
+    # Half-balanced classes rank better, and the blend then restores the balance.
+    ridges = ridge_members(sample, size, None, 0.5, context, ignored=timed)
+    best = min(ridges, key=lambda member: member.hinge_loss)
+    # The best may be of the first round, whose widths do not tell the features apart.
+    ranking = np.argsort(ridges[-1].network.units.widths[0], kind="stable")
+    grown, *of_time = grown_members(rows, sample, sampled, best.network, ranking, context)
+    members = [average(ridges, hinge_shares(ridges, tolerance=0.5)), grown]
+    if rare < _FEW_RARE_ROWS:
+        members.append(density_member(sample, int(np.bincount(judged).argmax()), context.rng))
+    if not of_time:
+        return blend(members)
+    network = with_forecast(of_time[0].network, rows.X, rows.horizons)
+    return amended(blend(members), replace(of_time[0], network=network))

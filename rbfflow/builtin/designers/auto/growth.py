@@ -1,150 +1,172 @@
-"""Networks grown a few units at a time, each unit on a few features, for sharp boundaries.
+"""How a network gains units, each on a few features, for sharp boundaries.
 
 A product of Gaussians is a Gaussian. So a new unit is an old one times a bump on one feature, as
-in Friedman's MARS, and three matrix products score every such pair against the residuals.
+in Friedman's MARS, and histograms of the residuals score every such pair.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from rbfflow.builtin.designers.auto.bumps import Bumps
-from rbfflow.builtin.designers.auto.committee import (
-    PENALTY,
-    Committee,
-    Sample,
-    log_loss,
-    reweigh,
-    slopes,
-)
-from rbfflow.builtin.designers.auto.descent import descend
+from rbfflow.builtin.designers.auto import loops
+from rbfflow.builtin.designers.auto.bumps import BINS, FAVOR, Bumps
+from rbfflow.builtin.designers.auto.grown import PENALTY, Grown, Sample
 from rbfflow.plugin import Bools, Floats, Ints
 
-_PARENTS_TRIED = 60
-_SHORTLISTED_PER_UNIT = 6
+_SEARCHED_ROWS = 16_384
+_SHORTLISTED_PER_UNIT = 4
 # There are many more products than single bumps, so more of them look good by chance.
 _PRODUCT_DISCOUNT = 0.8
-# Growth stops after this many rounds that each gained less than this share of the held-out loss.
-_PATIENCE, _LEAST_GAIN = 3, 0.003
+# Each round looks at this share of the features, so that networks on the same rows differ.
+_FEATURE_SHARE = 0.8
+# A feature that has paid is likelier to pay again: gains count by this power of its use so far.
+_HABIT = 0.4
+# A unit is dropped once the loss would rise by less than about half of this without it.
+_LEAST_WORTH = 0.2
 
 
-@dataclass(frozen=True)
-class Effort:
-    """The most rows and rounds to grow on, and each round's new units and steps of descent."""
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """What a stage of growth may change.
 
-    rows: int
-    rounds: int
-    units: int
-    steps: int
+    Attributes:
+        allowed: Which features new units may read.
+        required: Which features they must read one of.
+        fixed: How many of the first units stay as they are.
+    """
 
-    @classmethod
-    def for_rare_rows(cls, rare: int) -> "Effort":
-        return cls(
-            rows=min(150 + 15 * rare, 12_000),
-            rounds=int(np.clip(np.sqrt(rare), 3, 30)),
-            units=int(np.clip(0.6 * np.sqrt(rare), 8, 16)),
-            steps=int(np.clip(rare / 10, 8, 60)),
-        )
+    allowed: Bools
+    required: Bools
+    fixed: int = 0
 
 
-def grow(
-    sample: Sample, judging: Floats, effort: Effort, rng: np.random.Generator
-) -> tuple[Committee, list[float]]:
-    """The committee at its best round, and each round's loss under the row weights `judging`."""
-    features = len(sample.powers) // 2
-    bumps = Bumps.covering(sample.powers[:features])
-    blank = np.zeros((len(judging), 1, features), np.float32)
-    hits, total = (sample.weights * sample.targets).sum(axis=2), sample.weights.sum(axis=2)
-    committee = best = Committee(blank, blank, np.log((hits + 1) / (total - hits + 1))[..., None])
-    activations = committee.activations(sample.powers)
-    logits: Floats = committee.weights @ activations
-    losses: list[float] = []
-    stale = 0
-    while len(losses) < effort.rounds and stale < _PATIENCE:
-        fit = _Fit(activations, *slopes(logits, sample))
-        committee = _extend(committee, fit, bumps, effort.units, rng)
-        committee = descend(committee, sample, effort.steps, int(rng.integers(1 << 16)))
-        activations = committee.activations(sample.powers)
-        weights, logits = reweigh(committee.weights, activations, sample)
-        committee = replace(committee, weights=weights)
-        least = min(losses, default=np.inf)
-        losses.append(float(log_loss(logits, sample.targets, judging).sum() / judging.sum()))
-        best = committee if losses[-1] < least else best
-        stale = 0 if losses[-1] < least * (1 - _LEAST_GAIN) else stale + 1
-    return best, losses
+def extend(
+    grown: Grown, sample: Sample, bumps: Bumps, count: int, stage: Stage, rng: np.random.Generator
+) -> Grown:
+    """Drop the units that do not pay, and add at zero weight the products that promise most."""
+    fit = _Fit.of(grown, sample, rng)
+    parents, features, shapes = _shortlist(fit, bumps, stage, _SHORTLISTED_PER_UNIT * count, rng)
+    new = _products(grown.take(parents), features, bumps, shapes)
+    favor = np.where(parents > 0, _PRODUCT_DISCOUNT, 1.0) * FAVOR[shapes] * fit.habit[features]
+    new = new.take(_select(fit, new, parents, favor, min(count, len(parents))))
+    pays = np.append(True, fit.worth >= _LEAST_WORTH)
+    pays[: stage.fixed] = True
+    kept = grown.take(np.flatnonzero(pays))
+    return Grown(
+        np.vstack([kept.centers, new.centers]),
+        np.vstack([kept.precisions, new.precisions]),
+        np.vstack([kept.weights, new.weights]),
+    )
 
 
 @dataclass(frozen=True, eq=False)
 class _Fit:
-    """Where a committee stands: arrays of shape (networks, units or outputs or 1, rows)."""
+    """Where a network stands on a run of a sample's rows, from `first` on.
 
+    Attributes:
+        activations: Of shape (units, rows).
+        residuals: The loss's downhill slope in each output, of shape (outputs, rows).
+        curvature: Each row's largest second derivative.
+    """
+
+    grown: Grown
+    sample: Sample
+    first: int
     activations: Floats
     residuals: Floats
     curvature: Floats
 
+    @classmethod
+    def of(cls, grown: Grown, sample: Sample, rng: np.random.Generator) -> "_Fit":
+        rows = min(len(sample), _SEARCHED_ROWS)
+        first = int(rng.integers(len(sample) - rows + 1))
+        activations = grown.activations(sample.X, first, rows)
+        p, weights = grown.weights.T @ activations, sample.weights[first : first + rows]
+        loops.softmax(p)
+        residuals = weights * (sample.targets[:, first : first + rows] - p)
+        curvature = weights * (p * (1 - p)).max(axis=0)
+        return cls(grown, sample, first, activations, residuals, curvature)
 
-def _extend(
-    committee: Committee, fit: _Fit, bumps: Bumps, count: int, rng: np.random.Generator
-) -> Committee:
-    """Add to each network, at zero weight, the products of a unit and a bump that promise most."""
-    each = np.arange(len(fit.activations))[:, None]
-    parents, factors = _shortlist(fit, bumps, _SHORTLISTED_PER_UNIT * count, rng)
-    candidates = fit.activations[each, parents] * bumps.values[factors]
-    chosen = _select(fit, candidates, parents > 0, min(count, candidates.shape[1]))
-    parents, factors = parents[each, chosen], factors[each, chosen]
+    @cached_property
+    def worth(self) -> Floats:
+        """Twice what the whole sample's loss would rise by without each unit but the bias."""
+        masses = loops.masses(self.activations, self.curvature)[1:] * (
+            len(self.sample) / len(self.curvature)
+        )
+        return np.square(self.grown.weights[1:]).sum(axis=1) * masses
 
-    centers, precisions = committee.centers[each, parents], committee.precisions[each, parents]
-    cells = each, np.arange(chosen.shape[1]), bumps.features[factors]
+    @cached_property
+    def habit(self) -> Floats:
+        """What each feature's gains count for."""
+        use = np.sqrt(self.worth) @ (self.grown.precisions[1:] > 0)
+        return (1 + use / (use.mean() + 1e-9)) ** _HABIT
+
+
+def _shortlist(
+    fit: _Fit, bumps: Bumps, stage: Stage, size: int, rng: np.random.Generator
+) -> tuple[Ints, Ints, Ints]:
+    """The unit, feature and bump of the products that would gain most beside that unit alone."""
+    parents, outputs = _draw_parents(fit, rng)
+    allowed = rng.permutation(np.flatnonzero(stage.allowed))
+    features = allowed[: max(2, round(_FEATURE_SHARE * len(allowed)))]
+    if stage.fixed:
+        features = np.union1d(features, np.flatnonzero(stage.required))
+    gains = _gains(fit, bumps, features, parents, outputs) * FAVOR[:, None]
+    best = (
+        gains.max(axis=1) * np.where(parents > 0, _PRODUCT_DISCOUNT, 1) * fit.habit[features, None]
+    )
+    valid = stage.required[features, None] | ((fit.grown.precisions[parents] > 0) @ stage.required)
+    ranked = np.argsort(-best, axis=None, kind="stable")
+    feature, parent = np.divmod(ranked[valid.ravel()[ranked]][:size], len(parents))
+    return parents[parent], features[feature], gains[feature, :, parent].argmax(axis=1)
+
+
+def _draw_parents(fit: _Fit, rng: np.random.Generator) -> tuple[Ints, Ints]:
+    """Units to try, each for one output: the bias first, then the worthier more often."""
+    outputs = len(fit.residuals)
+    odds = np.sqrt(np.repeat(fit.worth, outputs) + 1e-6)
+    others = outputs + np.argsort(rng.exponential(size=len(odds)) / odds)
+    pairs = np.append(rng.permutation(outputs)[: loops.PARENTS // 2], others)
+    return np.divmod(pairs[: loops.PARENTS], outputs)
+
+
+def _gains(fit: _Fit, bumps: Bumps, features: Ints, parents: Ints, outputs: Ints) -> Floats:
+    """Of a Newton step on each product, given its parent, as (features, bumps, parents)."""
+    sums = np.zeros((len(features), BINS, 2 * loops.PARENTS), np.float32)
+    arrays = fit.activations, fit.residuals, fit.curvature
+    totals = loops.histograms(
+        fit.sample.bins, fit.first, features, bumps.usual, arrays, parents, outputs, sums
+    )
+    sums[np.arange(len(features)), bumps.usual[features]] = totals - sums.sum(axis=1)
+    pulls, masses = slice(len(parents)), slice(loops.PARENTS, loops.PARENTS + len(parents))
+    values = bumps.values[features]
+    moments, own = values @ sums, totals[masses] + PENALTY
+    overlap = moments[..., masses]
+    slope = moments[..., pulls] - totals[pulls] / own * overlap
+    bend = (values * values) @ sums[..., masses] - overlap**2 / own
+    return slope**2 / (np.maximum(bend, 0) + PENALTY)
+
+
+def _products(parents: Grown, features: Ints, bumps: Bumps, shapes: Ints) -> Grown:
+    """Each of these units times a bump, at zero weight."""
+    centers, precisions = parents.centers.copy(), parents.precisions.copy()
+    cells, factors = (np.arange(len(features)), features), (features, shapes)
     precisions[cells] += bumps.precisions[factors]
     pull = bumps.precisions[factors] / precisions[cells]
     centers[cells] += pull * (bumps.centers[factors] - centers[cells])
-    weights = np.zeros((*committee.weights.shape[:2], chosen.shape[1]), np.float32)
-    return Committee(
-        np.concatenate([committee.centers, centers], axis=1),
-        np.concatenate([committee.precisions, precisions], axis=1),
-        np.concatenate([committee.weights, weights], axis=2),
-    )
+    return Grown(centers, precisions, np.zeros_like(parents.weights))
 
 
-def _shortlist(fit: _Fit, bumps: Bumps, size: int, rng: np.random.Generator) -> tuple[Ints, Ints]:
-    """The pairs of a unit and a bump whose product would gain most beside that unit alone."""
-    networks, units, rows = fit.activations.shape
-    outputs = fit.residuals.shape[1]
-    # The bias is tried for every output, and a few other units for one output each.
-    pairs = np.append(np.arange(outputs), outputs + rng.permutation((units - 1) * outputs))
-    tried, output = np.divmod(pairs[: _PARENTS_TRIED + 2 * (outputs - 1)], outputs)
-    parents = fit.activations[:, tried]
-    pull = (parents * fit.residuals[:, output]).reshape(-1, rows)
-    mass = (parents * parents * fit.curvature).reshape(-1, rows)
-    own, overlap = mass.sum(axis=1, keepdims=True) + PENALTY, mass @ bumps.values.T
-    slope = pull @ bumps.values.T - pull.sum(axis=1, keepdims=True) * overlap / own
-    bend = np.maximum(mass @ bumps.squares.T - overlap**2 / own, 0) + PENALTY
-    gains = (slope**2 / bend).reshape(networks, len(tried), -1)
-    gains[:, tried > 0] *= _PRODUCT_DISCOUNT
-    # Each network all but ignores half of the features in each round, so that the networks differ.
-    gains *= rng.choice([0.01, 1], (networks, 1, bumps.features[-1] + 1))[..., bumps.features]
-    gains = gains.reshape(networks, -1)
-    size = min(size, gains.shape[1])
-    parent, factor = np.divmod(np.argpartition(-gains, size - 1)[:, :size], len(bumps.values))
-    return tried[parent], factor
-
-
-def _select(fit: _Fit, candidates: Floats, is_product: Bools, count: int) -> Ints:
-    """Forward selection under the loss's quadratic model, given the units already there."""
-    weighted, present = candidates * fit.curvature, fit.activations
-    cross = present @ weighted.mT
-    hessian = (present * fit.curvature) @ present.mT + PENALTY * np.eye(present.shape[1])
-    gram = weighted @ candidates.mT + PENALTY * np.eye(candidates.shape[1])
-    gram -= cross.mT @ np.linalg.solve(hessian, cross)
-    pulls = (candidates @ fit.residuals.mT).astype(np.float64)
-    favor = np.where(is_product, _PRODUCT_DISCOUNT, 1.0)
-    each, chosen = np.arange(len(gram)), []
-    for _ in range(count):
-        bends = np.maximum(gram.diagonal(axis1=1, axis2=2), PENALTY)
-        best = (favor * ((pulls**2).sum(axis=2) + 1e-12) / bends).argmax(axis=1)
-        chosen.append(best)
-        favor[each, best] = -1
-        shares = (gram[each, best] / bends[each, best, None])[..., None]
-        pulls -= shares * pulls[each, best][:, None]
-        gram -= shares * gram[each, best][:, None]
-    return np.array(chosen).T
+def _select(fit: _Fit, candidates: Grown, parents: Ints, favor: Floats, count: int) -> Ints:
+    """Forward selection under the loss's quadratic model, given the bias and all the parents."""
+    present = np.union1d(0, parents)
+    n, rows = len(present), len(fit.curvature)
+    both = np.empty((n + len(parents), rows), np.float32)
+    fit.activations.take(present, axis=0, out=both[:n], mode="clip")
+    loops.activate(fit.sample.X, fit.first, candidates.cells, both[n:])
+    pulls = both[n:] @ fit.residuals.T
+    both *= np.sqrt(fit.curvature)
+    gram = both @ both.T
+    explained = gram[n:, :n] @ np.linalg.solve(gram[:n, :n] + PENALTY * np.eye(n), gram[:n, n:])
+    return loops.select(gram[n:, n:] - explained, pulls, favor, PENALTY, count)

@@ -1,16 +1,16 @@
 """Ridge networks whose units share their widths, for smooth boundaries."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from rbfflow.builtin.designers.auto.blending import Member, hinge_shares
-from rbfflow.builtin.designers.auto.sampling import difficulty, rare_rows
+from rbfflow.builtin.designers.auto.sampling import difficulty, rare_rows, thinned
 from rbfflow.builtin.solvers.ridge import fit_ridge, held_out_classes
 from rbfflow.plugin import (
+    Context,
     Floats,
     HeldOut,
     Network,
@@ -18,77 +18,111 @@ from rbfflow.plugin import (
     Rows,
     Units,
     equal_shares,
-    parallel_map,
 )
 
 # Each round tries these multiples of a sharpness: the exponent at the typical distance.
 _STEPS = np.array([0.2, 1, 5])
 _FIRST_SHARPNESS = 0.5
 _MIN_CENTERS = 100
-_MANY_ROWS = 2_000
+_SCOUTED_ROWS = 1_500
 
 
 @dataclass(frozen=True, eq=False)
 class _Fitted:
-    """A fitted network, with its outputs on the training rows and their slopes in the features."""
+    """A fitted network, with its activations and outputs on the training rows."""
 
     member: Member
+    activations: Floats
     outputs: Floats
-    slopes: Floats
+
+    def slopes(self, rows: Rows) -> Floats:
+        """The gradient of each row's own output, up to the widths: Σ wφ·(c − x)."""
+        network = self.member.network
+        terms = self.activations * network.weights.T[rows.y]
+        return terms @ network.units.centers - terms.sum(axis=1, keepdims=True) * rows.X
 
 
 def ridge_members(
-    rows: Rows, size: int, penalty: float | None, balance: float, rng: np.random.Generator
-) -> Iterator[Member]:
+    rows: Rows,
+    size: int,
+    penalty: float | None,
+    balance: float,
+    context: Context,
+    ignored: Sequence[int] = (),
+) -> list[Member]:
     """Three rounds of three widths, the last with `size` centers. Each learns from the one before.
 
     It stretches the features by their relevance, centers its widths on the best so far, and draws
-    its centers from the difficult rows.
+    its centers from the difficult rows. With many rows the first two rounds only scout, on a
+    sample, and the last fits one width. No unit reads the `ignored` features.
     """
-    odds: Floats = np.ones(len(rows))
-    relevance, sharpness = np.ones(rows.X.shape[1]), _FIRST_SHARPNESS
-    # Relevance learned from fewer rows than features is mostly noise, and would flatter the
-    # held-out outputs, so it is flattened.
-    trust = min(1, rare_rows(held_out_classes(rows)) / len(relevance))
-    early = min(size, max(_MIN_CENTERS, size // 3))
-    for count in (early, early, size):
-        centers = _draw_centers(rows, count, odds, rng)
-        with np.errstate(divide="ignore"):
-            widths = typical_distance(rows.X, centers, relevance) / relevance
-        layers = [
-            Units(centers, np.tile(widths / np.sqrt(sharpness * step), (len(centers), 1)))
-            for step in _STEPS
-        ]
-        with parallel_map(len(rows) >= _MANY_ROWS) as mapped:
-            fits = list(mapped(partial(_fit, rows, penalty, balance), layers))
-        members = [fit.member for fit in fits]
-        yield from members
+    rng, most = context.rng, max(_SCOUTED_ROWS, 4 * size, 10 * rows.n_classes)
+    scouting = len(rows) > most
+    scouted = thinned(rows, most, rng)[0] if scouting else rows
+    relevance = np.ones(rows.X.shape[1])
+    relevance[list(ignored)] = 0
+    shape = _Shape(relevance, _FIRST_SHARPNESS, np.ones(len(scouted)))
+    members: list[Member] = []
+    for step in range(2):
+        layers = shape.layers(scouted, min(size, max(_MIN_CENTERS, size // 3)), _STEPS, rng)
+        fits = [_fit(scouted, penalty, balance, units) for units in layers]
+        members += [] if scouting else [fit.member for fit in fits]
+        context.report(step, ridge_loss=min(fit.member.hinge_loss for fit in fits))
+        shape = shape.refined(scouted, fits)
+    layers = shape.layers(scouted, size, np.ones(1) if scouting else _STEPS, rng)
+    last = [_fit(rows, penalty, balance, units).member for units in layers]
+    context.report(2, ridge_loss=min(member.hinge_loss for member in last))
+    return members + last
 
-        shares = hinge_shares(members, tolerance=0.2)
-        sharpness *= float(np.prod(_STEPS**shares))
-        odds = difficulty(rows.y, np.tensordot(shares, [fit.outputs for fit in fits], 1))
-        slopes = sum(s * step * f.slopes for s, step, f in zip(shares, _STEPS, fits, strict=True))
+
+@dataclass(frozen=True, eq=False)
+class _Shape:
+    """What a round hands on: each feature's stretch, a sharpness, and each row's difficulty."""
+
+    relevance: Floats
+    sharpness: float
+    odds: Floats
+
+    def layers(self, rows: Rows, size: int, steps: Floats, rng: np.random.Generator) -> list[Units]:
+        """Units on the same centers, for each multiple of the sharpness."""
+        centers = _draw_centers(rows, size, self.odds, rng)
+        with np.errstate(divide="ignore"):
+            widths = typical_distance(rows.X, centers, self.relevance) / self.relevance
+        return [
+            Units(centers, np.tile(widths / np.sqrt(self.sharpness * step), (len(centers), 1)))
+            for step in steps
+        ]
+
+    def refined(self, rows: Rows, fits: list[_Fitted]) -> "_Shape":
+        shares = hinge_shares([fit.member for fit in fits], tolerance=0.2)
+        outputs = np.tensordot(shares, [fit.outputs for fit in fits], 1)
+        slopes = sum(
+            s * step * f.slopes(rows) for s, step, f in zip(shares, _STEPS, fits, strict=True)
+        )
+        relevance = self.relevance
         steepness = np.sqrt(rows.weights @ np.square(slopes)) * relevance
         if steepness.max() > 0:
+            # Relevance learned from fewer rows than features is mostly noise, and would flatter
+            # the held-out outputs, so it is flattened.
+            trust = min(1, rare_rows(held_out_classes(rows)) / len(relevance))
             relevance = (steepness / steepness.max()) ** trust
             relevance[relevance < 1e-6] = 0
+        sharpness = self.sharpness * float(np.prod(_STEPS**shares))
+        return _Shape(relevance, sharpness, difficulty(rows.y, outputs))
 
 
 def _fit(rows: Rows, penalty: float | None, balance: float, units: Units) -> _Fitted:
     activations = units.activations(rows.X)
     fit = fit_ridge(Problem(rows, units, activations), penalty, balance=balance)
     outputs = activations @ fit.weights + fit.bias
-    # Up to the widths, the gradient of each row's own output is Σ wφ·(c − x).
-    activations *= fit.weights.T[rows.y]
-    slopes = activations @ units.centers - activations.sum(axis=1, keepdims=True) * rows.X
     # With no inner folds to judge on, the training outputs must choose among the widths.
-    held_out = fit.held_out or HeldOut(rows.y, outputs)
-    return _Fitted(Member(Network(units, fit.weights, fit.bias), held_out), outputs, slopes)
+    held_out = fit.held_out or HeldOut(rows.y, outputs, rows.sample_weight)
+    return _Fitted(Member(Network(units, fit.weights, fit.bias), held_out), activations, outputs)
 
 
 def _draw_centers(rows: Rows, size: int, odds: Floats, rng: np.random.Generator) -> Floats:
     """Rows drawn by their odds, as equally among the classes as their counts allow."""
-    order = np.argsort(rng.exponential(size=len(rows)) / odds)
+    order = np.argsort(rng.exponential(size=len(rows)) / (odds * rows.weights))
     shares = equal_shares(size, rows.counts)
     return rows.X[np.concatenate([order[rows.y[order] == k][:n] for k, n in enumerate(shares)])]
 

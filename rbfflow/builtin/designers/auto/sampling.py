@@ -1,9 +1,13 @@
 """Which rows to spend time on."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from rbfflow.builtin.solvers.ridge import leads
-from rbfflow.plugin import Floats, Ints, Rows, equal_shares
+from rbfflow.builtin.solvers.ridge import held_out_classes, held_out_weights, leads
+from rbfflow.plugin import Floats, InnerFold, Ints, Rows, balanced_sample, equal_shares
+
+FOLDS = 5
 
 _LEAST_DIFFICULTY = 0.1
 
@@ -11,6 +15,14 @@ _LEAST_DIFFICULTY = 0.1
 def rare_rows(y: Ints) -> int:
     """The rows outside the largest class. They, not the total, limit what can be learned."""
     return len(y) - int(np.bincount(y, minlength=1).max())
+
+
+def held_out_rows(rows: Rows) -> Rows:
+    """The rows that members are judged on: all of them, or those that the inner folds hold out."""
+    if rows.inner_folds is None:
+        return rows
+    X = np.vstack([fold.held_out.X for fold in rows.inner_folds])
+    return Rows(X, held_out_classes(rows), rows.n_classes, sample_weight=held_out_weights(rows))
 
 
 def difficulty(y: Ints, outputs: Floats) -> Floats:
@@ -32,3 +44,19 @@ def difficult_sample(
             cuts[k] = -np.partition(-priority[rows.y == k], share)[share]
     drawn = np.flatnonzero(priority > cuts[rows.y])
     return drawn, np.maximum(1, cuts[rows.y[drawn]] / odds[drawn])
+
+
+def thinned(rows: Rows, most: int, rng: np.random.Generator) -> tuple[Rows, Ints]:
+    """At most about `most` of the rows, with their inner folds cut down alike, and their places."""
+
+    def part_of(part: Rows, size: int) -> Rows:
+        return replace(part.take(balanced_sample(part.y, size, rng)), inner_folds=None)
+
+    sampled = balanced_sample(rows.y, most, rng)
+    if rows.inner_folds is None:
+        return rows.take(sampled), sampled
+    folds = [
+        InnerFold(part_of(fold.train, most), part_of(fold.held_out, most // FOLDS))
+        for fold in rows.inner_folds
+    ]
+    return replace(rows.take(sampled), inner_folds=folds), sampled

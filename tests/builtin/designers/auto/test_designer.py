@@ -10,7 +10,7 @@ from rbfflow.builtin.designers import Auto
 from rbfflow.builtin.designers.auto import bagging, designer, ridges
 from rbfflow.builtin.solvers import Ridge, Weighted
 from rbfflow.data.errors import Note
-from rbfflow.plugin import Context, Network, Problem, Rows, Solution
+from rbfflow.plugin import Context, InnerFold, Network, Problem, Rows, Solution
 
 
 def design(rows, solver=None, listener=None, **options):
@@ -43,8 +43,8 @@ def test_it_finds_a_sharp_corner_among_more_features_than_it_grows_on():
 
 
 def test_growth_gets_the_relevant_features_though_the_first_ridge_network_is_best(monkeypatch):
-    def first_is_best(*arguments):
-        first, *rest = ridges.ridge_members(*arguments)
+    def first_is_best(*arguments, **keywords):
+        first, *rest = ridges.ridge_members(*arguments, **keywords)
         return [replace(first, held_out=rest[-1].held_out)] * 8 + [rest[-1]]
 
     monkeypatch.setattr(designer, "ridge_members", first_is_best)
@@ -84,7 +84,6 @@ def test_copies_within_a_group_do_not_flatter_the_probabilities():
 def test_a_seed_repeats_a_large_fit_on_any_number_of_threads(monkeypatch):
     # The limits are lowered so that a small table is sampled and threaded like a large one.
     monkeypatch.setattr(designer, "_MAX_ROWS", 500)
-    monkeypatch.setattr(ridges, "_MANY_ROWS", 100)
     monkeypatch.setattr(bagging, "_MANY_ROWS", 100)
     rows, results = corner(1_000, features=3), []
     for threads in (1, 2):
@@ -97,8 +96,24 @@ def test_a_seed_repeats_a_large_fit_on_any_number_of_threads(monkeypatch):
 
 
 @pytest.mark.parametrize("units", [1, 7, 130])
-def test_units_is_the_size_of_the_network(units):
-    assert len(design(corner(300), units=units).units) == units
+@pytest.mark.parametrize("rows", [300, 2_000])
+def test_units_is_the_size_of_the_network(units, rows):
+    assert len(design(corner(rows), units=units).units) == units
+
+
+@pytest.mark.parametrize("units", [None, 30])
+@pytest.mark.parametrize("folded", [False, True])
+def test_the_heavier_rows_decide_and_held_out_rows_keep_their_weights(units, folded):
+    rng = np.random.default_rng(0)
+    X, heavy = rng.normal(size=(600, 3)), np.arange(600) % 2 == 0
+    y = (np.where(heavy, X[:, 0], -X[:, 0]) > 1).astype(int)
+    rows = Rows(X, y, 2, sample_weight=np.where(heavy, 1.95, 0.05))
+    if folded:
+        first, second = (rows.take(part) for part in np.split(np.arange(600), 2))
+        rows = replace(rows, inner_folds=[InnerFold(second, first), InnerFold(first, second)])
+    result = design(rows, units=units)
+    assert roc_auc_score(X[:, 0] > 1, outputs(result, X) @ [-1, 1]) > 0.98
+    np.testing.assert_array_equal(result.solution.held_out.sample_weight, rows.sample_weight)
 
 
 def test_a_given_penalty_gives_the_ridge_solution_for_those_units():

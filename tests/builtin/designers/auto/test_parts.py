@@ -1,78 +1,104 @@
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
-from scipy.special import expit
+from scipy.special import expit, logsumexp
 from sklearn.linear_model import LogisticRegression
 
+from rbfflow.builtin.designers.auto import loops
+from rbfflow.builtin.designers.auto.bagging import Effort, Fold, grow
 from rbfflow.builtin.designers.auto.blending import Member, blend, union
-from rbfflow.builtin.designers.auto.committee import PENALTY, Committee, Sample, reweigh
+from rbfflow.builtin.designers.auto.bumps import Bumps
 from rbfflow.builtin.designers.auto.density import density_member
-from rbfflow.builtin.designers.auto.descent import Parameters
-from rbfflow.builtin.designers.auto.growth import Effort, grow
+from rbfflow.builtin.designers.auto.forecast import with_forecast
+from rbfflow.builtin.designers.auto.grown import PENALTY, Grown, Sample, descend
+from rbfflow.builtin.designers.auto.growth import Stage, extend
 from rbfflow.builtin.designers.auto.sampling import difficult_sample
-from rbfflow.plugin import HeldOut, InnerFold, Network, Rows, Units
+from rbfflow.plugin import Context, HeldOut, InnerFold, Network, Rows, Units
 
 
-def sample_of(X, targets, weights):
-    powers = np.vstack([X.T, X.T**2, np.ones(len(X))])
-    return Sample(*(np.asarray(array, np.float32) for array in (powers, targets, weights)))
+def sample_of(X, targets, weights=None):
+    weights = np.ones(len(X)) if weights is None else weights
+    X, targets, weights = (np.ascontiguousarray(a, np.float32) for a in (X.T, targets, weights))
+    bumps = Bumps.covering(X)
+    return Sample(X, bumps.bins(X), targets, weights), bumps
 
 
-def committee_of(outputs):
+def grown_of(outputs):
     rng = np.random.default_rng(0)
-    precisions = rng.uniform(0.5, 2, (2, 4, 3)) * (rng.random((2, 4, 3)) < 0.7)
-    precisions[:, 0] = 0
-    arrays = rng.normal(size=(2, 4, 3)) / 2, precisions, rng.normal(size=(2, outputs, 4))
-    X, targets = rng.normal(size=(80, 3)), rng.random((outputs, 80)) < 0.3
-    committee = Committee(*(array.astype(np.float32) for array in arrays))
-    return committee, X, sample_of(X, targets, rng.random((2, 1, 80)))
+    precisions = rng.uniform(0.5, 2, (4, 3)) * (rng.random((4, 3)) < 0.7)
+    precisions[0] = 0
+    arrays = rng.normal(size=(4, 3)) / 2, precisions, rng.normal(size=(4, outputs))
+    X, y = rng.normal(size=(80, 3)), rng.integers(3, size=80)
+    sample, _ = sample_of(X, np.eye(3)[:outputs, y], rng.random(80))
+    return Grown(*(array.astype(np.float32) for array in arrays)), X, sample
 
 
 @pytest.mark.parametrize("outputs", [1, 3])
-def test_the_gradient_matches_finite_differences(outputs):
-    committee, X, sample = committee_of(outputs)
-    cells = np.nonzero(committee.precisions)
+def test_the_loss_and_its_gradient_match_the_definition(outputs):
+    grown, X, sample = grown_of(outputs)
+    cells = np.nonzero(grown.precisions)
 
     def loss(values):
-        centers, precisions = np.zeros((2, *committee.centers.shape))
+        centers, precisions = np.zeros((2, *grown.centers.shape))
         centers[cells], logs, weights = np.split(values, [len(cells[0]), 2 * len(cells[0])])
-        precisions[cells], weights = np.exp(logs), weights.reshape(committee.weights.shape)
-        phi = np.exp(-(precisions[:, :, None] * (X - centers[:, :, None]) ** 2).sum(axis=3))
-        logits = weights @ phi
-        losses = (np.logaddexp(0, logits) - logits * sample.targets) * sample.weights
-        return losses.sum() + PENALTY * (weights[..., 1:] ** 2).sum() / 2
+        precisions[cells] = np.exp(logs)
+        phi = np.exp(-(precisions[:, None] * (X - centers[:, None]) ** 2).sum(axis=2))
+        logits = weights.reshape(4, outputs).T @ phi
+        total = np.logaddexp(0, logits[0]) if outputs == 1 else logsumexp(logits, axis=0)
+        return (total - (logits * sample.targets).sum(axis=0)) @ sample.weights
 
-    parameters = Parameters(committee)
-    gradient = parameters.gradient(sample.powers, sample.targets, sample.weights)
-    expected = approx_fprime(parameters.values.astype(float), loss, 1e-6)
-    np.testing.assert_allclose(gradient, expected, atol=5e-3)
+    parts = grown.centers[cells], np.log(grown.precisions[cells]), grown.weights.ravel()
+    values = np.concatenate(parts, dtype=float)
+    found, room = np.empty(len(values), np.float32), np.empty((4, 80), np.float32)
+    arrays = sample.X, sample.targets, sample.weights
+    loops.gradient(arrays, 0, grown.cells, grown.weights, room, found)
+    np.testing.assert_allclose(found, approx_fprime(values, loss, 1e-6), atol=5e-3)
+    assert grown.loss(sample) == pytest.approx(loss(values), rel=1e-4)
 
 
-def test_newton_steps_reach_scikit_learns_logistic_regression():
-    committee, X, sample = committee_of(outputs=1)
-    weights, activations = committee.weights, committee.activations(sample.powers)
-    for _ in range(8):
-        weights, logits = reweigh(weights, activations, sample)
+def test_descent_reaches_scikit_learns_logistic_regression_on_its_units():
+    grown, X, sample = grown_of(outputs=1)
+    moved = descend(grown, sample, 3_000, 0, np.random.default_rng(0))
     peer = LogisticRegression(C=1 / PENALTY, tol=1e-8)
-    peer.fit(activations[1, 1:].T, sample.targets[0], sample.weights[1, 0])
-    np.testing.assert_allclose(weights[1, 0], [*peer.intercept_, *peer.coef_[0]], atol=2e-3)
+    peer.fit(moved.activations(sample.X, 0, 80)[1:].T, sample.targets[0], sample.weights)
+    np.testing.assert_allclose(moved.weights[:, 0], [*peer.intercept_, *peer.coef_[0]], atol=5e-3)
 
-    fitted = Committee(committee.centers, committee.precisions, weights)
-    network = fitted.networks(np.array([0, 2, 3]), n_features=4)[1]
+    network = moved.network(np.array([0, 2, 3]), n_features=4)
     margins = network.outputs(np.insert(X, 1, 99, axis=1)) @ [-1, 1]
-    np.testing.assert_allclose(margins, logits[1, 0], atol=1e-4)
+    np.testing.assert_allclose(margins, moved.logits(sample.X)[0], atol=1e-4)
+
+
+def test_descent_leaves_fixed_units_alone():
+    grown, _, sample = grown_of(outputs=3)
+    moved = descend(grown, sample, 20, 3, np.random.default_rng(0))
+    for part in ("centers", "precisions", "weights"):
+        changed = (getattr(moved, part) != getattr(grown, part)).any(axis=1)
+        assert changed.tolist() == [False, False, False, True]
+
+
+@pytest.mark.parametrize("rare", [-5, 5])
+def test_growth_finds_a_rare_value_on_either_side_and_drops_a_unit_that_does_nothing(rare):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1_000, 2))
+    X[:, 1] = np.where(np.arange(1_000) % 100 == 0, rare, 0)
+    sample, bumps = sample_of(X, [(X[:, 1] == rare) | (rng.random(1_000) < 0.1)])
+    idle = Grown(*np.float32([[[0, 0], [0, 0]], [[0, 0], [1, 0]]]), np.float32([[-2.1], [0]]))
+    grown = extend(idle, sample, bumps, 1, Stage(*np.ones((2, 2), bool)), rng)
+    assert (grown.precisions > 0).tolist() == [[False, False], [False, True]]
+    assert grown.centers[1, 1] == rare
 
 
 def test_held_out_labels_do_not_reach_a_round_of_growth():
     X = np.random.default_rng(0).normal(size=(200, 4))
-    y, held = X[:, 0] > 1, np.arange(200) < 50
-    effort = Effort(rows=200, rounds=1, units=8, steps=8)
-    judging = held[None, None].astype(np.float32)
-    committees = [
-        grow(sample_of(X, [labels], 1 - judging), judging, effort, np.random.default_rng(0))[0]
-        for labels in (y, y ^ held)
-    ]
-    np.testing.assert_array_equal(committees[0].weights, committees[1].weights)
+    y, effort = X[:, 0] > 1, Effort(rows=200, rounds=1, units=8, steps=8)
+    train, bumps = sample_of(X[50:], [y[50:]])
+
+    def weights(labels):
+        folds = [Fold(train, bumps, sample_of(X[:50], [labels])[0])]
+        [[grown]] = grow(folds, np.zeros(4, bool), effort, Context(np.random.default_rng(0)))
+        return grown.weights
+
+    np.testing.assert_array_equal(weights(y[:50]), weights(~y[:50]))
 
 
 def test_a_difficult_sample_estimates_sums_without_bias():
@@ -97,6 +123,14 @@ def test_a_union_is_the_weighted_sum():
     X, first, second = np.random.default_rng(0).normal(size=(20, 2)), network_of(1), network_of(2)
     expected = 0.3 * first.outputs(X) + 0.7 * second.outputs(X)
     np.testing.assert_allclose(union([first, second], np.array([0.3, 0.7])).outputs(X), expected)
+
+
+def test_a_forecast_is_the_mean_over_the_past_and_leaves_the_past_alone():
+    X, network = np.random.default_rng(0).uniform(-2, 2, (2_000, 2)), network_of(1)
+    forecast = with_forecast(network, X, {0: 2.1})
+    np.testing.assert_allclose(forecast.outputs(X), network.outputs(X), atol=1e-9)
+    past = network.outputs(np.column_stack([X[:, 0], np.full(len(X), 0.5)])).mean(axis=0)
+    np.testing.assert_allclose(forecast.outputs(np.array([[2.1, 0.5]]))[0], past, atol=2e-3)
 
 
 def test_a_blend_recovers_the_log_odds_and_drops_a_useless_member():

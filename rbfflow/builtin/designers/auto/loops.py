@@ -1,0 +1,266 @@
+"""The inner loops of growth, compiled. Importing this module loads numba.
+
+A grown unit reads two or three features out of hundreds, which matrix products cannot exploit.
+Units come as `cells`: unit u owns positions starts[u] to starts[u + 1] of the features, centers
+and precisions (1/d²). Tables are float32, with the rows on the last axis. Rows are indexed
+without a sign, as the check for a negative index would keep a loop from being vectorized.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numba import njit
+
+from rbfflow.plugin import Floats, Ints
+
+# Parents are scored this many at once, a constant so that their loop becomes a few instructions.
+PARENTS = 32
+
+Cells = tuple[Ints, Ints, Floats, Floats]
+# Features, targets and row weights.
+Arrays = tuple[Floats, Floats, Floats]
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+_f32 = np.float32
+# That of a width of 0.007.
+_HIGHEST_PRECISION = 20_000
+
+
+def _compiled(function: _F) -> _F:
+    """With sums free to be reordered, and so to be vectorized."""
+    freedoms = {"reassoc", "contract", "nsz", "arcp", "nnan"}
+    compiled: Any = njit(nogil=True, error_model="numpy", fastmath=freedoms)(function)
+    # With no folder to write to, each process compiles for itself.
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return cast(_F, compiled)
+
+
+@_compiled
+def _decay(x: np.float32) -> np.float32:
+    """exp(−x) for x above −1, as a Taylor series for x/32 squared five times, which vectorizes.
+
+    The floor keeps products of activations from being subnormal, and so slow.
+    """
+    t = min(x, _f32(18)) * _f32(-1 / 32)
+    y = _f32(1 / 24) + t * (_f32(1 / 120) + t * _f32(1 / 720))
+    y = _f32(1) + t * (_f32(1) + t * (_f32(1 / 2) + t * (_f32(1 / 6) + t * y)))
+    for _ in range(5):
+        y *= y
+    return y
+
+
+@_compiled
+def activate(X: Floats, first: int, cells: Cells, out: Floats) -> None:
+    """Fill `out`, of shape (units, rows), with the activations of the rows from `first` on."""
+    starts, features, centers, precisions = cells
+    rows, offset = out.shape[1], np.uint64(first)
+    for unit in range(len(out)):
+        for i in range(rows):
+            out[unit, i] = 0
+        for cell in range(starts[unit], starts[unit + 1]):
+            feature, center, precision = features[cell], centers[cell], precisions[cell]
+            for i in range(rows):
+                gap = X[feature, offset + np.uint64(i)] - center
+                out[unit, i] += precision * gap * gap
+        for i in range(rows):
+            out[unit, i] = _decay(out[unit, i])
+
+
+@_compiled
+def softmax(logits: Floats) -> None:
+    """Turn logits of shape (outputs, rows) into probabilities. A lone output's rival is zero."""
+    outputs, rows = logits.shape
+    top, total = np.zeros(rows, _f32), np.zeros(rows, _f32)
+    for k in range(outputs):
+        for i in range(rows):
+            top[i] = logits[k, i] if outputs > 1 and k == 0 else max(top[i], logits[k, i])
+    if outputs == 1:
+        for i in range(rows):
+            total[i] = _decay(top[i])
+    for k in range(outputs):
+        for i in range(rows):
+            logits[k, i] = _decay(top[i] - logits[k, i])
+            total[i] += logits[k, i]
+    for k in range(outputs):
+        for i in range(rows):
+            logits[k, i] /= total[i]
+
+
+@_compiled
+def _errors(sample: Arrays, first: int, weights: Floats, activations: Floats) -> Floats:
+    """The weighted log loss's slope in each logit, of shape (outputs, rows)."""
+    (_, targets, row_weights), (units, outputs) = sample, weights.shape
+    rows, offset = activations.shape[1], np.uint64(first)
+    errors = np.zeros((outputs, rows), _f32)
+    for unit in range(units):
+        for k in range(outputs):
+            weight = weights[unit, k]
+            for i in range(rows):
+                errors[k, i] += weight * activations[unit, i]
+    softmax(errors)
+    for k in range(outputs):
+        for i in range(rows):
+            row = offset + np.uint64(i)
+            errors[k, i] = (errors[k, i] - targets[k, row]) * row_weights[row]
+    return errors
+
+
+@_compiled
+def gradient(
+    sample: Arrays, first: int, cells: Cells, weights: Floats, activations: Floats, out: Floats
+) -> None:
+    """The weighted log loss's slope in the centers, the log-precisions, then the weights.
+
+    It is over as many rows from `first` on as `activations`, which is overwritten, has room for.
+    """
+    X, (starts, features, centers, precisions) = sample[0], cells
+    (units, outputs), rows, offset = weights.shape, activations.shape[1], np.uint64(first)
+    activate(X, first, cells, activations)
+    errors, pull = _errors(sample, first, weights, activations), np.empty(rows, _f32)
+    for unit in range(units):
+        for k in range(outputs):
+            weight, total = weights[unit, k], _f32(0)
+            for i in range(rows):
+                product = errors[k, i] * activations[unit, i]
+                total += product
+                pull[i] = weight * product + (pull[i] if k else _f32(0))
+            out[2 * len(centers) + unit * outputs + k] = total
+        for cell in range(starts[unit], starts[unit + 1]):
+            feature, center, linear, square = features[cell], centers[cell], _f32(0), _f32(0)
+            for i in range(rows):
+                gap = X[feature, offset + np.uint64(i)] - center
+                linear += pull[i] * gap
+                square += pull[i] * gap * gap
+            out[cell] = 2 * precisions[cell] * linear
+            out[len(centers) + cell] = -precisions[cell] * square
+
+
+@_compiled
+def descend(
+    sample: Arrays,
+    firsts: Ints,
+    rates: Floats,
+    cells: Cells,
+    weights: Floats,
+    activations: Floats,
+    penalty: float,
+    fixed: int,
+) -> None:
+    """Move the cells and weights in place by Adam, a step for each batch's first row and rate.
+
+    The penalty is on the squared weights, but for the first unit's, against the loss of all rows.
+    The first `fixed` units stay as they are.
+    """
+    starts, _, centers, precisions = cells
+    count, flat = len(centers), weights.reshape(-1)
+    size, scale = 2 * count + len(flat), _f32(sample[0].shape[1] / activations.shape[1])
+    move, mean, variance = np.zeros(size, _f32), np.zeros(size, _f32), np.zeros(size, _f32)
+    for step in range(len(firsts)):
+        gradient(sample, firsts[step], cells, weights, activations, move)
+        for j in range(weights.shape[1], len(flat)):
+            move[2 * count + j] += _f32(penalty) / scale * flat[j]
+        for j in range(starts[fixed]):
+            move[j] = move[count + j] = 0
+        for j in range(fixed * weights.shape[1]):
+            move[2 * count + j] = 0
+        rate = _f32(rates[step] * (1 - 0.99 ** (step + 1)) ** 0.5 / (1 - 0.9 ** (step + 1)))
+        for j in range(size):
+            slope = scale * move[j]
+            mean[j] += _f32(0.1) * (slope - mean[j])
+            variance[j] += _f32(0.01) * (slope * slope - variance[j])
+            move[j] = rate * mean[j] / (np.sqrt(variance[j]) + _f32(1e-3))
+        for j in range(count):
+            # A center moves in proportion to its width.
+            centers[j] -= move[j] / (_f32(2) * np.sqrt(max(precisions[j], _f32(1))))
+            factor = _decay(move[count + j])
+            precisions[j] = min(precisions[j] * factor, _f32(_HIGHEST_PRECISION))
+        for j in range(len(flat)):
+            flat[j] -= move[2 * count + j]
+
+
+@_compiled
+def masses(activations: Floats, curvature: Floats) -> Floats:
+    """Each unit's sum of φ²·curvature over the rows."""
+    sums = np.empty(len(activations), _f32)
+    for unit in range(len(activations)):
+        total = _f32(0)
+        for i in range(len(curvature)):
+            total += activations[unit, i] * activations[unit, i] * curvature[i]
+        sums[unit] = total
+    return sums
+
+
+@_compiled
+def digitize(X: Floats, edges: Floats, out: Ints) -> None:
+    """Add to `out` the number of its feature's edges that each value is above."""
+    for feature in range(len(X)):
+        for edge in edges[feature]:
+            for i in range(X.shape[1]):
+                out[feature, i] += X[feature, i] > edge
+
+
+@_compiled
+def histograms(
+    bins: Ints,
+    first: int,
+    features: Ints,
+    usual: Ints,
+    fit: tuple[Floats, Floats, Floats],
+    parents: Ints,
+    outputs: Ints,
+    out: Floats,
+) -> Floats:
+    """Sum φ·residual and φ²·curvature for each parent, by bin of each feature, and return totals.
+
+    `out` is (features, bins, 2·PARENTS). A feature's `usual` bin is skipped, to be had as what
+    the others leave of the totals.
+    """
+    activations, residuals, curvature = fit
+    terms, totals = np.zeros((64, 2 * PARENTS), _f32), np.zeros(2 * PARENTS, _f32)
+    for start in range(0, len(curvature), len(terms)):
+        rows, offset = min(len(terms), len(curvature) - start), np.uint64(start)
+        for lane in range(len(parents)):
+            parent, output = parents[lane], outputs[lane]
+            for i in range(rows):
+                row = offset + np.uint64(i)
+                terms[i, lane] = activations[parent, row] * residuals[output, row]
+                terms[i, PARENTS + lane] = activations[parent, row] ** 2 * curvature[row]
+        for i in range(rows):
+            for lane in range(2 * PARENTS):
+                totals[lane] += terms[i, lane]
+        for j in range(len(features)):
+            feature = features[j]
+            skipped = usual[feature]
+            for i in range(rows):
+                found = bins[feature, np.uint64(first + start + i)]
+                if found != skipped:
+                    for lane in range(2 * PARENTS):
+                        out[j, found, lane] += terms[i, lane]
+    return totals
+
+
+@_compiled
+def select(gram: Floats, pulls: Floats, favor: Floats, penalty: float, count: int) -> Ints:
+    """Forward selection under a quadratic loss. All three arrays are overwritten."""
+    chosen = np.empty(count, np.int64)
+    for turn in range(count):
+        best, most = 0, -1.0
+        for j in range(len(gram)):
+            gain = 1e-12
+            for k in range(pulls.shape[1]):
+                gain += pulls[j, k] ** 2
+            gain *= favor[j] / (max(gram[j, j], 0) + penalty)
+            if gain > most:
+                best, most = j, gain
+        chosen[turn], favor[best] = best, -1
+        for j in range(len(gram)):
+            if favor[j] > 0:
+                share = _f32(gram[j, best] / (max(gram[best, best], 0) + penalty))
+                for k in range(pulls.shape[1]):
+                    pulls[j, k] -= share * pulls[best, k]
+                for other in range(len(gram)):
+                    gram[j, other] -= share * gram[best, other]
+    return chosen
