@@ -8,6 +8,7 @@ from rbfflow.analysis.scores import CVScores
 from rbfflow.data.errors import InputError
 from rbfflow.jobs.gate import Gate
 from rbfflow.jobs.results import Promotion
+from rbfflow.model.model import Model
 from rbfflow.tracking import record
 from rbfflow.tracking.models import fetch_model
 from rbfflow.tracking.registry import Candidate, Registry
@@ -15,7 +16,7 @@ from rbfflow.tracking.run import Run
 
 
 def challenge(
-    registry: Registry, gate: Gate, cv: CrossValidation, cv_scores: CVScores
+    registry: Registry, gate: Gate, cv: CrossValidation, cv_scores: CVScores, model: Model
 ) -> Candidate:
     rival = registry.champion()
     if rival is None:

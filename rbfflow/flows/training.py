@@ -61,16 +61,17 @@ def train(job: TrainJob) -> TrainResult:
         cv_scores = cv.score_folds(results)
         findings = _examine(chain, job, cv, cv_scores)
 
-        if registry := job.registered_name and Registry(run.store, job.registered_name):
-            announce("Judging", count, count + 2)
-            candidate = chain("judge", lambda: challenge(registry, job, cv, cv_scores))
-
         announce("Refitting on all rows", count, count + 2)
         with collected_notes() as refit_notes:
             fit = chain("refit", lambda: cv.refit(results))
 
-        announce("Logging", count + 1, count + 2)
         with keeping(fit.model, job.output, run.id):
+            if registry := job.registered_name and Registry(run.store, job.registered_name):
+                announce("Judging", count + 1, count + 2)
+                candidate = chain(
+                    "judge", lambda: challenge(registry, job, cv, cv_scores, fit.model)
+                )
+            announce("Logging", count + 1, count + 2)
             notes = cv.all_notes(fold_notes, refit_notes)
             result = chain("log", lambda: _log(run, job, cv, results, fit, findings, notes))
             if registry:
