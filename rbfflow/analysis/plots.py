@@ -153,4 +153,5 @@ def _finish(axes: Axes, title: str, corner: str) -> None:
 
 
 def short_label(label: str) -> str:
-    return label if len(label) <= 24 else f"{label[:23]}…"
+    """Long names often differ only at their ends."""
+    return label if len(label) <= 24 else f"{label[:14]}…{label[-9:]}"

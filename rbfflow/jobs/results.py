@@ -116,10 +116,10 @@ class NewVersion(BaseModel):
     model_uri: str
 
     def __str__(self) -> str:
-        stays = f"version {self.champion} stays champion" if self.champion else "it has no champion"
+        stays = f"version {self.champion} stays" if self.champion else "it is not"
         return (
-            f"Registered {self.model_uri}. The gate has not judged it, so {stays}. To promote it, "
-            f"give version {self.version} the alias champion in MLflow's Models page, or with "
+            f"Registered {self.model_uri}. The gate has not judged it, so {stays} champion. "
+            f"To promote it, give version {self.version} the alias champion in MLflow's UI, or with "
             f"MlflowClient().set_registered_model_alias({self.name!r}, 'champion', {self.version})."
         )
 
