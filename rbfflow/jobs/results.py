@@ -119,7 +119,7 @@ class NewVersion(BaseModel):
         stays = f"version {self.champion} stays" if self.champion else "it is not"
         return (
             f"Registered {self.model_uri}. The gate has not judged it, so {stays} champion. "
-            f"To promote it, give version {self.version} the alias champion in MLflow's UI, or with "
+            f"To promote it, give it the alias champion in MLflow's UI, or run "
             f"MlflowClient().set_registered_model_alias({self.name!r}, 'champion', {self.version})."
         )
 
