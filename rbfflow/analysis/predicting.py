@@ -1,4 +1,4 @@
-"""A model's predictions for a source, written as CSV a batch at a time."""
+"""A model's predictions for a source, written a batch at a time."""
 
 import sys
 from collections.abc import Iterator
@@ -6,14 +6,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from rbfflow.data.files import replacing
 from rbfflow.jobs.kinds import PredictJob
 from rbfflow.model.model import Model
 from rbfflow.sources.reading import read_batches
-from rbfflow.sources.writing import write_csv
+from rbfflow.sources.writing import write_csv, write_table
 
 
-def predict_to_csv(model: Model, job: PredictJob, password: str | None = None) -> int:
+def write_predictions(model: Model, job: PredictJob, password: str | None = None) -> int:
     """Write to the job's output, whole or not at all, or else to stdout. Returns the rows."""
     rows = 0
 
@@ -26,9 +25,5 @@ def predict_to_csv(model: Model, job: PredictJob, password: str | None = None) -
     if job.output is None:
         write_csv(answered(), sys.stdout)
     else:
-        with (
-            replacing(Path(job.output)) as draft,
-            draft.open("w", encoding="utf-8", newline="") as file,
-        ):
-            write_csv(answered(), file)
+        write_table(answered(), Path(job.output))
     return rows

@@ -28,10 +28,10 @@ def predict(job: PredictJob) -> None:
     if job.password_secret is not None:
         run_prediction(job)
         return
-    from rbfflow.analysis.predicting import predict_to_csv
+    from rbfflow.analysis.predicting import write_predictions
     from rbfflow.tracking.finding import find_model
 
-    _report(predict_to_csv(find_model(job.model)[0], job), job)
+    _report(write_predictions(find_model(job.model)[0], job), job)
 
 
 def _report(rows: int, job: PredictJob) -> None:

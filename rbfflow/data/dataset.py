@@ -8,6 +8,7 @@ from functools import cached_property
 import pandas as pd
 
 from rbfflow.data.arrays import Ints
+from rbfflow.data.display import as_html
 from rbfflow.data.errors import collected_notes
 from rbfflow.data.features import Features
 from rbfflow.data.schema import Schema
@@ -98,3 +99,15 @@ class Dataset:
     def __repr__(self) -> str:
         rows, features = self.features.shape
         return f"<Dataset {self.name}: {rows} rows, {features} features, {self.class_counts}>"
+
+    def _repr_html_(self) -> str:
+        rows, kinds = len(self.y), self.schema.features
+        classes = [(label, n, f"{n / rows:.1%}") for label, n in self.class_counts.items()]
+        missing = self.features.isna().sum().tolist()
+        return as_html(
+            f"{self.name}: {rows:,} rows, target {self.y.name}, "
+            f"imbalance ratio {self.imbalance_ratio:,.1f}",
+            [("Class", "Rows", "Share"), *classes],
+            [("Feature", "Kind", "Missing"), *zip(kinds, kinds.values(), missing, strict=True)],
+            *self.notes,
+        )

@@ -16,9 +16,9 @@ from rbfflow import flows
 from rbfflow.analysis.cross_validation import check_options
 from rbfflow.analysis.evaluation import check_limits
 from rbfflow.data.errors import InputError
-from rbfflow.data.files import check_writable
 from rbfflow.flows.server import require_lasting_server
 from rbfflow.jobs.file import JobFile, read_job_file
+from rbfflow.sources.writing import check_table_path
 from rbfflow.study import grid
 
 # A run that falls due while the last one still works is skipped. Queued, they would pile up.
@@ -105,4 +105,4 @@ def _check(file: JobFile) -> None:
     if file.predict is not None:
         if file.predict.output is None:
             raise InputError("A scheduled prediction needs an output file. Add one.")
-        check_writable(Path(file.predict.output))
+        check_table_path(Path(file.predict.output))

@@ -2,7 +2,7 @@
 
 from prefect import flow
 
-from rbfflow.analysis.predicting import predict_to_csv
+from rbfflow.analysis.predicting import write_predictions
 from rbfflow.data.errors import collected_notes
 from rbfflow.flows.chain import Chain
 from rbfflow.flows.linking import flow_run_name, linked_run
@@ -23,6 +23,8 @@ def predict(job: PredictJob) -> PredictResult:
         # Rows that have gone to standard output cannot be taken back for a second try.
         options = RETRYING if job.output else {}
         with collected_notes() as notes:
-            rows = chain("predict", lambda: predict_to_csv(model, job, password_of(job)), **options)
+            rows = chain(
+                "predict", lambda: write_predictions(model, job, password_of(job)), **options
+            )
         run.log(record.Record(metrics={"rows": rows}) | record.of_notes(notes))
         return PredictResult(run_id=run.id, run_url=run.url, model_uri=uri, rows=rows, notes=notes)

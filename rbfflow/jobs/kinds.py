@@ -128,7 +128,7 @@ class PredictJob(_ModelJob):
     unused = ("target", "weight", *_FOR_TRAINING)
 
     output: str | None = None
-    """The CSV file to write. By default, standard output."""
+    """The file to write: .csv, .tsv, .jsonl or .parquet. By default, CSV on standard output."""
     experiment: Experiment = "rbfflow"
     """The MLflow experiment in which a job's prediction is recorded."""
 

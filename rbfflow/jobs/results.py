@@ -4,6 +4,8 @@ from typing import ClassVar, Literal
 
 from pydantic import BaseModel
 
+from rbfflow.data.display import as_html
+
 
 class ClassScores(BaseModel):
     """One class's scores. They are None where none of its rows was held out."""
@@ -171,6 +173,21 @@ class Result(BaseModel):
     notes: list[str]
     segments: list[Segment] = []
 
+    def _repr_html_(self) -> str:
+        classes = [(label, *dict(scores).values()) for label, scores in self.per_class.items()]
+        return as_html(
+            f"{self.dataset}: {self.rows:,} rows, target {self.target}, "
+            f"imbalance ratio {self.imbalance_ratio:,.1f}",
+            [("Metric", "Score"), *self.metrics.items()],
+            [("Class", "Recall", "Precision", "F1", "Rows"), *classes],
+            *self._findings(),
+            *self.notes,
+            f"Model {self.model_uri}, run {self.run_url or self.run_id}",
+        )
+
+    def _findings(self) -> list[str]:
+        return []
+
 
 class TrainResult(Result):
     """What a training found.
@@ -195,6 +212,18 @@ class TrainResult(Result):
     leaks: list[Leak] = []
     beats_chance: bool = True
     baselines: list[Comparison] = []
+
+    def _findings(self) -> list[str]:
+        return [
+            f"Scored on {self.validation}."
+            + " It is no better than chance." * (not self.beats_chance),
+            *(f"Possible leak: {leak.reason}" for leak in self.leaks),
+            *(
+                f"{c.metric} against {c.baseline}: {c.difference:+.3f}, {c.verdict}."
+                for c in self.baselines
+            ),
+            str(self.promotion or ""),
+        ]
 
 
 class EvaluateResult(Result):
@@ -249,6 +278,7 @@ class Standing(BaseModel):
         score: The mean of the study's metric.
         p: Holm's adjusted p-value against the first, where there is a test.
         worse: Whether it is significantly worse than the first.
+        too_few: Whether the data sets are so few that no result could be significant.
     """
 
     recipe: str
@@ -256,10 +286,14 @@ class Standing(BaseModel):
     score: float
     p: float | None
     worse: bool
+    too_few: bool = False
 
     @property
     def verdict(self) -> str:
-        return "" if self.p is None else "worse" if self.worse else "no significant difference"
+        if self.p is None:
+            return ""
+        undecided = "too few data sets to tell" if self.too_few else "no significant difference"
+        return "worse" if self.worse else undecided
 
 
 class StudyResult(BaseModel):
@@ -279,6 +313,11 @@ class StudyResult(BaseModel):
     conclusions: list[str]
     cells: list[CellResult]
     notes: list[str]
+
+    def _repr_html_(self) -> str:
+        header = ("Recipe", "Mean rank", self.rank_by, "Against the first")
+        ranking = [header, *((s.recipe, s.rank, s.score, s.verdict) for s in self.ranking)]
+        return as_html(self.name, ranking, *self.conclusions, f"The report is {self.report}")
 
 
 class LimitError(RuntimeError):

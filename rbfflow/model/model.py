@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
 
 from rbfflow.data.arrays import Floats, Ints
+from rbfflow.data.display import as_html
 from rbfflow.data.features import Features, names_of
 from rbfflow.data.levels import as_text
 from rbfflow.data.schema import Schema
@@ -124,6 +125,15 @@ class Model:
         features, amounts = (X, None) if self.costs is None else self.read(X)
         outputs = self.outputs(features)
         return outputs, self.shifted(outputs, amounts)
+
+    def _repr_html_(self) -> str:
+        info = self.info
+        return as_html(
+            f"A network of {len(self.network.units):,} units for {self.labels[self.positive]}",
+            ", ".join(f"{kind} {spec}" for kind, spec in info.recipe.items()),
+            [("Class", "Training rows"), *zip(self.labels, info.class_counts, strict=True)],
+            [("Feature", "Kind"), *self.schema.features.items()],
+        )
 
     def __repr__(self) -> str:
         units, features = len(self.network.units), len(self.schema.features)

@@ -18,7 +18,8 @@ def main_conclusions(findings: Findings) -> list[str]:
     whole, metric = findings.scopes[0], findings.grid.job.rank_by
     sentences = [_of_ranking(scope, metric) for scope in findings.scopes]
     sentences[1:1] = _of_baselines(whole, findings.grid.job.baselines)
-    if whole.testable and not whole.of_folds and len(whole.scores) < ENOUGH_DATA_SETS:
+    few = whole.testable and not whole.of_folds and len(whole.scores) < ENOUGH_DATA_SETS
+    if few and not whole.too_few:
         blocks = "families" if findings.grid.job.by_family else "data sets"
         sentences.append(f"Tests across only {len(whole.scores)} {blocks} can detect little.")
     return [*sentences, *findings.omissions]
@@ -28,21 +29,30 @@ def of_contrast(factor: str, contrast: Contrast, scopes: Sequence[Scope]) -> str
     """Where each of two levels is the better, and where neither is."""
     first, second = contrast.first, contrast.second
     places: dict[tuple[str, str] | None, list[str]] = {}
+    scant = []
     for scope, duel in zip(scopes, contrast.duels, strict=True):
-        if scope.testable:
+        if duel.too_few:
+            scant.append(scope.phrase)
+        elif scope.testable:
             order = (first, second) if duel.first_leads else (second, first)
             places.setdefault(order if duel.significant else None, []).append(scope.phrase)
-    undecided = places.pop(None, [])
+    undecided, between = places.pop(None, []), f"between the {factor}s {first} and {second}"
     clauses = [
         f"the {factor} {order[0]} is significantly better than {order[1]} {_joined(phrases)}"
         for order, phrases in places.items()
         if order
     ]
-    if not clauses:
-        verdict = "there is no significant difference" if undecided else "no test is possible"
-        clauses = [f"{verdict} between the {factor}s {first} and {second}"]
-    elif undecided:
-        clauses.append(f"there is no significant difference {_joined(undecided, 'or')}")
+    if undecided:
+        where = f" {_joined(undecided, 'or')}" if clauses or scant else ""
+        clauses.append(
+            f"there is no significant difference{'' if clauses else ' ' + between}{where}"
+        )
+    if scant:
+        what = "" if clauses else f" {between}"
+        clauses.append(
+            f"{_joined(scant)} no test could show a difference{what}, as they are too few"
+        )
+    clauses = clauses or [f"no test is possible {between}"]
     condition = contrast.condition and f"{contrast.condition}, "
     return _sentence(condition + "; ".join(clauses))
 
@@ -61,6 +71,8 @@ def _of_ranking(scope: Scope, metric: str) -> str:
     lead = f"{first.recipe} comes first ({score})"
     if not scope.testable:
         return _sentence(f"{scope.phrase}, {lead}, but one score each allows no test")
+    if scope.too_few:
+        return _sentence(f"{scope.phrase}, {lead}, but so few could never show a difference")
     level = [standing.recipe for standing in others if not standing.worse]
     if scope.friedman and scope.friedman.p >= ALPHA:
         test = f"Iman–Davenport, {p_text(scope.friedman.p)}"
@@ -80,7 +92,7 @@ def _of_ranking(scope: Scope, metric: str) -> str:
 def _of_baselines(scope: Scope, baselines: Sequence[str]) -> Iterator[str]:
     network = next((s for s in scope.ranking if s.recipe not in baselines), None)
     baseline = next((s for s in scope.ranking if s.recipe in baselines), None)
-    if network is None or baseline is None or not scope.testable:
+    if network is None or baseline is None or not scope.testable or scope.too_few:
         return
     # One of the two comes first, so the other has been tested against it.
     trailing = baseline if network is scope.ranking[0] else network

@@ -26,6 +26,7 @@ class Duel:
         first_leads: Which side the test leans to. One large loss can put `gain` on the other.
         p: Unadjusted. None where there is only one block.
         adjusted: By Holm, among the duels that were asked for together.
+        too_few: Whether even a win in every block would not have been significant.
     """
 
     gain: float
@@ -35,6 +36,7 @@ class Duel:
     first_leads: bool
     p: float | None = None
     adjusted: float | None = None
+    too_few: bool = False
 
     @property
     def significant(self) -> bool:
@@ -83,6 +85,16 @@ class Scope:
         return statistics.friedman(self._merits.to_numpy())
 
     @cached_property
+    def too_few(self) -> bool:
+        """Whether the ranking could show no difference even if every block agreed on it."""
+        blocks, recipes = self.scores.shape
+        if self.friedman is None:
+            return self.testable and self._too_few_for(recipes - 1)
+        agreeing = statistics.friedman(np.tile(np.arange(float(recipes)), (blocks, 1)))
+        widest = statistics.rank_p(np.array(recipes - 1.0), blocks, recipes) * (recipes - 1)
+        return bool(max(agreeing.p, float(widest)) >= ALPHA)
+
+    @cached_property
     def critical_difference(self) -> float | None:
         return statistics.critical_difference(*self.scores.shape) if self.friedman else None
 
@@ -108,6 +120,7 @@ class Scope:
                 score=self.scores[name].mean(),
                 p=p,
                 worse=any_differ and p is not None and p < ALPHA,
+                too_few=p is not None and self.too_few,
             )
             for name, p in zip(order, [None, *p_values], strict=True)
         ]
@@ -130,7 +143,14 @@ class Scope:
         if not self.testable:
             return duels
         adjusted = statistics.holm(np.array([duel.p for duel in duels])).tolist()
-        return [replace(duel, adjusted=p) for duel, p in zip(duels, adjusted, strict=True)]
+        too_few = self._too_few_for(len(duels))
+        return [
+            replace(d, adjusted=p, too_few=too_few) for d, p in zip(duels, adjusted, strict=True)
+        ]
+
+    def _too_few_for(self, duels: int) -> bool:
+        """Wilcoxon's least p is that of one side winning every block, and Holm multiplies it."""
+        return not self.of_folds and duels * 2.0 ** (1 - len(self.scores)) >= ALPHA
 
     def _duel(self, differences: Floats) -> Duel:
         gain, tally = float(differences.mean()), statistics.tally(differences)

@@ -9,6 +9,9 @@ from rbfflow.study.grid import report_folder
 from rbfflow.study.report import REPORT
 
 _MAX_FAILURES = 10
+_ACTIVE = re.compile(
+    r"[\\`*\[\]|#~$@]|(?<![^\W_])_|_(?![^\W_])|<(?! )|^>|&(?=\S)|:(?=//)|(?<=www)\."
+)
 
 
 def summarize(findings: Findings, run_id: str, run_url: str | None) -> StudyResult:
@@ -54,7 +57,5 @@ def markdown(result: StudyResult) -> str:
 
 
 def _text(text: str) -> str:
-    """On one line, and with each sign that Markdown or HTML could act on as an entity."""
-    return re.sub(
-        r"[\\`*_\[\]<>|&#!~$:@]", lambda sign: f"&#{ord(sign[0])};", " ".join(text.split())
-    )
+    """On one line, with each sign escaped that Markdown or HTML could act on where it stands."""
+    return _ACTIVE.sub(r"\\\g<0>", " ".join(text.split()))

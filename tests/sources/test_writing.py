@@ -4,7 +4,8 @@ import io
 import pandas as pd
 import pytest
 
-from rbfflow.sources.writing import write_csv
+from rbfflow import InputError
+from rbfflow.sources.writing import write_csv, write_table
 
 
 def written(*frames):
@@ -31,3 +32,29 @@ def test_batches_share_one_header_and_missing_values_are_empty():
     frame = pd.DataFrame({"id": pd.array([2**60, None], "Int64"), "p": [0.1, 1 / 3]})
     rows = [[str(2**60), "0.1"], ["", repr(1 / 3)]]
     assert written(frame, frame) == [["id", "p"], *rows, *rows]
+
+
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [
+        ("out", pd.read_csv),
+        ("out.CSV.gz", pd.read_csv),
+        ("out.tsv", pd.read_table),
+        ("out.jsonl", lambda path: pd.read_json(path, lines=True, precise_float=True)),
+        ("out.parquet", pd.read_parquet),
+    ],
+)
+def test_the_ending_decides_the_format(tmp_path, name, read):
+    first = pd.DataFrame({"p": [0.125], "id": pd.Series([None], dtype=object)})
+    write_table([first, pd.DataFrame({"p": [1e-17], "id": ["é,b"]})], tmp_path / name)
+    assert read(tmp_path / name).fillna({"id": ""}).to_dict("list") == {
+        "p": [0.125, 1e-17],
+        "id": ["", "é,b"],
+    }
+
+
+@pytest.mark.parametrize("name", ["out.xlsx", "out.json", "out.parquet.gz"])
+def test_another_ending_is_refused(tmp_path, name):
+    with pytest.raises(InputError, match=f"Cannot write a table as {name}"):
+        write_table([], tmp_path / name)
+    assert not list(tmp_path.iterdir())

@@ -1,11 +1,14 @@
 import base64
 import csv
 import io
+import os
+import shutil
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import pytest
 from markdown_it import MarkdownIt
+from selenium import webdriver
 
 from rbfflow.study import report, summary
 
@@ -70,6 +73,8 @@ def test_names_stay_text_in_markdown(findings):
     page = Page(MarkdownIt().enable("table").render(markdown))
     assert not {"script", "img", "a"} & set(page.tags)
     assert set(NAMES) <= set(page.texts)
+    # Prefect's page would show an entity as it is written.
+    assert "&#" not in markdown
 
 
 def test_a_single_holdout_is_reported_with_no_test(imagine):
@@ -80,3 +85,60 @@ def test_a_single_holdout_is_reported_with_no_test(imagine):
 def test_a_study_in_which_everything_failed_has_a_report(imagine):
     page = Page(report.render(imagine(lambda *_: None), "run")["report.html"])
     assert "No gmean could be compared, so nothing is ranked." in page.texts
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (driver := shutil.which("chromedriver")):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(
+            "Chromium is not installed."
+        )
+    options = webdriver.ChromeOptions()
+    quiet = ["background-networking", "component-update", "gpu", "quic", "sync"]
+    as_root = hasattr(os, "geteuid") and os.geteuid() == 0
+    for flag in ["headless", *(f"disable-{what}" for what in quiet), *["no-sandbox"] * as_root]:
+        options.add_argument(f"--{flag}")
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chromium:
+        yield chromium
+
+
+MEASURE = """
+const right = (element) => element.getBoundingClientRect().right;
+return {
+  page: document.documentElement.scrollWidth,
+  verdicts: [...document.querySelectorAll(".ranking tr > :last-child")].map(right),
+  scales: [...document.images].map((image) => image.width / image.naturalWidth),
+};
+"""
+
+
+@pytest.mark.parametrize("width", [375, 1200])
+def test_a_browser_shows_the_verdicts_and_legible_charts(browser, files, tmp_path, width):
+    screen = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+    report.save(files, tmp_path)
+    browser.get((tmp_path / "report.html").as_uri())
+    found = browser.execute_script(MEASURE)
+    assert found["page"] <= width
+    assert 0 < max(found["verdicts"]) <= width
+    # The charts' text is 9 points, which is 12 pixels.
+    assert len(found["scales"]) == 4
+    assert 12 * min(found["scales"]) >= 10
+
+
+def test_terms_are_explained_where_they_first_appear(files):
+    text = " ".join(Page(files["report.html"]).texts)
+    assert text[text.index("IR") :].startswith("IR is a data set’s imbalance ratio")
+    assert text[text.index("W–T–L") :].startswith("W–T–L counts its wins, ties and losses")
+
+
+@pytest.mark.parametrize(("tables", "too_few"), [(4, True), (5, True), (6, False)])
+def test_so_few_data_sets_that_no_test_could_tell_are_called_so(imagine, tables, too_few):
+    data = [f"agrawal:rows=60,seed={n}" for n in range(tables)]
+    findings = imagine(
+        lambda n, recipe: 0.5 + (-1) ** n * len(recipe) / 99, data=data, solvers=["ridge", "svd"]
+    )
+    page = report.render(findings, "run")["report.html"].partition("<h2>")[2]
+    assert ("no significant difference" not in page) == too_few
+    assert ("so few could never show a difference" in page) == too_few
+    assert ("too few data sets to tell" in page) == too_few

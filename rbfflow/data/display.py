@@ -1,0 +1,33 @@
+"""Summaries as HTML, for a notebook. Every piece of text in them stays text."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+
+_MAX_ROWS = 30
+
+Rows = Sequence[Sequence[object]]
+
+
+def as_html(title: str, *parts: str | Rows) -> str:
+    """A part is a line of text, or a table whose first row is its header."""
+    shown = [f"<p>{_text(p)}</p>" if isinstance(p, str) else _table(p) for p in parts if p]
+    # These classes keep Jupyter from setting what lies between two dollar signs as a formula.
+    return f'<div class="tex2jax_ignore mathjax_ignore"><b>{_text(title)}</b>{"".join(shown)}</div>'
+
+
+def _table(rows: Rows) -> str:
+    header, *body = rows
+    if len(body) > _MAX_ROWS:
+        body = [*body[:_MAX_ROWS], [f"and {len(body) - _MAX_ROWS:,} more"]]
+    lines = "".join(_row(row, "td") for row in body)
+    return f"<table><thead>{_row(header, 'th')}</thead><tbody>{lines}</tbody></table>"
+
+
+def _row(cells: Iterable[object], tag: str) -> str:
+    return "<tr>" + "".join(f"<{tag}>{_text(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+
+def _text(value: object) -> str:
+    if isinstance(value, int | float):
+        return f"{value:,}" if isinstance(value, int) else f"{value:,.3f}"
+    return "n/a" if value is None else escape(str(value))
