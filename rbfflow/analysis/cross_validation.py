@@ -26,6 +26,7 @@ from rbfflow.data.files import check_writable
 from rbfflow.jobs.gate import POSITIVE_SCORES
 from rbfflow.jobs.kinds import TrainJob, Validation
 from rbfflow.model.seen import SeenRows
+from rbfflow.training.encoders import ENCODERS
 from rbfflow.training.fitting import Fit, Runner, fit, run_directly
 from rbfflow.training.plan import Plan
 from rbfflow.training.splits import Fold, holdout, k_folds
@@ -156,6 +157,7 @@ class CrossValidation:
             training_set = TrainingSet.from_dataset(dataset, job.positive, job.gap)
             folding = make_folds(training_set, job, dataset.folds)
         check_asked_size(plan, len(training_set))
+        ENCODERS[plan.encoding].check_size(training_set)
         for name in job.baseline:
             baselines.check_size(name, dataset)
         told, by = (*dataset.notes, *notes), segment(dataset, job.by, job)

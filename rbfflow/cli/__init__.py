@@ -60,6 +60,9 @@ def main() -> None:
     except (LimitError, PluginError, OSError) as fault:
         terminal.print_error(str(fault))
         sys.exit(1)
+    except MemoryError as fault:
+        terminal.print_error(f"Out of memory. {fault} Drop some columns or use a sample.")
+        sys.exit(1)
     except KeyboardInterrupt:
         terminal.print_error("Interrupted.")
         sys.exit(1)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.dates import is_year
-from rbfflow.data.errors import InputError, listing, note
+from rbfflow.data.errors import listing, note
 from rbfflow.data.features import names_of
 from rbfflow.model.encoding import Encoding, Term
 from rbfflow.model.scaling import Levels, Lookup, Scaling
@@ -25,12 +25,12 @@ from rbfflow.model.terms import (
     days_between,
 )
 from rbfflow.model.text import Vocabulary
+from rbfflow.training.limits import check_encoded_size
 from rbfflow.training.target_encoding import CrossFitting, recurs, telling_pairs, telling_periods
 from rbfflow.training.text_encoding import fit_vocabulary
 from rbfflow.training.training_set import TrainingSet
 
 MAX_ONE_HOT_LEVELS = 32
-MAX_ENCODED_CELLS = 10**9
 _SAMPLE_ROWS = 20_000
 _STACKED_ROWS = 256
 _NO_SPREAD = 1e-100
@@ -60,11 +60,7 @@ class Encoder:
         years = [place for place, column in enumerate(numeric) if is_year(*column)]
         lookups = tuple(self._lookup(column, fitting) for column in features.nominal)
         encoding = Encoding(self._scaling(features.numeric, seed, years), lookups)
-        if len(features) * encoding.width > MAX_ENCODED_CELLS:
-            raise InputError(
-                f"{len(features):,} rows × {encoding.width:,} encoded columns is past the limit of "
-                f"{MAX_ENCODED_CELLS:,} cells. Drop some columns or train on a sample."
-            )
+        check_encoded_size(len(features), encoding.width)
         named = zip(names_of(features.kinds, "nominal"), lookups, strict=True)
         if wide := [name for name, lookup in named if len(lookup.levels) > MAX_ONE_HOT_LEVELS]:
             note(f"Target-encoded {listing(wide)}: more than {MAX_ONE_HOT_LEVELS} levels.")
@@ -88,6 +84,12 @@ class Encoder:
             return term, term.transform(training_set.features)
 
         return self._learned(encoding, list(map(again, encoding.terms)), fitting)
+
+    def check_size(self, training_set: TrainingSet) -> None:
+        """For all rows, before the folds spend time on fewer."""
+        features, fitting = training_set.features, CrossFitting(training_set, 0, self.spread)
+        widths = (self._lookup(column, fitting).table.shape[1] for column in features.nominal)
+        check_encoded_size(len(features), features.numeric.shape[1] + sum(widths))
 
     def leaks_labels(self, encoding: Encoding) -> bool:
         """Whether a training row's own label is in its encoding. Cross-fitted values have none."""

@@ -1,12 +1,12 @@
 """The row-by-row rule of the resource-allocating network, compiled. This module loads numba."""
 
 import numpy as np
-from numba import njit
 
+from rbfflow.builtin.compiling import compiled
 from rbfflow.plugin import Floats, Ints
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def learn_until_novel(
     X: Floats,
     y: Ints,

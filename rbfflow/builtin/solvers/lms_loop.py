@@ -1,12 +1,12 @@
 """The row-by-row LMS rule, compiled. Importing this module loads numba."""
 
 import numpy as np
-from numba import njit
 
+from rbfflow.builtin.compiling import compiled
 from rbfflow.plugin import Floats, Ints
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def adapt(
     activations: Floats,
     y: Ints,

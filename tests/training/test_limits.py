@@ -1,0 +1,38 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import rbfflow
+from rbfflow import InputError
+from rbfflow.analysis.cross_validation import CrossValidation
+from rbfflow.builtin.compiling import compiled
+from rbfflow.jobs.kinds import TrainJob
+from rbfflow.training import limits
+
+CAPPED = """
+import resource
+from rbfflow.training.limits import check_encoded_size
+resource.setrlimit(resource.RLIMIT_AS, (4 << 30, 4 << 30))
+check_encoded_size(20_000, 1_000)
+check_encoded_size(100_000, 5_000)
+"""
+
+
+def test_a_table_past_the_limit_is_refused_though_its_folds_are_within_it(monkeypatch):
+    data = rbfflow.load(pd.DataFrame({"x": list("abcdefghij") * 10, "y": np.arange(100) % 3}))
+    monkeypatch.setattr(limits, "MAX_ENCODED_CELLS", 999)
+    with pytest.raises(InputError, match="100 rows × 10 encoded columns is past the limit"):
+        CrossValidation.prepare(TrainJob(data="unread.csv"), data)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the cap.")
+def test_under_the_limit_it_says_how_much_memory_is_needed():
+    done = subprocess.run([sys.executable, "-c", CAPPED], capture_output=True, text=True)
+    assert "100,000 rows × 5,000 encoded columns need about 8.0 GB of memory" in done.stderr
+
+
+def test_a_loop_is_compiled_where_numba_has_no_place_for_its_cache():
+    assert compiled(eval("lambda n: n + 1"))(1) == 2
