@@ -10,9 +10,10 @@ if TYPE_CHECKING:
     from rbfflow.analysis.explanation.of_rows import RowExplanations
     from rbfflow.data.dataset import Dataset
     from rbfflow.data.errors import InputError, Note, PluginError
-    from rbfflow.model.model import Model, load_model
+    from rbfflow.model.model import Model
     from rbfflow.model.onnx import export
     from rbfflow.sources.reading import load
+    from rbfflow.tracking.finding import load_model
     from rbfflow.training.classifier import RBFClassifier
 
 __all__ = [
@@ -47,7 +48,7 @@ _HOMES = {
     "explain": "analysis.explanation",
     "export": "model.onnx",
     "load": "sources.reading",
-    "load_model": "model.model",
+    "load_model": "tracking.finding",
 }
 
 

@@ -24,8 +24,8 @@ from rbfflow.model.model import Model
 from rbfflow.plugin.arguments import ValidationScores
 from rbfflow.plugin.components import Component, parse_spec
 from rbfflow.plugin.hookspecs import Threshold
-from rbfflow.sources.reading import IN_MEMORY, read_frame
-from rbfflow.sources.source import Source
+from rbfflow.sources.reading import read_frame
+from rbfflow.sources.source import IN_MEMORY, Source
 from rbfflow.sources.validating import validated
 from rbfflow.training.classifier import RBFClassifier, checked_rows, checked_weights
 from rbfflow.training.plan import Choice, choose, is_per_row

@@ -67,7 +67,7 @@ class Evaluation:
 def read_labeled(source: Source, model: Model, password: str | None = None) -> Dataset:
     """The table as the model reads it. Amounts that are no feature are carried as numbers."""
     dataset = read_dataset(source, model.input_schema, password)
-    if model.costs is None or model.input_schema is model.schema:
+    if model.costs is None or model.input_schema is model.schema or dataset is source.in_memory:
         return dataset
     amounts = dataset.features[[model.costs.column]]
     return replace(

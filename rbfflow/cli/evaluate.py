@@ -1,38 +1,31 @@
 """rbfflow evaluate"""
 
 from rbfflow.cli import terminal
-from rbfflow.cli.flags import Json, flags_of
+from rbfflow.cli.flags import Direct, Json, flags_of
 from rbfflow.cli.results import print_result
-from rbfflow.data.progress import announce
+from rbfflow.flows.launching import launch, quick_to_read
 from rbfflow.jobs.kinds import EvaluateJob
-from rbfflow.jobs.results import EvaluateResult, LimitError
+from rbfflow.jobs.results import LimitError
 
 
-def run_evaluation(job: EvaluateJob, *, json: Json = False) -> None:
+def run_evaluation(job: EvaluateJob, *, direct: Direct = False, json: Json = False) -> None:
     try:
-        print_result(_evaluate(job), json)
+        with terminal.showing_progress("Reading"):
+            result = launch("evaluate", job, lambda: _check(job), direct)
     except LimitError as failure:
         print_result(failure.result, json)
         raise
+    print_result(result, json)
 
 
-def _evaluate(job: EvaluateJob) -> EvaluateResult:
-    with terminal.showing_progress("Reading"):
-        from rbfflow.analysis.evaluation import Evaluation, check_limits, read_labeled
-        from rbfflow.flows.handover import prepared_ahead
-        from rbfflow.tracking.finding import find_model
+def _check(job: EvaluateJob) -> None:
+    from rbfflow.analysis.evaluation import Evaluation, check_limits, read_labeled
+    from rbfflow.tracking.finding import find_model
 
-        check_limits(job)
-        model, uri = find_model(job.model)
-        with prepared_ahead(
-            [job], lambda: Evaluation.prepare(job, model, uri, read_labeled(job, model))
-        ):
-            announce("Starting Prefect")
-            from rbfflow import flows
-            from rbfflow.flows.server import any_server
-
-            with any_server():
-                return flows.evaluate(job)
+    check_limits(job)
+    model, uri = find_model(job.model)
+    if quick_to_read([job]):
+        Evaluation.prepare(job, model, uri, read_labeled(job, model))
 
 
 evaluate = flags_of(EvaluateJob, "model", "data", without=EvaluateJob.unused)(run_evaluation)

@@ -19,6 +19,13 @@ from rbfflow.training.recipe import Recipe
 M = TypeVar("M", bound=BaseModel)
 
 Json = Annotated[bool, Parameter(help="Print the result as JSON.", show_default=False)]
+Direct = Annotated[
+    bool,
+    Parameter(
+        help="Run without Prefect, which is quicker. MLflow still records the run.",
+        show_default=False,
+    ),
+]
 
 _COLUMNS = ("target", "positive", "drop", "id", "nominal", "numeric", "date", "text", "weight")
 _GROUPS = {

@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from rbfflow.cli.evaluate import run_evaluation
-from rbfflow.cli.flags import Json
+from rbfflow.cli.flags import Direct, Json
 from rbfflow.cli.predict import run_prediction
 from rbfflow.cli.study import run_study
 from rbfflow.cli.train import run_training
@@ -31,6 +31,7 @@ def run(
     *,
     workers: Workers = None,
     fresh: Fresh = False,
+    direct: Direct = False,
     json: Json = False,
 ) -> None:
     match read_job_file(job).job:
@@ -38,12 +39,16 @@ def run(
             keys = dict(study) | {"fresh": fresh or study.fresh}
             if workers is not None:
                 keys |= {"workers": workers, "dask": None}
-            run_study(validated(StudyJob, keys, "--{}".format), json=json)
+            run_study(validated(StudyJob, keys, "--{}".format), direct=direct, json=json)
         case _ if workers is not None or fresh:
             raise InputError(f"--workers and --fresh are for a [study], which {job} is not.")
         case TrainJob() as training:
-            run_training(training, json=json)
+            run_training(training, direct=direct, json=json)
         case EvaluateJob() as evaluation:
-            run_evaluation(evaluation, json=json)
+            run_evaluation(evaluation, direct=direct, json=json)
+        case _ if direct:
+            raise InputError(
+                f"--direct is for a [train], [evaluate] or [study], which {job} is not."
+            )
         case PredictJob() as prediction:
             run_prediction(prediction, json=json)

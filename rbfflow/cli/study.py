@@ -7,16 +7,16 @@ from rich.text import Text
 
 from rbfflow.cli import terminal
 from rbfflow.cli.terminal import out, plain, table_of
-from rbfflow.data.progress import announce
+from rbfflow.flows.launching import launch, quick_to_read
 from rbfflow.jobs.results import CellsFailedError, StudyResult
 from rbfflow.jobs.study import StudyJob
 
 _MAX_NOTES = 8
 
 
-def run_study(job: StudyJob, *, json: bool = False) -> None:
+def run_study(job: StudyJob, *, direct: bool = False, json: bool = False) -> None:
     try:
-        _print(_run(job), json)
+        _print(_run(job, direct), json)
     except CellsFailedError as fault:
         from rbfflow.study.summary import failure_lines
 
@@ -25,20 +25,18 @@ def run_study(job: StudyJob, *, json: bool = False) -> None:
         sys.exit(1)
 
 
-def _run(job: StudyJob) -> StudyResult:
+def _run(job: StudyJob, direct: bool) -> StudyResult:
     with terminal.showing_progress("Reading", lasting=True):
-        from rbfflow.flows.handover import prepared_ahead
-        from rbfflow.sources.reading import read_dataset
-        from rbfflow.study.grid import Grid, check_options
+        return launch("study", job, lambda: _check(job), direct)
 
-        check_options(job)
-        with prepared_ahead(job.data, lambda: Grid.prepare(job, read_dataset)):
-            announce("Starting Prefect")
-            from rbfflow import flows
-            from rbfflow.flows.server import any_server
 
-            with any_server():
-                return flows.study(job)
+def _check(job: StudyJob) -> None:
+    from rbfflow.sources.reading import read_dataset
+    from rbfflow.study.grid import Grid, check_options
+
+    check_options(job)
+    if quick_to_read(job.data):
+        Grid.prepare(job, read_dataset)
 
 
 def _print(result: StudyResult, as_json: bool) -> None:

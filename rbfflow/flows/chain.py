@@ -1,13 +1,17 @@
-"""Plain functions as named Prefect tasks, with the edges between them."""
+"""Plain functions as named Prefect tasks, with the edges between them. Outside a flow, as with
+`--direct`, they are simply called, and Prefect is never imported."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from prefect import task
-from prefect.cache_policies import NO_CACHE
-
 T = TypeVar("T")
+
+
+def in_flow() -> bool:
+    context = sys.modules.get("prefect.context")
+    return context is not None and context.FlowRunContext.get() is not None
 
 
 class _Finished:
@@ -18,7 +22,7 @@ class _Finished:
 class Chain:
     """Runs work as tasks, each downstream of the one before.
 
-    Results go around Prefect, which would otherwise walk, hash and keep every array.
+    A task's result goes straight to the caller, since Prefect would walk and keep every array.
 
     Attributes:
         label: What follows each task's name in the DAG, such as "fold 2".
@@ -28,6 +32,11 @@ class Chain:
     upstream: tuple[_Finished, ...] = ()
 
     def __call__(self, stage: str, work: Callable[[], T], /, **options: Any) -> T:
+        if not in_flow():
+            return work()
+        from prefect import task
+        from prefect.cache_policies import NO_CACHE
+
         results: list[T] = []
 
         def step(after: tuple[_Finished, ...]) -> _Finished:

@@ -2,71 +2,29 @@
 
 from prefect import flow
 
-from rbfflow.analysis.drift import Drift
-from rbfflow.analysis.evaluation import Evaluation, check_limits
-from rbfflow.analysis.plots import save_plots
-from rbfflow.analysis.scores import CVScores
-from rbfflow.analysis.segments import save_segments
-from rbfflow.data.errors import collected_notes
-from rbfflow.data.progress import announce
-from rbfflow.flows.chain import Chain
-from rbfflow.flows.handover import handed_over
-from rbfflow.flows.linking import flow_run_name, linked_run
-from rbfflow.flows.loading import load
+from rbfflow.flows.evaluate_stages import run_evaluate
+from rbfflow.flows.linking import flow_run_name
 from rbfflow.jobs.kinds import EvaluateJob
-from rbfflow.jobs.results import EvaluateResult, LimitError
-from rbfflow.tracking import record
-from rbfflow.tracking.finding import find_model
-from rbfflow.tracking.run import Run
+from rbfflow.jobs.results import EvaluateResult
 
 
-@flow(name="evaluate", flow_run_name=flow_run_name, persist_result=False)
+@flow(
+    name="evaluate",
+    description=EvaluateJob.__doc__,
+    flow_run_name=flow_run_name,
+    persist_result=False,
+)
 def evaluate(job: EvaluateJob) -> EvaluateResult:
-    """Score a trained model on a labeled table, log it to MLflow, and fail on a broken limit."""
-    chain, ready = Chain(), handed_over(Evaluation)
-    with linked_run("evaluate", job.experiment) as run:
-        check_limits(job)
-        model, uri = chain(
-            "load model", lambda: (ready.model, ready.model_uri) if ready else find_model(job.model)
-        )
-        dataset = load(chain, job, model, ready.dataset if ready else None)
-        run.rename(f"{dataset.name}: evaluation")
-        evaluation = ready or Evaluation.prepare(job, model, uri, dataset)
-        run.log(record.of_evaluation(evaluation))
-        run.log_dataset(dataset, "evaluation")
-        announce("Scoring")
-        with collected_notes() as notes:
-            cv_scores = chain("score", evaluation.score)
-        drift = chain("drift", lambda: Drift.measure(model, dataset))
-        announce("Logging")
-        result = chain("log", lambda: _log(run, job, evaluation, cv_scores, drift, notes))
-        if result.breaches:
-            raise LimitError(result)
-        return result
+    """Score a trained model on a labeled table, log it to MLflow, and fail on a broken limit.
 
+    The job's `data` may also be a pandas or polars frame, or a `Dataset`.
 
-def _log(
-    run: Run,
-    job: EvaluateJob,
-    evaluation: Evaluation,
-    cv_scores: CVScores,
-    drift: Drift,
-    found: list[str],
-) -> EvaluateResult:
-    notes = list(dict.fromkeys([*evaluation.notes, *found, *drift.notes]))
-    segments = evaluation.segments(cv_scores)
-    run.log(record.of_scores(cv_scores) | record.of_drift(drift) | record.of_notes(notes))
-    with run.artifacts() as folder:
-        save_plots(cv_scores, folder)
-        save_segments(segments, folder)
-    return EvaluateResult(
-        run_id=run.id,
-        run_url=run.url,
-        model_uri=evaluation.model_uri,
-        notes=notes,
-        segments=segments,
-        **cv_scores.summary(evaluation.dataset),
-        drift=drift.figures,
-        feature_shifts=drift.feature_shifts,
-        breaches=job.breaches(cv_scores.figures | drift.figures),
-    )
+    Examples:
+        >>> import rbfflow
+        >>> from rbfflow import flows
+        >>> data = rbfflow.load("sklearn:iris")
+        >>> rbfflow.RBFClassifier(designer="kmeans:units=5").fit(data.X, data.y).save("iris.rbf")
+        >>> flows.evaluate(flows.EvaluateJob(model="iris.rbf", data=data)).rows
+        150
+    """
+    return run_evaluate(job)

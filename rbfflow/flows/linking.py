@@ -1,31 +1,41 @@
-"""A flow run's name, and its MLflow run. Each links to the other."""
+"""A job's MLflow run and, in a flow, its Prefect run. Each links to the other."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import PurePath
 
-from prefect import get_run_logger
-from prefect.artifacts import create_link_artifact, create_markdown_artifact
-from prefect.runtime import deployment, flow_run
-
 from rbfflow.data.progress import announce
-from rbfflow.flows.server import ui_url
+from rbfflow.flows.chain import in_flow
 from rbfflow.jobs.kinds import TrainJob
 from rbfflow.jobs.study import StudyJob
+from rbfflow.sources.source import Source
 from rbfflow.tracking.abandoned import end_abandoned_runs
 from rbfflow.tracking.run import Run, tracked_run
 from rbfflow.tracking.store import Store
 
 
 def flow_run_name() -> str:
+    """The job's title, unless a person started the run from a deployment and saw its name."""
+    from prefect.context import FlowRunContext
+
+    context = FlowRunContext.get()
+    assert context is not None
+    assert context.flow_run is not None
+    job, flow_run = (context.parameters or {})["job"], context.flow_run
+    by_hand = flow_run.deployment_id and not flow_run.auto_scheduled
+    return flow_run.name if by_hand or isinstance(job, dict) else title_of(job)
+
+
+def title_of(job: Source | StudyJob) -> str:
     """Such as "claims.csv: auto + ridge"."""
-    job = flow_run.parameters["job"]
-    if isinstance(job, dict):
-        return str(flow_run.name)
     if isinstance(job, StudyJob):
         return job.name
-    name = job.table or PurePath(job.data).name
-    return f"{name}: {job.designer} + {job.solver}" if isinstance(job, TrainJob) else name
+    name = job.table or getattr(job.in_memory, "source", job.data)
+    name = PurePath(name if isinstance(name, str) else job.data).name.strip("<>")
+    if not isinstance(job, TrainJob):
+        return name
+    stages = [job.resampler] * (job.resampler != "none") + [job.designer, job.solver]
+    return f"{name}: {' + '.join(stages)}"
 
 
 @contextmanager
@@ -35,15 +45,41 @@ def linked_run(kind: str, experiment: str) -> Iterator[Run]:
     with tracked_run(Store.open(), experiment, kind, {"kind": kind, **_prefect_tags()}) as run:
         with run.store.lock():
             end_abandoned_runs(run.store, run.experiment_id)
-        if run.url:
-            create_link_artifact(run.url, f"MLflow run {run.id}", key="mlflow-run")
-        else:
-            create_markdown_artifact(f"MLflow run `{run.id}`", key="mlflow-run")
-        get_run_logger().info("MLflow run: %s", run.url or run.id)
+        publish("mlflow-run", link_to(run))
+        tell(f"MLflow run: {run.url or run.id}")
         yield run
 
 
+def link_to(run: Run) -> str:
+    """In Markdown."""
+    if run.url:
+        return f"[MLflow run {run.id}]({run.url})"
+    return f"MLflow run `{run.id}`. To see it, run `rbfflow up` in the job's folder."
+
+
+def publish(key: str, markdown: str) -> None:
+    """Show it among the flow run's artifacts, if there is a flow run."""
+    if in_flow():
+        from prefect.artifacts import create_markdown_artifact
+
+        create_markdown_artifact(markdown, key=key)
+
+
+def tell(message: str) -> None:
+    """Add it to the flow run's log, if there is a flow run."""
+    if in_flow():
+        from prefect import get_run_logger
+
+        get_run_logger().info("%s", message)
+
+
 def _prefect_tags() -> dict[str, str]:
+    if not in_flow():
+        return {}
+    from prefect.runtime import deployment, flow_run
+
+    from rbfflow.flows.server import ui_url
+
     tags = {"prefect.flow_run_id": str(flow_run.id)}
     if deployment.id:
         tags["prefect.deployment"] = str(deployment.name)

@@ -2,36 +2,28 @@
 
 from typing import Any
 
-from prefect.blocks.system import Secret
-from prefect.client.schemas.objects import State
-
 from rbfflow.analysis.evaluation import read_labeled
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError
 from rbfflow.data.progress import announce
-from rbfflow.flows.chain import Chain
-from rbfflow.flows.handover import PASSING_FAULTS
+from rbfflow.flows.chain import Chain, in_flow
 from rbfflow.model.model import Model
 from rbfflow.sources.reading import read_dataset
 from rbfflow.sources.source import Source
 
 
-def _may_pass(task: object, task_run: object, state: State[Any]) -> bool:
-    return isinstance(state.data, PASSING_FAULTS)
+def _may_pass(task: object, task_run: object, state: Any) -> bool:
+    return isinstance(state.data, ConnectionError | TimeoutError)
 
 
 # A task's options. Bad data would be as bad a minute later, so it fails at once.
 RETRYING = {"retries": 3, "retry_delay_seconds": [2, 10, 45], "retry_condition_fn": _may_pass}
 
 
-def load(
-    chain: Chain, source: Source, model: Model | None = None, ready: Dataset | None = None
-) -> Dataset:
-    """Read as `model` reads, if given. `ready` is the table, where a command has it already."""
+def load(chain: Chain, source: Source, model: Model | None = None) -> Dataset:
+    """Read as `model` reads, if given."""
 
     def read() -> Dataset:
-        if ready is not None:
-            return ready
         if model is None:
             return read_dataset(source, None, password_of(source))
         return read_labeled(source, model, password_of(source))
@@ -42,8 +34,10 @@ def load(
 
 def password_of(source: Source) -> str | None:
     """What the source's Prefect Secret block holds, if it names one."""
-    if source.password_secret is None:
+    if source.password_secret is None or not in_flow():
         return None
+    from prefect.blocks.system import Secret
+
     try:
         secret: Any = Secret.load(source.password_secret)
     except ValueError:

@@ -13,9 +13,24 @@ from rbfflow.tracking import record
 from rbfflow.tracking.finding import find_model
 
 
-@flow(name="predict", flow_run_name=flow_run_name, persist_result=False)
+@flow(
+    name="predict",
+    description=PredictJob.__doc__,
+    flow_run_name=flow_run_name,
+    persist_result=False,
+)
 def predict(job: PredictJob) -> PredictResult:
-    """Write a model's predictions for a table, and log to MLflow which model made them."""
+    """Write a model's predictions for a table, and log to MLflow which model made them.
+
+    Examples:
+        >>> import rbfflow
+        >>> from rbfflow import flows
+        >>> data = rbfflow.load("sklearn:iris")
+        >>> rbfflow.RBFClassifier(designer="kmeans:units=5").fit(data.X, data.y).save("iris.rbf")
+        >>> job = flows.PredictJob(model="iris.rbf", data="sklearn:iris", output="species.csv")
+        >>> flows.predict(job).rows
+        150
+    """
     chain = Chain()
     with linked_run("predict", job.experiment) as run:
         model, uri = chain("load model", lambda: find_model(job.model))

@@ -1,11 +1,10 @@
 """The tasks that judge a recipe against the champion, and register its model."""
 
-from prefect.artifacts import create_markdown_artifact
-
 from rbfflow.analysis.cross_validation import CrossValidation
 from rbfflow.analysis.gate import Verdict, fingerprint, judge, judge_first, terms
 from rbfflow.analysis.scores import CVScores
 from rbfflow.data.errors import InputError
+from rbfflow.flows.linking import publish
 from rbfflow.jobs.gate import Gate
 from rbfflow.jobs.results import Promotion
 from rbfflow.model.model import Model
@@ -35,5 +34,5 @@ def register(registry: Registry, candidate: Candidate, run: Run, model_uri: str)
     promotion = registry.enter(candidate, model_uri)
     run.log(record.of_promotion(promotion))
     # Indented, it is a code block, in which the names of a user's classes stay text.
-    create_markdown_artifact("    " + " ".join(str(promotion).split()), key="promotion")
+    publish("promotion", "    " + " ".join(str(promotion).split()))
     return promotion

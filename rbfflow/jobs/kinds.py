@@ -2,13 +2,21 @@
 
 import os
 import re
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ModelWrapValidatorHandler,
+    model_validator,
+)
 
 from rbfflow.jobs.gate import Gate, Limits, RegisteredName
-from rbfflow.sources.source import Source
+from rbfflow.sources.source import IN_MEMORY, Source
 from rbfflow.training.recipe import KEEP_ROWS, Recipe
 
 _FOR_TRAINING = ("drop", "nominal", "numeric", "date", "text", "group", "time")
@@ -68,7 +76,46 @@ class _Segmented(BaseModel):
         return self.by
 
 
-class TrainJob(Gate, _Segmented, Tracking, Validation, Recipe, Source):
+@dataclass(frozen=True, eq=False)
+class _Held:
+    """Compared by identity, as frames have no plain answer to `==`."""
+
+    table: Any
+
+
+class _TakesFrames(Source):
+    """From Python, `data` may be a frame or a Dataset.
+
+    It is kept out of the fields, which Prefect sends to its server and shows in its page.
+    """
+
+    _held: _Held | None = None
+
+    @property
+    def in_memory(self) -> Any:
+        return self._held.table if self._held and self.data == IN_MEMORY else None
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _sets_a_table_aside(cls, keys: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        table = keys.get("data") if isinstance(keys, dict) else None
+        if isinstance(table, os.PathLike):
+            return validate(keys | {"data": os.fspath(table)})
+        if not hasattr(type(table), "columns"):
+            return validate(keys)
+        from rbfflow.data.dataset import Dataset
+
+        job = validate(keys | {"data": IN_MEMORY})
+        reading = job.model_dump(include={*Source.model_fields} - {"data"}, exclude_defaults=True)
+        if isinstance(table, Dataset) and reading:
+            raise ValueError(
+                f"The Dataset is already read. Give {', '.join(reading)} to rbfflow.load"
+            )
+        job._held = _Held(table)
+        return job
+
+
+class TrainJob(Gate, _Segmented, Tracking, Validation, Recipe, _TakesFrames):
     """Cross-validate a recipe on a table, refit it on all rows, and log the run."""
 
     output: str | None = None
@@ -116,7 +163,7 @@ class _ModelJob(Source):
         return super().anchored(folder).model_copy(update={"model": model})
 
 
-class EvaluateJob(Limits, _Segmented, Tracking, _ModelJob):
+class EvaluateJob(Limits, _Segmented, Tracking, _ModelJob, _TakesFrames):
     """Score a trained model on a labeled table, and log the run."""
 
     unused = ("id", *_FOR_TRAINING)

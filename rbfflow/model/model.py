@@ -141,15 +141,7 @@ class Model:
 
 
 def load_model(path: str | PathLike[str]) -> Model:
-    """Read a model file. It predicts without the plugins that trained it.
-
-    Examples:
-        >>> import rbfflow
-        >>> data = rbfflow.load("sklearn:iris")
-        >>> rbfflow.RBFClassifier(designer="kmeans:units=5").fit(data.X, data.y).save("iris.rbf")
-        >>> rbfflow.load_model("iris.rbf")
-        <Model: 5 units, 4 features, classes ['setosa', 'versicolor', 'virginica']>
-    """
+    """Read a model file."""
     return read_parts(Path(path), _assembled)
 
 

@@ -22,10 +22,9 @@ from rbfflow.plugin.components import parse_spec
 from rbfflow.plugin.contracts import blaming, check_table
 from rbfflow.sources.assembly import as_trained, assemble, assemble_like, rules_for
 from rbfflow.sources.locations import locate
-from rbfflow.sources.source import Source, SourceFields
+from rbfflow.sources.source import IN_MEMORY, Source, SourceFields
 from rbfflow.sources.validating import validated
 
-IN_MEMORY = "<frame>"
 _LOADER_FIELDS = {
     "separator",
     "header",
@@ -69,6 +68,10 @@ def read_dataset(
     source: Source, like: Schema | None = None, password: str | None = None
 ) -> Dataset:
     """The source's features and labels. With `like`, read as that training table was."""
+    if isinstance(source.in_memory, Dataset):
+        return source.in_memory
+    if source.in_memory is not None:
+        return read_frame(source.in_memory, source, like)
     with collected_notes() as notes:
         [table] = tables(source, like, password)
         dataset = _assembled(table, source, like)

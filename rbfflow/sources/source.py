@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Literal, Self, TypedDict
+from typing import Any, Literal, Self, TypedDict
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, field_validator, model_validator
 
@@ -13,6 +13,7 @@ _PASSWORD = re.compile(
     re.IGNORECASE,
 )
 _DATABASE = re.compile(r"sql:[\w+]+://")
+IN_MEMORY = "<frame>"
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -81,6 +82,11 @@ class Source(BaseModel):
     def reported(self) -> list[str]:
         """The columns that results are broken down by, which are carried even if dropped."""
         return []
+
+    @property
+    def in_memory(self) -> Any:
+        """The frame or Dataset that was given in place of `data`, if any."""
+        return None
 
     def anchored(self, folder: Path) -> Self:
         """A copy whose relative paths are taken from `folder`."""

@@ -1,15 +1,32 @@
 """The model that a MODEL argument names."""
 
+from os import PathLike
 from pathlib import Path
 
 from rbfflow.jobs.kinds import is_tracked
-from rbfflow.model.model import Model, load_model
+from rbfflow.model.model import Model
+from rbfflow.model.model import load_model as read_model
+
+
+def load_model(path: str | PathLike[str]) -> Model:
+    """Load a model file, a run's model by the run's id, or a URI such as "models:/fraud@champion".
+
+    The model predicts without the plugins that trained it.
+
+    Examples:
+        >>> import rbfflow
+        >>> data = rbfflow.load("sklearn:iris")
+        >>> rbfflow.RBFClassifier(designer="kmeans:units=5").fit(data.X, data.y).save("iris.rbf")
+        >>> rbfflow.load_model("iris.rbf")
+        <Model: 5 units, 4 features, classes ['setosa', 'versicolor', 'virginica']>
+    """
+    return find_model(path)[0] if isinstance(path, str) else read_model(path)
 
 
 def find_model(reference: str) -> tuple[Model, str]:
     """The model, and a lasting URI or path of it. MLflow is imported only if it is needed."""
     if not is_tracked(reference):
-        return load_model(reference), str(Path(reference).resolve())
+        return read_model(reference), str(Path(reference).resolve())
     from rbfflow.tracking.models import fetch_model
     from rbfflow.tracking.store import Store
 

@@ -1,9 +1,12 @@
+import asyncio
 import json
 import time
+from pathlib import Path
 
 import mlflow
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import FlowRunFilter
@@ -11,6 +14,8 @@ from prefect.client.schemas.filters import FlowRunFilter
 import rbfflow
 from rbfflow import flows
 from rbfflow.data.progress import watched_by
+from rbfflow.flows.evaluate_stages import run_evaluate
+from rbfflow.flows.train_stages import run_train
 from rbfflow.tracking.store import Store
 
 QUICK = {"designer": "kmeans:units=8", "folds": 2}
@@ -140,3 +145,31 @@ def test_an_interrupted_run_ends_as_killed(claims):
     run = only_run()
     assert (run.info.status, run.data.params["designer"]) == ("KILLED", "kmeans")
     assert "KeyboardInterrupt" in run.data.tags["cause"]
+
+
+def test_a_frame_gives_what_its_file_gives_and_stays_out_of_prefect(claims):
+    frame = pl.read_csv("claims.csv")
+
+    async def in_a_notebook():
+        job = flows.TrainJob(data=frame, target="status", register="fraud", **QUICK)
+        return flows.train(job, return_state=True)
+
+    state = asyncio.run(in_a_notebook())
+    from_file = run_train(flows.TrainJob(data=Path("claims.csv"), **QUICK))
+    assert state.result().metrics == from_file.metrics
+    champion, other = map(rbfflow.load_model, ("models:/fraud@champion", from_file.run_id))
+    assert np.array_equal(champion.predict_proba(frame), other.predict_proba(claims))
+    with get_client(sync_client=True) as client:
+        flow_run = client.read_flow_run(state.state_details.flow_run_id)
+    assert flow_run.parameters["job"]["data"] == "<frame>"
+    assert flow_run.name == "frame: kmeans:units=8 + ridge"
+
+    tables = ("claims.csv", frame, rbfflow.load(claims))
+    jobs = [flows.EvaluateJob(model=from_file.run_id, data=table) for table in tables]
+    first, *others = (run_evaluate(job).metrics for job in jobs)
+    assert others == [first, first]
+
+
+def test_a_dataset_takes_no_reading_options(make_claims):
+    with pytest.raises(ValueError, match=r"Give drop to rbfflow\.load"):
+        flows.TrainJob(data=rbfflow.load(make_claims()), drop=["age"])

@@ -1,0 +1,65 @@
+"""An evaluation's stages, which are tasks in the evaluate flow."""
+
+from rbfflow.analysis.drift import Drift
+from rbfflow.analysis.evaluation import Evaluation, check_limits
+from rbfflow.analysis.plots import save_plots
+from rbfflow.analysis.scores import CVScores
+from rbfflow.analysis.segments import save_segments
+from rbfflow.data.errors import collected_notes
+from rbfflow.data.progress import announce
+from rbfflow.flows.chain import Chain
+from rbfflow.flows.linking import linked_run
+from rbfflow.flows.loading import load
+from rbfflow.jobs.kinds import EvaluateJob
+from rbfflow.jobs.results import EvaluateResult, LimitError
+from rbfflow.tracking import record
+from rbfflow.tracking.finding import find_model
+from rbfflow.tracking.run import Run
+
+
+def run_evaluate(job: EvaluateJob) -> EvaluateResult:
+    chain = Chain()
+    with linked_run("evaluate", job.experiment) as run:
+        check_limits(job)
+        model, uri = chain("load model", lambda: find_model(job.model))
+        dataset = load(chain, job, model)
+        run.rename(f"{dataset.name}: evaluation")
+        evaluation = Evaluation.prepare(job, model, uri, dataset)
+        run.log(record.of_evaluation(evaluation))
+        run.log_dataset(dataset, "evaluation")
+        announce("Scoring")
+        with collected_notes() as notes:
+            cv_scores = chain("score", evaluation.score)
+        drift = chain("drift", lambda: Drift.measure(model, dataset))
+        announce("Logging")
+        result = chain("log", lambda: _log(run, job, evaluation, cv_scores, drift, notes))
+        if result.breaches:
+            raise LimitError(result)
+        return result
+
+
+def _log(
+    run: Run,
+    job: EvaluateJob,
+    evaluation: Evaluation,
+    cv_scores: CVScores,
+    drift: Drift,
+    found: list[str],
+) -> EvaluateResult:
+    notes = list(dict.fromkeys([*evaluation.notes, *found, *drift.notes]))
+    segments = evaluation.segments(cv_scores)
+    run.log(record.of_scores(cv_scores) | record.of_drift(drift) | record.of_notes(notes))
+    with run.artifacts() as folder:
+        save_plots(cv_scores, folder)
+        save_segments(segments, folder)
+    return EvaluateResult(
+        run_id=run.id,
+        run_url=run.url,
+        model_uri=evaluation.model_uri,
+        notes=notes,
+        segments=segments,
+        **cv_scores.summary(evaluation.dataset),
+        drift=drift.figures,
+        feature_shifts=drift.feature_shifts,
+        breaches=job.breaches(cv_scores.figures | drift.figures),
+    )

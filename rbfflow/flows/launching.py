@@ -1,0 +1,46 @@
+"""Running a command's job: as its flow, or directly."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from rbfflow import flows
+from rbfflow.data.progress import announce
+from rbfflow.sources.source import Source
+
+# A file of this size is read in a small part of the time that Prefect takes to start.
+_SMALL_BYTES = 5_000_000
+
+
+def launch(kind: str, job: BaseModel, check: Callable[[], object], direct: bool = False) -> Any:
+    """`check` looks for faults in the input, which then cost no wait and leave no run."""
+    check()
+    if direct:
+        return getattr(import_module(f"rbfflow.flows.{kind}_stages"), f"run_{kind}")(job)
+    announce("Starting Prefect")
+    from rbfflow.flows.server import any_server
+
+    with any_server():
+        return getattr(flows, kind)(job)
+
+
+def quick_to_read(sources: Iterable[Source]) -> bool:
+    """Whether they are small files, or name none, so that a trial reading costs next to nothing.
+
+    All else is read once, by the load task: a pipe cannot be read twice, nor should a database be.
+    """
+    return sum(_size(source.data) for source in sources) <= _SMALL_BYTES
+
+
+def _size(data: str) -> float:
+    path = Path(data).expanduser()
+    with suppress(OSError):
+        if path.is_file():
+            return path.stat().st_size
+        if not (path.exists() or set(data.removeprefix(path.drive)) & set(":*?[")):
+            return 0
+    return float("inf")

@@ -1,0 +1,149 @@
+"""A training's stages, which are tasks in the train flow."""
+
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import TypedDict
+
+from rbfflow.analysis.comparison import beats_chance, chance_note, compare
+from rbfflow.analysis.cross_validation import CrossValidation, FoldResult
+from rbfflow.analysis.explanation.artifacts import save_explanation
+from rbfflow.analysis.leaks import audit
+from rbfflow.analysis.out_of_fold import pooled, save_out_of_fold
+from rbfflow.analysis.plots import save_plots
+from rbfflow.analysis.report import REPORT, render_report
+from rbfflow.analysis.scores import CVScores
+from rbfflow.analysis.segments import save_segments, score_segments
+from rbfflow.data.errors import collected_notes
+from rbfflow.data.files import replacing
+from rbfflow.data.progress import announce
+from rbfflow.flows.chain import Chain
+from rbfflow.flows.linking import linked_run, tell
+from rbfflow.flows.loading import load
+from rbfflow.flows.promoting import challenge, register
+from rbfflow.flows.rescue import keeping
+from rbfflow.jobs.kinds import TrainJob
+from rbfflow.jobs.results import Comparison, Leak, Segment, TrainResult
+from rbfflow.tracking import record
+from rbfflow.tracking.folds import log_folds
+from rbfflow.tracking.models import log_model
+from rbfflow.tracking.registry import Registry
+from rbfflow.tracking.run import Run
+from rbfflow.training.fitting import Fit
+
+
+class _Findings(TypedDict):
+    """The fields of a result that come from examining the folds."""
+
+    leaks: list[Leak]
+    baselines: list[Comparison]
+    beats_chance: bool
+    segments: list[Segment]
+
+
+def run_train(job: TrainJob) -> TrainResult:
+    chain = Chain()
+    with linked_run("train", job.experiment) as run:
+        dataset = load(chain, job)
+        cv = chain("split", lambda: CrossValidation.prepare(job, dataset))
+        run.rename(f"{dataset.name}: {cv.plan.title}")
+        run.log(record.of_cross_validation(cv))
+        run.log_dataset(dataset, "training")
+
+        count = len(cv.folding.folds)
+        with collected_notes() as fold_notes:
+            results = _run_folds(chain, cv)
+        cv_scores = cv.score_folds(results)
+        findings = _examine(chain, job, cv, cv_scores)
+
+        announce("Refitting on all rows", count, count + 2)
+        with collected_notes() as refit_notes:
+            fit = chain("refit", lambda: cv.refit(results))
+
+        with keeping(fit.model, job.output, run.id):
+            if registry := job.registered_name and Registry(run.store, job.registered_name):
+                announce("Judging", count + 1, count + 2)
+                candidate = chain(
+                    "judge", lambda: challenge(registry, job, cv, cv_scores, fit.model)
+                )
+            announce("Logging", count + 1, count + 2)
+            notes = cv.all_notes(fold_notes, refit_notes)
+            result = chain("log", lambda: _log(run, job, cv, results, fit, findings, notes))
+            if registry:
+                result.promotion = chain(
+                    "register", lambda: register(registry, candidate, run, result.model_uri)
+                )
+                tell(str(result.promotion))
+        return result
+
+
+def _run_folds(chain: Chain, cv: CrossValidation) -> list[FoldResult]:
+    count = len(cv.folding.folds)
+    branches = [chain.branch(f"fold {index + 1}") for index in range(count)]
+    results = []
+    for index, branch in enumerate(branches):
+        announce(f"Fold {index + 1} of {count}", index, count + 2)
+        results.append(cv.run_fold(index, branch, permute=True))
+    chain.join(branches)
+    return results
+
+
+def _examine(chain: Chain, job: TrainJob, cv: CrossValidation, cv_scores: CVScores) -> _Findings:
+    count, comparisons = len(cv.folding.folds), []
+    announce("Looking for leaks", count, count + 2)
+    leaks = chain("audit", lambda: audit(cv, cv_scores))
+    for name in dict.fromkeys(job.baseline):
+        announce(f"Comparing with {name}", count, count + 2)
+        comparisons += chain(f"baseline {name}", partial(compare, cv, cv_scores, name))
+    rows, predictions = pooled(cv, cv_scores)
+    return _Findings(
+        leaks=leaks,
+        baselines=comparisons,
+        beats_chance=beats_chance(predictions),
+        segments=score_segments(cv.by, rows, predictions),
+    )
+
+
+def _log(
+    run: Run,
+    job: TrainJob,
+    cv: CrossValidation,
+    results: list[FoldResult],
+    fit: Fit,
+    findings: _Findings,
+    notes: list[str],
+) -> TrainResult:
+    cv_scores = cv.score_folds(results)
+    notes = notes if findings["beats_chance"] else [*notes, chance_note(cv_scores)]
+    run.log(
+        record.of_scores(cv_scores)
+        | record.of_folds(results)
+        | record.of_fit(fit)
+        | record.of_notes(notes)
+    )
+    result = TrainResult(
+        run_id=run.id,
+        run_url=run.url,
+        model_uri=log_model(run, fit.model),
+        notes=notes,
+        **cv_scores.summary(cv.dataset),
+        **findings,
+        std=cv_scores.std,
+        validation=cv.folding.description,
+        recipe=cv.plan.specs,
+        units=len(fit.model.network.units),
+        fit_seconds=fmean(result.fit_seconds for result in results),
+    )
+    run.log(record.of_findings(result))
+    log_folds(run, results)
+    with run.artifacts() as folder:
+        save_plots(cv_scores, folder)
+        save_explanation(fit.model, cv.training_set, folder)
+        save_out_of_fold(cv, cv_scores, folder)
+        save_segments(result.segments, folder)
+        if job.report is not None:
+            page = render_report(job, cv, cv_scores, result, fit.model)
+            for path in (folder / REPORT, Path(job.report)):
+                with replacing(path) as draft:
+                    draft.write_text(page, encoding="utf-8")
+    return result
