@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from imblearn.ensemble import BalancedRandomForestClassifier
 from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -44,6 +42,19 @@ def _tuned_svc(train: TrainingSet, seed: int) -> Any:
     return GridSearchCV(_svc(train, seed), grid, scoring="balanced_accuracy", cv=folds)
 
 
+# These three are imported when asked for, which spares every other training half a second.
+def _balanced_random_forest(train: TrainingSet, seed: int) -> Any:
+    from imblearn.ensemble import BalancedRandomForestClassifier
+
+    return BalancedRandomForestClassifier(random_state=seed)
+
+
+def _gradient_boosting(train: TrainingSet, seed: int) -> Any:
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
+    return HistGradientBoostingClassifier(class_weight="balanced", random_state=seed)
+
+
 def _lightgbm(train: TrainingSet, seed: int) -> Any:
     from lightgbm import LGBMClassifier
 
@@ -56,10 +67,8 @@ BASELINES: dict[str, Callable[[TrainingSet, int], Any]] = {
     ),
     "svc": _svc,
     "tuned_svc": _tuned_svc,
-    "balanced_random_forest": lambda _, seed: BalancedRandomForestClassifier(random_state=seed),
-    "gradient_boosting": lambda _, seed: HistGradientBoostingClassifier(
-        class_weight="balanced", random_state=seed
-    ),
+    "balanced_random_forest": _balanced_random_forest,
+    "gradient_boosting": _gradient_boosting,
     "lightgbm": _lightgbm,
 }
 

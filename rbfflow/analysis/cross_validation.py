@@ -178,22 +178,22 @@ class CrossValidation:
             predictions = predict(fitted.model, self.dataset, fold.held_out, labels, positive)
             return Scored.of(predictions, self.metrics)
 
+        def shuffle() -> dict[str, float]:
+            count = len(self.folding.folds)
+            return permutation_importance(fitted.model, training_set, fold.held_out, count)
+
         return FoldResult(
             scored=runner("score", score),
             train_rows=len(fold.train),
             resampled_rows=int(fitted.resampled_counts.sum()),
             units=len(fitted.model.network.units),
             fit_seconds=fitted.seconds,
-            importance=permutation_importance(
-                fitted.model, training_set, fold.held_out, len(self.folding.folds)
-            )
-            if permute
-            else {},
+            importance=runner("permute", shuffle) if permute else {},
         )
 
-    def refit(self, results: Sequence[FoldResult] = ()) -> Fit:
+    def refit(self, results: Sequence[FoldResult] = (), runner: Runner = run_directly) -> Fit:
         """The model of all rows: the one that RBFClassifier makes with the same seed."""
-        fitted = fit(self.training_set, self.plan, self.seed, keep_rows=self.keep_rows)
+        fitted = fit(self.training_set, self.plan, self.seed, runner, self.keep_rows)
         seen = SeenRows.of(self.dataset, self.training_set.features)
         importance = mean_importance([result.importance for result in results])
         info = replace(fitted.model.info, seen=seen, importance=importance)

@@ -1,11 +1,16 @@
-"""Summaries as HTML, for a notebook. Every piece of text in them stays text."""
+"""Summaries as HTML for a notebook, and text within Markdown. Users' text stays text."""
 
+import re
 from collections.abc import Iterable, Sequence
 from html import escape
 
 _MAX_ROWS = 30
 
 Rows = Sequence[Sequence[object]]
+
+_ACTIVE = re.compile(
+    r"[\\`*\[\]|#~$@]|(?<![^\W_])_|_(?![^\W_])|<(?! )|^>|&(?=\S)|:(?=//)|(?<=www)\."
+)
 
 
 def as_html(title: str, *parts: str | Rows) -> str:
@@ -31,3 +36,8 @@ def _text(value: object) -> str:
     if isinstance(value, int | float):
         return f"{value:,}" if isinstance(value, int) else f"{value:,.3f}"
     return "n/a" if value is None else escape(str(value))
+
+
+def in_markdown(text: str) -> str:
+    """On one line, with each sign escaped that Markdown or HTML could act on where it stands."""
+    return _ACTIVE.sub(r"\\\g<0>", " ".join(text.split()))

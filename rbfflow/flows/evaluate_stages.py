@@ -8,8 +8,9 @@ from rbfflow.analysis.segments import save_segments
 from rbfflow.data.errors import collected_notes
 from rbfflow.data.progress import announce
 from rbfflow.flows.chain import Chain
-from rbfflow.flows.linking import linked_run
+from rbfflow.flows.linking import linked_run, publish
 from rbfflow.flows.loading import load
+from rbfflow.flows.summary import summary_of
 from rbfflow.jobs.kinds import EvaluateJob
 from rbfflow.jobs.results import EvaluateResult, LimitError
 from rbfflow.tracking import record
@@ -52,7 +53,7 @@ def _log(
     with run.artifacts() as folder:
         save_plots(cv_scores, folder)
         save_segments(segments, folder)
-    return EvaluateResult(
+    result = EvaluateResult(
         run_id=run.id,
         run_url=run.url,
         model_uri=evaluation.model_uri,
@@ -63,3 +64,5 @@ def _log(
         feature_shifts=drift.feature_shifts,
         breaches=job.breaches(cv_scores.figures | drift.figures),
     )
+    publish("summary", summary_of(result, run))
+    return result

@@ -18,12 +18,15 @@ from rbfflow.data.errors import collected_notes
 from rbfflow.data.files import replacing
 from rbfflow.data.progress import announce
 from rbfflow.flows.chain import Chain
-from rbfflow.flows.linking import linked_run, tell
+from rbfflow.flows.folds import run_folds
+from rbfflow.flows.linking import linked_run, publish, tell
 from rbfflow.flows.loading import load
 from rbfflow.flows.promoting import challenge, register
 from rbfflow.flows.rescue import keeping
+from rbfflow.flows.summary import summary_of
 from rbfflow.jobs.kinds import TrainJob
 from rbfflow.jobs.results import Comparison, Leak, Segment, TrainResult
+from rbfflow.model.model import Model
 from rbfflow.tracking import record
 from rbfflow.tracking.folds import log_folds
 from rbfflow.tracking.models import log_model
@@ -51,14 +54,15 @@ def run_train(job: TrainJob) -> TrainResult:
         run.log_dataset(dataset, "training")
 
         count = len(cv.folding.folds)
-        with collected_notes() as fold_notes:
-            results = _run_folds(chain, cv)
+        results, fold_notes = run_folds(chain, cv)
         cv_scores = cv.score_folds(results)
         findings = _examine(chain, job, cv, cv_scores)
 
         announce("Refitting on all rows", count, count + 2)
+        refit = chain.branch("all rows")
         with collected_notes() as refit_notes:
-            fit = chain("refit", lambda: cv.refit(results))
+            fit = cv.refit(results, refit)
+        chain.join([refit])
 
         with keeping(fit.model, job.output, run.id):
             if registry := job.registered_name and Registry(run.store, job.registered_name):
@@ -68,7 +72,8 @@ def run_train(job: TrainJob) -> TrainResult:
                 )
             announce("Logging", count + 1, count + 2)
             notes = cv.all_notes(fold_notes, refit_notes)
-            result = chain("log", lambda: _log(run, job, cv, results, fit, findings, notes))
+            result = chain("log", lambda: _log(run, cv, results, fit, findings, notes))
+            chain("report", lambda: _report(run, job, cv, cv_scores, result, fit.model))
             if registry:
                 result.promotion = chain(
                     "register", lambda: register(registry, candidate, run, result.model_uri)
@@ -77,36 +82,27 @@ def run_train(job: TrainJob) -> TrainResult:
         return result
 
 
-def _run_folds(chain: Chain, cv: CrossValidation) -> list[FoldResult]:
-    count = len(cv.folding.folds)
-    branches = [chain.branch(f"fold {index + 1}") for index in range(count)]
-    results = []
-    for index, branch in enumerate(branches):
-        announce(f"Fold {index + 1} of {count}", index, count + 2)
-        results.append(cv.run_fold(index, branch, permute=True))
-    chain.join(branches)
-    return results
-
-
 def _examine(chain: Chain, job: TrainJob, cv: CrossValidation, cv_scores: CVScores) -> _Findings:
-    count, comparisons = len(cv.folding.folds), []
+    def run_audit() -> _Findings:
+        rows, predictions = pooled(cv, cv_scores)
+        return _Findings(
+            leaks=audit(cv, cv_scores),
+            baselines=[],
+            beats_chance=beats_chance(predictions),
+            segments=score_segments(cv.by, rows, predictions),
+        )
+
+    count = len(cv.folding.folds)
     announce("Looking for leaks", count, count + 2)
-    leaks = chain("audit", lambda: audit(cv, cv_scores))
+    findings = chain("audit", run_audit)
     for name in dict.fromkeys(job.baseline):
         announce(f"Comparing with {name}", count, count + 2)
-        comparisons += chain(f"baseline {name}", partial(compare, cv, cv_scores, name))
-    rows, predictions = pooled(cv, cv_scores)
-    return _Findings(
-        leaks=leaks,
-        baselines=comparisons,
-        beats_chance=beats_chance(predictions),
-        segments=score_segments(cv.by, rows, predictions),
-    )
+        findings["baselines"] += chain(f"baseline {name}", partial(compare, cv, cv_scores, name))
+    return findings
 
 
 def _log(
     run: Run,
-    job: TrainJob,
     cv: CrossValidation,
     results: list[FoldResult],
     fit: Fit,
@@ -136,14 +132,25 @@ def _log(
     )
     run.log(record.of_findings(result))
     log_folds(run, results)
+    publish("summary", summary_of(result, run))
+    return result
+
+
+def _report(
+    run: Run,
+    job: TrainJob,
+    cv: CrossValidation,
+    cv_scores: CVScores,
+    result: TrainResult,
+    model: Model,
+) -> None:
     with run.artifacts() as folder:
         save_plots(cv_scores, folder)
-        save_explanation(fit.model, cv.training_set, folder)
+        save_explanation(model, cv.training_set, folder)
         save_out_of_fold(cv, cv_scores, folder)
         save_segments(result.segments, folder)
         if job.report is not None:
-            page = render_report(job, cv, cv_scores, result, fit.model)
+            page = render_report(job, cv, cv_scores, result, model)
             for path in (folder / REPORT, Path(job.report)):
                 with replacing(path) as draft:
                     draft.write_text(page, encoding="utf-8")
-    return result

@@ -14,7 +14,10 @@ Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 
 class _SerialBlas:
-    """Holds BLAS, whose setting is the whole process's, to one thread while anyone is inside."""
+    """Holds BLAS, whose setting is the whole process's, to one thread while anyone is inside.
+
+    Entering gives the number of threads that it was allowed before.
+    """
 
     def __init__(self) -> None:
         self._lock, self._limit = threading.Lock(), ExitStack()
@@ -35,7 +38,7 @@ class _SerialBlas:
                 self._limit.close()
 
 
-_SERIAL_BLAS = _SerialBlas()
+SERIAL_BLAS = _SerialBlas()
 
 
 @contextmanager
@@ -50,7 +53,7 @@ def parallel_map(threaded: bool = True) -> Iterator[Map]:
         ...     list(mapped(abs, [-1, 2]))
         [1, 2]
     """
-    with _SERIAL_BLAS as allowed:
+    with SERIAL_BLAS as allowed:
         if not threaded or allowed == 1:
             yield map
             return

@@ -1,7 +1,6 @@
 """The short version of the report, as a result and as Markdown."""
 
-import re
-
+from rbfflow.data.display import in_markdown
 from rbfflow.jobs.results import StudyResult
 from rbfflow.study.conclusions import main_conclusions
 from rbfflow.study.findings import Findings
@@ -9,9 +8,6 @@ from rbfflow.study.grid import report_folder
 from rbfflow.study.report import REPORT
 
 _MAX_FAILURES = 10
-_ACTIVE = re.compile(
-    r"[\\`*\[\]|#~$@]|(?<![^\W_])_|_(?![^\W_])|<(?! )|^>|&(?=\S)|:(?=//)|(?<=www)\."
-)
 
 
 def summarize(findings: Findings, run_id: str, run_url: str | None) -> StudyResult:
@@ -40,22 +36,17 @@ def failure_lines(result: StudyResult) -> list[str]:
 def markdown(result: StudyResult) -> str:
     return "\n".join(
         [
-            f"# {_text(result.name)}",
+            f"# {in_markdown(result.name)}",
             "",
-            *(f"- {_text(line)}" for line in (*result.conclusions, *failure_lines(result))),
+            *(f"- {in_markdown(line)}" for line in (*result.conclusions, *failure_lines(result))),
             "",
-            f"| Recipe | Mean rank | {_text(result.rank_by)} | Against the first |",
+            f"| Recipe | Mean rank | {in_markdown(result.rank_by)} | Against the first |",
             "|---|--:|--:|---|",
             *(
-                f"| {_text(s.recipe)} | {s.rank:.2f} | {s.score:.3f} | {s.verdict} |"
+                f"| {in_markdown(s.recipe)} | {s.rank:.2f} | {s.score:.3f} | {s.verdict} |"
                 for s in result.ranking
             ),
             "",
-            f"The full report is on the MLflow run, and at {_text(result.report)}",
+            f"The full report is on the MLflow run, and at {in_markdown(result.report)}",
         ]
     )
-
-
-def _text(text: str) -> str:
-    """On one line, with each sign escaped that Markdown or HTML could act on where it stands."""
-    return _ACTIVE.sub(r"\\\g<0>", " ".join(text.split()))

@@ -1,5 +1,7 @@
 import asyncio
+import itertools
 import json
+import threading
 import time
 from pathlib import Path
 
@@ -10,9 +12,11 @@ import polars as pl
 import pytest
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import FlowRunFilter
+from threadpoolctl import threadpool_limits
 
 import rbfflow
 from rbfflow import flows
+from rbfflow.analysis.cross_validation import CrossValidation
 from rbfflow.data.progress import watched_by
 from rbfflow.flows.evaluate_stages import run_evaluate
 from rbfflow.flows.train_stages import run_train
@@ -86,17 +90,17 @@ def test_the_flow_and_the_classifier_make_the_same_model_and_a_seed_repeats(clai
 def test_prefect_sees_a_dag_of_named_stages(claims):
     state = flows.train(flows.TrainJob(data="claims.csv", **QUICK), return_state=True)
     of_this_run = FlowRunFilter(id={"any_": [state.state_details.flow_run_id]})
-    stages = ["encode", "resample", "design", "solve", "decide", "score"]
+    stages = ["encode", "resample", "design", "solve", "decide"]
     expected = {
         "load": set(),
         "split": {"load"},
-        "audit": {"score fold 1", "score fold 2"},
-        "refit": {"audit"},
-        "log": {"refit"},
+        "audit": {"permute fold 1", "permute fold 2"},
+        "log": {"decide all rows"},
+        "report": {"log"},
     }
-    for fold in (1, 2):
-        names = [f"{stage} fold {fold}" for stage in stages]
-        expected |= {name: {before} for before, name in zip(["split", *names], names, strict=False)}
+    lines = [["split", *(f"{s} fold {n}" for s in (*stages, "score", "permute"))] for n in (1, 2)]
+    for line in (*lines, ["audit", *(f"{stage} all rows" for stage in stages)]):
+        expected |= {name: {before} for before, name in itertools.pairwise(line)}
 
     # The server records tasks a moment after they end.
     for _ in range(120):
@@ -110,6 +114,24 @@ def test_prefect_sees_a_dag_of_named_stages(claims):
         for task in tasks.values()
     }
     assert edges == expected
+
+
+def test_folds_side_by_side_give_what_they_give_in_turn(project, make_claims, monkeypatch):
+    job = flows.TrainJob(data=make_claims(5_000), designer="kmeans:units=8", resampler="smote")
+    threads, run_fold = set(), CrossValidation.run_fold
+
+    def watched(*arguments, **keywords):
+        threads.add(threading.current_thread())
+        return run_fold(*arguments, **keywords)
+
+    monkeypatch.setattr(CrossValidation, "run_fold", watched)
+    in_turn = run_train(job)
+    assert threads == {threading.current_thread()}
+    with threadpool_limits(2, "blas"):
+        together = flows.train(job)
+    assert len(threads) == 3
+    varying = {"run_id", "run_url", "model_uri", "fit_seconds"}
+    assert together.model_dump(exclude=varying) == in_turn.model_dump(exclude=varying)
 
 
 def test_an_iterative_designers_progress_becomes_curves(claims):

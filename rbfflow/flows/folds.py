@@ -1,0 +1,72 @@
+"""A training's folds, each a branch of tasks, and side by side where that pays."""
+
+import threading
+import warnings
+from collections.abc import Callable, Generator
+from concurrent.futures import CancelledError
+from contextlib import closing
+from contextvars import copy_context
+from multiprocessing.pool import ThreadPool
+from typing import TypeVar
+
+from rbfflow.analysis.cross_validation import CrossValidation, FoldResult
+from rbfflow.data.errors import collected_notes
+from rbfflow.data.progress import announce
+from rbfflow.flows.chain import Chain
+from rbfflow.model.parallel import SERIAL_BLAS
+
+T = TypeVar("T")
+
+# Smaller fits spend their time in the interpreter, where threads only take turns.
+_MIN_ROWS = 5_000
+# Larger ones keep the cores busy by themselves, and each would hold its own copy of the rows.
+_MAX_CELLS = 5_000_000
+
+
+def run_folds(chain: Chain, cv: CrossValidation) -> tuple[list[FoldResult], list[str]]:
+    """The folds' results and their notes, in the order of the folds."""
+    count, abandoned = len(cv.folding.folds), threading.Event()
+    branches = [chain.branch(f"fold {index + 1}") for index in range(count)]
+
+    def run_fold(index: int) -> tuple[FoldResult, list[str]]:
+        def run_stage(stage: str, work: Callable[[], T], /) -> T:
+            if abandoned.is_set():
+                raise CancelledError
+            return branches[index](stage, work)
+
+        with collected_notes() as notes:
+            return cv.run_fold(index, run_stage, permute=True), notes
+
+    outcomes = []
+    with closing(_each(run_fold, count, _gains_from_threads(cv))) as coming:
+        try:
+            for index in range(count):
+                announce(f"Fold {index + 1} of {count}", index, count + 2)
+                outcomes.append(next(coming))
+        finally:
+            abandoned.set()
+    chain.join(branches)
+    return [result for result, _ in outcomes], [text for _, notes in outcomes for text in notes]
+
+
+def _gains_from_threads(cv: CrossValidation) -> bool:
+    """A plugin has not promised to be safe on threads."""
+    choices = (*cv.plan.choices, *cv.metrics.values())
+    built_in = all(choice.component.package == "rbfflow" for choice in choices)
+    features = cv.dataset.features
+    return built_in and len(features) >= _MIN_ROWS and features.size <= _MAX_CELLS
+
+
+def _each(work: Callable[[int], T], count: int, threaded: bool) -> Generator[T, None, None]:
+    """Unlike an executor, this pool does not keep Ctrl-C waiting for the stages under way."""
+    if not threaded:
+        yield from map(work, range(count))
+        return
+    context = copy_context()
+    # Threads that each set a warning filter for a moment can leave one another's behind.
+    with SERIAL_BLAS as cores, warnings.catch_warnings():
+        if cores == 1:
+            yield from map(work, range(count))
+            return
+        with ThreadPool(min(cores, count)) as pool:
+            yield from pool.imap(lambda index: context.copy().run(work, index), range(count))
