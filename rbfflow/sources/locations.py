@@ -2,15 +2,84 @@
 
 import glob
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rbfflow.data.errors import InputError, listing, unknown
+from rbfflow.data.errors import InputError, listing, note, unknown
 from rbfflow.plugin.catalogue import installed
 from rbfflow.plugin.components import Component
+from rbfflow.sources.partitions import Partition, partitions_of
 
 # A scheme has two letters or more, so that C:\data.csv is a path.
 _SCHEME = re.compile(r"([A-Za-z][\w-]+):(.*)", re.DOTALL)
+# The loaders whose files may together be one table.
+_PARTITIONED = ("parquet", "csv")
+
+
+def locate_partitions(data: str) -> tuple[Component, list[Partition]]:
+    """As `locate`, where a folder or a glob stands for its files."""
+    scheme, location = _scheme(data) or ("", data)
+    path = Path(location).expanduser()
+    if scheme in ("", *_PARTITIONED) and location.strip():
+        if _is_glob(location):
+            root, found = _matches(location)
+            found = [match for match in found if not any(map(_is_hidden, _below(root, match)))]
+            return _as_one_table(scheme, location, root, found)
+        if _exists(path) and path.is_dir() and not any(path.glob("*[tT][sS][tT].[dD][aA][tT]")):
+            return _as_one_table(scheme, location, path, [path])
+    loader, location = locate(data)
+    return loader, [Partition(location)]
+
+
+def _as_one_table(
+    scheme: str, location: str, root: Path, paths: list[Path]
+) -> tuple[Component, list[Partition]]:
+    # Spark leaves a file of no bytes for a partition of no rows.
+    files = [file for path in paths for file in _files_in(path) if file.stat().st_size]
+    kinds: dict[str, list[Path]] = {}
+    for file in dict.fromkeys(files):
+        kinds.setdefault(scheme or _kind_of(file), []).append(file)
+    if others := kinds.pop("", []):
+        note(f"Passed over in {location}, as no table: {listing(file.name for file in others)}.")
+    if not kinds:
+        raise InputError(f"{location} holds no Parquet or CSV file, and no KEEL partition.")
+    if len(kinds) > 1 or not kinds.keys() <= {*_PARTITIONED}:
+        examples = listing(files[0].name for files in kinds.values())
+        raise InputError(
+            f"The files of one table must be all Parquet or all CSV, and {location} holds "
+            f"{examples}. Name one file, or a glob such as {str(root / '**/*.parquet')!r}."
+        )
+    [(kind, files)] = kinds.items()
+    return installed().find("loader", kind), partitions_of(root, files)
+
+
+def _kind_of(file: Path) -> str:
+    with suppress(InputError):
+        return _loader_of_file(file).name
+    return ""
+
+
+def _files_in(path: Path) -> Iterator[Path]:
+    """`glob` would pass over a folder that cannot be read, and its rows with it."""
+    try:
+        inside = [] if path.is_file() else list(path.iterdir())
+    except OSError as fault:
+        raise InputError(f"{path} cannot be read: {fault.strerror}.") from None
+    yield from [path] if path.is_file() else []
+    for entry in inside:
+        if not _is_hidden(entry.name):
+            yield from _files_in(entry)
+
+
+def _is_hidden(name: str) -> bool:
+    """As markers, checksums and unfinished files are. `_day=1` is a partition."""
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)
+
+
+def _below(root: Path, path: Path) -> tuple[str, ...]:
+    return path.relative_to(root).parts
 
 
 def locate(data: str) -> tuple[Component, str]:
@@ -38,15 +107,24 @@ def expand(data: str) -> list[str]:
     loader = installed().of_kind("loader").get(scheme)
     if loader and hasattr(loader.factory, "expand"):
         return [prefix + part for part in loader.create({}).expand(location)]
-    path = Path(location).expanduser()
-    if not _is_path(scheme) or not re.search(r"[*?[]", location) or path.exists():
+    if not _is_path(scheme) or not _is_glob(location):
         return [data]
+    return [prefix + str(path) for path in _matches(location)[1]]
+
+
+def _is_glob(location: str) -> bool:
+    return bool(re.search(r"[*?[]", location)) and not _exists(Path(location).expanduser())
+
+
+def _matches(location: str) -> tuple[Path, list[Path]]:
+    """The folder in which a glob starts, and what it finds there."""
+    path = Path(location).expanduser()
     # A folder that exists is taken literally, though its name may hold brackets.
     root = next(parent for parent in path.parents if parent.exists())
     pattern = Path(glob.escape(str(root))) / path.relative_to(root)
     if not (paths := sorted(glob.glob(str(pattern), recursive=True))):  # noqa: PTH207
         raise InputError(f"No file matches {location}.")
-    return [prefix + path for path in paths]
+    return root, list(map(Path, paths))
 
 
 def relative_to(data: str, folder: Path) -> str:

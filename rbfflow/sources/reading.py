@@ -1,40 +1,24 @@
 """Reading a source: whole, to train or evaluate on, or in batches, to predict."""
 
-import os
-import re
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from os import PathLike, fspath
-from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
 import pandas as pd
 
 from rbfflow.data.dataset import Dataset
-from rbfflow.data.errors import InputError, PluginError, collected_notes, note
+from rbfflow.data.errors import InputError, collected_notes, note
 from rbfflow.data.features import Features
 from rbfflow.data.frames import as_frame, blank_rows, find, is_frame, plain
 from rbfflow.data.numbers import Marks
 from rbfflow.data.schema import Schema
-from rbfflow.data.tables import Request, Table, check_shape
-from rbfflow.plugin.components import parse_spec
-from rbfflow.plugin.contracts import blaming, check_table
+from rbfflow.data.tables import Table, check_shape
 from rbfflow.sources.assembly import as_trained, assemble, assemble_like, rules_for
-from rbfflow.sources.locations import locate
+from rbfflow.sources.partitions import Partition
+from rbfflow.sources.reader import LOADER_FIELDS, Reader, naming
 from rbfflow.sources.source import IN_MEMORY, Source, SourceFields
 from rbfflow.sources.validating import validated
-
-_LOADER_FIELDS = {
-    "separator",
-    "header",
-    "skip_rows",
-    "totals_row",
-    "charset",
-    "sheet",
-    "table",
-    "query",
-}
 
 
 class Batch(NamedTuple):
@@ -73,8 +57,8 @@ def read_dataset(
     if source.in_memory is not None:
         return read_frame(source.in_memory, source, like)
     with collected_notes() as notes:
-        [table] = tables(source, like, password)
-        dataset = _assembled(table, source, like)
+        reader, partitions = Reader.of(source, like, password)
+        dataset = _assembled(reader.whole(partitions), source, like)
     return replace(dataset, notes=tuple(notes))
 
 
@@ -84,7 +68,7 @@ def read_frame(frame: Any, source: Source, like: Schema | None = None) -> Datase
         raise InputError(
             f"Cannot load a {type(frame).__name__}. Give a path, or a pandas or polars frame."
         )
-    for option in sorted(source.model_dump(include=_LOADER_FIELDS, exclude_none=True)):
+    for option in sorted(source.model_dump(include=LOADER_FIELDS, exclude_none=True)):
         raise InputError(f"{option} does not apply to a frame. Leave it out.")
     cells = as_frame(frame)
     check_shape("The frame", *cells.shape)
@@ -101,18 +85,29 @@ def _assembled(table: Table, source: Source, like: Schema | None) -> Dataset:
 
 def read_batches(source: Source, like: Schema, password: str | None = None) -> Iterator[Batch]:
     """The rows to predict, in at least one batch. What was assumed is warned as a `Note`."""
+    reader, partitions = Reader.of(source, like, password)
+    for partition in partitions:
+        yield from batches_of(reader, partition, source, like)
+
+
+def batches_of(
+    reader: Reader, partition: Partition, source: Source, like: Schema
+) -> Iterator[Batch]:
+    """Those of one partition, which do not depend on what was read before it."""
     schema, marks, start = None, Marks(), 0
-    for table in tables(source, like, password, in_batches=True):
-        frame = as_trained(table, like)
-        frame.index += start
-        start += len(frame)
-        # A row of nulls in a database is a case to predict. In a sheet or a file, it is layout.
-        if "header" in table.reading and (blank := blank_rows(frame)).any():
-            note(f"Empty rows in {table.name} were skipped.")
-            frame = frame[~blank]
-        schema = schema or rules_for(table, source, like)
-        marks = marks if marks.proven else schema.marks_of(frame, source.decimal)
-        yield Batch(schema.apply(frame, marks), _ids(frame, source, like).reset_index(drop=True))
+    for table in reader.tables(partition):
+        with naming(partition):
+            frame = as_trained(table, like)
+            frame.index += start
+            start += len(frame)
+            # A row of nulls in a database is a case to predict. In a sheet or a file, it is layout.
+            if "header" in table.reading and (blank := blank_rows(frame)).any():
+                note(f"Empty rows in {table.name} were skipped.")
+                frame = frame[~blank]
+            schema = schema or rules_for(table, source, like)
+            marks = marks if marks.proven else schema.marks_of(frame, source.decimal)
+            ids = _ids(frame, source, like).reset_index(drop=True)
+            yield Batch(schema.apply(frame, marks), ids)
 
 
 def _ids(frame: pd.DataFrame, source: Source, like: Schema) -> pd.DataFrame:
@@ -121,70 +116,3 @@ def _ids(frame: pd.DataFrame, source: Source, like: Schema) -> pd.DataFrame:
     ids = frame[list(dict.fromkeys(names))]
     # Workbooks and Weka's files hold every number as a float, but the id 7 is not 7.0.
     return ids.astype(ids.select_dtypes(float).convert_dtypes().dtypes)
-
-
-def tables(
-    source: Source, like: Schema | None, password: str | None, in_batches: bool = False
-) -> Iterator[Table]:
-    """The source's table: whole, or in batches if asked and its loader can."""
-    component, location = locate(source.data)
-    options = source.model_dump(include=_LOADER_FIELDS, exclude_none=True)
-    for option in sorted(options.keys() - component.options.keys()):
-        flag = option.replace("_", "-")
-        raise InputError(f"--{flag} does not apply to the {component.name} loader. Leave it out.")
-    reads_files = hasattr(component.factory, "suffixes")
-    if component.options and not reads_files and re.match(r"\s*\w+\s*=", location):
-        options |= parse_spec(f"{component.name}:{location}")[1]
-        location = ""
-    request = Request(location, password=_password(source, password))
-    if like is not None:
-        same_loader = like.reading.get("loader") == component.name
-        request = replace(
-            request, columns=tuple(like.features), reading=like.reading if same_loader else {}
-        )
-        if source.charset is None and (charset := request.reading.get("charset")):
-            note(f"The file was read as {charset}, as in training. If it is not, pass --charset.")
-    watched = _unchanging(Path(location)) if reads_files else nullcontext()
-    with watched, blaming(component, "load"):
-        loader = component.create(options)
-        batched = in_batches and hasattr(loader, "batches")
-        for table in loader.batches(request) if batched else [loader.load(request)]:
-            check_table(table)
-            check_shape(table.name, *table.frame.shape)
-            yield replace(table, reading={"loader": component.name, **table.reading})
-
-
-@contextmanager
-def _unchanging(path: Path) -> Iterator[None]:
-    """A file that is overwritten while it is read seems to end early, or to be damaged."""
-    before = _stamps(path)
-    try:
-        yield
-    except (InputError, PluginError):
-        if _stamps(path) == before:
-            raise
-    if _stamps(path) != before:
-        raise InputError(
-            f"{path.name} changed while it was read, so rows may have been missed. Run again once "
-            "it is written. An export should write to another name, and then rename."
-        )
-
-
-def _stamps(path: Path) -> list[tuple[int, int, int]]:
-    with suppress(OSError):
-        files = sorted(path.iterdir()) if path.is_dir() else [path]
-        return [(stat.st_ino, stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, files)]
-    return []
-
-
-def _password(source: Source, given: str | None) -> str | None:
-    if given is not None:
-        return given
-    if source.password_env is not None:
-        if source.password_env not in os.environ:
-            # The name is not repeated, in case the password itself was typed in its place.
-            raise InputError("The environment variable that --password-env names is not set.")
-        return os.environ[source.password_env]
-    if source.password_secret is not None:
-        raise InputError("Only a flow can read a Prefect secret. Use --password-env here.")
-    return None

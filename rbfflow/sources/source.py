@@ -28,7 +28,7 @@ class Source(BaseModel):
     )
 
     data: str
-    """A file, a folder of KEEL partitions, or scheme:rest such as keel:yeast4."""
+    """A file, a folder or a glob of Parquet or CSV files, or scheme:rest such as keel:yeast4."""
     target: str | None = None
     """The column of labels. By default the one that the file or the model names, else the last."""
     drop: list[str] = []

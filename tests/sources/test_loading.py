@@ -8,7 +8,7 @@ import rbfflow
 from rbfflow import PluginError
 from rbfflow.plugin import Table
 from rbfflow.plugin.components import Component
-from rbfflow.sources import reading
+from rbfflow.sources import locations
 
 FRAME = pd.DataFrame({"x": [1.0, 2, 3], "y": ["a", None, "b"]})
 
@@ -17,7 +17,7 @@ FRAME = pd.DataFrame({"x": [1.0, 2, 3], "y": ["a", None, "b"]})
 def load_with(monkeypatch):
     def load_with(load):
         component = Component("loader", "odd", lambda: SimpleNamespace(load=load), "rbfflow-odd")
-        monkeypatch.setattr(reading, "locate", lambda data: (component, data))
+        monkeypatch.setattr(locations, "locate", lambda data: (component, data))
         return rbfflow.load("odd:")
 
     return load_with

@@ -29,7 +29,7 @@ def test_unknown_ending_is_read_once_the_loader_is_named(tmp_path):
         ("sklearn:irs", "Did you mean 'iris'"),
         ("sqlite:///claims.db", "put sql: before"),
         ("agrawal:row=5", "Did you mean 'rows'"),
-        (".", "must hold one KEEL partition"),
+        (".", "holds no Parquet or CSV file, and no KEEL partition"),
     ],
 )
 def test_sources_that_do_not_exist(tmp_path, monkeypatch, data, cause):
