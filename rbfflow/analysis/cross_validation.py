@@ -219,7 +219,7 @@ def check_options(job: TrainJob) -> tuple[Plan, Metrics]:
         baselines.check_name(name)
     plan, metrics = Plan.from_recipe(job), choose_metrics(job.metric)
     job.check_names([*metrics, *POSITIVE_SCORES])
-    if job.compare not in metrics:
+    if job.compare is not None and job.compare not in metrics:
         raise unknown("metric to compare:", job.compare, metrics)
     return plan, metrics
 

@@ -8,11 +8,11 @@ from rbfflow.data.arrays import Bools, Ints
 from rbfflow.data.dataset import Dataset
 from rbfflow.model.model import Model
 from rbfflow.model.seen import hash_features
-from rbfflow.training.splits import Fold, holdout
+from rbfflow.training.splits import Fold, k_folds
 from rbfflow.training.training_set import TrainingSet
 
-# The challenger learns from the new rows that are not judged. Without any, it could not adapt.
-_JUDGED_SHARES = (0.5, 0.75)
+# Each costs a fit. Every one learns from all the old rows, so few are needed.
+_FOLDS = 3
 
 
 def new_rows(champion: Model, dataset: Dataset, training_set: TrainingSet) -> Ints:
@@ -29,29 +29,27 @@ def new_rows(champion: Model, dataset: Dataset, training_set: TrainingSet) -> In
     return np.flatnonzero(~seen)
 
 
-def split_for_judging(
-    training_set: TrainingSet, new: Ints, fewest: int, seed: int, twins_leak: bool
-) -> Fold | None:
-    """Hold out half of the new rows, or as many more as it takes. None if all are too few.
+def cross_fitting_folds(
+    training_set: TrainingSet, new: Ints, seed: int, twins_leak: bool
+) -> list[Fold]:
+    """Folds that hold out the new rows in turn, and train on all else that may fairly be known.
 
-    The held-out rows have at least `fewest` of the positive class, and as many of the others.
+    A training's own folds would not do. They leave out old rows too, so on a table that grows
+    slowly the challenger would always have learned from fewer rows than the champion.
     """
-    if not _suffice(training_set, new, fewest):
-        return None
     dependence = replace(training_set.dependence.take(new), gap=0.0)
-    rng = np.random.RandomState(seed)
-    parts = (
-        new[fold.held_out]
-        for share in _JUDGED_SHARES
-        for fold in holdout(training_set.y[new], dependence, share, rng)
+    if dependence.times is None:
+        rng = np.random.RandomState(seed)
+        parts = [new[f.held_out] for f in k_folds(training_set.y[new], dependence, _FOLDS, rng)]
+    else:
+        starts = np.quantile(dependence.times, np.arange(_FOLDS) / _FOLDS, method="higher")
+        periods = np.searchsorted(starts, dependence.times, side="right")
+        parts = [new[periods == period] for period in np.unique(periods)]
+    folds = (
+        Fold(np.flatnonzero(_apart_from(part, training_set, twins_leak)), part)
+        for part in parts or [new]
     )
-    judged = next((part for part in parts if _suffice(training_set, part, fewest)), new)
-    return Fold(np.flatnonzero(_apart_from(judged, training_set, twins_leak)), judged)
-
-
-def _suffice(training_set: TrainingSet, rows: Ints, fewest: int) -> bool:
-    positives = int(np.count_nonzero(training_set.y[rows] == training_set.positive))
-    return min(positives, len(rows) - positives) >= fewest
+    return [fold for fold in folds if len(np.unique(training_set.y[fold.train])) > 1]
 
 
 def _apart_from(judged: Ints, training_set: TrainingSet, twins_leak: bool) -> Bools:

@@ -1,19 +1,21 @@
 """Whether a difference in scores is more than the luck of the rows."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from scipy.stats import mannwhitneyu
 
 from rbfflow.analysis.scores import score
-from rbfflow.data.arrays import Floats, Ints
+from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.plugin.arguments import Predictions, take
 from rbfflow.plugin.hookspecs import Metric
 from rbfflow.training.plan import Choice
 
 _RESAMPLES = (100, 500)
 _RESAMPLED_ROWS = 10_000_000
+_SHUFFLES = 10
 
 
 def paired_gains(
@@ -34,6 +36,46 @@ def paired_gains(
         if new is not None and old is not None:
             gains.append(sign * (new - old))
     return np.array(gains)
+
+
+def lead_over_chance(predictions: Predictions, metric: Choice[Metric], seed: int) -> float:
+    """How much better the answers score than when they are dealt to the rows at random."""
+    rng, own = np.random.default_rng(seed), score(predictions, metric)
+
+    def shuffled() -> Predictions:
+        order = rng.permutation(len(predictions.truth))
+        names = ("predicted", "scores", "probabilities")
+        return replace(predictions, **{name: getattr(predictions, name)[order] for name in names})
+
+    scores = [s for _ in range(_SHUFFLES) if (s := score(shuffled(), metric)) is not None]
+    sign = 1 if metric.instance.higher_is_better else -1
+    return 0.0 if own is None or not scores else max(0.0, sign * (own - float(np.mean(scores))))
+
+
+def paired_auc(
+    challenger: Predictions, champion: Predictions, groups: Ints | None
+) -> tuple[float, float, float]:
+    """Each one's ROC AUC for the positive class, and the standard error of their difference.
+
+    The error is DeLong's, with the rows of a group taken together.
+    """
+    hits, weights = challenger.truth == challenger.positive, challenger.sample_weight
+    weights = np.ones(len(hits)) if weights is None else weights
+    shares = weights / np.where(hits, weights[hits].sum(), weights[~hits].sum())
+    new, old = (_placements(p.scores[:, p.positive], hits, shares) for p in (challenger, champion))
+    ours, theirs = float(new[hits] @ shares[hits]), float(old[hits] @ shares[hits])
+    influence = shares * (new - old - (ours - theirs))
+    if groups is not None:
+        influence = np.bincount(groups, influence)
+    return ours, theirs, float(np.linalg.norm(influence))
+
+
+def _placements(scores: Floats, hits: Bools, shares: Floats) -> Floats:
+    """The share of the other class against which each row is in the right order. A tie is half."""
+    rank = np.unique(scores, return_inverse=True)[1]
+    positives, others = (np.bincount(rank, shares * side) for side in (hits, ~hits))
+    below, above = others.cumsum() - others / 2, 1 - positives.cumsum() + positives / 2
+    return np.where(hits, below[rank], above[rank])
 
 
 def corrected_error(differences: Floats, held_out_ratio: float) -> float:

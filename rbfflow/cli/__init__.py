@@ -21,6 +21,7 @@ _COMMANDS = {
     "decide": "Show what each cut would flag, catch and cost, and move a model's cut.",
     "explain": "Show what a model has learned, or what drove each row of a table.",
     "export": "Write a model as an ONNX file.",
+    "rollback": "Make an earlier version of a registered model its champion again.",
     "run": "Run a job file now.",
     "schedule": "Run job files on their schedules, as Prefect deployments.",
     "up": "Start a Prefect server and the MLflow UI for this folder.",

@@ -1,15 +1,25 @@
 """The tasks that judge a recipe against the champion, and register its model."""
 
+from contextlib import suppress
+
 from rbfflow.analysis.cross_validation import CrossValidation
-from rbfflow.analysis.gate import Verdict, fingerprint, judge, judge_first, terms
+from rbfflow.analysis.gate import (
+    Verdict,
+    fingerprint,
+    is_new_cut,
+    judge,
+    judge_first,
+    judge_new_cut,
+    terms,
+)
 from rbfflow.analysis.scores import CVScores
+from rbfflow.data.display import in_markdown
 from rbfflow.data.errors import InputError
 from rbfflow.flows.linking import publish
 from rbfflow.jobs.gate import Gate
 from rbfflow.jobs.results import Promotion
 from rbfflow.model.model import Model
 from rbfflow.tracking import record
-from rbfflow.tracking.models import fetch_model
 from rbfflow.tracking.registry import Candidate, Registry
 from rbfflow.tracking.run import Run
 
@@ -21,18 +31,37 @@ def challenge(
     if rival is None:
         verdict = judge_first(gate, cv_scores)
     else:
-        try:
-            champion, _ = fetch_model(registry.store, f"models:/{registry.name}/{rival}")
-        except InputError as fault:
-            verdict = Verdict(False, f"The champion cannot be loaded: {fault}")
-        else:
-            verdict = judge(gate, cv, champion)
+        verdict = _against(rival, registry, gate, cv, cv_scores, model)
     return Candidate(fingerprint(cv), terms(gate, rival), rival, verdict)
+
+
+def _against(
+    rival: int,
+    registry: Registry,
+    gate: Gate,
+    cv: CrossValidation,
+    cv_scores: CVScores,
+    model: Model,
+) -> Verdict:
+    try:
+        champion = registry.model(rival)
+    except InputError as fault:
+        return Verdict(False, f"The champion cannot be loaded: {fault}")
+    rolled_back = {}
+    for version in registry.held_back():
+        # A version that has been deleted holds nothing back.
+        with suppress(InputError):
+            if (withdrawn := registry.model(version)).info.recipe == model.info.recipe:
+                rolled_back[version] = withdrawn
+    # A job that names its metric, or a champion with a cut for each row, asks for a comparison.
+    by_its_rule = gate.compare is None and champion.costs is None
+    if by_its_rule and not rolled_back and is_new_cut(model, champion):
+        return judge_new_cut(gate, cv_scores)
+    return judge(gate, cv, model, champion, rolled_back)
 
 
 def register(registry: Registry, candidate: Candidate, run: Run, model_uri: str) -> Promotion:
     promotion = registry.enter(candidate, model_uri)
     run.log(record.of_promotion(promotion))
-    # Indented, it is a code block, in which the names of a user's classes stay text.
-    publish("promotion", "    " + " ".join(str(promotion).split()))
+    publish("promotion", in_markdown(str(promotion)))
     return promotion

@@ -62,12 +62,16 @@ class Gate(Limits):
 
     registered_name: RegisteredName = None
     """The registered model to add a version to. It becomes @champion if it passes the gate."""
-    compare: str = "gmean"
-    """The metric on which the model must be no worse than the champion."""
+    compare: str | None = None
+    """The metric on which the model must be no worse than the champion. By default, what its
+    threshold optimizes."""
     min_positive: Annotated[int, Field(ge=1)] = 10
     """The fewest new rows of the positive class on which the champion may be replaced."""
-    confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.8
-    """The model counts as worse if it loses in this share of bootstrap resamples."""
+    confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.9
+    """The model counts as worse if it loses in this share of bootstrap resamples, and as good
+    enough if it is within the tolerance in as many."""
+    tolerance: Annotated[float, Field(ge=0, le=1)] = 0.08
+    """The loss that the new rows must rule out, as a share of the champion's lead over chance."""
 
     @model_validator(mode="after")
     def _guards_something(self) -> Self:

@@ -204,7 +204,7 @@ class DecideJob(_ModelJob):
     output: str | None = None
     """The model file to write."""
     registered_name: RegisteredName = None
-    """The registered model to add a version to. The alias @champion does not move."""
+    """The registered model to add a version to. A new cut of the champion becomes @champion."""
     experiment: Experiment = "rbfflow"
     """The MLflow experiment in which a registered cut is recorded."""
 

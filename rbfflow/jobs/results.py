@@ -109,7 +109,7 @@ class Comparison(BaseModel):
 
 
 class NewVersion(BaseModel):
-    """A version that was registered without being judged."""
+    """A model that was registered at a new cut."""
 
     name: str
     version: int
@@ -118,11 +118,41 @@ class NewVersion(BaseModel):
     model_uri: str
 
     def __str__(self) -> str:
-        stays = f"version {self.champion} stays" if self.champion else "it is not"
+        if self.champion == self.version:
+            return (
+                f"Version {self.version} of {self.name} is the new champion: the same network at "
+                "a new cut. A training has its job's threshold, so put this one there too."
+            )
+        stays = f"version {self.champion} stays champion" if self.champion else "it has no champion"
         return (
-            f"Registered {self.model_uri}. The gate has not judged it, so {stays} champion. "
-            f"To promote it, give it the alias champion in MLflow's UI, or run "
-            f"MlflowClient().set_registered_model_alias({self.name!r}, 'champion', {self.version})."
+            f"Registered {self.model_uri}. It is no new cut of the champion's network, so {stays}. "
+            f"To promote it all the same, run rbfflow rollback with --to {self.version}."
+        )
+
+
+class Rollback(BaseModel):
+    """A move of the alias by hand.
+
+    Attributes:
+        champion: The version that has the alias now.
+        replaced: The version that had it.
+    """
+
+    name: str
+    champion: int
+    replaced: int | None
+
+    @property
+    def goes_back(self) -> bool:
+        return self.replaced is not None and self.replaced > self.champion
+
+    def __str__(self) -> str:
+        news = f"Version {self.champion} of {self.name} is the champion"
+        if not self.goes_back:
+            return f"{news}."
+        return (
+            f"{news} again. The gate holds back the recipe of version {self.replaced} until it is "
+            "clearly better on new rows. Restart whatever serves the model."
         )
 
 

@@ -13,7 +13,7 @@ from rbfflow.tracking.store import Store
 def register_decision(
     decision: Decision, job: DecideJob, origin: str, notes: list[str]
 ) -> NewVersion:
-    """Log a run and add a version. The gate has not judged it, so the champion stays."""
+    """Log a run and add a version. The champion's own network is promoted at its new cut."""
     assert job.registered_name is not None
     threshold = decision.model.info.recipe["threshold"]
     name = f"{job.registered_name}: {threshold}"
@@ -22,7 +22,8 @@ def register_decision(
         run.store.client.log_dict(run.id, decision.to_json(), "cuts.json")
         model_uri = log_model(run, decision.model)
         registry = Registry(run.store, job.registered_name)
-        version = registry.add(model_uri, f"The network of {origin}, at the cut {threshold}.")
+        description = f"The network of {origin}, at the cut {threshold}."
+        version = registry.add_cut(decision.model, model_uri, description)
         return NewVersion(
             name=registry.name,
             version=version,

@@ -37,10 +37,29 @@ def first_line(fault: Exception) -> str:
     return _CREDENTIALS.sub("", str(fault).strip().partition("\n")[0]).rstrip(".")
 
 
+def is_unreachable(fault: Exception) -> bool:
+    return _UNREACHABLE.search(first_line(fault)) is not None
+
+
 def _explain(fault: Exception) -> str:
     if server := _UNREACHABLE.search(first_line(fault)):
         return (
             f"The MLflow server at {server[1]} does not answer. Check that it runs, and that "
             "MLFLOW_TRACKING_URI is right."
         )
+    match _status(fault):
+        case 401:
+            return (
+                "The MLflow server wants credentials (401). Set MLFLOW_TRACKING_USERNAME and "
+                "MLFLOW_TRACKING_PASSWORD, or MLFLOW_TRACKING_TOKEN, or check them."
+            )
+        case 403:
+            return f"The MLflow server does not allow this (403): {first_line(fault)}."
     return f"MLflow failed: {first_line(fault)}."
+
+
+def _status(fault: Exception) -> int | None:
+    """The HTTP status. Artifacts travel by plain requests, and all else by MLflow's own."""
+    if isinstance(fault, MlflowException):
+        return int(fault.get_http_status_code())
+    return getattr(getattr(fault, "response", None), "status_code", None)

@@ -18,6 +18,7 @@ from rbfflow.tracking.signature import signature_of, write_example
 from rbfflow.tracking.store import Store
 
 _FILE = "model.rbf"
+_STAGES = ("None", "Staging", "Production", "Archived")
 _NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE", "NOT_FOUND")
 
 
@@ -91,8 +92,28 @@ def _locate(store: Store, reference: str) -> tuple[str, str]:
     if not name:
         return _locate_logged(store, path)
     if not version.isdecimal():
-        version = client.get_model_version_by_alias(name, version).version
+        staged = None if "@" in path else _latest(store, name, version)
+        version = staged or client.get_model_version_by_alias(name, version).version
     return f"models:/{name}/{version}", client.get_model_version_download_uri(name, version)
+
+
+def _latest(store: Store, name: str, stage: str) -> str | None:
+    """The last version of all, or of a stage. None for any other word, which may be an alias."""
+    stage = stage.capitalize()
+    if stage != "Latest" and stage not in _STAGES:
+        return None
+    registered = store.client.get_registered_model(name)
+    versions = [
+        int(version.version)
+        for version in registered.latest_versions
+        if stage in ("Latest", version.current_stage)
+    ]
+    if not versions and not any(alias.capitalize() == stage for alias in registered.aliases):
+        raise InputError(
+            f"No version of {name} is in the stage {stage}. The gate moves an alias, not a "
+            f"stage: name models:/{name}@champion."
+        )
+    return str(max(versions)) if versions else None
 
 
 def _locate_logged(store: Store, model_id: str) -> tuple[str, str]:

@@ -2,17 +2,24 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
-from mlflow.entities.model_registry import ModelVersion
+from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 
-from rbfflow.analysis.gate import Verdict
-from rbfflow.jobs.results import Promotion
+from rbfflow.analysis.gate import Verdict, is_new_cut
+from rbfflow.data.errors import InputError
+from rbfflow.jobs.results import Promotion, Rollback
+from rbfflow.model.model import Model
 from rbfflow.tracking.faults import plain_faults
-from rbfflow.tracking.models import is_not_found
+from rbfflow.tracking.models import fetch_model, is_not_found
 from rbfflow.tracking.store import Store
 
 _CHAMPION = "champion"
+# A version's tags: the champion that it replaced, and when it was withdrawn.
+_REPLACED, _ROLLED_BACK = "gate.replaced", "rolled_back"
+# The registered model's tag for the versions whose recipes the gate holds back.
+_HELD = "rollback.held"
 
 
 @dataclass(frozen=True)
@@ -38,13 +45,17 @@ class Registry:
 
     @plain_faults()
     def champion(self) -> int | None:
-        try:
-            aliases = self.store.client.get_registered_model(self.name).aliases
-        except MlflowException as fault:
-            if not is_not_found(fault):
-                raise
-            return None
+        aliases = registered.aliases if (registered := self._registered()) else {}
         return int(aliases[_CHAMPION]) if _CHAMPION in aliases else None
+
+    def model(self, version: int) -> Model:
+        return fetch_model(self.store, f"models:/{self.name}/{version}")[0]
+
+    @plain_faults()
+    def held_back(self) -> list[int]:
+        """The versions that were rolled back since a training last passed the gate."""
+        tags = registered.tags if (registered := self._registered()) else {}
+        return sorted({*map(int, tags.get(_HELD, "").split())} - {self.champion()})
 
     @plain_faults()
     def enter(self, candidate: Candidate, model_uri: str) -> Promotion:
@@ -53,7 +64,7 @@ class Registry:
         Wherever this is cut short, the next run of the same job takes it up.
         """
         client = self.store.client
-        with self.store.lock():
+        with self.store.registry_lock():
             champion, twin = self.champion(), self._twin(candidate.fingerprint)
             if twin is not None and _is_settled(twin, candidate, champion):
                 return self._unchanged(twin, champion)
@@ -65,7 +76,9 @@ class Registry:
             version = int((twin or self._add_version(model_uri, tags)).version)
             client.update_model_version(self.name, str(version), verdict.reason[:5_000])
             if verdict.passed:
-                client.set_registered_model_alias(self.name, _CHAMPION, str(version))
+                self._promote(version, champion)
+                if self.held_back():
+                    client.delete_registered_model_tag(self.name, _HELD)
             decision = "promoted" if verdict.passed else "rejected"
             for key, value in (("gate.decision", decision), ("gate.terms", candidate.terms)):
                 client.set_model_version_tag(self.name, str(version), key, value)
@@ -79,12 +92,88 @@ class Registry:
         )
 
     @plain_faults()
-    def add(self, model_uri: str, description: str) -> int:
-        """Register a model that the gate has not judged. No alias moves."""
-        with self.store.lock():
-            version = str(self._add_version(model_uri, {}).version)
-            self.store.client.update_model_version(self.name, version, description[:5_000])
-        return int(version)
+    def add_cut(self, model: Model, model_uri: str, description: str) -> int:
+        """Register a model at a new cut. It is promoted if its network is the champion's."""
+        client, rival, passed = self.store.client, self.champion(), False
+        with suppress(InputError):
+            passed = rival is not None and is_new_cut(model, self.model(rival))
+        with self.store.registry_lock():
+            version = int(self._add_version(model_uri, {}).version)
+            client.update_model_version(self.name, str(version), description[:5_000])
+            if passed and self.champion() == rival:
+                self._promote(version, rival)
+                client.set_model_version_tag(self.name, str(version), "gate.decision", "promoted")
+        return version
+
+    @plain_faults()
+    def roll_back(self, to: int | None) -> Rollback:
+        """Give the alias to that version, or else to the champion before this one."""
+        if self._registered() is None:
+            raise InputError(
+                f"No model is registered as {self.name!r}. Run in the folder that it was trained "
+                "in, or set MLFLOW_TRACKING_URI."
+            )
+        champion = self.champion()
+        to = self._predecessor(champion) if to is None else to
+        if to == champion:
+            raise InputError(f"Version {to} of {self.name} is the champion already.")
+        # The alias only ever points at a model that loads.
+        self.model(to)
+        with self.store.registry_lock():
+            if self.champion() != champion:
+                raise InputError("The champion has just changed. Look at it, and run this again.")
+            rollback = Rollback(name=self.name, champion=to, replaced=champion)
+            # The record comes first, so that a kill cannot leave a rollback that nothing guards.
+            self._record(rollback)
+            self.store.client.set_registered_model_alias(self.name, _CHAMPION, str(to))
+        return rollback
+
+    def _record(self, rollback: Rollback) -> None:
+        client, now = self.store.client, datetime.now(UTC).isoformat(timespec="seconds")
+        left, to = rollback.replaced, rollback.champion
+        held = [version for version in self.held_back() if version > to]
+        if rollback.goes_back:
+            held.append(int(left or 0))
+            client.set_model_version_tag(self.name, str(left), _ROLLED_BACK, now)
+        elif left is not None:
+            client.set_model_version_tag(self.name, str(to), _REPLACED, str(left))
+        client.delete_model_version_tag(self.name, str(to), _ROLLED_BACK)
+        tags = {"rollback.from": left or "", "rollback.to": to, "rollback.time": now}
+        for key, value in {**tags, _HELD: " ".join(map(str, held))}.items():
+            client.set_registered_model_tag(self.name, key, str(value))
+
+    def _predecessor(self, champion: int | None) -> int:
+        """The version that it replaced or, where that is unknown, the last promoted before it."""
+        replaced = self._tags(champion).get(_REPLACED) if champion else None
+        if replaced and (tags := self._tags(int(replaced))) and _ROLLED_BACK not in tags:
+            return int(replaced)
+        for version in range((champion or 0) - 1, 0, -1):
+            tags = self._tags(version)
+            if tags.get("gate.decision") == "promoted" and _ROLLED_BACK not in tags:
+                return version
+        raise InputError(f"{self.name} has no earlier champion. Name a version with --to.")
+
+    def _promote(self, version: int, champion: int | None) -> None:
+        if champion is not None:
+            self.store.client.set_model_version_tag(self.name, str(version), _REPLACED, champion)
+        self.store.client.set_registered_model_alias(self.name, _CHAMPION, str(version))
+
+    def _registered(self) -> RegisteredModel | None:
+        try:
+            return self.store.client.get_registered_model(self.name)
+        except MlflowException as fault:
+            if not is_not_found(fault):
+                raise
+            return None
+
+    def _tags(self, version: int) -> dict[str, str]:
+        """Empty for a version that has been deleted."""
+        try:
+            return dict(self.store.client.get_model_version(self.name, str(version)).tags)
+        except MlflowException as fault:
+            if not is_not_found(fault):
+                raise
+            return {}
 
     def _twin(self, fingerprint: str) -> ModelVersion | None:
         """The name stays out of the query, which has no way to escape every character."""
@@ -95,6 +184,8 @@ class Registry:
         reason = f"The data and the recipe are those of version {twin.version}."
         if twin.tags.get("gate.decision") == "rejected" and int(twin.version) != champion:
             reason += f" It was rejected: {twin.description}"
+        if _ROLLED_BACK in twin.tags and int(twin.version) != champion:
+            reason += " It was rolled back."
         return Promotion(
             name=self.name,
             version=int(twin.version),
@@ -124,4 +215,5 @@ def _is_settled(twin: ModelVersion, candidate: Candidate, champion: int | None) 
     """A version that was champion once is left alone, since a person may have rolled it back."""
     if int(twin.version) == champion or twin.tags.get("gate.terms") == candidate.terms:
         return champion is not None or twin.tags.get("gate.decision") == "rejected"
-    return champion is not None and twin.tags.get("gate.decision") == "promoted"
+    was_champion = twin.tags.get("gate.decision") == "promoted" or _ROLLED_BACK in twin.tags
+    return champion is not None and was_champion

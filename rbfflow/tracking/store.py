@@ -15,7 +15,7 @@ from mlflow.exceptions import MlflowException
 from sqlalchemy import URL, make_url
 
 from rbfflow.data.errors import InputError
-from rbfflow.tracking.faults import first_line, plain_faults
+from rbfflow.tracking.faults import first_line, is_unreachable, plain_faults
 from rbfflow.tracking.relocation import follow_move
 from rbfflow.tracking.workspace import running_servers, store_folder, web_address
 
@@ -29,29 +29,33 @@ class Store:
 
     Attributes:
         database: Its SQLite file, if it is one.
+        registry_database: The model registry's. It is another if MLFLOW_REGISTRY_URI says so.
     """
 
     uri: str
     client: MlflowClient
     database: Path | None
+    registry_database: Path | None
 
     @classmethod
     @plain_faults()
     def open(cls, create: bool = True) -> "Store":
         uri = os.environ.get("MLFLOW_TRACKING_URI") or _chosen_in_code() or _local_uri()
-        if (database := _sqlite_file(uri)) is None:
-            return cls(uri, _connect(uri, "$MLFLOW_TRACKING_URI"), None)
-        if not (create or database.exists()):
-            raise InputError(
-                f"There is no MLflow store at {database}. Run in the folder that the model was "
-                "trained in, or set MLFLOW_TRACKING_URI."
-            )
-        with _lock(database):
-            if not database.exists():
-                _create(database)
-            client = _connect(uri, uri)
-            follow_move(database)
-        return cls(uri, client, database)
+        registry = _registry_uri(uri)
+        files = [_sqlite_file(each) for each in (uri, registry)]
+        for file, variable in zip(files, ("TRACKING", "REGISTRY"), strict=True):
+            if file is not None:
+                _ensure(file, create, f"MLFLOW_{variable}_URI")
+        database, registry_database = files
+        if database is None:
+            client = _connect(uri, registry, "$MLFLOW_TRACKING_URI")
+            if web_address(uri):
+                _require_mlflow_3(client, uri)
+        else:
+            with _lock(database):
+                client = _connect(uri, registry, uri)
+                follow_move(database)
+        return cls(uri, client, database, registry_database)
 
     @plain_faults()
     def experiment_id(self, name: str) -> str:
@@ -77,6 +81,10 @@ class Store:
         """Keeps other processes' rbfflow out of a SQLite store. A server has no such lock."""
         return nullcontext() if self.database is None else _lock(self.database)
 
+    def registry_lock(self) -> AbstractContextManager[object]:
+        """The same, for the model registry."""
+        return nullcontext() if self.registry_database is None else _lock(self.registry_database)
+
     @property
     def ui_url(self) -> str | None:
         """Where this store can be browsed, if that is known. Without any credentials."""
@@ -99,6 +107,13 @@ def _chosen_in_code() -> str | None:
     return mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
 
 
+def _registry_uri(tracking_uri: str) -> str:
+    """Where none is set, MLflow answers with its own tracking URI, which need not be ours."""
+    chosen = mlflow.get_registry_uri()
+    is_set = "MLFLOW_REGISTRY_URI" in os.environ or chosen != mlflow.get_tracking_uri()
+    return chosen if chosen and is_set else tracking_uri
+
+
 def _sqlite_uri(database: Path) -> str:
     return URL.create("sqlite", database=str(database)).render_as_string()
 
@@ -108,9 +123,35 @@ def _sqlite_file(uri: str) -> Path | None:
     return Path(name).resolve() if name and name != ":memory:" else None
 
 
-def _connect(uri: str, shown_as: str) -> MlflowClient:
+def _ensure(database: Path, create: bool, variable: str) -> None:
+    if not (create or database.exists()):
+        raise InputError(
+            f"There is no MLflow store at {database}. Run in the folder that the model was "
+            f"trained in, or set {variable}."
+        )
+    with _lock(database):
+        if not database.exists():
+            _create(database)
+
+
+def _require_mlflow_3(client: MlflowClient, uri: str) -> None:
+    """An older server has no logged models, which would otherwise show only after the fit."""
     try:
-        return MlflowClient(uri, uri)
+        client.get_logged_model("m-" + "0" * 32)
+    except MlflowException as fault:
+        if fault.error_code == "ENDPOINT_NOT_FOUND":
+            raise InputError(
+                f"The server at {web_address(uri)} is not MLflow 3 or later. Upgrade it, or "
+                "check MLFLOW_TRACKING_URI."
+            ) from None
+        # Any other answer comes from a server that knows the question.
+        if is_unreachable(fault):
+            raise
+
+
+def _connect(uri: str, registry: str, shown_as: str) -> MlflowClient:
+    try:
+        return MlflowClient(uri, registry)
     except MlflowException as fault:
         if "db upgrade" not in fault.message:
             raise InputError(f"MLflow cannot open its store: {first_line(fault)}.") from None

@@ -129,9 +129,9 @@ def test_a_cut_by_amounts_is_registered_and_holds_wherever_the_model_goes(
     arguments = ["fresh.csv", "--threshold", "cost:column=amount,review=30", "--register", "m"]
     no_prefect = {"PREFECT_API_URL": "", "PREFECT_SERVER_ALLOW_EPHEMERAL_MODE": "false"}
     told = cli("decide", "models:/m@champion", *arguments, "--json", env=no_prefect).json
-    assert (told["registered"]["version"], told["registered"]["champion"]) == (2, 1)
+    assert (told["registered"]["version"], told["registered"]["champion"]) == (2, 2)
     store = Store.open()
-    assert int(store.client.get_model_version_by_alias("m", "champion").version) == 1
+    assert int(store.client.get_model_version_by_alias("m", "champion").version) == 2
     (chosen,) = [cut for cut in told["cuts"] if cut["role"] == "chosen"]
     logged = store.client.get_run(told["registered"]["run_id"]).data
     assert (logged.params["model"], logged.metrics["cost"]) == ("models:/m/1", chosen["cost"])

@@ -107,7 +107,7 @@ def test_a_full_disk(claims, train, make_claims):
     assert sum(load_model(saved).info.class_counts) == 400
     assert find_model(CHAMPION)[1] == "models:/fraud/1"
     assert is_sound("mlruns/mlflow.db")
-    assert train().promotion.champion == 2
+    assert train(tolerance=1).promotion.champion == 2
 
     Path("out.csv").write_text("yesterday's")
     command = ["rbfflow", "predict", saved, claims, "-o", "out.csv"]

@@ -1,9 +1,17 @@
 """Versions and the alias, night after night."""
 
+import shutil
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
+
 import pandas as pd
 import pytest
+from mlflow import MlflowClient
 
+from rbfflow import InputError
 from rbfflow.data.progress import watched_by
+from rbfflow.tracking.finding import find_model
+from rbfflow.tracking.registry import Registry
 from rbfflow.tracking.store import Store
 
 
@@ -24,7 +32,7 @@ def test_rows_stay_new_until_a_champion_has_seen_them(claims, train, make_claims
     append(make_claims(50, seed=1))
     assert outcome(train()) == ("rejected", 2, 1)
     append(make_claims(50, seed=2))
-    result = train()
+    result = train(tolerance=0.5)
     assert outcome(result) == ("promoted", 3, 3)
 
     client = Store.open().client
@@ -43,6 +51,68 @@ def test_rows_stay_new_until_a_champion_has_seen_them(claims, train, make_claims
     pd.read_csv(claims)[::-1].to_csv(claims, index=False)
     assert outcome(train()) == ("unchanged", 3, 1)
     assert aliases() == {"champion": 1}
+
+
+def test_a_rollback_is_recorded_and_outlasts_the_next_night(claims, train, cli, make_claims):
+    registry = Registry(Store.open(), "fraud")
+    with pytest.raises(InputError, match="No model is registered as 'fraud'"):
+        registry.roll_back(None)
+    train(designer="random:units=1")
+    append(make_claims(600, seed=1))
+    assert outcome(train()) == ("promoted", 2, 2)
+
+    done = cli("rollback", "fraud", "--json").json
+    assert (done["champion"], done["replaced"], aliases()) == (1, 2, {"champion": 1})
+    tags = registry.store.client.get_registered_model("fraud").tags
+    assert (tags["rollback.from"], tags["rollback.to"]) == ("2", "1")
+    append(make_claims(20, seed=2))
+    result = train()
+    assert outcome(result) == ("rejected", 3, 1)
+    assert "Version 2 was rolled back" in result.promotion.reason
+
+    for to, message in [(None, "no earlier champion"), (1, "already"), (9, "Cannot load")]:
+        with pytest.raises(InputError, match=message):
+            registry.roll_back(to)
+    assert (registry.roll_back(3).champion, registry.held_back()) == (3, [])
+    assert (registry.roll_back(None).champion, registry.held_back()) == (1, [3])
+    append(make_claims(300, seed=3))
+    assert (outcome(train()), registry.held_back()) == (("promoted", 4, 4), [])
+
+
+def test_a_registry_apart_takes_a_new_cut_and_knows_stages(claims, train, monkeypatch, empty_store):
+    shutil.copy(empty_store, "registry.db")
+    apart = f"sqlite:///{claims.parent}/registry.db"
+    monkeypatch.setenv("MLFLOW_REGISTRY_URI", apart)
+    train()
+    assert outcome(train(threshold="f1")) == ("promoted", 2, 2)
+    store = Store.open()
+    assert not MlflowClient(store.uri, store.uri).search_registered_models()
+
+    assert find_model("models:/fraud/latest")[1] == "models:/fraud/2"
+    with pytest.raises(InputError, match="No version of fraud is in the stage Production"):
+        find_model("models:/fraud/Production")
+    with pytest.warns(FutureWarning):
+        MlflowClient(store.uri, apart).transition_model_version_stage("fraud", "1", "Production")
+    assert find_model("models:/fraud/Production")[1] == "models:/fraud/1"
+    assert find_model("models:/fraud/champion")[1] == "models:/fraud/2"
+
+
+@pytest.mark.parametrize(
+    ("status", "message"), [(401, "wants credentials"), (403, "not allow"), (404, "not MLflow 3")]
+)
+def test_a_server_that_refuses_is_explained(status, message, monkeypatch):
+    class Refusing(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(status)
+
+    with HTTPServer(("127.0.0.1", 0), Refusing) as server:
+        Thread(target=server.serve_forever, args=(0.01,)).start()
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{server.server_port}")
+        try:
+            with pytest.raises((OSError, InputError), match=message):
+                find_model("models:/fraud@champion")
+        finally:
+            server.shutdown()
 
 
 def test_a_first_model_needs_its_floors_on_held_out_rows(claims, train):

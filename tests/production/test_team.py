@@ -75,6 +75,7 @@ def test_postgres_and_a_remote_store_with_the_password_nowhere(
     done = cli(
         *("train", postgres.source, "--query", "SELECT * FROM claims", "--password-env", "CLAIMS"),
         *("--designer", "kmeans:units=10", "--folds", 2, "--register", "fraud", "--json"),
+        *("--tolerance", 1),
         env={"CLAIMS": postgres.password, "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "DEBUG"},
     )
     assert done.json["promotion"]["champion"] == 2

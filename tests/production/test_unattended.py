@@ -35,7 +35,8 @@ def test_a_schedule_retrains_promotes_and_can_be_canceled(
     servers = up.until(running_servers, "the servers")
     prefect = PrefectHttpxSyncClient(base_url=f"{servers.prefect}/api", timeout=60)
 
-    Path("nightly.toml").write_text(JOB + 'register = "fraud"\n[schedule]\ninterval = 4\n')
+    gate = 'register = "fraud"\ntolerance = 1\n'
+    Path("nightly.toml").write_text(JOB + gate + "[schedule]\ninterval = 4\n")
     Path("endless.toml").write_text(
         JOB.replace("kmeans:units=10", "co2rbfn:generations=100000")
         + '[schedule]\ncron = "0 3 29 2 *"\ntimezone = "Europe/Madrid"\n'

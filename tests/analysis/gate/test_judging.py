@@ -4,7 +4,18 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rbfflow.analysis.gate import fingerprint, judge
+from rbfflow import decide
+from rbfflow.analysis import gate
+from rbfflow.analysis.gate import fingerprint, is_new_cut
+
+
+def judge(job, cv, champion, rolled_back=None):
+    return gate.judge(job, cv, cv.refit().model, champion, rolled_back)
+
+
+@pytest.fixture(autouse=True)
+def few_resamples(monkeypatch):
+    monkeypatch.setattr("rbfflow.analysis.significance._RESAMPLES", (100, 100))
 
 
 @pytest.fixture
@@ -34,14 +45,91 @@ def test_a_model_that_learns_a_new_pattern_passes(prepare, make_claims, champion
     verdict = judge(*prepare(recent), champion)
     assert verdict.passed, verdict.reason
     assert verdict.figures["challenger/gmean"] > verdict.figures["champion/gmean"] + 0.1
-    assert verdict.figures["judged_rows"] == 500
+    assert verdict.figures["judged_rows"] == 1000
 
 
-def test_an_equal_model_passes(prepare, old, make_claims, champion):
-    # All of these rows are needed for judging, so the challenger is the champion over again.
-    verdict = judge(*prepare(pd.concat([old, make_claims(100, seed=1)])), champion)
-    assert verdict.passed, verdict.reason
-    assert verdict.figures["loss_share"] == 0
+def test_an_equal_model_waits_for_evidence_and_then_passes(prepare):
+    rng = np.random.default_rng(0)
+    fraud = np.arange(5000) % 10 == 0
+    table = pd.DataFrame(rng.normal(fraud[:, None], 1, (5000, 4)), columns=list("abcd"))
+    table["status"] = np.where(fraud, "fraud", "ok")
+    champion = prepare(table[:1000])[1].refit().model
+    thin, ample = (judge(*prepare(table[:n], tolerance=0.04), champion) for n in (1100, 5000))
+    assert (thin.passed, ample.passed) == (False, True), (thin.reason, ample.reason)
+    assert "too thin" in thin.reason
+
+
+@pytest.mark.parametrize(
+    ("threshold", "name"),
+    [
+        ("none", "gmean"),
+        ("f1", "f1"),
+        ("cost:ratio=3", "cost"),
+        ("recall:minimum=0.8", "precision_at_recall"),
+        ("precision:minimum=0.8", "recall_at_precision"),
+        ("budget:share=0.05", "precision_at_budget"),
+    ],
+)
+def test_the_threshold_says_what_is_compared(prepare, old, make_claims, champion, threshold, name):
+    recent = make_claims(400, seed=1)
+    verdict = judge(*prepare(pd.concat([old, recent]), threshold=threshold), champion)
+    fraud, flagged = recent.status == "fraud", champion.predict(recent) == "fraud"
+    caught = fraud.to_numpy()[np.argsort(champion.decision_function(recent))].cumsum()
+    precision, recall = caught / np.arange(1, 401), caught / 40
+    expected = {
+        "gmean": np.sqrt(flagged[fraud].mean() * (~flagged[~fraud]).mean()),
+        "f1": 2 * (fraud & flagged).sum() / (40 + flagged.sum()),
+        "cost": (3 * (fraud & ~flagged) + (flagged & ~fraud)).mean(),
+        "precision_at_recall": precision[recall >= 0.8].max(),
+        "recall_at_precision": recall[precision >= 0.8].max(),
+        "precision_at_budget": precision[19],
+    }
+    assert f", {name} is " in verdict.reason
+    assert verdict.figures[f"champion/{name}"] == pytest.approx(expected[name])
+
+
+def test_a_cut_for_cost_passes_unless_the_job_compares_gmean(prepare, grown, champion):
+    keys = {"threshold": "cost:ratio=0.3"}
+    assert judge(*prepare(grown, **keys), champion).passed
+    assert not judge(*prepare(grown, compare="gmean", **keys), champion).passed
+
+
+def test_a_champion_that_decides_by_amounts_is_compared_in_money(prepare, grown, champion):
+    recent = grown[600:]
+    by_amounts = decide(champion, recent, threshold="cost:column=amount,review=30").model
+    missed = recent.amount * (recent.status == "fraud")
+    cost = np.where(by_amounts.predict(recent) == "fraud", 30, missed).mean()
+    assert judge(*prepare(grown), by_amounts).figures["champion/cost"] == pytest.approx(cost)
+
+
+def test_a_sound_recipe_that_refitted_badly_fails(prepare, grown, champion):
+    job, cv = prepare(grown, tolerance=0.3, confidence=0.99)
+    model = cv.refit().model
+    assert gate.judge(job, cv, model, champion).passed
+    verdict = gate.judge(job, cv, replace(model, offsets=np.array([9.0, 0])), champion)
+    assert (verdict.passed, "though it has seen them" in verdict.reason) == (False, True)
+
+
+def test_a_recipe_that_was_rolled_back_needs_rows_that_it_never_saw(
+    prepare, old, grown, make_claims
+):
+    weak = prepare(old, designer="random:units=1")[1].refit().model
+    rolled_back = {2: prepare(grown)[1].refit().model}
+    few, many = (prepare(pd.concat([grown, make_claims(n, seed=2)])) for n in (150, 600))
+    assert judge(*few, weak).passed
+    assert "Version 2 was rolled back" in judge(*few, weak, rolled_back).reason
+    verdict = judge(*many, weak, rolled_back)
+    assert (verdict.passed, verdict.figures["judged_rows"]) == (True, 600)
+
+
+def test_a_new_cut_is_told_from_a_new_network(prepare, old, champion):
+    def model(table, **keys):
+        return prepare(table, **keys)[1].refit().model
+
+    assert is_new_cut(model(old, threshold="f1"), champion)
+    assert not is_new_cut(model(old), champion)
+    assert not is_new_cut(model(old[1:], threshold="f1"), champion)
+    assert not is_new_cut(model(old.assign(amount=old.amount * 2), threshold="f1"), champion)
 
 
 @pytest.mark.parametrize("rows", [slice(None), slice(600, None)], ids=["all rows", "the new rows"])
