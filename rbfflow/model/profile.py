@@ -2,18 +2,49 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import chdtrc, rel_entr
 
 from rbfflow.data.arrays import Floats, Ints
-from rbfflow.data.features import Features, names_of
+from rbfflow.data.features import Features
+from rbfflow.data.schema import Schema
 
 _MAX_ROWS = 20_000
 _CUTS = 9
 _MAX_LEVELS = 20
+# Of many levels, one with fewer rows than this may be among the commonest by luck.
+_MIN_LEVEL_ROWS = 10
 # The rows' worth of training shares that is added to a table's, so that no bin of it is empty.
 _PRIOR_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Shift:
+    """How far apart two sets of counts over the same bins are.
+
+    Attributes:
+        index: The population stability index, less what sampling alone adds to it on average.
+        p_value: Of the G-test that both were drawn from one distribution.
+    """
+
+    index: float
+    p_value: float
+
+    @classmethod
+    def between(cls, training: ArrayLike, later: ArrayLike) -> "Shift":
+        then, now = table = np.array([training, later], np.float64)
+        expected = np.maximum(then, 0.5) / then.sum()
+        found = (now + _PRIOR_ROWS * expected) / (now.sum() + _PRIOR_ROWS)
+        index = np.sum((found - expected) * np.log(found / expected))
+        noise = (np.count_nonzero(then) - 1) * (1 / (now.sum() + _PRIOR_ROWS) + 1 / then.sum())
+        pooled = np.outer(table.sum(axis=1), then + now) / table.sum()
+        statistic = max(0.0, 2 * rel_entr(table, pooled).sum())
+        freedom = max(1, np.count_nonzero(then + now) - 1)
+        return cls(max(0.0, float(index - noise)), float(chdtrc(freedom, statistic)))
 
 
 @dataclass(frozen=True)
@@ -21,13 +52,17 @@ class Histogram:
     """One feature's training rows by bin. The last bin is for missing values.
 
     Attributes:
-        cuts: For a numeric feature, its deciles.
-        levels: For a nominal one, its commonest levels. All others share a bin.
+        cuts: The deciles of a number, of a duration or of a text's length. For a date, only its
+            earliest, since later tables have later dates.
+        levels: For a nominal feature, its commonest levels. All others share a bin.
+        lone_share: The share of rows whose level occurs once, which is how many later rows should
+            bring a new level (Good, 1953). None in format 1.
     """
 
     counts: Sequence[int]
     cuts: Sequence[float] | None = None
     levels: Sequence[str] | None = None
+    lone_share: float | None = None
 
     @classmethod
     def of_numbers(cls, values: Floats) -> "Histogram":
@@ -39,48 +74,66 @@ class Histogram:
         return cls(_count_numbers(values, distinct).tolist(), cuts=distinct)
 
     @classmethod
-    def of_levels(cls, column: pd.Categorical) -> "Histogram":
-        counts = np.bincount(column.codes[column.codes >= 0], minlength=len(column.categories))
+    def of_dates(cls, seconds: Floats) -> "Histogram":
+        known = seconds[~np.isnan(seconds)]
+        cuts = [float(np.nextafter(known.min(), -np.inf))] if len(known) else []
+        return cls(_count_numbers(seconds, cuts).tolist(), cuts=cuts)
+
+    @classmethod
+    def of_levels(cls, sample: pd.Categorical, whole: pd.Categorical) -> "Histogram":
+        counts, lone = _rows_by_level(sample), np.count_nonzero(_rows_by_level(whole) == 1)
         common = np.argsort(-counts, kind="stable")[:_MAX_LEVELS]
-        levels = sorted(column.categories[common[counts[common] > 1]].tolist())
-        return cls(_count_levels(column, levels).tolist(), levels=levels)
+        levels = sorted(sample.categories[common[counts[common] > 1]].tolist())
+        return cls(_count_levels(sample, levels).tolist(), None, levels, lone / len(whole))
 
-    def shift(self, column: Floats | pd.Categorical) -> float:
-        """The population stability index, less what sampling alone adds to it on average."""
+    def count(self, column: Any) -> Ints:
+        """Another table's rows by bin, from a column of its `Features`."""
         if isinstance(column, pd.Categorical):
-            now = _count_levels(column, self.levels or [])
-        else:
-            now = _count_numbers(column, self.cuts or [])
-        then = np.array(self.counts)
-        expected = np.maximum(then, 0.5) / then.sum()
-        found = (now + _PRIOR_ROWS * expected) / (now.sum() + _PRIOR_ROWS)
-        index = np.sum((found - expected) * np.log(found / expected))
-        noise = (np.count_nonzero(then) - 1) * (1 / (now.sum() + _PRIOR_ROWS) + 1 / then.sum())
-        return max(0.0, float(index - noise))
+            return _count_levels(column, self.levels or [])
+        return _count_numbers(_as_numbers(column), self.cuts or [])
+
+    def shift(self, counts: Ints) -> Shift:
+        table = np.array([self.counts, counts])
+        if self.levels is not None:
+            lucky = np.flatnonzero(table[0, :-2] < min(_MIN_LEVEL_ROWS, table[0, -2]))
+            table[:, -2] += table[:, lucky].sum(axis=1)
+            table = np.delete(table, lucky, axis=1)
+        return Shift.between(*table)
 
 
-def profile_of(features: Features, seed: int) -> dict[str, Histogram]:
+def profile_of(features: Features, schema: Schema, seed: int) -> dict[str, Histogram]:
     """Each feature's histogram, from a sample of the rows."""
+    sample = features
     if len(features) > _MAX_ROWS:
-        sample = np.random.default_rng(seed).choice(len(features), _MAX_ROWS, replace=False)
-        features = features.take(np.sort(sample))
-    return {
-        name: Histogram.of_levels(column)
-        if isinstance(column, pd.Categorical)
-        else Histogram.of_numbers(column)
-        for name, column in _columns(features).items()
-    }
+        rows = np.random.default_rng(seed).choice(len(features), _MAX_ROWS, replace=False)
+        sample = features.take(np.sort(rows))
+
+    def histogram(name: str) -> Histogram:
+        rule, column = schema.rules[name], sample.column(name)
+        if rule.kind == "nominal":
+            return Histogram.of_levels(column, features.column(name))
+        if rule.kind == "date" and not rule.duration:
+            return Histogram.of_dates(column)
+        return Histogram.of_numbers(_as_numbers(column))
+
+    return {name: histogram(name) for name in features.kinds}
 
 
 def shifts(profile: dict[str, Histogram], features: Features) -> dict[str, float]:
-    """Each feature's shift since training, the largest first."""
-    found = {name: profile[name].shift(column) for name, column in _columns(features).items()}
+    """Each feature's stability index since training, the largest first."""
+    found = {name: h.shift(h.count(features.column(name))).index for name, h in profile.items()}
     return dict(sorted(found.items(), key=lambda pair: -pair[1]))
 
 
-def _columns(features: Features) -> dict[str, Floats | pd.Categorical]:
-    names = [*names_of(features.kinds, "numeric"), *names_of(features.kinds, "nominal")]
-    return dict(zip(names, [*features.numeric.T, *features.nominal], strict=True))
+def _as_numbers(column: Any) -> Floats:
+    """A text counts as its length."""
+    if column.dtype != object:
+        return np.asarray(column)
+    return np.array([len(text) or np.nan for text in column], np.float64)
+
+
+def _rows_by_level(column: pd.Categorical) -> Ints:
+    return np.bincount(column.codes[column.codes >= 0], minlength=len(column.categories))
 
 
 def _count_numbers(values: Floats, cuts: Sequence[float]) -> Ints:

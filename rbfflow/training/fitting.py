@@ -110,15 +110,16 @@ def fit(
     if keep_rows is not None and training_set.dependence.times is None:
         _note_drift(training_set)
     kept = KeptRows.draw(training_set.features, training_set.y, keep_rows or 0, seed, (encoding, X))
-    profile = {} if keep_rows is None else profile_of(training_set.features, seed)
     held_out = None if keep_rows is None or scores is None else scores.compact(seed)
     counts = tuple(training_set.counts.tolist())
-    info = TrainingInfo(plan.specs, seed, counts, kept, profile, held_out=held_out)
+    info = TrainingInfo(plan.specs, seed, counts, kept, held_out=held_out)
     if keep_rows is not None:
         ordinary = ordinary_rows(training_set.y, len(counts), training_set.positive)
         players = Players.of(encoding, training_set.schema.features)
         background = Background.draw(X, ordinary, players, network.units)
-        info = replace(info, background=background, ranges=ranges_of(training_set.features))
+        profile = profile_of(training_set.features, training_set.schema, seed)
+        ranges = ranges_of(training_set.features)
+        info = replace(info, profile=profile, background=background, ranges=ranges)
     model = Model(
         schema=training_set.schema,
         encoding=encoding,

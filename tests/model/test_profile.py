@@ -10,7 +10,7 @@ from rbfflow.model.profile import profile_of, shifts
 def shift(then, now):
     then, now = pd.DataFrame({"x": then}), pd.DataFrame({"x": now})
     schema = infer_schema(then)
-    return shifts(profile_of(schema.read(then), seed=0), schema.read(now))["x"]
+    return shifts(profile_of(schema.read(then), schema, seed=0), schema.read(now))["x"]
 
 
 def stability_index(p, q):
