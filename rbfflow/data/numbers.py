@@ -13,7 +13,14 @@ import pandas as pd
 from rbfflow.data.arrays import Bools, Floats
 from rbfflow.data.errors import InputError, listing, note
 from rbfflow.data.levels import MISSING_WORDS, is_typed_text
-from rbfflow.data.number_syntax import SAMPLE_ROWS, Cells, contains, is_wordy, plain_numbers
+from rbfflow.data.number_syntax import (
+    SAMPLE_ROWS,
+    Cells,
+    contains,
+    is_code,
+    is_wordy,
+    plain_numbers,
+)
 
 _FEW_NUMBERS = 10
 # Beyond this, a number's square overflows on the way to a spread.
@@ -205,6 +212,11 @@ def _spelled(cells: Cells, table: Marks, required: bool, known: str | None) -> _
     if not required and _is_nominal(cells, numbers, words, unit):
         return None
     if words.any():
+        # Among codes, such as postcodes, one with letters is no slip.
+        if not required and is_code(
+            pd.Series(cells.column.cat.categories[numbers]), values[numbers]
+        ):
+            return None
         raise _stray(cells, words)
     doubtful = cells.holding(",") or (cells.holding(".") if table.proven else [])
     if len(marks) > 1 and table.decimal is None and doubtful:
@@ -240,9 +252,9 @@ def _is_nominal(cells: Cells, numbers: Bools, words: Bools, unit: str) -> bool:
     if cells.share(numbers) > 0.5 and (rare or (many and words.sum() <= 5)):
         return False
     if many or cells.share(numbers) > 0.5:
-        training_set = listing(cells.column.cat.categories[words], most=3)
+        examples = listing(cells.column.cat.categories[words], most=3)
         note(
-            f"{cells.column.name!r} mixes numbers with {training_set}, so it was read as text. "
+            f"{cells.column.name!r} mixes numbers with {examples}, so it was read as text. "
             "If those are missing values, name them with --missing."
         )
     return True

@@ -82,3 +82,8 @@ def test_codes_are_nominal_unless_declared_numeric(read_column, code):
     cells = [code, "120", "5"] * 4
     assert read_column(cells).X["x"][0] == code.strip()
     assert read_column(cells, numeric=["x"]).X["x"][0] == float(code)
+
+
+def test_a_word_among_codes_is_a_level(read_column):
+    cells = ["02134", "10001"] * 20 + ["K1A"]
+    assert read_column(cells).X["x"].tolist() == cells
