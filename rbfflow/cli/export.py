@@ -20,5 +20,7 @@ def export(model: _Model, /, *, output: _Output) -> None:
     check_writable(output)
     if output.exists() and Path(model).exists() and output.samefile(model):
         raise InputError(f"{output} is the model itself. Name another file, such as model.onnx.")
+    if output.suffix.lower() != ".onnx":
+        raise InputError(f"Cannot export as {output.name}. End its name in .onnx.")
     onnx.export(find_model(model)[0], output)
     terminal.err.print(terminal.plain(f"Wrote {output}"), soft_wrap=True)

@@ -129,9 +129,13 @@ class TrainJob(Gate, _Segmented, Tracking, Validation, Recipe, _TakesFrames):
     """An HTML file to write and log: one page on the model, for a manager or an auditor."""
 
     @model_validator(mode="after")
-    def _spares_its_input(self) -> Self:
-        _check_apart(self.output, self.data)
+    def _can_write(self) -> Self:
+        _check_model_output(self.output, self.data)
         _check_apart(self.report, self.data)
+        if self.report is not None and not self.report.lower().endswith((".html", ".htm")):
+            raise ValueError(
+                "A report is a web page, so end its name in .html. A browser prints it"
+            )
         if (
             self.report
             and self.output
@@ -215,7 +219,7 @@ class DecideJob(_ModelJob):
             raise ValueError(f"--{reading[0].replace('_', '-')} is about DATA, and none was given")
         if self.threshold is None and (self.output or self.registered_name):
             raise ValueError("Name the new cut with --threshold, such as recall:minimum=0.9")
-        _check_apart(self.output, self.data, self.model)
+        _check_model_output(self.output, self.data, self.model)
         return self
 
 
@@ -231,6 +235,12 @@ def anchor(path: str | None, folder: Path) -> str | None:
 
 def _place(path: str) -> str:
     return os.path.realpath(Path(path).expanduser())
+
+
+def _check_model_output(output: str | None, *inputs: str) -> None:
+    _check_apart(output, *inputs)
+    if output is not None and output.lower().endswith(".onnx"):
+        raise ValueError("A model file is not ONNX. Name it .rbf, and then use `rbfflow export`")
 
 
 def _check_apart(output: str | None, *inputs: str) -> None:

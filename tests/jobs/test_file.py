@@ -46,6 +46,8 @@ def test_schemes_are_not_paths(tmp_path):
         ('[evaluate]\nmodel = "m"\ndata = "a.csv"\nnominal = ["x"]', "Remove nominal"),
         ('[train]\ndata = "a.csv"\noutput = "./a.csv"', "would replace the file that is read"),
         ('[predict]\nmodel = "m"\ndata = "a.csv"\noutput = "m"', "would replace the file"),
+        ('[train]\ndata = "a.csv"\noutput = "m.ONNX"', "use `rbfflow export`"),
+        ('[train]\ndata = "a.csv"\nreport = "r.pdf"', "end its name in .html"),
         ("", "exactly one of"),
         ("[train\n", "not valid TOML.*line 1"),
     ],

@@ -243,3 +243,5 @@ def test_the_command_writes_the_same_file_and_spares_the_model(cli, exports, tmp
     assert (tmp_path / "m.onnx").read_bytes() == (tmp_path / "python.onnx").read_bytes()
     refusal = cli("export", "m.rbf", "-o", "./m.rbf", cwd=tmp_path)
     assert (refusal.status, "the model itself" in refusal.err) == (2, True)
+    refusal = cli("export", "m.rbf", "-o", "m.pmml", cwd=tmp_path)
+    assert (refusal.status, "End its name in .onnx" in refusal.err) == (2, True)
