@@ -61,6 +61,12 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), link
 
 
+def test_the_architecture_names_files_that_exist():
+    paths = re.findall(r"`(\w+/[\w./]*)`", (ROOT / "docs/architecture.md").read_text("utf-8"))
+    assert len(paths) > 10
+    assert [p for p in paths if not ((ROOT / p).exists() or (ROOT / "rbfflow" / p).exists())] == []
+
+
 def entries():
     """Each passage that documents components: the kind of its heading, its names and its text.
 
