@@ -35,6 +35,11 @@ deployments:
     build: [rbfflow.flows.deploying.read_job: { path: flows/evaluate.toml }]
 
   - <<: *scheduled_job
+    name: monitor
+    entrypoint: rbfflow.flows.monitor
+    build: [rbfflow.flows.deploying.read_job: { path: flows/monitor.toml }]
+
+  - <<: *scheduled_job
     name: predict
     entrypoint: rbfflow.flows.predict
     build: [rbfflow.flows.deploying.read_job: { path: flows/predict.toml }]

@@ -66,7 +66,7 @@ class _CostByAmounts:
         amounts = self.costs.amounts(predictions.columns)
         if np.isnan(amounts).all():
             return None
-        amounts = np.nan_to_num(amounts, nan=np.nanmedian(amounts)).clip(0)
+        amounts = np.nan_to_num(amounts, nan=float(np.nanmedian(amounts))).clip(0)
         missed = amounts * (predictions.truth == predictions.positive)
         costs = np.where(predictions.predicted == predictions.positive, self.costs.review, missed)
         return float(np.average(costs, weights=predictions.sample_weight))

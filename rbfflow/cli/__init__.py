@@ -17,6 +17,7 @@ _COMMANDS = {
     "inspect": "Show how a table is read: its columns, classes and warnings.",
     "train": "Cross-validate a recipe, refit it on all rows, and log the run.",
     "evaluate": "Score a trained model on a labeled table, and log the run.",
+    "monitor": "Look for drift in a table that has no labels, and log the run.",
     "predict": "Write a model's labels and probabilities for a table.",
     "decide": "Show what each cut would flag, catch and cost, and move a model's cut.",
     "explain": "Show what a model has learned, or what drove each row of a table.",

@@ -3,7 +3,15 @@
 from rich.table import Table
 from rich.text import Text
 
-from rbfflow.cli.terminal import out, plain, print_headline, print_json, print_note, table_of
+from rbfflow.cli.terminal import (
+    figure,
+    out,
+    plain,
+    print_headline,
+    print_json,
+    print_note,
+    table_of,
+)
 from rbfflow.jobs.results import EvaluateResult, Interval, Result, TrainResult
 
 
@@ -40,8 +48,8 @@ def _metrics(result: Result) -> Table:
     std = result.std if isinstance(result, TrainResult) else {}
     table = table_of("Metric", "Mean" if std else "Score", *["± std"] * bool(std))
     for name, value in result.metrics.items():
-        deviation = [Text(_figure(std.get(name)), "dim")] * bool(std)
-        table.add_row(plain(name), _figure(value), *deviation)
+        deviation = [Text(figure(std.get(name)), "dim")] * bool(std)
+        table.add_row(plain(name), figure(value), *deviation)
     return table
 
 
@@ -49,7 +57,7 @@ def _classes(result: Result) -> Table:
     table = table_of("Class", "Recall", "Precision", "F1", "Rows")
     table.add_column(style="dim")
     for label, scores in sorted(result.per_class.items(), key=lambda pair: pair[1].support):
-        figures = (_figure(value) for value in (scores.recall, scores.precision, scores.f1))
+        figures = (figure(value) for value in (scores.recall, scores.precision, scores.f1))
         role = "← positive" if label == result.positive else ""
         table.add_row(plain(label), *figures, f"{scores.support:,}", role)
     return table
@@ -72,7 +80,7 @@ def _print_findings(result: TrainResult) -> None:
         for each in result.baselines:
             lead = "{:+.3f} ({:+.3f} to {:+.3f})".format(each.difference, *each.interval)
             verdict = each.verdict.replace("no clear difference", "not clearly apart")
-            table.add_row(f"{each.baseline}, {each.metric}", _figure(each.score), lead, verdict)
+            table.add_row(f"{each.baseline}, {each.metric}", figure(each.score), lead, verdict)
         out.print(table)
     warnings = [f"Possible leak: {leak.reason}" for leak in result.leaks]
     for line in warnings + ["The model is no better than chance."] * (not result.beats_chance):
@@ -93,9 +101,5 @@ def _drift(result: EvaluateResult) -> Table:
     shifted = [name for name, shift in result.feature_shifts.items() if shift > 0]
     for name, value in result.drift.items():
         most = f"← {shifted[0]}" if name == "feature_shift" and shifted else ""
-        table.add_row(name, _figure(value), plain(most))
+        table.add_row(name, figure(value), plain(most))
     return table
-
-
-def _figure(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:,.3f}"

@@ -7,12 +7,13 @@ from cyclopts import Parameter
 
 from rbfflow.cli.evaluate import run_evaluation
 from rbfflow.cli.flags import Direct, Json
+from rbfflow.cli.monitor import run_monitoring
 from rbfflow.cli.predict import run_prediction
 from rbfflow.cli.study import run_study
 from rbfflow.cli.train import run_training
 from rbfflow.data.errors import InputError
 from rbfflow.jobs.file import read_job_file
-from rbfflow.jobs.kinds import EvaluateJob, PredictJob, TrainJob
+from rbfflow.jobs.kinds import EvaluateJob, MonitorJob, PredictJob, TrainJob
 from rbfflow.jobs.study import StudyJob
 from rbfflow.sources.validating import validated
 
@@ -46,9 +47,11 @@ def run(
             run_training(training, direct=direct, json=json)
         case EvaluateJob() as evaluation:
             run_evaluation(evaluation, direct=direct, json=json)
+        case MonitorJob() as monitoring:
+            run_monitoring(monitoring, direct=direct, json=json)
         case _ if direct:
             raise InputError(
-                f"--direct is for a [train], [evaluate] or [study], which {job} is not."
+                f"--direct is for a [train], [evaluate], [monitor] or [study], which {job} is not."
             )
         case PredictJob() as prediction:
             run_prediction(prediction, json=json)

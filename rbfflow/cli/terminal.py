@@ -27,6 +27,10 @@ def plain(text: str, style: str = "") -> Text:
     return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in text), style)
 
 
+def figure(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:,.3f}"
+
+
 def table_of(subject: str, *figures: str) -> Table:
     """An empty table: a column of names, then columns of figures."""
     table = Table(box=box.SIMPLE_HEAD)

@@ -4,11 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from rbfflow.flows.environment import configure_prefect
-from rbfflow.jobs.kinds import EvaluateJob, PredictJob, TrainJob
+from rbfflow.jobs.kinds import EvaluateJob, MonitorJob, PredictJob, TrainJob
 from rbfflow.jobs.results import (
     CellsFailedError,
     EvaluateResult,
     LimitError,
+    MonitorResult,
     PredictResult,
     StudyResult,
     TrainResult,
@@ -17,6 +18,7 @@ from rbfflow.jobs.study import StudyJob
 
 if TYPE_CHECKING:
     from rbfflow.flows.evaluating import evaluate
+    from rbfflow.flows.monitoring import monitor
     from rbfflow.flows.predicting import predict
     from rbfflow.flows.studying import study
     from rbfflow.flows.training import train
@@ -26,6 +28,8 @@ __all__ = [
     "EvaluateJob",
     "EvaluateResult",
     "LimitError",
+    "MonitorJob",
+    "MonitorResult",
     "PredictJob",
     "PredictResult",
     "StudyJob",
@@ -33,6 +37,7 @@ __all__ = [
     "TrainJob",
     "TrainResult",
     "evaluate",
+    "monitor",
     "predict",
     "study",
     "train",
@@ -41,6 +46,7 @@ __all__ = [
 # A flow loads on first use, so that a command can check its input before it waits for Prefect.
 _HOMES = {
     "evaluate": "evaluating",
+    "monitor": "monitoring",
     "predict": "predicting",
     "study": "studying",
     "train": "training",

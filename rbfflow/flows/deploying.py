@@ -13,6 +13,7 @@ from prefect.schedules import Cron, Interval
 from prefect.types.entrypoint import EntrypointType
 
 from rbfflow import flows
+from rbfflow.analysis import monitoring
 from rbfflow.analysis.cross_validation import check_options
 from rbfflow.analysis.evaluation import check_limits
 from rbfflow.data.errors import InputError
@@ -100,6 +101,8 @@ def _check(file: JobFile) -> None:
         check_options(file.train)
     if file.evaluate is not None:
         check_limits(file.evaluate)
+    if file.monitor is not None:
+        file.monitor.check_names(monitoring.FIGURES)
     if file.study is not None:
         grid.check_options(file.study)
     if file.predict is not None:

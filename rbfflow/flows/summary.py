@@ -1,8 +1,8 @@
-"""What Prefect's page shows of a training or an evaluation."""
+"""What Prefect's page shows of a training, an evaluation or a monitoring."""
 
 from rbfflow.data.display import in_markdown
 from rbfflow.flows.linking import link_to
-from rbfflow.jobs.results import EvaluateResult, Result, TrainResult
+from rbfflow.jobs.results import EvaluateResult, MonitorResult, Result, TrainResult
 from rbfflow.tracking.run import Run
 
 
@@ -13,10 +13,7 @@ def summary_of(result: Result, run: Run) -> str:
     if positive := result.per_class.get(result.positive):
         scores[f"recall of {result.positive}"] = positive.recall
         scores[f"precision of {result.positive}"] = positive.precision
-    rows = (
-        f"| {in_markdown(name)} | {'n/a' if value is None else format(value, '.3f')} |"
-        for name, value in scores.items()
-    )
+    rows = (f"| {in_markdown(name)} | {_figure(value)} |" for name, value in scores.items())
     return "\n\n".join(
         [
             f"### {in_markdown(result.dataset)}: {table}",
@@ -25,6 +22,29 @@ def summary_of(result: Result, run: Run) -> str:
             "\n".join(f"- {in_markdown(line)}" for line in _findings(result)),
         ]
     )
+
+
+def summary_of_monitoring(result: MonitorResult, run: Run) -> str:
+    """In Markdown: what has drifted, and the figures beside training's."""
+    lines = [f"A limit is broken: {breach}." for breach in result.breaches]
+    lines += [*result.findings, f"The model is {result.model_uri}.", result.assumption]
+    rows = (
+        f"| {name} | {_figure(now)} | {'' if then is None else _figure(then)} |"
+        for name, now, then in result.comparison
+    )
+    header = f"| For {in_markdown(result.positive)} | Now | In training |"
+    return "\n\n".join(
+        [
+            f"### {in_markdown(result.dataset)}: {result.rows:,} rows. {result.verdict}",
+            link_to(run),
+            "\n".join([header, "|---|--:|--:|", *rows]),
+            "\n".join(f"- {in_markdown(line)}" for line in (*lines, *result.notes)),
+        ]
+    )
+
+
+def _figure(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.3f}"
 
 
 def _findings(result: Result) -> list[str]:

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from rbfflow.data.errors import InputError
-from rbfflow.jobs.kinds import EvaluateJob, PredictJob, TrainJob
+from rbfflow.jobs.kinds import EvaluateJob, MonitorJob, PredictJob, TrainJob
 from rbfflow.jobs.study import StudyJob
 from rbfflow.sources.validating import validated
 
@@ -46,7 +46,7 @@ class Schedule(BaseModel):
         return f"cron {self.cron} ({self.timezone})"
 
 
-Job = TrainJob | EvaluateJob | PredictJob | StudyJob
+Job = TrainJob | EvaluateJob | MonitorJob | PredictJob | StudyJob
 
 
 class JobFile(BaseModel):
@@ -54,6 +54,7 @@ class JobFile(BaseModel):
 
     train: TrainJob | None = None
     evaluate: EvaluateJob | None = None
+    monitor: MonitorJob | None = None
     predict: PredictJob | None = None
     study: StudyJob | None = None
     schedule: Schedule | None = None
@@ -71,7 +72,8 @@ class JobFile(BaseModel):
     def _has_one_job(self) -> Self:
         if sum(isinstance(value, Job) for _, value in self) != 1:
             raise ValueError(
-                "A job file needs exactly one of [train], [evaluate], [predict] and [study]"
+                "A job file needs exactly one of [train], [evaluate], [monitor], [predict] and "
+                "[study]"
             )
         return self
 

@@ -1,4 +1,4 @@
-"""The jobs that train, evaluate, predict and decide."""
+"""The jobs that train, evaluate, monitor, predict and decide."""
 
 import os
 import re
@@ -11,6 +11,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    FiniteFloat,
     ModelWrapValidatorHandler,
     model_validator,
 )
@@ -171,6 +172,20 @@ class EvaluateJob(Limits, _Segmented, Tracking, _ModelJob, _TakesFrames):
     """Score a trained model on a labeled table, and log the run."""
 
     unused = ("id", *_FOR_TRAINING)
+
+
+class MonitorJob(Limits, _ModelJob, _TakesFrames):
+    """Compare a table with the one that a model was trained on, without labels, and log the run."""
+
+    unused = ("target", "weight", "id", *_FOR_TRAINING)
+
+    floor: dict[str, FiniteFloat] = Field(default={})
+    """The least that a figure may be, as in --floor.estimated_precision 0.3 or --floor.rows 500."""
+    ceiling: dict[str, FiniteFloat] = Field(default={})
+    """The most that a figure may be, as in --ceiling.drifted 0, --ceiling.effect 0.02 or
+    --ceiling.far_share 0.05. A broken limit fails the run."""
+    experiment: Experiment = "rbfflow"
+    """The MLflow experiment."""
 
 
 class PredictJob(_ModelJob):

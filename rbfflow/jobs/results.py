@@ -1,6 +1,6 @@
 """What the flows return and `--json` prints, and the errors that carry it."""
 
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel
 
@@ -270,6 +270,107 @@ class EvaluateResult(Result):
     breaches: list[str]
 
 
+class ColumnShift(BaseModel):
+    """How one feature has moved since training.
+
+    Attributes:
+        shift: Its population stability index.
+        effect: How much its drift changes a row's probability, on average. None unless it drifted.
+        change: The largest change in it, in words.
+        new_level_share: The share of rows with a level that training never saw.
+        new_levels: The commonest of those.
+    """
+
+    name: str
+    kind: str
+    drifted: bool
+    shift: float
+    p_value: float
+    effect: float | None = None
+    change: str
+    missing_share: float
+    training_missing_share: float
+    new_level_share: float = 0.0
+    new_levels: list[str] = []
+
+
+class ClassEstimate(BaseModel):
+    """The share of rows that are given one class, and what its probabilities promise of them."""
+
+    rate: float
+    estimated_precision: float | None
+    estimated_recall: float | None
+
+
+class MonitorResult(BaseModel):
+    """What a table without labels tells of a model.
+
+    Attributes:
+        drifted: Whether any column has, or the scores.
+        columns: The largest effect first.
+        figures: What can be given limits. None where it cannot be measured.
+        training: As `per_class`, for the training table. Empty if the model does not tell.
+        breaches: The floors and ceilings that were not met, in words.
+    """
+
+    ASSUMPTION: ClassVar = (
+        "The estimates assume that the model's probabilities still hold: other rows may arrive, "
+        "but a given row is as likely as ever to be of each class. Only labels can check that."
+    )
+
+    run_id: str
+    run_url: str | None
+    model_uri: str
+    dataset: str
+    rows: int
+    positive: str
+    drifted: bool
+    scores_drifted: bool
+    columns: list[ColumnShift]
+    figures: dict[str, float | None]
+    per_class: dict[str, ClassEstimate]
+    training: dict[str, ClassEstimate]
+    assumption: str = ASSUMPTION
+    breaches: list[str]
+    notes: list[str]
+
+    @property
+    def verdict(self) -> str:
+        count = sum(column.drifted for column in self.columns)
+        places = [f"{count:,} of {len(self.columns):,} columns"] * bool(count)
+        places += ["the scores"] * self.scores_drifted
+        return f"Drift in {' and in '.join(places)}." if places else "No drift."
+
+    @property
+    def findings(self) -> list[str]:
+        """The columns whose drift matters most, in sentences."""
+        return [f"In {c.name!r}, {c.change}." for c in self.columns[:10] if c.drifted]
+
+    @property
+    def comparison(self) -> list[tuple[str, float | None, float | None]]:
+        """The figures about the scores, each now and, where that is known, in training."""
+        then = self.training.get(self.positive)
+        before = {"alert_rate": then.rate, **dict(then)} if then else {}
+        names = (
+            "alert_rate",
+            "estimated_precision",
+            "estimated_recall",
+            "score_shift",
+            "far_share",
+        )
+        return [(name, self.figures[name], before.get(name)) for name in names]
+
+    def _repr_html_(self) -> str:
+        drifted = [(c.name, c.effect, c.shift, c.change) for c in self.columns if c.drifted]
+        return as_html(
+            f"{self.dataset}: {self.rows:,} rows. {self.verdict}",
+            [("Column", "Effect", "Shift", "Change"), *drifted] if drifted else "",
+            [(self.positive, "Now", "In training"), *self.comparison],
+            self.assumption,
+            *self.notes,
+        )
+
+
 class PredictResult(BaseModel):
     """What a prediction wrote, and with which model."""
 
@@ -351,14 +452,18 @@ class StudyResult(BaseModel):
 
 
 class LimitError(RuntimeError):
-    """An evaluation did not meet its floors and ceilings. All that it found is logged."""
+    """A job did not meet its floors and ceilings. All that it found is logged."""
 
-    def __init__(self, result: EvaluateResult) -> None:
+    def __init__(self, result: EvaluateResult | MonitorResult) -> None:
         super().__init__(result)
-        self.result = result
+        self.result: Any = result
 
     def __str__(self) -> str:
-        return f"{self.result.model_uri} breaks its limits: {'; '.join(self.result.breaches)}."
+        result = self.result
+        message = f"{result.model_uri} breaks its limits: {'; '.join(result.breaches)}."
+        # An alert carries only this message, so it says where to look first.
+        first = result.findings[:1] if isinstance(result, MonitorResult) else []
+        return " ".join([message, *first])
 
 
 class CellsFailedError(RuntimeError):

@@ -13,8 +13,8 @@ from rbfflow.analysis.drift import FIGURES, Drift
 from rbfflow.analysis.evaluation import Evaluation
 from rbfflow.analysis.scores import CVScores, metric_column
 from rbfflow.data.dataset import Dataset
-from rbfflow.jobs.kinds import PredictJob
-from rbfflow.jobs.results import Promotion, TrainResult
+from rbfflow.jobs.kinds import MonitorJob, PredictJob
+from rbfflow.jobs.results import MonitorResult, Promotion, TrainResult
 from rbfflow.plugin.components import parse_spec
 from rbfflow.tracking.keys import keys_for
 from rbfflow.training.fitting import Fit
@@ -198,6 +198,25 @@ def of_drift(drift: Drift) -> Record:
     keys = keys_for(drift.feature_shifts)
     largest = list(drift.feature_shifts.items())[:_MAX_SHIFTS]
     return Record(metrics=drift.figures | {f"feature_shift/{keys[k]}": v for k, v in largest})
+
+
+def of_monitor_job(job: MonitorJob, dataset: str, model_uri: str) -> Record:
+    tags = {"dataset.source": job.data, "version.rbfflow": version("rbfflow")}
+    return Record({"model": model_uri, "dataset": dataset}, tags=tags)
+
+
+def of_monitoring(result: MonitorResult) -> Record:
+    metrics = dict(result.figures)
+    metrics |= {f"training/{name}": then for name, _, then in result.comparison}
+    keys = keys_for(column.name for column in result.columns)
+    for column in result.columns[:_MAX_SHIFTS]:
+        metrics[f"feature_shift/{keys[column.name]}"] = column.shift
+        metrics[f"effect/{keys[column.name]}"] = column.effect
+    if len(result.per_class) > 2:
+        for label, key in list(keys_for(result.per_class).items())[:_MAX_SHIFTS]:
+            metrics |= {f"{name}/{key}": value for name, value in result.per_class[label]}
+    tags = {"drift": "\n".join([result.verdict, *result.findings])}
+    return Record({"positive": result.positive}, metrics, tags)
 
 
 def of_prediction(job: PredictJob, model_uri: str) -> Record:

@@ -26,6 +26,7 @@ HOURLY = "[schedule]\ninterval = 3600\n"
         (TRAIN + 'register = "m"\ncompare = "auc"\n' + HOURLY, "Did you mean 'roc_auc'"),
         (TRAIN + 'designer = "kmens"\n' + HOURLY, "Did you mean 'kmeans'"),
         ('[evaluate]\nmodel = "m"\ndata = "a.csv"\nceiling.shift = 1\n' + HOURLY, "Unknown figure"),
+        ('[monitor]\nmodel = "m"\ndata = "a.csv"\nceiling.drift = 0\n' + HOURLY, "mean 'drifted'"),
         ('[predict]\nmodel = "m"\ndata = "a.csv"\n' + HOURLY, "needs an output file"),
     ],
 )

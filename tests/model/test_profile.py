@@ -1,10 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import norm
+from scipy.stats import chi2_contingency, norm
 
 from rbfflow.data.inference import infer_schema
-from rbfflow.model.profile import profile_of, shifts
+from rbfflow.model.profile import Shift, profile_of, shifts
 
 
 def shift(then, now):
@@ -28,6 +28,17 @@ def test_a_moved_normal_has_the_index_that_its_deciles_give():
 def test_a_rare_value_that_becomes_common(values):
     then, now = (pd.Series(values).repeat(counts) for counts in ([9500, 500], [6000, 4000]))
     assert shift(then, now) == pytest.approx(stability_index([0.95, 0.05], [0.6, 0.4]), rel=0.01)
+
+
+def test_the_p_value_is_the_g_tests():
+    then, now = [500, 300, 0, 200], [40, 25, 0, 35]
+    expected = chi2_contingency(np.delete([then, now], 2, axis=1), lambda_="log-likelihood")
+    assert Shift.between(then, now).p_value == pytest.approx(expected.pvalue)
+
+
+def test_levels_that_were_the_commonest_by_luck_are_no_shift():
+    levels, rng = [f"shop {n}" for n in range(200)], np.random.default_rng(0)
+    assert shift(rng.choice(levels, 300), rng.choice(levels, 20_000)) < 0.03
 
 
 def test_new_levels_are_a_large_shift():

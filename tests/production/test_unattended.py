@@ -143,6 +143,7 @@ def test_a_worker_runs_the_jobs_that_prefect_yaml_deploys(project, prefect_api, 
     assert (run.info.status, run.data.tags["gate.decision"]) == ("FINISHED", "promoted")
 
     assert flows.evaluate(read_job_file(Path("flows/evaluate.toml")).job).breaches == []
+    assert not flows.monitor(read_job_file(Path("flows/monitor.toml")).job).drifted
     result = flows.predict(read_job_file(Path("flows/predict.toml")).job)
     assert result.rows == len(pd.read_csv("flows/predictions.csv")) == 1000
     assert runs()[-1].data.params["model"] == "models:/loans/1"
