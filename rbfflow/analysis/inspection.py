@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from rbfflow.analysis.leaks import MIN_CLASS_ROWS, suspect_columns
@@ -49,13 +50,16 @@ class Inspection:
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
+        def missing(column: pd.Series) -> int:
+            return round(np.average(column.isna(), weights=dataset.stands_for) * dataset.rows)
+
         features = [
-            Feature(name, dataset.schema.features[name], int(column.isna().sum()), column.nunique())
+            Feature(name, dataset.schema.features[name], missing(column), column.nunique())
             for name, column in dataset.features.items()
         ]
         return cls(
             dataset=dataset.name,
-            rows=len(dataset.y),
+            rows=dataset.rows,
             target=str(dataset.y.name),
             classes=dataset.class_counts,
             imbalance_ratio=dataset.imbalance_ratio,

@@ -23,7 +23,7 @@ def pooled(cv: CrossValidation, cv_scores: CVScores) -> tuple[Ints, Predictions]
     folds = [fold.predictions for fold in cv_scores.folds]
     arrays: dict[str, Any] = {
         name: np.concatenate([getattr(fold, name) for fold in folds])[first]
-        for name in ("truth", "predicted", "scores", "probabilities", "sample_weight")
+        for name in ("truth", "predicted", "scores", "probabilities", "sample_weight", "stands_for")
         if getattr(folds[0], name) is not None
     }
     return rows, replace(folds[0], **arrays)
@@ -34,16 +34,18 @@ def save_out_of_fold(cv: CrossValidation, cv_scores: CVScores, folder: Path) -> 
     labels, ids = np.array(cv_scores.classes, object), cv.dataset.carried[[*cv.dataset.schema.ids]]
     # Workbooks hold every number as a float, but the id 7 is not 7.0.
     ids = ids.astype(ids.select_dtypes(float).convert_dtypes().dtypes)
+    sample = cv.dataset.sample
 
     def table(index: int) -> pd.DataFrame:
         rows, predictions = cv.folding.folds[index].held_out, cv_scores.folds[index].predictions
         own = {
-            "row": rows + 1,
+            "row": (rows if sample is None else sample.rows[rows]) + 1,
             "fold": index + 1,
             "actual": labels[predictions.truth],
             "prediction": labels[predictions.predicted],
         }
         own |= {f"probability_{k}": predictions.probabilities[:, n] for n, k in enumerate(labels)}
+        own |= {} if sample is None else {"stands_for": sample.stands_for[rows]}
         theirs = {f"{n}_id" if n in own else n: ids[n].array[rows] for n in ids}
         return pd.DataFrame(own | theirs)
 

@@ -60,7 +60,7 @@ def _confusion(axes: Axes, cv_scores: CVScores) -> None:
             text = f"{count:,}\n{share:.0%}" if count else "0"
             axes.text(predicted, actual, text, ha="center", va="center", color=color, size=font)
     summed = f", summed over {cv_scores.repeats} repeats" if cv_scores.repeats > 1 else ""
-    weighted = "" if np.array_equal(counts, totals) else " (shares by weight)"
+    weighted = "" if np.array_equal(counts, totals.round()) else " (shares by weight)"
     axes.set(xlabel="Predicted", ylabel="Actual", title=f"Held-out rows{summed}{weighted}")
 
 

@@ -101,6 +101,7 @@ def predictions_from(
         probabilities=widened(probabilities, 0.0),
         columns=dataset.columns.iloc[rows],
         sample_weight=None if dataset.weights is None else dataset.weights.to_numpy()[rows],
+        stands_for=None if dataset.stands_for is None else dataset.stands_for[rows],
     )
 
 
@@ -125,9 +126,9 @@ class Scored:
         return cls(replace(predictions, columns=pd.DataFrame()), scores)
 
     @cached_property
-    def confusion(self) -> Ints:
-        """Rows by true class, then by predicted class."""
-        return self._tally(None)
+    def confusion(self) -> Floats:
+        """The table's rows by true class, then by predicted class."""
+        return self._tally(self.predictions.stands_for)
 
     @cached_property
     def weighted_confusion(self) -> Floats:
@@ -166,7 +167,7 @@ class CVScores:
     @cached_property
     def confusion(self) -> Ints:
         """Summed over all folds and repeats."""
-        return np.sum([fold.confusion for fold in self.folds], axis=0)
+        return np.sum([fold.confusion for fold in self.folds], axis=0).round().astype(np.int64)
 
     @cached_property
     def weighted_confusion(self) -> Floats:
@@ -176,6 +177,7 @@ class CVScores:
     def per_class(self) -> dict[str, ClassScores]:
         """The support is the class's held-out rows in one repeat, whatever their weights."""
         confusions = np.array([fold.weighted_confusion for fold in self.folds])
+        supports = sum(fold.confusion.sum(axis=1) for fold in self.folds) / np.float64(self.repeats)
         per_class = {}
         for index, label in enumerate(self.classes):
             present = confusions[confusions[:, index].any(axis=1)]
@@ -188,7 +190,7 @@ class CVScores:
                 recall=np.mean(right / actual),
                 precision=np.mean(right / np.where(flagged > 0, flagged, 1)),
                 f1=np.mean(2 * right / (actual + flagged)),
-                support=round(self.confusion[index].sum() / self.repeats),
+                support=round(supports[index]),
             )
         return per_class
 
@@ -203,7 +205,7 @@ class CVScores:
         """The fields of a Result that come from the table and its scores."""
         return {
             "dataset": dataset.name,
-            "rows": len(dataset.y),
+            "rows": dataset.rows,
             "target": str(dataset.y.name),
             "positive": self.classes[self.positive],
             "imbalance_ratio": dataset.imbalance_ratio,

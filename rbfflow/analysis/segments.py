@@ -124,6 +124,7 @@ def _score(column: str, name: str, among: Bools, predictions: Predictions) -> Se
     truth, predicted = predictions.truth[among], predictions.predicted[among]
     given, rng = predictions.sample_weight, np.random.default_rng(0)
     weights = np.ones(len(truth)) if given is None else given[among]
+    rows = np.ones(len(truth)) if predictions.stands_for is None else predictions.stands_for[among]
     actual, flagged = truth == predictions.positive, predicted == predictions.positive
 
     def share(hits: Bools, of: Bools) -> Floats:
@@ -145,8 +146,8 @@ def _score(column: str, name: str, among: Bools, predictions: Predictions) -> Se
     return Segment(
         column=column,
         segment=name,
-        rows=len(truth),
-        support=int(actual.sum()),
+        rows=round(rows.sum()),
+        support=round(rows[actual].sum()),
         metrics={key: figures[key][0] if key in figures else None for key in Segment.FIGURES},
         intervals={key: interval(draws) for key, draws in figures.items()},
     )

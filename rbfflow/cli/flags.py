@@ -12,7 +12,7 @@ from pydantic.fields import FieldInfo
 
 from rbfflow.jobs.gate import Gate
 from rbfflow.jobs.kinds import Validation
-from rbfflow.sources.source import Source
+from rbfflow.sources.source import BoundedSource
 from rbfflow.sources.validating import validated
 from rbfflow.training.recipe import Recipe
 
@@ -40,7 +40,7 @@ _GROUPS = {
         "baseline",
     ),
     Group("Gate", sort_key=4): tuple(f.alias or key for key, f in Gate.model_fields.items()),
-    Group("Reading", sort_key=6): tuple(Source.model_fields),
+    Group("Reading", sort_key=6): tuple(BoundedSource.model_fields),
 }
 _OUTPUT = Group("Output", sort_key=5)
 

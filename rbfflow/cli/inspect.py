@@ -7,8 +7,8 @@ from rich.table import Table
 from rich.text import Text
 
 from rbfflow.cli.flags import Json, flags_of
-from rbfflow.cli.terminal import out, plain, print_headline, print_json, table_of
-from rbfflow.sources.source import Source
+from rbfflow.cli.terminal import out, plain, print_headline, print_json, showing_progress, table_of
+from rbfflow.sources.source import BoundedSource
 
 if TYPE_CHECKING:
     from rbfflow.analysis.inspection import Inspection
@@ -16,12 +16,13 @@ if TYPE_CHECKING:
 _MAX_ROWS = 60
 
 
-@flags_of(Source, "data", without=["password_secret"])
-def inspect(source: Source, *, json: Json = False) -> None:
+@flags_of(BoundedSource, "data", without=["password_secret"])
+def inspect(source: BoundedSource, *, json: Json = False) -> None:
     from rbfflow.analysis.inspection import Inspection
     from rbfflow.sources.reading import read_dataset
 
-    inspection = Inspection.of(read_dataset(source))
+    with showing_progress("Reading"):
+        inspection = Inspection.of(read_dataset(source))
     if json:
         print_json(inspection.to_json())
     else:

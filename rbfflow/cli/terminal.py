@@ -62,7 +62,7 @@ def print_error(message: str) -> None:
 def showing_progress(activity: str, lasting: bool = False) -> Iterator[None]:
     """On a terminal, a line that follows what the flow announces and goes when it ends.
 
-    Lasting work also leaves a line now and then in a log.
+    Lasting work also leaves a line now and then in a log, as does a count with no known end.
     """
     from rich import progress
 
@@ -82,7 +82,7 @@ def showing_progress(activity: str, lasting: bool = False) -> Iterator[None]:
         nonlocal logged
         bar.update(task, description=plain(activity).plain, completed=done, total=total)
         due = done == total or time.monotonic() - logged > _LOG_SECONDS
-        if lasting and done and due and not err.is_terminal:
+        if (lasting or total is None) and done and due and not err.is_terminal:
             err.print(plain(activity))
             logged = time.monotonic()
 

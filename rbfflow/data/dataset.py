@@ -5,13 +5,29 @@ import json
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
-from rbfflow.data.arrays import Ints
+from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.display import as_html
 from rbfflow.data.errors import collected_notes
 from rbfflow.data.features import Features
 from rbfflow.data.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """How a data set's rows relate to the larger table that they were drawn from.
+
+    Attributes:
+        rows: Each one's position among that table's labeled rows.
+        stands_for: How many of those each one stands for. A class's sum is its exact count.
+        digest: A hash of all of that table's cells, as they are stored.
+    """
+
+    rows: Ints
+    stands_for: Floats
+    digest: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +47,9 @@ class Dataset:
         folds: The held-out rows of each fold, where the source brings its own partition.
         notes: What was assumed or left out in reading.
         family: The table that this one was cut from, where several data sets share their rows.
-        weights: How much each row counts, if a column says so.
+        weights: How much each row counts, if a column says so or the rows are a sample.
+        sample: None unless the table passed a memory budget. `rows`, `class_counts` and `digest`
+            are the whole table's either way.
     """
 
     features: pd.DataFrame
@@ -46,6 +64,16 @@ class Dataset:
     notes: tuple[str, ...] = ()
     family: str | None = None
     weights: pd.Series | None = None
+    sample: Sample | None = None
+
+    @property
+    def stands_for(self) -> Floats | None:
+        return None if self.sample is None else self.sample.stands_for
+
+    @property
+    def rows(self) -> int:
+        """The table's labeled rows."""
+        return len(self.y) if self.sample is None else sum(self.class_counts.values())
 
     @cached_property
     def X(self) -> pd.DataFrame:
@@ -74,7 +102,8 @@ class Dataset:
     @cached_property
     def class_counts(self) -> dict[str, int]:
         """Rows per class, the largest class first and equal ones by name."""
-        counts = [(str(label), int(n)) for label, n in self.y.value_counts().items() if n]
+        codes, labels = pd.factorize(self.y)
+        counts = zip(map(str, labels), map(round, np.bincount(codes, self.stands_for)), strict=True)
         return dict(sorted(counts, key=lambda pair: (-pair[1], pair[0])))
 
     @property
@@ -90,6 +119,8 @@ class Dataset:
     @cached_property
     def digest(self) -> str:
         """A hash of the content, the same wherever and in whatever format it was stored."""
+        if self.sample is not None:
+            return self.sample.digest
         digest = hashlib.sha256(json.dumps([*self.features, str(self.y.name)]).encode())
         for part in (self.features, self.y, self.groups, self.times, self.weights):
             if part is not None:

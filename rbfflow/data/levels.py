@@ -145,9 +145,9 @@ def as_levels(column: pd.Series, missing: Collection[str] = ()) -> pd.Series:
     return _recoded(column, codes, levels.where(~levels.isin(["", *missing])))
 
 
-def level_counts(column: pd.Series) -> Ints:
+def level_counts(column: pd.Series, weights: pd.Series | None = None) -> Ints:
     codes = column.cat.codes.to_numpy(int)
-    return np.bincount(codes + 1, minlength=len(column.cat.categories) + 1)[1:]
+    return np.bincount(codes + 1, weights, len(column.cat.categories) + 1)[1:]
 
 
 def without(column: pd.Series, missing: Collection[str]) -> pd.Series:
@@ -156,7 +156,7 @@ def without(column: pd.Series, missing: Collection[str]) -> pd.Series:
     return column.cat.remove_categories(found) if len(found) else column
 
 
-def merge_spellings(column: pd.Series) -> pd.Series:
+def merge_spellings(column: pd.Series, stands_for: pd.Series | None = None) -> pd.Series:
     """Levels such as `Yes` and `yes`, or `1` and `1.0`, as the commonest of them."""
     levels = column.cat.categories
     if len(levels) > MAX_SPELLINGS:
@@ -164,7 +164,7 @@ def merge_spellings(column: pd.Series) -> pd.Series:
     keys = pd.Index([_key(level) for level in levels.tolist()])
     if keys.is_unique:
         return column
-    commonest = pd.Series(level_counts(column)).groupby(keys).transform("idxmax")
+    commonest = pd.Series(level_counts(column, stands_for)).groupby(keys).transform("idxmax")
     merged = levels[commonest.to_numpy()]
     odd = merged != levels
     note(

@@ -50,6 +50,21 @@ class Countdown:
         return f"{text}, {_time_left(pace * (self.total - self.done))}"
 
 
+class Pace:
+    """Announces how many rows are done, and how many a second."""
+
+    def __init__(self, verb: str) -> None:
+        self.verb, self.rows, self._start = verb, 0, time.perf_counter()
+
+    def advance(self, rows: int) -> None:
+        self.rows += rows
+        announce(str(self), self.rows)
+
+    def __str__(self) -> str:
+        rate = self.rows / (time.perf_counter() - self._start)
+        return f"{self.verb} {self.rows:,} rows, {float(f'{rate:.3g}'):,.0f} rows/s"
+
+
 def _time_left(seconds: float) -> str:
     if seconds < 90:
         return f"about {max(seconds, 1):.0f} s left"

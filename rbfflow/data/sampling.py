@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rbfflow.data.arrays import Ints
+from rbfflow.data.arrays import Floats, Ints
 
 
 def equal_shares(total: int, room: Ints) -> Ints:
@@ -34,3 +34,17 @@ def balanced_sample(y: Ints, size: int, rng: np.random.Generator) -> Ints:
     shares = equal_shares(max(size, int(np.count_nonzero(counts))), counts)
     drawn = [rng.choice(np.flatnonzero(y == k), n, replace=False) for k, n in enumerate(shares)]
     return np.sort(np.concatenate(drawn))
+
+
+def typical_rows(stands_for: Floats | None) -> Ints | slice:
+    """Those of a weighted sample's rows that make a plain random sample of its table.
+
+    Examples:
+        >>> rows = typical_rows(np.repeat([1.0, 1e9], [3, 2]))
+        >>> rows.tolist()
+        [3, 4]
+    """
+    if stands_for is None:
+        return slice(None)
+    draws = np.random.default_rng(0).random(len(stands_for))
+    return np.flatnonzero(draws * stands_for.max() < stands_for)

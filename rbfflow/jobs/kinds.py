@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from rbfflow.jobs.gate import Gate, Limits, RegisteredName
-from rbfflow.sources.source import IN_MEMORY, Source
+from rbfflow.sources.source import IN_MEMORY, BoundedSource, Source
 from rbfflow.training.recipe import KEEP_ROWS, Recipe
 
 _FOR_TRAINING = ("drop", "nominal", "numeric", "date", "text", "group", "time")
@@ -116,7 +116,7 @@ class _TakesFrames(Source):
         return job
 
 
-class TrainJob(Gate, _Segmented, Tracking, Validation, Recipe, _TakesFrames):
+class TrainJob(Gate, _Segmented, Tracking, Validation, Recipe, _TakesFrames, BoundedSource):
     """Cross-validate a recipe on a table, refit it on all rows, and log the run."""
 
     output: str | None = None

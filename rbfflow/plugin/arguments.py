@@ -220,6 +220,8 @@ class Predictions:
         probabilities: Of shape (rows, classes).
         columns: The rows' raw features and the columns carried beside them.
         sample_weight: How much each row counts. None if all count alike.
+        stands_for: Where the rows are a sample, how many of the table's each one stands for.
+            `sample_weight` allows for it already.
     """
 
     classes: tuple[str, ...]
@@ -230,6 +232,7 @@ class Predictions:
     probabilities: Floats
     columns: pd.DataFrame = field(default_factory=pd.DataFrame)
     sample_weight: Floats | None = None
+    stands_for: Floats | None = None
 
 
 def take(predictions: Predictions, rows: Ints) -> Predictions:
@@ -242,6 +245,7 @@ def take(predictions: Predictions, rows: Ints) -> Predictions:
         probabilities=predictions.probabilities[rows],
         columns=predictions.columns.take(rows),
         sample_weight=_at(predictions.sample_weight, rows),
+        stands_for=_at(predictions.stands_for, rows),
     )
 
 

@@ -20,13 +20,15 @@ from rbfflow.sources.roles import Roles, as_classes, labeled, weighted
 from rbfflow.sources.source import Source
 
 
-def assemble(table: Table, source: Source) -> Dataset:
-    """A table to train on. Each column has the role and the rule that its cells show."""
+def assemble(table: Table, source: Source, stands_for: pd.Series | None = None) -> Dataset:
+    """A table to train on. Each column has the role and the rule that its cells show.
+
+    A sample of labeled rows has `stands_for`, whose index tells their places in the whole table.
+    """
     frame, headed = _without_padding(table), table.reading.get("header", True)
     _require_rows(frame, table.name)
-    roles = Roles.of(
-        source, table.weight, list(frame.columns), table.target and name_of(table.target)
-    )
+    roles = _roles(table, source, frame)
+    frame = frame if stands_for is None else frame.set_axis(stands_for.index)
     frame, weights = weighted(frame, roles.weight, source)
     frame, labels = labeled(frame, roles.target, source.missing or ())
     reported = list(match(source.reported, roles.drop).values())
@@ -34,7 +36,7 @@ def assemble(table: Table, source: Source) -> Dataset:
     candidates = rest.drop(columns=[*roles.beside_features, *reported])
     # A file that was not split has one column, and its labels are not the fault to name.
     if candidates.columns.size:
-        labels = as_classes(labels, roles.kinds.get(roles.target) == "nominal")
+        labels = as_classes(labels, roles.kinds.get(roles.target) == "nominal", stands_for)
     hints = Hints(roles.kinds, source.missing, source.decimal, source.date_format)
     columns, marks = infer_columns(candidates, hints, nameless(table.frame) if headed else ())
     rules = {name: column.rule for name, column in columns.items()}
@@ -60,6 +62,15 @@ def assemble(table: Table, source: Source) -> Dataset:
         times=_times(frame[roles.time], source, marks) if roles.time else None,
         folds=tuple(_kept(fold, frame.index) for fold in table.folds),
     )
+
+
+def roles_of(table: Table, source: Source) -> Roles:
+    return _roles(table, source, _without_padding(table))
+
+
+def _roles(table: Table, source: Source, frame: pd.DataFrame) -> Roles:
+    target = table.target and name_of(table.target)
+    return Roles.of(source, table.weight, list(frame.columns), target)
 
 
 def assemble_like(table: Table, source: Source, like: Schema) -> Dataset:

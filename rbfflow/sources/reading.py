@@ -17,7 +17,8 @@ from rbfflow.data.tables import Table, check_shape
 from rbfflow.sources.assembly import as_trained, assemble, assemble_like, rules_for
 from rbfflow.sources.partitions import Partition
 from rbfflow.sources.reader import LOADER_FIELDS, Reader, naming
-from rbfflow.sources.source import IN_MEMORY, Source, SourceFields
+from rbfflow.sources.source import IN_MEMORY, BoundedSource, Source, SourceFields
+from rbfflow.sources.streaming import read_within
 from rbfflow.sources.validating import validated
 
 
@@ -57,8 +58,11 @@ def read_dataset(
     if source.in_memory is not None:
         return read_frame(source.in_memory, source, like)
     with collected_notes() as notes:
-        reader, partitions = Reader.of(source, like, password)
-        dataset = _assembled(reader.whole(partitions), source, like)
+        if isinstance(source, BoundedSource) and like is None:
+            dataset = read_within(source, password)
+        else:
+            reader, partitions = Reader.of(source, like, password)
+            dataset = _assembled(reader.whole(partitions), source, like)
     return replace(dataset, notes=tuple(notes))
 
 
@@ -68,7 +72,7 @@ def read_frame(frame: Any, source: Source, like: Schema | None = None) -> Datase
         raise InputError(
             f"Cannot load a {type(frame).__name__}. Give a path, or a pandas or polars frame."
         )
-    for option in sorted(source.model_dump(include=LOADER_FIELDS, exclude_none=True)):
+    for option in sorted(source.model_dump(include={*LOADER_FIELDS, "memory"}, exclude_none=True)):
         raise InputError(f"{option} does not apply to a frame. Leave it out.")
     cells = as_frame(frame)
     check_shape("The frame", *cells.shape)

@@ -94,15 +94,7 @@ def weighted(
     if name is None:
         return frame, None
     frame = frame[~blank_rows(frame)]
-    marks = Marks.of([frame[name]], (), source.decimal)
-    weights = pd.Series(
-        NumberRule(tuple(source.missing or ())).read(frame[name], marks), frame.index
-    )
-    if (faulty := ~((weights >= 0) & (weights < np.inf))).any():
-        raise InputError(
-            f"The weight {name!r} is empty, negative or infinite in data row "
-            f"{faulty.idxmax() + 1:,}. Give every row a weight of 0 or more."
-        )
+    weights = weights_of(frame[name], source)
     if not weights.any():
         raise InputError(f"The weight {name!r} is 0 in every row.")
     if weightless := int((weights == 0).sum()):
@@ -110,11 +102,27 @@ def weighted(
     return frame[weights > 0], weights.rename(name)
 
 
+def weights_of(column: pd.Series, source: Source) -> pd.Series:
+    marks = Marks.of([column], (), source.decimal)
+    weights = pd.Series(NumberRule(tuple(source.missing or ())).read(column, marks), column.index)
+    if (faulty := ~((weights >= 0) & (weights < np.inf))).any():
+        raise InputError(
+            f"The weight {column.name!r} is empty, negative or infinite in data row "
+            f"{faulty.idxmax() + 1:,}. Give every row a weight of 0 or more."
+        )
+    return weights
+
+
+def labels_of(column: pd.Series, missing: Collection[str]) -> pd.Series:
+    """As typed: `NA` and `None` are labels."""
+    return as_levels(column, ["?", *missing])
+
+
 def labeled(
     frame: pd.DataFrame, target: str, missing: Collection[str]
 ) -> tuple[pd.DataFrame, pd.Series]:
-    """The rows that have a label, and their labels as typed. `NA` and `None` are labels."""
-    labels = as_levels(frame[target], ["?", *missing])
+    """The rows that have a label, and their labels."""
+    labels = labels_of(frame[target], missing)
     if not (absent := labels.isna()).any():
         return frame, labels
     if absent.all():
@@ -125,7 +133,9 @@ def labeled(
     return frame[~absent], labels.dropna()
 
 
-def as_classes(labels: pd.Series, declared_nominal: bool) -> pd.Series:
+def as_classes(
+    labels: pd.Series, declared_nominal: bool, stands_for: pd.Series | None
+) -> pd.Series:
     """The labels, if a classifier can be trained on them."""
     name, classes = labels.name, labels.cat.categories
     if len(classes) > _MANY_CLASSES and not declared_nominal:
@@ -148,7 +158,7 @@ def as_classes(labels: pd.Series, declared_nominal: bool) -> pd.Series:
             f"The target {name!r} has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}."
         )
     if not declared_nominal:
-        labels = merge_spellings(labels)
+        labels = merge_spellings(labels, stands_for)
     classes = labels.cat.categories
     if len(classes) < 2:
         raise InputError(

@@ -4,7 +4,15 @@ import re
 from pathlib import Path
 from typing import Any, Literal, Self, TypedDict
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ByteSize,
+    ConfigDict,
+    NonNegativeInt,
+    TypeAdapter,
+    field_validator,
+    model_validator,
+)
 
 # In a URL with any number of slashes, or as a key of a query or a connection string.
 _PASSWORD = re.compile(
@@ -14,6 +22,7 @@ _PASSWORD = re.compile(
 )
 _DATABASE = re.compile(r"sql:[\w+]+://")
 IN_MEMORY = "<frame>"
+_SIZE = re.compile(r"\d*\.?\d+ ?[kmgt](i?b)?", re.IGNORECASE)
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -135,6 +144,26 @@ class Source(BaseModel):
         if self.password_env is not None and self.password_secret is not None:
             raise ValueError("Give either --password-env or --password-secret, not both")
         return self
+
+
+class BoundedSource(Source):
+    """A table that is sampled if it passes a memory budget."""
+
+    memory: str | None = None
+    """The memory for the table and its working copies, such as 2GB. A larger table is streamed,
+    and a weighted sample kept. By default half of the machine's."""
+
+    @property
+    def budget(self) -> int | None:
+        """`memory` in bytes."""
+        return None if self.memory is None else TypeAdapter(ByteSize).validate_python(self.memory)
+
+    @field_validator("memory")
+    @classmethod
+    def _is_a_size(cls, memory: str | None) -> str | None:
+        if memory is not None and not _SIZE.fullmatch(memory):
+            raise ValueError("Give a size with its unit, such as 500MB or 2GB")
+        return memory
 
 
 class SourceFields(TypedDict, total=False):

@@ -25,6 +25,7 @@ _MAX_SHIFTS = 100
 _OWN_KEYS = {
     "imbalance_ratio",
     "rows",
+    "sampled_rows",
     "features",
     "resampled_imbalance_ratio",
     "units",
@@ -62,7 +63,8 @@ def of_dataset(dataset: Dataset, classes: tuple[str, ...]) -> Record:
         params={"dataset": dataset.name, "target": dataset.y.name},
         metrics={
             "imbalance_ratio": dataset.imbalance_ratio,
-            "rows": len(dataset.y),
+            "rows": dataset.rows,
+            "sampled_rows": None if dataset.sample is None else len(dataset.y),
             "features": dataset.features.shape[1],
             **{f"rows/{key}": dataset.class_counts.get(label, 0) for label, key in keys.items()},
         },

@@ -62,7 +62,7 @@ class Run:
             source_type="local",
             source=json.dumps({"uri": dataset.source[:_LONGEST_VALUE]}),
             schema=json.dumps({"mlflow_colspec": columns[:200]}),
-            profile=json.dumps({"num_rows": len(dataset.y)}),
+            profile=json.dumps({"num_rows": dataset.rows}),
         )
         tags = [entities.InputTag("mlflow.data.context", context)]
         inputs = [entities.DatasetInput(entity, tags)]

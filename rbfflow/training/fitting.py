@@ -11,6 +11,7 @@ from scipy.special import chdtrc
 from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.data.dates import is_year
 from rbfflow.data.errors import note
+from rbfflow.data.sampling import typical_rows
 from rbfflow.model.background import Background, Players, ordinary_rows
 from rbfflow.model.info import KeptRows, TrainingInfo, ranges_of
 from rbfflow.model.model import Model
@@ -111,13 +112,15 @@ def fit(
         _note_drift(training_set)
     kept = KeptRows.draw(training_set.features, training_set.y, keep_rows or 0, seed, (encoding, X))
     held_out = None if keep_rows is None or scores is None else scores.compact(seed)
-    counts = tuple(training_set.counts.tolist())
+    counts = tuple(training_set.table_counts.tolist())
     info = TrainingInfo(plan.specs, seed, counts, kept, held_out=held_out)
     if keep_rows is not None:
-        ordinary = ordinary_rows(training_set.y, len(counts), training_set.positive)
+        typical = typical_rows(training_set.stands_for)
+        ordinary = ordinary_rows(training_set.y[typical], len(counts), training_set.positive)
+        ordinary = np.arange(len(X))[typical][ordinary]
         players = Players.of(encoding, training_set.schema.features)
         background = Background.draw(X, ordinary, players, network.units)
-        profile = profile_of(training_set.features, training_set.schema, seed)
+        profile = profile_of(training_set.features.take(typical), training_set.schema, seed)
         ranges = ranges_of(training_set.features)
         info = replace(info, profile=profile, background=background, ranges=ranges)
     model = Model(

@@ -27,6 +27,7 @@ class TrainingSet:
         classes: The sorted labels.
         positive: The index of the class that thresholds and two-class metrics are about.
         sample_weight: How much each row counts, at a mean of 1. None if all count alike.
+        stands_for: Where the rows are a sample, how many of the table's each one stands for.
     """
 
     features: Features
@@ -36,6 +37,7 @@ class TrainingSet:
     dependence: Dependence
     schema: Schema
     sample_weight: Floats | None = None
+    stands_for: Floats | None = None
 
     @classmethod
     def of(
@@ -68,9 +70,12 @@ class TrainingSet:
         cls, dataset: Dataset, positive: str | None = None, gap: float | str = 0
     ) -> "TrainingSet":
         dependence = Dependence.of(dataset.groups, dataset.times, gap)
-        return cls.of(
+        whole = cls.of(
             dataset.typed, dataset.y, positive, dependence, dataset.weights, dataset.schema
         )
+        whole = replace(whole, stands_for=dataset.stands_for)
+        # A sample may hold as many rows of the common class as of the rare one.
+        return replace(whole, positive=_rarest(whole.table_counts)) if positive is None else whole
 
     def __len__(self) -> int:
         return len(self.y)
@@ -78,6 +83,11 @@ class TrainingSet:
     @cached_property
     def counts(self) -> Ints:
         return np.bincount(self.y, minlength=len(self.classes))
+
+    @property
+    def table_counts(self) -> Ints:
+        """The rows of each class in the table that these may be a sample of."""
+        return np.bincount(self.y, self.stands_for, len(self.classes)).round().astype(np.int64)
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -100,6 +110,7 @@ class TrainingSet:
             positive=int(renumbered[self.positive]) if present[self.positive] else _minority(y),
             dependence=self.dependence.take(index),
             sample_weight=_at_mean_one(self.weights_of(index)),
+            stands_for=None if self.stands_for is None else self.stands_for[index],
         )
 
 
@@ -124,6 +135,9 @@ def _index_labels(labels: Any) -> tuple[Ints, NDArray[Any]]:
 
 
 def _minority(y: Ints) -> int:
-    """The rarest class; of equally rare ones the last, as 1 is of 0 and 1."""
-    counts = np.bincount(y)
+    return _rarest(np.bincount(y))
+
+
+def _rarest(counts: Ints) -> int:
+    """Of equally rare classes the last, as 1 is of 0 and 1."""
     return int(np.flatnonzero(counts == counts.min())[-1])

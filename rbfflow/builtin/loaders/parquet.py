@@ -42,7 +42,8 @@ class Parquet(BaseEstimator):
 @contextmanager
 def _opened(path: Path) -> Iterator[pq.ParquetFile]:
     try:
-        with pq.ParquetFile(path, pre_buffer=False) as file:
+        # Without a buffer a row group is read whole, and one may hold all of the file.
+        with pq.ParquetFile(path, pre_buffer=False, buffer_size=2**16) as file:
             yield file
     except (pa.ArrowException, OSError) as fault:
         raise InputError(f"{path.name} cannot be read as Parquet: {fault}") from None
@@ -65,4 +66,4 @@ def _frame(table: pa.Table) -> pd.DataFrame:
     # Whole numbers with nulls would otherwise become floats, which lose the digits of long ids.
     whole = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
     text = dict.fromkeys([pa.string(), pa.large_string(), pa.string_view()], TEXT)
-    return table.to_pandas(ignore_metadata=True, types_mapper=(whole | text).get)
+    return table.to_pandas(ignore_metadata=True, split_blocks=True, types_mapper=(whole | text).get)

@@ -53,10 +53,11 @@ class PrecisionAt(BaseEstimator):
         if hits.all() or not hits.any():
             return None
         scores = predictions.scores[:, predictions.positive]
-        wanted = self.alerts * len(hits) if self.alerts < 1 else self.alerts
-        alerts = min(max(round(wanted), 1), len(hits))
+        rows = len(hits) if predictions.stands_for is None else predictions.stands_for.sum()
+        wanted = self.alerts * rows if self.alerts < 1 else self.alerts
+        alerts = min(max(round(wanted), 1), rows)
         given = predictions.sample_weight
-        weights = np.ones(len(hits)) if given is None else given / given.mean()
+        weights = np.ones(len(hits)) if given is None else given * (rows / given.sum())
         rank = np.unique(-scores, return_inverse=True)[1]
         flagged, caught = (
             np.append(0, np.bincount(rank, w).cumsum()) for w in (weights, weights * hits)

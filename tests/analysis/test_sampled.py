@@ -1,0 +1,84 @@
+"""What is reported of a sample is of the whole table."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from rbfflow.analysis.cross_validation import CrossValidation
+from rbfflow.analysis.decision import decide
+from rbfflow.analysis.inspection import Inspection
+from rbfflow.analysis.out_of_fold import OUT_OF_FOLD, pooled, save_out_of_fold
+from rbfflow.analysis.segments import score_segments
+from rbfflow.jobs.kinds import TrainJob
+from rbfflow.model.profile import shifts
+from rbfflow.sources.reading import read_dataset
+from rbfflow.training.fitting import fit
+
+ROWS = 40_000
+
+
+@pytest.fixture(scope="module")
+def table(make_claims):
+    """Its rare rows alone pass the budget."""
+    return make_claims(ROWS).sort_values("status", ignore_index=True)
+
+
+@pytest.fixture(scope="module")
+def path(table, tmp_path_factory):
+    path = tmp_path_factory.mktemp("sampled") / "claims.parquet"
+    table.to_parquet(path)
+    return str(path)
+
+
+@pytest.fixture(scope="module")
+def cv(path):
+    metric = ["precision_at:alerts=1000"]
+    job = TrainJob(
+        data=path, memory="1MB", designer="kmeans:units=12", folds=2, by=["channel"], metric=metric
+    )
+    return CrossValidation.prepare(job, read_dataset(job))
+
+
+@pytest.fixture(scope="module")
+def scores(cv):
+    return cv.score_folds([cv.run_fold(0), cv.run_fold(1)])
+
+
+@pytest.fixture(scope="module")
+def model(cv):
+    return cv.refit().model
+
+
+def test_the_scores_of_a_training_are_those_of_the_whole_table(cv, scores, model, table):
+    assert cv.dataset.y.value_counts().nunique() == 1
+    summary = scores.summary(cv.dataset)
+    assert (summary["rows"], summary["positive"], summary["imbalance_ratio"]) == (ROWS, "fraud", 9)
+    assert [each.support for each in scores.per_class.values()] == [4_000, 36_000]
+    # Each fold's model has a cut of its own.
+    fits = (fit(cv.training_set.take(cv.folding.folds[n].train), cv.plan, n + 1) for n in (0, 1))
+    fraud, flagged = table["status"] == "fraud", [f.model.predict(table) == "fraud" for f in fits]
+    precision = np.mean([fraud[rows].mean() for rows in flagged])
+    assert scores.per_class["fraud"].precision == pytest.approx(precision, abs=0.05)
+    assert scores.confusion[:, 0].sum() == pytest.approx(np.sum(flagged) / 2, rel=0.1)
+    # A fold stands for half of the table.
+    first = np.argsort(-model.predict_proba(table)[:, 0])[:2_000]
+    assert scores.means["precision_at"] == pytest.approx(fraud[first].mean(), abs=0.05)
+    segments = {each.segment: each.rows for each in score_segments(cv.by, *pooled(cv, scores))}
+    assert segments == pytest.approx(table["channel"].value_counts().to_dict(), rel=0.1)
+    missing = Inspection.of(cv.dataset).features[1].missing
+    assert missing == pytest.approx(table["age"].isna().sum(), rel=0.25)
+
+
+def test_the_model_remembers_the_whole_table(model, table):
+    assert model.info.class_counts == (4_000, 36_000)
+    assert model.predict_proba(table)[:, 0].mean() == pytest.approx(0.1, rel=0.1)
+    assert max(shifts(model.info.profile, model.schema.read(table)).values()) < 0.02
+    current = next(cut for cut in decide(model).cuts if cut.role == "current")
+    assert current.alert_rate == pytest.approx((model.predict(table) == "fraud").mean(), rel=0.1)
+
+
+def test_held_out_rows_are_numbered_as_in_the_table(cv, scores, table, tmp_path):
+    save_out_of_fold(cv, scores, tmp_path)
+    saved = pd.read_csv(tmp_path / OUT_OF_FOLD)
+    assert saved["actual"].tolist() == table["status"][saved["row"] - 1].tolist()
+    assert saved["stands_for"].sum() == pytest.approx(ROWS)
