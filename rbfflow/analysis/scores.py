@@ -177,7 +177,7 @@ class CVScores:
     def per_class(self) -> dict[str, ClassScores]:
         """The support is the class's held-out rows in one repeat, whatever their weights."""
         confusions = np.array([fold.weighted_confusion for fold in self.folds])
-        supports = sum(fold.confusion.sum(axis=1) for fold in self.folds) / np.float64(self.repeats)
+        supports = np.sum([fold.confusion for fold in self.folds], axis=(0, 2)) / self.repeats
         per_class = {}
         for index, label in enumerate(self.classes):
             present = confusions[confusions[:, index].any(axis=1)]

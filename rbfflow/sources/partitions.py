@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pandas.api.types import infer_dtype
@@ -51,7 +52,7 @@ class Partition:
             return table
         frame, headed = table.frame.copy(deep=False), table.reading.get("header", True)
         # An empty row of a text file is no data, and must stay empty to be seen as such.
-        padding = blank_rows(frame) if "header" in table.reading else []
+        padding = blank_rows(frame) if "header" in table.reading else np.zeros(len(frame), bool)
         for key, value in reversed(self.keys.items()):
             if key not in frame.columns:
                 cells = pd.array(pa.repeat(pa.scalar(value, pa.large_string()), len(frame)), _TEXT)

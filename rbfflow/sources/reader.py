@@ -67,7 +67,7 @@ class Reader:
         return cls(component, options, request), partitions
 
     def whole(self, partitions: list[Partition]) -> Table:
-        tables, rows = [], 0
+        tables, rows = list[Table](), 0
         for partition in partitions:
             tables += self.tables(partition, in_batches=False)
             rows += len(tables[-1].frame)
