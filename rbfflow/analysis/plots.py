@@ -37,11 +37,17 @@ def curves(cv_scores: CVScores) -> dict[str, Callable[[Axes, CVScores], None]]:
 @contextmanager
 def picture(path: Path, size: tuple[float, float] = (6, 5)) -> Iterator[Axes]:
     """Axes that are saved at the end of the block. A label with $ signs in it stays text."""
-    with matplotlib.rc_context({"text.parse_math": False}), warnings.catch_warnings():
+    # A title at a fixed height, and margins set once, halve the time of measuring text.
+    with (
+        matplotlib.rc_context({"text.parse_math": False, "axes.titley": 1}),
+        warnings.catch_warnings(),
+    ):
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure = Figure(size, dpi=110, layout="constrained")
+        figure = Figure(size, dpi=110)
         yield figure.subplots()
-        figure.savefig(path)
+        figure.tight_layout(pad=0.8)
+        figure.set_layout_engine(None)
+        figure.savefig(path, pil_kwargs={"compress_level": 3})
 
 
 def _confusion(axes: Axes, cv_scores: CVScores) -> None:

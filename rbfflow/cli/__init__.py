@@ -1,10 +1,13 @@
 """The command line: arguments in, results out. Results go to stdout and all else to stderr."""
 
+import gc
 import os
 import signal
 import sys
 import warnings
 from importlib.metadata import version
+from io import TextIOWrapper
+from typing import cast
 
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
@@ -42,6 +45,9 @@ def main() -> None:
     """Exits 0 on success, 2 for a fault in the user's input, and 1 otherwise."""
     for name, value in _SETTINGS.items():
         os.environ.setdefault(name, value)
+    for stream in (sys.stdout, sys.stderr):
+        # On Windows a redirected stream is cp1252, which cannot spell every label.
+        cast(TextIOWrapper, stream).reconfigure(encoding="utf-8", errors="backslashreplace")
     # Unwinding closes the run, removes half-written files and stops servers.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     warnings.simplefilter("ignore")
@@ -68,6 +74,9 @@ def main() -> None:
     except KeyboardInterrupt:
         terminal.print_error("Interrupted.")
         sys.exit(1)
+    finally:
+        # Python would spend half a second looking for garbage on its way out.
+        gc.freeze()
 
 
 def _app() -> App:

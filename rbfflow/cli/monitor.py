@@ -4,6 +4,7 @@ from rich.table import Table
 
 from rbfflow.cli import terminal
 from rbfflow.cli.flags import Direct, Json, flags_of
+from rbfflow.cli.results import place_of
 from rbfflow.cli.terminal import figure, out, plain, table_of
 from rbfflow.flows.launching import launch, quick_to_read
 from rbfflow.jobs.kinds import MonitorJob
@@ -49,7 +50,10 @@ def _print(result: MonitorResult, as_json: bool) -> None:
     if len(result.per_class) > 2:
         out.print(_classes(result))
     out.print(plain(result.assumption, "dim"), soft_wrap=True)
-    for name, place in {"Run": result.run_url or result.run_id, "Model": result.model_uri}.items():
+    for name, place in {
+        "Run": place_of(result.run_id, result.run_url),
+        "Model": result.model_uri,
+    }.items():
         out.print(plain(f"{name:<6} {place}"), soft_wrap=True)
 
 

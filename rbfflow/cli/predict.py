@@ -10,11 +10,9 @@ def run_prediction(job: PredictJob, *, json: bool = False) -> None:
     """As a flow, so that MLflow records which model made the predictions."""
     if json and job.output is None:
         raise InputError("The predictions would mix with the JSON. Give the job an output.")
-    from rbfflow import flows
-    from rbfflow.flows.server import any_server
+    from rbfflow.flows.launching import launch
 
-    with any_server():
-        result = flows.predict(job)
+    result = launch("predict", job, check=lambda: None)
     for message in result.notes:
         terminal.print_note(message)
     if json:

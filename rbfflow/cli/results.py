@@ -36,12 +36,16 @@ def print_result(result: Result, as_json: bool, **files: str | None) -> None:
         _print_findings(result)
     if isinstance(result, EvaluateResult):
         out.print(_drift(result))
-    places = {"Run": result.run_url or result.run_id, "Model": result.model_uri, **files}
+    places = {"Run": place_of(result.run_id, result.run_url), "Model": result.model_uri, **files}
     for name, place in places.items():
         if place:
             out.print(plain(f"{name:<6} {place}"), soft_wrap=True)
     if isinstance(result, TrainResult) and result.promotion:
         out.print(plain(str(result.promotion)), soft_wrap=True)
+
+
+def place_of(run_id: str, url: str | None) -> str:
+    return url or f"{run_id} (to see it in MLflow, run: rbfflow up)"
 
 
 def _metrics(result: Result) -> Table:

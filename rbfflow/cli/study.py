@@ -6,6 +6,7 @@ from rich.table import Table
 from rich.text import Text
 
 from rbfflow.cli import terminal
+from rbfflow.cli.results import place_of
 from rbfflow.cli.terminal import out, plain, table_of
 from rbfflow.flows.launching import launch, quick_to_read
 from rbfflow.jobs.results import CellsFailedError, StudyResult
@@ -56,7 +57,7 @@ def _print(result: StudyResult, as_json: bool) -> None:
         out.print(plain(f"• {sentence}"), soft_wrap=True)
     out.print()
     out.print(plain(f"Report {result.report}"), soft_wrap=True)
-    out.print(plain(f"Run    {result.run_url or result.run_id}"), soft_wrap=True)
+    out.print(plain(f"Run    {place_of(result.run_id, result.run_url)}"), soft_wrap=True)
 
 
 def _ranking(result: StudyResult) -> Table:

@@ -1,14 +1,21 @@
 """Job files as Prefect deployments: checked now and not at three in the morning, then served
 from this process or sent to a work pool."""
 
+import asyncio
+import os
+import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
+from uuid import UUID
 
-from prefect import serve
+from prefect import get_client
+from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 from prefect.deployments.runner import RunnerDeployment
 from prefect.exceptions import InvalidNameError
+from prefect.runner import Runner
 from prefect.schedules import Cron, Interval
 from prefect.types.entrypoint import EntrypointType
 
@@ -17,23 +24,69 @@ from rbfflow.analysis import monitoring
 from rbfflow.analysis.cross_validation import check_options
 from rbfflow.analysis.evaluation import check_limits
 from rbfflow.data.errors import InputError
-from rbfflow.flows.server import require_lasting_server
+from rbfflow.flows.abandoned import end_abandoned_flow_runs
+from rbfflow.flows.server import check_answers, lasting_server
+from rbfflow.flows.watchdog import stop_descendants
 from rbfflow.jobs.file import JobFile, read_job_file
 from rbfflow.sources.writing import check_table_path
 from rbfflow.study import grid
+from rbfflow.tracking.abandoned import end_abandoned_runs
+from rbfflow.tracking.store import Store
 
 # A run that falls due while the last one still works is skipped. Queued, they would pile up.
 _ONE_AT_A_TIME = ConcurrencyLimitConfig(
     limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
 )
+_STOP_SECONDS = 8
+
+
+class _Runner(Runner):
+    """Stops within seconds. Prefect's own tries a server that has gone for a minute and a half."""
+
+    def handle_sigterm(self, *args: Any, **kwargs: Any) -> None:
+        if self.stopping:
+            return
+        deadline = threading.Timer(_STOP_SECONDS, _stop_now)
+        deadline.daemon = True
+        deadline.start()
+        super().handle_sigterm(*args, **kwargs)
+
+
+def _stop_now() -> None:
+    """What could not be reported to Prefect is closed by the next start."""
+    stop_descendants(grace_seconds=2)
+    os._exit(0)
 
 
 def serve_jobs(jobs: Sequence[tuple[Path, JobFile]], ready: Callable[[], None]) -> None:
     """Run the jobs on their schedules until interrupted, and pause the schedules then."""
     deployments = [_deployment(path, file) for path, file in jobs]
-    require_lasting_server()
-    ready()
-    serve(*deployments, print_starting_message=False)
+    with lasting_server() as url:
+        runner = _Runner(pause_on_shutdown=True)
+        end_abandoned_flow_runs([_add(runner, deployment) for deployment in deployments])
+        # The first run would do this too, but it may be hours away, and MLflow may come up later.
+        with suppress(InputError, OSError):
+            end_abandoned_runs(Store.open(create=False))
+        ready()
+        try:
+            asyncio.run(runner.start())
+        except Exception:
+            if not runner.stopping:
+                check_answers(url)
+                raise
+
+
+def _add(runner: Runner, deployment: RunnerDeployment) -> UUID:
+    """Prefect renews the runs to come. Those that are overdue would run the job as it once was."""
+    deployment_id = cast(UUID, runner.add_deployment(deployment))
+    waiting = FlowRunFilter.model_validate(
+        {"deployment_id": {"any_": [deployment_id]}, "state": {"type": {"any_": ["SCHEDULED"]}}}
+    )
+    with get_client(sync_client=True) as client:
+        for run in client.read_flow_runs(flow_run_filter=waiting):
+            if run.auto_scheduled and run.parameters != deployment.parameters:
+                client.update_flow_run(run.id, parameters=deployment.parameters)
+    return deployment_id
 
 
 def read_job(path: str) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from rbfflow.tracking.run import Run
 
 def run_evaluate(job: EvaluateJob) -> EvaluateResult:
     chain = Chain()
-    with linked_run("evaluate", job.experiment) as run:
+    with linked_run("evaluate", job) as run:
         check_limits(job)
         model, uri = chain("load model", lambda: find_model(job.model))
         dataset = load(chain, job, model)

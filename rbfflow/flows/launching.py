@@ -1,7 +1,8 @@
 """Running a command's job: as its flow, or directly."""
 
+import os
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ from pydantic import BaseModel
 
 from rbfflow import flows
 from rbfflow.data.progress import announce
+from rbfflow.flows.environment import long_lived_imports
+from rbfflow.flows.local_servers import spare_prefect
 from rbfflow.sources.source import Source
 
 # A file of this size is read in a small part of the time that Prefect takes to start.
@@ -18,14 +21,23 @@ _SMALL_BYTES = 5_000_000
 
 def launch(kind: str, job: BaseModel, check: Callable[[], object], direct: bool = False) -> Any:
     """`check` looks for faults in the input, which then cost no wait and leave no run."""
-    check()
     if direct:
-        return getattr(import_module(f"rbfflow.flows.{kind}_stages"), f"run_{kind}")(job)
-    announce("Starting Prefect")
-    from rbfflow.flows.server import any_server
+        with long_lived_imports():
+            check()
+            stages = import_module(f"rbfflow.flows.{kind}_stages")
+        return getattr(stages, f"run_{kind}")(job)
+    with ExitStack() as stack:
+        # Most likely it will be needed, and it loads on another core meanwhile.
+        spare = None if os.environ.get("PREFECT_API_URL") else stack.enter_context(spare_prefect())
+        with long_lived_imports():
+            check()
+            announce("Starting Prefect")
+            from rbfflow.flows.server import any_server
 
-    with any_server():
-        return getattr(flows, kind)(job)
+            wait_for_server = stack.enter_context(any_server(spare))
+            flow = getattr(flows, kind)
+        wait_for_server()
+        return flow(job)
 
 
 def quick_to_read(sources: Iterable[Source]) -> bool:

@@ -3,15 +3,19 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import PurePath
+from typing import Any
 
 from rbfflow.data.progress import announce
 from rbfflow.flows.chain import in_flow
+from rbfflow.jobs.file import Job
 from rbfflow.jobs.kinds import TrainJob
 from rbfflow.jobs.study import StudyJob
 from rbfflow.sources.source import Source
 from rbfflow.tracking.abandoned import end_abandoned_runs
+from rbfflow.tracking.record import DESCRIPTION, LONGEST_VALUE
 from rbfflow.tracking.run import Run, tracked_run
 from rbfflow.tracking.store import Store
+from rbfflow.training.recipe import Recipe
 
 
 def flow_run_name() -> str:
@@ -32,19 +36,24 @@ def title_of(job: Source | StudyJob) -> str:
         return job.name
     name = job.table or getattr(job.in_memory, "source", job.data)
     name = PurePath(name if isinstance(name, str) else job.data).name.strip("<>")
-    if not isinstance(job, TrainJob):
-        return name
-    stages = [job.resampler] * (job.resampler != "none") + [job.designer, job.solver]
-    return f"{name}: {' + '.join(stages)}"
+    return f"{name}: {recipe_title(job)}" if isinstance(job, TrainJob) else name
+
+
+def recipe_title(recipe: Recipe) -> str:
+    """Such as "smote + auto + ridge, threshold f1". Recipes that differ have different titles."""
+    stages = [recipe.resampler] * (recipe.resampler != "none") + [recipe.designer, recipe.solver]
+    given = {"encoding": recipe.encoding, "threshold": recipe.threshold}
+    return ", ".join([" + ".join(stages), *(f"{k} {spec}" for k, spec in given.items() if spec)])
 
 
 @contextmanager
-def linked_run(kind: str, experiment: str) -> Iterator[Run]:
-    """Opened before any work, so that a failure to load is on record too."""
+def linked_run(kind: str, job: Job) -> Iterator[Run]:
+    """Opened before any work, so that a failure to load is on record too, with what was asked."""
+    _claim_flow_run()
     announce("Opening MLflow")
-    with tracked_run(Store.open(), experiment, kind, {"kind": kind, **_prefect_tags()}) as run:
-        with run.store.lock():
-            end_abandoned_runs(run.store, run.experiment_id)
+    tags = {"kind": kind, "job": _as_text(job), **_prefect_tags()}
+    with tracked_run(Store.open(), job.experiment, title_of(job), tags) as run:
+        end_abandoned_runs(run.store, run.experiment_id)
         publish("mlflow-run", link_to(run))
         tell(f"MLflow run: {run.url or run.id}")
         yield run
@@ -73,6 +82,23 @@ def tell(message: str) -> None:
         get_run_logger().info("%s", message)
 
 
+def _as_text(job: Job) -> str:
+    """Its keys that are not at their defaults. Those that could quote a secret are left out."""
+    keys = {"query", "password_env", "password_secret"}
+    hidden: Any = {"data": {"__all__": keys}} if isinstance(job, StudyJob) else keys
+    return job.model_dump_json(by_alias=True, exclude_defaults=True, exclude=hidden)[:LONGEST_VALUE]
+
+
+def _claim_flow_run() -> None:
+    if in_flow():
+        from prefect.runtime import flow_run
+
+        from rbfflow.flows.abandoned import claim, end_abandoned_flow_runs
+
+        claim(flow_run.id)
+        end_abandoned_flow_runs()
+
+
 def _prefect_tags() -> dict[str, str]:
     if not in_flow():
         return {}
@@ -85,6 +111,5 @@ def _prefect_tags() -> dict[str, str]:
         tags["prefect.deployment"] = str(deployment.name)
     if ui := ui_url():
         url = tags["prefect.flow_run_url"] = f"{ui}/runs/flow-run/{flow_run.id}"
-        # MLflow shows this tag as the run's description, where a link can be clicked.
-        tags["mlflow.note.content"] = f"[Prefect flow run]({url})"
+        tags[DESCRIPTION] = f"[Prefect flow run]({url})"
     return tags

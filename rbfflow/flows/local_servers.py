@@ -16,16 +16,19 @@ from filelock import FileLock
 from rbfflow.data.errors import InputError
 from rbfflow.flows import watchdog
 from rbfflow.tracking.workspace import (
+    START_SECONDS,
     Servers,
+    configure_clients,
     publish,
     sole_server_owner,
     store_folder,
-    switch_telemetry_off,
+    store_key,
     web_address,
 )
 
-_HOST = "127.0.0.1"
-_START_SECONDS = 240
+HOST = "127.0.0.1"
+# -P keeps the current folder off the path, where a user's own file could shadow a package.
+_PYTHON = [sys.executable, "-P", "-m"]
 
 
 @dataclass(frozen=True)
@@ -38,13 +41,16 @@ class Program:
     settings: dict[str, str]
 
 
-PREFECT = Program("Prefect", ["prefect", "server", "start"], "/api/health", {})
-# What Prefect itself runs when it has no server: the API, with no UI and no scheduler.
-_TEMPORARY = Program(
-    "temporary Prefect",
-    ["uvicorn", "--factory", "prefect.server.api.server:create_app", "--no-access-log"],
+# Kept in memory, the lease on a deployment's one slot would not outlast a restart.
+_LEASES_ON_DISK = "prefect.server.concurrency.lease_storage.filesystem"
+PREFECT = Program(
+    "Prefect",
+    ["prefect", "server", "start"],
     "/api/health",
-    {"PREFECT_UI_ENABLED": "0", "PREFECT__SERVER_EPHEMERAL": "1", "PREFECT__SERVER_FINAL": "1"},
+    {"PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": _LEASES_ON_DISK},
+)
+_TEMPORARY = Program(
+    "temporary Prefect", ["rbfflow.flows.temporary_api"], "/api/health", {"PREFECT_UI_ENABLED": "0"}
 )
 _MLFLOW = Program(
     "MLflow",
@@ -68,17 +74,23 @@ class Server:
                 f"The {self.program.name} server stopped. Its log is {self.log}."
             )
 
+    def tell(self, line: str) -> None:
+        """If it has stopped already, `check_alive` says so."""
+        assert self.process.stdin is not None
+        with suppress(OSError):
+            self.process.stdin.write(f"{line}\n".encode())
+
     def wait_until_up(self) -> None:
-        deadline = time.monotonic() + _START_SECONDS
+        deadline = time.monotonic() + START_SECONDS
         while time.monotonic() < deadline:
             self.check_alive()
-            connection = HTTPConnection(_HOST, self.port, timeout=5)
+            connection = HTTPConnection(HOST, self.port, timeout=5)
             with suppress(OSError, HTTPException), closing(connection):
                 connection.request("GET", self.program.health)
                 if connection.getresponse().status == 200:
                     self.ready = True
                     return
-            time.sleep(0.1)
+            time.sleep(0.05)
         raise TimeoutError(f"The {self.program.name} server did not start. Its log is {self.log}.")
 
 
@@ -94,8 +106,8 @@ def serve(
     """
     with sole_server_owner(), ExitStack() as stack:
         _check_free(prefect_port, mlflow_port)
-        folder, prefect_url = store_folder(), f"http://{_HOST}:{prefect_port}"
-        with _sole_prefect_start():
+        folder, prefect_url = store_folder(), f"http://{HOST}:{prefect_port}"
+        with sole_prefect_start():
             api = f"{prefect_url}/api"
             prefect = started(PREFECT, prefect_port, folder / "prefect.log", PREFECT_API_URL=api)
             servers = [stack.enter_context(prefect)]
@@ -107,7 +119,10 @@ def serve(
                 servers.append(stack.enter_context(mlflow))
             for server in servers:
                 server.wait_until_up()
-        addresses = Servers(prefect_url, mlflow_url or f"http://{_HOST}:{mlflow_port}")
+        # Both are told to stop before either is waited for.
+        stack.callback(servers[0].tell, "stop")
+        mlflow_url = mlflow_url or f"http://{HOST}:{mlflow_port}"
+        addresses = Servers(prefect_url, mlflow_url, store_key(store))
         publish(addresses)
         ready(addresses)
         while True:
@@ -117,56 +132,70 @@ def serve(
 
 
 @contextmanager
-def temporary_prefect() -> Iterator[str]:
-    """The API address of a Prefect server for one command."""
-    with ExitStack() as stack:
-        with _sole_prefect_start() as home:
-            port = free_port()
-            server = started(_TEMPORARY, port, home / "rbfflow-temporary.log")
-            stack.enter_context(server).wait_until_up()
-        yield f"http://{_HOST}:{port}/api"
+def spare_prefect() -> Iterator[Server]:
+    """A Prefect server for one command. It loads at once, and starts when told to `listen`."""
+    log = _prefect_home() / "rbfflow-temporary.log"
+    with _spawn(_TEMPORARY.command, log, _TEMPORARY.settings) as process:
+        server = Server(_TEMPORARY, 0, process, log)
+        try:
+            yield server
+        finally:
+            # One that was told to listen may be migrating its database, and is left to finish.
+            if not server.port:
+                process.kill()
 
 
-@contextmanager
-def _sole_prefect_start() -> Iterator[Path]:
+def listen(spare: Server) -> str:
+    """Returns the address at which its API will answer."""
+    spare.port = free_port()
+    spare.tell(str(spare.port))
+    return f"http://{HOST}:{spare.port}/api"
+
+
+def sole_prefect_start() -> FileLock:
     """A server that starts migrates the database in Prefect's home, which two cannot do at once."""
+    return FileLock(_prefect_home() / "rbfflow.lock")
+
+
+def _prefect_home() -> Path:
     home = Path(os.environ.get("PREFECT_HOME") or "~/.prefect").expanduser()
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with FileLock(home / "rbfflow.lock"):
-        yield home
+    return home
 
 
 @contextmanager
 def started(program: Program, port: int, log: Path, **settings: str) -> Iterator[Server]:
     """A server that is on its way up, and lasts as long as the block, or this process."""
-    switch_telemetry_off()
+    command = [watchdog.__name__, *_PYTHON, *program.command, "--host", HOST, "--port", str(port)]
+    # Leaving the block closes the pipe, which stops a server abruptly.
+    with _spawn(command, log, program.settings | settings) as process:
+        server = Server(program, port, process, log)
+        try:
+            yield server
+        finally:
+            if server.ready:
+                server.tell("stop")
+
+
+def _spawn(module: list[str], log: Path, settings: dict[str, str]) -> subprocess.Popen[bytes]:
+    configure_clients()
     os.environ.setdefault("PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT", "false")
-    # -P keeps the current folder off the path, where a user's own file could shadow a package.
-    python = [sys.executable, "-P", "-m"]
-    command = [*python, *program.command, "--host", _HOST, "--port", str(port)]
     with log.open("wb") as output:
-        process = subprocess.Popen(
-            [*python, watchdog.__name__, *command],
-            env=os.environ | program.settings | settings,
+        return subprocess.Popen(
+            [*_PYTHON, *module],
+            bufsize=0,
+            env=os.environ | settings,
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
             # Ctrl-C must not reach a server while a flow still has its end to report.
             start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
-    server = Server(program, port, process, log)
-    # Leaving the block closes the pipe, which stops a server abruptly.
-    with process:
-        try:
-            yield server
-        finally:
-            if server.ready:
-                process.terminate()
-                process.wait()
 
 
 def free_port() -> int:
-    with socket.create_server((_HOST, 0)) as probe:
+    with socket.create_server((HOST, 0)) as probe:
         return probe.getsockname()[1]
 
 
@@ -174,6 +203,6 @@ def _check_free(prefect_port: int, mlflow_port: int) -> None:
     with ExitStack() as bound:
         for port, flag in ((prefect_port, "--prefect-port"), (mlflow_port, "--mlflow-port")):
             try:
-                bound.enter_context(socket.create_server((_HOST, port)))
+                bound.enter_context(socket.create_server((HOST, port)))
             except (OSError, OverflowError):
                 raise InputError(f"Port {port} is not free. Choose another with {flag}.") from None

@@ -16,7 +16,7 @@ from rbfflow.tracking.run import Run
 
 def run_monitor(job: MonitorJob) -> MonitorResult:
     chain = Chain()
-    with linked_run("monitor", job.experiment) as run:
+    with linked_run("monitor", job) as run:
         job.check_names(FIGURES)
         run.rename(f"{title_of(job)}: monitoring")
         model, uri = chain("load model", lambda: find_model(job.model))

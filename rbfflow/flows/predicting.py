@@ -32,7 +32,7 @@ def predict(job: PredictJob) -> PredictResult:
         150
     """
     chain = Chain()
-    with linked_run("predict", job.experiment) as run:
+    with linked_run("predict", job) as run:
         model, uri = chain("load model", lambda: find_model(job.model))
         run.log(record.of_prediction(job, uri))
         # Rows that have gone to standard output cannot be taken back for a second try.

@@ -10,7 +10,7 @@ from uuid import UUID
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.progress import Countdown, announce
 from rbfflow.flows.chain import Chain, in_flow
-from rbfflow.flows.linking import linked_run, publish, title_of
+from rbfflow.flows.linking import link_to, linked_run, publish, title_of
 from rbfflow.flows.loading import load
 from rbfflow.flows.study_cluster import on_cluster
 from rbfflow.jobs.results import CellResult, CellsFailedError, StudyResult
@@ -35,8 +35,7 @@ def run_study(job: StudyJob) -> StudyResult:
         loads.append(chain.branch(title_of(source)))
         return load(loads[-1], source)
 
-    with linked_run("study", job.experiment) as parent:
-        parent.rename(job.name)
+    with linked_run("study", job) as parent:
         grid = Grid.prepare(job, read)
         chain.join(loads)
         run = StudyRun(parent, grid)
@@ -100,5 +99,7 @@ def _report(run: StudyRun, findings: Findings) -> StudyResult:
     result = summary.summarize(findings, run.parent.id, run.parent.url)
     run.log_report(files, result)
     report.save(files, report_folder(findings.grid.job))
-    publish("study-report", summary.markdown(result))
+    overview = summary.markdown(result)
+    run.parent.describe(overview)
+    publish("study-report", f"{overview}\n\n{link_to(run.parent)}")
     return result

@@ -19,7 +19,7 @@ from rbfflow.data.files import replacing
 from rbfflow.data.progress import announce
 from rbfflow.flows.chain import Chain
 from rbfflow.flows.folds import run_folds
-from rbfflow.flows.linking import linked_run, publish, tell
+from rbfflow.flows.linking import linked_run, publish, recipe_title, tell
 from rbfflow.flows.loading import load
 from rbfflow.flows.promoting import challenge, register
 from rbfflow.flows.rescue import keeping
@@ -46,10 +46,10 @@ class _Findings(TypedDict):
 
 def run_train(job: TrainJob) -> TrainResult:
     chain = Chain()
-    with linked_run("train", job.experiment) as run:
+    with linked_run("train", job) as run:
         dataset = load(chain, job)
         cv = chain("split", lambda: CrossValidation.prepare(job, dataset))
-        run.rename(f"{dataset.name}: {cv.plan.title}")
+        run.rename(f"{dataset.name}: {recipe_title(job)}")
         run.log(record.of_cross_validation(cv))
         run.log_dataset(dataset, "training")
 

@@ -1,6 +1,7 @@
-"""Runs a command for as long as standard input stays open. Start it with `python -m`.
+"""Runs a command until standard input gives a byte, or closes. Start it with `python -m`.
 
 The system closes a pipe however its holder ends, so not even `kill -9` leaves a server behind.
+Nor does it take a signal, which on Windows would end this process and spare its children.
 """
 
 import os
@@ -12,7 +13,7 @@ from contextlib import suppress
 
 import psutil
 
-_STOP_SECONDS = 10
+_STOP_SECONDS = 5
 # A server ignores SIGTERM while it migrates its database, which its successor may want to do next.
 _ABANDONED_SECONDS = 1
 
@@ -23,18 +24,18 @@ def main(command: list[str]) -> int:
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
 
     def wait_for_holder() -> None:
-        os.read(0, 1)
-        abandoned.set()
+        if not os.read(0, 1):
+            abandoned.set()
         ended.set()
 
     threading.Thread(target=wait_for_holder, daemon=True).start()
     while child.poll() is None and not ended.wait(0.2):
         pass
-    _stop_descendants(_ABANDONED_SECONDS if abandoned.is_set() else _STOP_SECONDS)
+    stop_descendants(_ABANDONED_SECONDS if abandoned.is_set() else _STOP_SECONDS)
     return child.wait()
 
 
-def _stop_descendants(grace_seconds: float) -> None:
+def stop_descendants(grace_seconds: float) -> None:
     """All of them, since `mlflow server` leaves the serving to a child."""
     family = psutil.Process().children(recursive=True)
     for end in (psutil.Process.terminate, psutil.Process.kill):

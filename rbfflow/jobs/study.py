@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from rbfflow.jobs.kinds import Label, Tracking, Validation, anchor
 from rbfflow.sources.source import Source
-from rbfflow.training.recipe import Recipe
+from rbfflow.training.recipe import Recipe, list_choices
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 
@@ -38,6 +38,8 @@ def _as_entries(data: Any) -> Any:
 class StudyJob(Tracking, Validation, BaseModel):
     """Cross-validate recipes on data sets, all on the same folds, and compare them."""
 
+    model_config = ConfigDict(json_schema_extra=list_choices)
+
     name: Name = "study"
     """A study reuses the finished cells of earlier ones of its name and experiment."""
     data: Annotated[list[Entry], BeforeValidator(_as_entries), Field(min_length=1)]
@@ -58,7 +60,8 @@ class StudyJob(Tracking, Validation, BaseModel):
     recipes: list[NamedRecipe] = []
     """Recipes beside the grid or in its place, each with the defaults of a training."""
     baselines: list[str] = []
-    """Other classifiers to compare with."""
+    """Other classifiers to compare with: logistic_regression, svc, tuned_svc,
+    balanced_random_forest, gradient_boosting or lightgbm."""
 
     rank_by: str = "gmean"
     """The metric that is ranked and tested."""

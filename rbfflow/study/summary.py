@@ -36,7 +36,7 @@ def failure_lines(result: StudyResult) -> list[str]:
 def markdown(result: StudyResult) -> str:
     return "\n".join(
         [
-            f"# {in_markdown(result.name)}",
+            f"### {in_markdown(result.name)}",
             "",
             *(f"- {in_markdown(line)}" for line in (*result.conclusions, *failure_lines(result))),
             "",

@@ -1,5 +1,5 @@
 """Runs and models in MLflow. No other package imports it."""
 
-from rbfflow.tracking.workspace import switch_telemetry_off
+from rbfflow.tracking.workspace import configure_clients
 
-switch_telemetry_off()
+configure_clients()

@@ -10,9 +10,15 @@ from requests import RequestException
 from sqlalchemy.exc import SQLAlchemyError
 
 from rbfflow.data.files import NO_ROOM
+from rbfflow.tracking.uris import sqlite_file, tracking_uri
 
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 _UNREACHABLE = re.compile(r"API request to (https?://[^/\s]+)\S* failed with (timeout )?exception")
+# In SQLite's words, none of which say which file.
+_UNWRITABLE = re.compile(
+    "disk I/O error|database or disk is full|attempt to write a readonly database"
+    "|unable to open database file"
+)
 
 
 class TrackingError(OSError):
@@ -29,7 +35,9 @@ def plain_faults() -> Iterator[None]:
     except OSError as fault:
         if fault.errno not in NO_ROOM:
             raise
-        raise TrackingError(f"MLflow cannot write: {fault.strerror}. Make room.") from None
+        raise TrackingError(
+            f"MLflow cannot write{_to_store()}: {fault.strerror}. Make room."
+        ) from None
 
 
 def first_line(fault: Exception) -> str:
@@ -47,6 +55,11 @@ def _explain(fault: Exception) -> str:
             f"The MLflow server at {server[1]} does not answer. Check that it runs, and that "
             "MLFLOW_TRACKING_URI is right."
         )
+    if unwritable := _UNWRITABLE.search(first_line(fault)):
+        return (
+            f"MLflow cannot write{_to_store()}: {unwritable[0]}. Check that its disk has room, "
+            "and that you may write to its folder."
+        )
     match _status(fault):
         case 401:
             return (
@@ -56,6 +69,11 @@ def _explain(fault: Exception) -> str:
         case 403:
             return f"The MLflow server does not allow this (403): {first_line(fault)}."
     return f"MLflow failed: {first_line(fault)}."
+
+
+def _to_store() -> str:
+    database = sqlite_file(tracking_uri())
+    return f" to its store {database}" if database else ""
 
 
 def _status(fault: Exception) -> int | None:

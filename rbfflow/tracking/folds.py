@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from pathlib import Path
 
 import pandas as pd
 from mlflow.exceptions import MlflowException
@@ -36,7 +37,5 @@ def read_folds(store: Store, run_id: str) -> pd.DataFrame:
                 f"The folds of the MLflow run {run_id} are gone from its artifacts. "
                 "Delete that run, or run the study with --fresh."
             ) from None
-        # pandas would take a name such as precision_at for a date's.
-        return pd.read_json(
-            file, orient="split", dtype=False, convert_dates=False, precise_float=True
-        )
+        table = json.loads(Path(file).read_bytes())
+    return pd.DataFrame(table["data"], columns=table["columns"])

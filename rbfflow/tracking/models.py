@@ -1,10 +1,12 @@
 """Models into MLflow and out of it."""
 
+import re
 import tempfile
-from contextlib import suppress
+import time
 from pathlib import Path
 
 import mlflow
+from mlflow import entities
 from mlflow.entities import LoggedModelOutput
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model as MLmodel
@@ -13,11 +15,13 @@ from rbfflow.data.errors import InputError
 from rbfflow.model.model import Model, load_model
 from rbfflow.tracking.environment import CODE, CONDA_ENV, PYTHON_ENV, write_code, write_environment
 from rbfflow.tracking.faults import first_line, plain_faults
+from rbfflow.tracking.record import is_score
 from rbfflow.tracking.run import Run
 from rbfflow.tracking.signature import signature_of, write_example
 from rbfflow.tracking.store import Store
 
 _FILE = "model.rbf"
+_NOT_IN_A_NAME = re.compile(r"[/.%\"']")
 _STAGES = ("None", "Staging", "Production", "Archived")
 _NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE", "NOT_FOUND")
 
@@ -26,21 +30,18 @@ _NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE", "NOT_FOUND")
 def log_model(run: Run, model: Model, with_code: bool = True) -> str:
     """Log a pyfunc model whose only data is the model file. Returns its URI.
 
+    It takes its name, its scores and its data set from the run.
     The code, with which it scores where rbfflow is absent, is many times a small model's size.
     """
     client = run.store.client
-    logged = client.create_logged_model(
-        run.experiment_id, "model", run.id, params=model.info.recipe
-    )
+    source = client.get_run(run.id)
+    name = _NOT_IN_A_NAME.sub("_", source.info.run_name.replace(": ", " ").replace(":", " "))
+    logged = client.create_logged_model(run.experiment_id, name, run.id, params=model.info.recipe)
     description = MLmodel(run_id=run.id, model_id=logged.model_id, model_uuid=logged.model_id)
-    try:
-        with tempfile.TemporaryDirectory() as folder:
-            _write_pyfunc(model, Path(folder), description, with_code)
-            client.log_model_artifacts(logged.model_id, folder)
-    except BaseException:
-        with suppress(Exception):
-            client.finalize_logged_model(logged.model_id, "FAILED")
-        raise
+    with tempfile.TemporaryDirectory() as folder:
+        _write_pyfunc(model, Path(folder), description, with_code)
+        client.log_model_artifacts(logged.model_id, folder)
+    client.log_batch(run.id, metrics=_scores(source, logged.model_id))
     client.finalize_logged_model(logged.model_id, "READY")
     client.log_outputs(run.id, [LoggedModelOutput(logged.model_id, step=0)])
     return f"models:/{logged.model_id}"
@@ -125,6 +126,18 @@ def _locate_logged(store: Store, model_id: str) -> tuple[str, str]:
     if logged.status != "READY":
         raise InputError(f"The logging of models:/{model_id} did not finish. Train anew.")
     return f"models:/{model_id}", logged.artifact_location
+
+
+def _scores(run: entities.Run, model_id: str) -> list[entities.Metric]:
+    """MLflow's page of a model lists the metrics that name it, and the data set that they name."""
+    tables = [each.dataset for each in run.inputs.dataset_inputs] if run.inputs else []
+    name, digest = (tables[0].name, tables[0].digest) if tables else (None, None)
+    now = int(time.time() * 1000)
+    return [
+        entities.Metric(key, value, now, 0, model_id, name, digest)
+        for key, value in run.data.metrics.items()
+        if is_score(key)
+    ]
 
 
 def _write_pyfunc(model: Model, folder: Path, description: MLmodel, with_code: bool) -> None:

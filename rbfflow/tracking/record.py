@@ -20,6 +20,9 @@ from rbfflow.tracking.keys import keys_for
 from rbfflow.training.fitting import Fit
 from rbfflow.training.plan import Choice
 
+# MLflow shows this tag, in Markdown, at the top of a run's page.
+DESCRIPTION = "mlflow.note.content"
+LONGEST_VALUE = 5_000
 _MAX_SHIFTS = 100
 # The keys without a slash that a run logs beside its scores.
 _OWN_KEYS = {
@@ -126,6 +129,11 @@ def of_evaluation(evaluation: Evaluation) -> Record:
 def metric_keys(names: Iterable[str]) -> dict[str, str]:
     """The key that each metric's mean is logged under."""
     return {name: metric_column(key, _OWN_KEYS) for name, key in keys_for(names).items()}
+
+
+def is_score(key: str) -> bool:
+    """Whether a metric's key is that of a mean score."""
+    return key.startswith("metric/") or ("/" not in key and key not in _OWN_KEYS)
 
 
 def of_scores(cv_scores: CVScores) -> Record:

@@ -13,13 +13,11 @@ from mlflow import entities
 from mlflow.exceptions import MlflowException
 
 from rbfflow.data.dataset import Dataset
-from rbfflow.tracking.abandoned import owner_tags
+from rbfflow.tracking.abandoned import end_early, owner_tags
 from rbfflow.tracking.faults import plain_faults
-from rbfflow.tracking.record import Record
+from rbfflow.tracking.record import DESCRIPTION, LONGEST_VALUE, Record
 from rbfflow.tracking.store import Store
 from rbfflow.tracking.workspace import MLFLOW_VIEW
-
-_LONGEST_VALUE = 5_000
 
 
 @dataclass(frozen=True)
@@ -42,13 +40,20 @@ class Run:
             metrics=[
                 entities.Metric(k, float(v), now, step) for k, step, v in (*points, *record.curves)
             ],
-            params=[entities.Param(k, str(v)[:_LONGEST_VALUE]) for k, v in record.params.items()],
-            tags=[entities.RunTag(k, v[:_LONGEST_VALUE]) for k, v in record.tags.items()],
+            params=[entities.Param(k, str(v)[:LONGEST_VALUE]) for k, v in record.params.items()],
+            tags=[entities.RunTag(k, v[:LONGEST_VALUE]) for k, v in record.tags.items()],
         )
 
     @plain_faults()
     def rename(self, name: str) -> None:
         self.store.client.update_run(self.id, name=name[:250])
+
+    @plain_faults()
+    def describe(self, markdown: str) -> None:
+        """Put this at the top of the run's page, above what is there."""
+        earlier = self.store.client.get_run(self.id).data.tags.get(DESCRIPTION, "")
+        room = LONGEST_VALUE - len(earlier) - 2
+        self.log(Record(tags={DESCRIPTION: f"{markdown[:room]}\n\n{earlier}".strip()}))
 
     @plain_faults()
     def log_dataset(self, dataset: Dataset, context: str) -> None:
@@ -60,7 +65,7 @@ class Run:
             name=dataset.name[:250],
             digest=dataset.digest,
             source_type="local",
-            source=json.dumps({"uri": dataset.source[:_LONGEST_VALUE]}),
+            source=json.dumps({"uri": dataset.source[:LONGEST_VALUE]}),
             schema=json.dumps({"mlflow_colspec": columns[:200]}),
             profile=json.dumps({"num_rows": dataset.rows}),
         )
@@ -114,8 +119,8 @@ def _opened(store: Store, experiment_id: str, name: str, tags: Mapping[str, str]
 
 def _end_in(run: Run, fault: BaseException) -> None:
     """Ctrl-C, SIGTERM and Prefect's cancellation all arrive as something other than Exception."""
-    run.log(Record(tags={"cause": f"{type(fault).__name__}: {fault}".removesuffix(": ")}))
-    run.store.client.set_terminated(run.id, "FAILED" if isinstance(fault, Exception) else "KILLED")
+    cause = f"{type(fault).__name__}: {fault}".removesuffix(": ")
+    end_early(run.store, run.id, "FAILED" if isinstance(fault, Exception) else "KILLED", cause)
 
 
 def _user() -> str:

@@ -1,23 +1,22 @@
 """The MLflow store: the one that MLFLOW_TRACKING_URI names, or else this folder's."""
 
 import hashlib
-import os
 import shutil
 import tempfile
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-import mlflow
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
-from sqlalchemy import URL, make_url
 
 from rbfflow.data.errors import InputError
+from rbfflow.data.files import replacing
 from rbfflow.tracking.faults import first_line, is_unreachable, plain_faults
 from rbfflow.tracking.relocation import follow_move
-from rbfflow.tracking.workspace import running_servers, store_folder, web_address
+from rbfflow.tracking.uris import registry_uri, sqlite_file, sqlite_uri, tracking_uri
+from rbfflow.tracking.workspace import running_servers, store_key, web_address
 
 _KIND = {"mlflow.experimentKind": "custom_model_development"}
 _DRAFT = ".creating-"
@@ -40,9 +39,8 @@ class Store:
     @classmethod
     @plain_faults()
     def open(cls, create: bool = True) -> "Store":
-        uri = os.environ.get("MLFLOW_TRACKING_URI") or _chosen_in_code() or _local_uri()
-        registry = _registry_uri(uri)
-        files = [_sqlite_file(each) for each in (uri, registry)]
+        uri, registry = tracking_uri(), registry_uri()
+        files = [sqlite_file(each) for each in (uri, registry)]
         for file, variable in zip(files, ("TRACKING", "REGISTRY"), strict=True):
             if file is not None:
                 _ensure(file, create, f"MLFLOW_{variable}_URI")
@@ -88,8 +86,9 @@ class Store:
     @property
     def ui_url(self) -> str | None:
         """Where this store can be browsed, if that is known. Without any credentials."""
-        servers = running_servers()
-        return web_address(self.uri) or (servers.mlflow if servers else None)
+        if (servers := running_servers()) and servers.store == store_key(self.uri):
+            return servers.mlflow
+        return web_address(self.uri)
 
     def _artifact_location(self, experiment: str) -> str | None:
         """Beside a SQLite file. MLflow would put them under whichever folder is current."""
@@ -97,30 +96,6 @@ class Store:
             return None
         folder = hashlib.sha256(experiment.encode()).hexdigest()[:12]
         return (self.database.parent / "artifacts" / folder).as_uri()
-
-
-def _local_uri() -> str:
-    return _sqlite_uri(store_folder() / "mlflow.db")
-
-
-def _chosen_in_code() -> str | None:
-    return mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
-
-
-def _registry_uri(tracking_uri: str) -> str:
-    """Where none is set, MLflow answers with its own tracking URI, which need not be ours."""
-    chosen = mlflow.get_registry_uri()
-    is_set = "MLFLOW_REGISTRY_URI" in os.environ or chosen != mlflow.get_tracking_uri()
-    return chosen if chosen and is_set else tracking_uri
-
-
-def _sqlite_uri(database: Path) -> str:
-    return URL.create("sqlite", database=str(database)).render_as_string()
-
-
-def _sqlite_file(uri: str) -> Path | None:
-    name = make_url(uri).database if uri.startswith("sqlite") else None
-    return Path(name).resolve() if name and name != ":memory:" else None
 
 
 def _ensure(database: Path, create: bool, variable: str) -> None:
@@ -172,8 +147,12 @@ def _create(database: Path) -> None:
     prefix = f"{_DRAFT}{database.name}-"
     for stale in database.parent.iterdir():
         if stale.name.startswith(prefix):
-            shutil.rmtree(stale)
-    with tempfile.TemporaryDirectory(dir=database.parent, prefix=prefix) as folder:
+            shutil.rmtree(stale, ignore_errors=True)
+    # MLflow keeps the draft open, and Windows can neither rename nor remove an open file.
+    with tempfile.TemporaryDirectory(
+        dir=database.parent, prefix=prefix, ignore_cleanup_errors=True
+    ) as folder:
         draft = Path(folder, database.name)
-        MlflowClient(_sqlite_uri(draft))
-        draft.replace(database)
+        MlflowClient(sqlite_uri(draft))
+        with replacing(database) as copy:
+            shutil.copyfile(draft, copy)

@@ -1,12 +1,15 @@
 """The current folder's MLflow store, and the servers that `rbfflow up` runs on it."""
 
+import hashlib
 import json
 import os
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
+from urllib.request import getproxies_environment
 
 from filelock import FileLock, Timeout
 
@@ -15,12 +18,23 @@ from rbfflow.data.files import replacing
 
 # Ends a link into MLflow's UI, which would open in its view for language models, with no runs.
 MLFLOW_VIEW = "?workflowType=machine_learning"
+START_SECONDS = 240
 
 
 @dataclass(frozen=True)
 class Servers:
+    """The addresses of `rbfflow up`, and the key of the store that its MLflow shows."""
+
     prefect: str
     mlflow: str
+    store: str = ""
+
+
+def store_key(uri: str) -> str:
+    """Stands for a store's URI, which may hold a password, or spell one file in several ways."""
+    scheme, _, path = uri.partition(":///")
+    place = str(Path(path).resolve()) if scheme == "sqlite" else uri
+    return hashlib.sha256(os.fsencode(place)).hexdigest()[:12]
 
 
 def store_folder() -> Path:
@@ -32,14 +46,30 @@ def running_servers() -> Servers | None:
 
     It holds a lock for as long as it lives, so addresses left by a killed one are not believed.
     """
-    folder = store_folder()
-    if not (folder / "up.json").exists():
-        return None
+    with suppress(FileNotFoundError):
+        addresses = (store_folder() / "up.json").read_text()
+        if _is_up():
+            return Servers(**json.loads(addresses))
+    return None
+
+
+def awaited_servers() -> Servers | None:
+    """The same, but if it is still starting, as just after a reboot, once it is ready."""
+    deadline = time.monotonic() + START_SECONDS
+    while not (servers := running_servers()) and _is_up() and time.monotonic() < deadline:
+        time.sleep(0.2)
+    return servers
+
+
+def _is_up() -> bool:
+    if not (lock := store_folder() / "up.lock").exists():
+        return False
     try:
-        with FileLock(folder / "up.lock", timeout=0.2):
-            return None
+        # Another process may hold it for a moment, to ask the same.
+        with FileLock(lock, timeout=0.2):
+            return False
     except Timeout:
-        return Servers(**json.loads((folder / "up.json").read_text()))
+        return True
 
 
 @contextmanager
@@ -74,8 +104,18 @@ def web_address(uri: str) -> str | None:
     return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")
 
 
-def switch_telemetry_off() -> None:
-    """Unless the user has chosen otherwise. Both libraries read these when they are imported."""
+def configure_clients() -> None:
+    """Before either library is imported. Telemetry is off unless the user has chosen otherwise."""
     os.environ.setdefault("DO_NOT_TRACK", "true")
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
+    _exempt_loopback_from_proxies()
+
+
+def _exempt_loopback_from_proxies() -> None:
+    """HTTP clients would ask a company's proxy for 127.0.0.1, which to it is another machine."""
+    proxies = getproxies_environment()
+    exempt = [host.strip() for host in proxies.pop("no", "").split(",") if host.strip()]
+    if proxies and "*" not in exempt:
+        hosts = ",".join(dict.fromkeys([*exempt, "127.0.0.1", "localhost"]))
+        os.environ.update(no_proxy=hosts, NO_PROXY=hosts)

@@ -102,11 +102,14 @@ def test_bad_input_is_one_message_before_prefect_starts(cli, folder, arguments, 
 
 def test_train_prints_a_table_and_no_chatter(cli, project, make_claims):
     make_claims().replace({"status": {"fraud": "[bold]x"}}).to_csv("claims.csv", index=False)
-    outcome = cli("train", "claims.csv", "--designer", "kmeans:units=8", "--holdout", "0.3")
+    # The arrow below is not in the character set that Windows gives a redirected stream.
+    recipe, windows = ("--designer", "kmeans:units=8"), {"PYTHONIOENCODING": "cp1252"}
+    outcome = cli("train", "claims.csv", *recipe, "--holdout", "0.3", env=windows)
     assert (outcome.status, outcome.err) == (0, "")
     assert "claims: 300 rows, target status, imbalance ratio 9.0" in outcome.out
     assert re.search(r"gmean +0\.\d{3}", outcome.out)
     assert re.search(r"\[bold\]x( +[01]\.\d{3}){3} +9 +← positive", outcome.out)
+    assert "run: rbfflow up" in outcome.out
 
 
 def test_a_job_trains_and_its_run_evaluates(cli, project, make_claims):

@@ -181,6 +181,7 @@ def test_the_report_is_on_disk_on_the_run_and_in_prefect(lab, uninterrupted, pre
     artifacts = httpx.post(f"{prefect_api}/artifacts/filter", json=query).json()
     assert [a["data"] for a in artifacts if a["type"] == "progress"] == [100]
     assert any("comes first" in a["data"] for a in artifacts if a["key"] == "study-report")
+    assert "comes first" in lab.client.get_run(run_id).data.tags["mlflow.note.content"]
 
 
 def test_a_killed_study_resumes_to_the_same_results(lab, uninterrupted, cli, start, stack):

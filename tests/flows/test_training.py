@@ -11,7 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from prefect.client.orchestration import get_client
-from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter
 from threadpoolctl import threadpool_limits
 
 import rbfflow
@@ -19,6 +19,7 @@ from rbfflow import flows
 from rbfflow.analysis.cross_validation import CrossValidation
 from rbfflow.data.progress import watched_by
 from rbfflow.flows.evaluate_stages import run_evaluate
+from rbfflow.flows.linking import title_of
 from rbfflow.flows.train_stages import run_train
 from rbfflow.tracking.store import Store
 
@@ -68,6 +69,16 @@ def test_a_run_holds_the_recipe_the_data_the_scores_and_the_model(claims, monkey
     assert (metrics["gmean"], metrics["std/gmean"]) == pytest.approx((gmeans.mean(), gmeans.std()))
     pictures = {"confusion_matrix.png", "precision_recall.png", "roc.png", "reliability.png"}
     assert pictures <= {file.path for file in store.client.list_artifacts(result.run_id)}
+
+    logged = store.client.get_logged_model(result.model_uri.removeprefix("models:/"))
+    assert logged.name == "claims smote + kmeans units=8 + ridge"
+    scores = {(metric.key, metric.value, metric.dataset_name) for metric in logged.metrics}
+    assert scores >= {(name, value, "claims") for name, value in result.metrics.items()}
+    with get_client(sync_client=True) as prefect:
+        its_own = ArtifactFilter(flow_run_id={"any_": [tags["prefect.flow_run_id"]]})
+        shown = {each.key: each.data for each in prefect.read_artifacts(artifact_filter=its_own)}
+    assert f"| gmean | {metrics['gmean']:.3f} |" in shown["summary"]
+    assert result.run_id in shown["summary"]
 
     monkeypatch.setenv("MLFLOW_TRACKING_URI", store.uri)
     answers = mlflow.pyfunc.load_model(result.model_uri).predict(claims)
@@ -154,7 +165,16 @@ def test_a_failed_run_ends_as_failed_with_its_cause(claims):
         flows.train(flows.TrainJob(data="claims.csv", target="staus"))
     run = only_run()
     assert run.info.status == "FAILED"
-    assert "Did you mean 'status'" in run.data.tags["cause"]
+    assert run.info.run_name == "claims.csv: auto + ridge"
+    assert json.loads(run.data.tags["job"]) == {"data": "claims.csv", "target": "staus"}
+    for tag in ("cause", "mlflow.note.content"):
+        assert "Did you mean 'status'" in run.data.tags[tag]
+
+
+def test_recipes_that_differ_in_any_part_are_named_apart():
+    parts = {"encoding": "hvdm", "resampler": "smote", "designer": "ols", "solver": "svd"}
+    changes = [{key: spec} for key, spec in (parts | {"threshold": "f1"}).items()]
+    assert len({title_of(flows.TrainJob(data="a.csv", **keys)) for keys in [{}, *changes]}) == 6
 
 
 def test_an_interrupted_run_ends_as_killed(claims):

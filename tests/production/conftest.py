@@ -4,9 +4,11 @@ import os
 import shutil
 import subprocess
 import tempfile
+import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from socketserver import StreamRequestHandler, ThreadingTCPServer
 
 import pytest
 
@@ -38,6 +40,25 @@ def runs():
         return client.search_runs(experiments, order_by=["attributes.start_time"])
 
     return search
+
+
+@pytest.fixture
+def behind_a_proxy():
+    """The variables of a company's proxy. It refuses everything, and must be asked for nothing."""
+    asked = []
+
+    class Refusal(StreamRequestHandler):
+        def handle(self):
+            asked.append(self.rfile.readline())
+            self.wfile.write(b"HTTP/1.0 403 Forbidden\r\n\r\n")
+
+    with ThreadingTCPServer(("127.0.0.1", 0), Refusal) as proxy:
+        threading.Thread(target=proxy.serve_forever).start()
+        url = f"http://127.0.0.1:{proxy.server_address[1]}"
+        settings = {"http_proxy": url, "https_proxy": url, "no_proxy": "intranet.invalid"}
+        yield settings | {name.upper(): value for name, value in settings.items()}
+        proxy.shutdown()
+    assert asked == []
 
 
 @dataclass

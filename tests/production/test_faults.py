@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from prefect import get_client
 
 from rbfflow import InputError, Note, load_model
 from rbfflow.data.progress import watched_by
@@ -46,6 +47,20 @@ def test_a_stopped_training_leaves_nothing_half_done(claims, start, runs, train,
 
     assert train().promotion.version == 1
     assert runs()[0].info.status == "KILLED"
+    with get_client(sync_client=True) as prefect:
+        assert prefect.read_flow_run(runs()[0].data.tags["prefect.flow_run_id"]).state.is_crashed()
+
+
+def test_an_interruption_while_logging_closes_the_model_too(claims, train, runs, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("rbfflow.tracking.models.signature_of", interrupt)
+    with pytest.raises(KeyboardInterrupt), pytest.warns(Note, match="model is saved as"):
+        train()
+    [run] = runs()
+    [model] = Store.open().client.search_logged_models([run.info.experiment_id])
+    assert (run.info.status, model.status) == ("KILLED", "FAILED")
 
 
 def test_a_kill_while_the_store_is_created(claims, start, train):
@@ -65,14 +80,16 @@ def test_a_kill_takes_the_temporary_server_along(claims, start, tmp_path_factory
     home = tmp_path_factory.mktemp("prefect")
     command = start(*TRAIN, env={"PREFECT_API_URL": "", "PREFECT_HOME": str(home)})
     command.until(lambda: (home / "prefect.db").exists(), "the temporary server", pause=0.2)
-    assert any("uvicorn" in process.cmdline() for process in command.descendants())
+    assert any("temporary_api" in process.cmdline()[-1] for process in command.descendants())
     command.end(signal.SIGKILL)
 
 
-def test_four_trainings_at_once_in_an_empty_folder(tmp_path, monkeypatch, start, runs, make_claims):
+def test_four_trainings_at_once_in_an_empty_folder(
+    tmp_path, monkeypatch, start, runs, make_claims, behind_a_proxy
+):
     monkeypatch.chdir(tmp_path)
     make_claims().to_csv("claims.csv", index=False)
-    fresh = {"PREFECT_API_URL": "", "PREFECT_HOME": str(tmp_path / "prefect")}
+    fresh = {"PREFECT_API_URL": "", "PREFECT_HOME": str(tmp_path / "prefect")} | behind_a_proxy
     commands = [start(*TRAIN, "--json", "-o", "model.rbf", env=fresh) for _ in range(4)]
     outcomes = [command.outcome() for command in commands]
 
@@ -99,10 +116,11 @@ def test_a_full_disk(claims, train, make_claims):
             resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, usual[1]))
 
     try:
-        with watched_by(fill_up), pytest.raises(OSError, match="The trained model is saved as"):
+        with watched_by(fill_up), pytest.raises(OSError, match="model is saved as") as fault:
             train()
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert str(claims.parent / "mlruns" / "mlflow.db") in str(fault.value)
     [saved] = Path("mlruns/unlogged").iterdir()
     assert sum(load_model(saved).info.class_counts) == 400
     assert find_model(CHAMPION)[1] == "models:/fraud/1"

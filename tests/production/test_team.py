@@ -104,7 +104,7 @@ def test_a_fit_outlives_a_tracking_server_that_goes_away(
     monkeypatch.setenv("MLFLOW_TRACKING_URI", address.replace("//", "//analyst:hunter2@"))
 
     def go_away(activity, done, total):
-        if activity == "Logging":
+        if activity.startswith("Fold 2"):
             server.kill_all()
 
     with watched_by(go_away), pytest.raises(OSError, match="does not answer") as fault:

@@ -25,23 +25,42 @@ REPOSITORY = Path(__file__).parents[2]
 JOB = '[train]\ndata = "claims.csv"\ndesigner = "kmeans:units=10"\nfolds = 2\n'
 
 
-def test_a_schedule_retrains_promotes_and_can_be_canceled(
-    claims, start, free_port, runs, make_claims, tmp_path_factory
+def test_a_schedule_survives_a_crash_retrains_promotes_and_can_be_canceled(
+    claims, start, free_port, runs, make_claims, tmp_path_factory, behind_a_proxy
 ):
     own = {"PREFECT_API_URL": "", "PREFECT_HOME": str(tmp_path_factory.mktemp("prefect"))}
-    own |= {"PREFECT_RUNNER_POLL_FREQUENCY": "1"}
+    own |= {"PREFECT_RUNNER_POLL_FREQUENCY": "1"} | behind_a_proxy
     ports = ["--prefect-port", free_port(), "--mlflow-port", free_port()]
-    up = start("rbfflow", "up", *ports, env=own)
+
+    def boot():
+        """Both at once, as a service manager would."""
+        up = start("rbfflow", "up", *ports, env=own)
+        return up, start("rbfflow", "schedule", "nightly.toml", "endless.toml", env=own)
+
+    slow = JOB.replace("kmeans:units=10", "co2rbfn:generations=100000")
+    Path("nightly.toml").write_text(slow + "[schedule]\ninterval = 4\n")
+    Path("endless.toml").write_text(
+        slow + '[schedule]\ncron = "0 3 29 2 *"\ntimezone = "Europe/Madrid"\n'
+    )
+    up, schedule = boot()
     servers = up.until(running_servers, "the servers")
     prefect = PrefectHttpxSyncClient(base_url=f"{servers.prefect}/api", timeout=60)
 
+    def designing():
+        tasks = prefect.post("/task_runs/filter", json={}).json()
+        return [task for task in tasks if task["name"] == "design fold 1" and task["start_time"]]
+
+    [task] = schedule.until(designing, "a fit")
+    up.kill_all()
+    schedule.kill_all()
+
     gate = 'register = "fraud"\ntolerance = 1\n'
     Path("nightly.toml").write_text(JOB + gate + "[schedule]\ninterval = 4\n")
-    Path("endless.toml").write_text(
-        JOB.replace("kmeans:units=10", "co2rbfn:generations=100000")
-        + '[schedule]\ncron = "0 3 29 2 *"\ntimezone = "Europe/Madrid"\n'
-    )
-    schedule = start("rbfflow", "schedule", "nightly.toml", "endless.toml", env=own)
+    up, schedule = boot()
+    schedule.until(lambda: "Serving" in schedule.output, "the second start")
+    assert runs()[0].info.status == "KILLED"
+    for page in (f"/flow_runs/{task['flow_run_id']}", f"/task_runs/{task['id']}"):
+        assert prefect.get(page).json()["state_type"] == "CRASHED"
 
     def publish(table):
         with replacing(claims) as draft:
@@ -71,7 +90,7 @@ def test_a_schedule_retrains_promotes_and_can_be_canceled(
     finished = [run.info for run in runs() if run.info.status == "FINISHED"]
     assert all(a.end_time <= b.start_time for a, b in itertools.pairwise(finished))
 
-    first = runs()[0]
+    first = runs()[1]
     flow_run = first.data.tags["prefect.flow_run_id"]
     assert f"({servers.prefect}/runs/flow-run/{flow_run})" in first.data.tags["mlflow.note.content"]
     of_flow_run = {"artifacts": {"flow_run_id": {"any_": [flow_run]}}}
@@ -86,6 +105,7 @@ def test_a_schedule_retrains_promotes_and_can_be_canceled(
     assert endless["schedules"][0]["schedule"]["timezone"] == "Europe/Madrid"
     form = endless["parameter_openapi_schema"]["definitions"]["TrainJob"]["properties"]
     assert (form["seed"]["type"], "register" in form) == ("integer", True)
+    assert "co2rbfn" in form["designer"]["description"]
     flow_run = prefect.post(f"/deployments/{endless['id']}/create_flow_run", json={}).json()["id"]
 
     def its_run(status):
@@ -159,11 +179,11 @@ def test_a_schedule_says_how_to_get_a_server(tmp_path, cli):
 def test_a_server_that_does_not_answer_is_named(free_port):
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
-    from rbfflow.flows.server import require_lasting_server
+    from rbfflow.flows.server import lasting_server
 
     url = f"http://127.0.0.1:{free_port()}/api"
     with temporary_settings({PREFECT_API_URL: url}), pytest.raises(ConnectionError, match=url):
-        require_lasting_server()
+        lasting_server().__enter__()
 
 
 def test_a_bad_cron_line_is_refused(tmp_path):

@@ -6,6 +6,7 @@ from threading import Barrier
 from rbfflow import load
 from rbfflow.tracking.run import tracked_run
 from rbfflow.tracking.store import Store
+from rbfflow.tracking.workspace import Servers, publish, sole_server_owner, store_key
 
 
 def test_runs_that_log_one_new_dataset_at_once_all_keep_it(tmp_path, monkeypatch, empty_store):
@@ -21,3 +22,13 @@ def test_runs_that_log_one_new_dataset_at_once_all_keep_it(tmp_path, monkeypatch
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(log, range(4))) == [10] * 4
+
+
+def test_a_link_leads_only_to_the_store_that_up_shows(tmp_path, monkeypatch, empty_store):
+    monkeypatch.chdir(tmp_path)
+    shown, other = (shutil.copy(empty_store, tmp_path / name) for name in ("a.db", "b.db"))
+    with sole_server_owner():
+        publish(Servers("http://127.0.0.1:1", "http://127.0.0.1:2", store_key("sqlite:///a.db")))
+        for database, url in ((shown, "http://127.0.0.1:2"), (other, None)):
+            monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{database}")
+            assert Store.open().ui_url == url
