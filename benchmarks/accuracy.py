@@ -68,6 +68,10 @@ def _split_scores(case: Case, make: Callable[[], Any]) -> Iterator[dict[str, flo
             scores["Average precision"] = average_precision_score(y, ranking)
         else:
             scores["Balanced accuracy"] = recalls.mean()
+            ranks = (
+                model.predict_proba if hasattr(model, "predict_proba") else model.decision_function
+            )
+            scores["Average precision"] = average_precision_score(y, ranks(X))
         yield scores | {SECONDS: seconds}
 
 
@@ -82,9 +86,8 @@ def report(suite: str, results: pd.DataFrame) -> None:
         tables = len(part.index.unique("table"))
         print_table(f"{suite}, {name}: {tables} tables", means.astype(object).fillna(""))
     if suite != "keel":
-        metric = "G-mean" if suite == "many" else "Average precision"
-        by_table = results[metric].droplevel("reserved").unstack(sort=False)
-        print_table(f"{suite}: {metric} by table", by_table)
+        by_table = results["Average precision"].droplevel("reserved").unstack(sort=False)
+        print_table(f"{suite}: average precision by table", by_table)
 
 
 def recall() -> None:

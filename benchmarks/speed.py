@@ -30,7 +30,6 @@ from benchmarks.markdown import print_table
 from benchmarks.parts import parse_with_parts
 from rbfflow import RBFClassifier
 from rbfflow.data.arrays import Floats, Ints
-from rbfflow.data.features import gather
 
 ROWS, FRESH_ROWS = 1_000_000, 200_000
 UNITS, PENALTY = 256, 0.001
@@ -147,7 +146,7 @@ def _costs(model: Any, X: Floats, y: Ints) -> dict[str, float]:
 def _error(classifier: RBFClassifier, X: Floats, y: Ints) -> float:
     """How far the raw outputs are from the normal equations' on the same units, by `cdist`."""
     model = classifier.model_
-    units, encoded = model.network.units, model.encoding.transform(gather(X, model.schema.features))
+    units, encoded = model.network.units, model.encoding.transform(model.schema.read(X))
 
     def design(rows: Floats) -> Floats:
         phi = np.exp(-cdist(rows, units.centers, "sqeuclidean") / units.widths**2)
