@@ -63,7 +63,7 @@ class LevelRule:
         refuse_collections(column)
         if len(column) <= FEW_ROWS:
             rows: Ints = np.arange(len(column))
-            cells = column.tolist()
+            cells = _cells(column)
         else:
             rows, distinct = _factorize(column)
             cells = distinct.tolist()
@@ -193,6 +193,13 @@ def refuse_collections(column: pd.Series) -> None:
             f"The column {column.name!r} holds lists, mappings or bytes. Give each cell one "
             "number or text."
         )
+
+
+def _cells(column: pd.Series) -> list[object]:
+    """As `tolist`, which is slow on a few rows of categories."""
+    if not isinstance(values := column.array, pd.Categorical):
+        return column.tolist()
+    return [None if code < 0 else values.categories[code] for code in values.codes.tolist()]
 
 
 def _factorize(column: pd.Series) -> tuple[Ints, pd.Index]:

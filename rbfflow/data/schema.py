@@ -80,6 +80,10 @@ class Schema:
         """The features of a frame, matched by name, or of an array, matched by position."""
         if isinstance(X, Features):
             return X
+        is_one_row = isinstance(X, pd.DataFrame) and len(X) == 1
+        if is_one_row and self._plain_shape and X.columns.tolist() == list(self.rules):
+            # Taking a frame apart by columns would be most of the time that one row takes.
+            X = _as_numbers(X)
         if isinstance(X, np.ndarray) and X.dtype.kind == "f" and X.shape[1:] == self._plain_shape:
             # Every rule would leave these numbers as they are, and the array may be huge.
             return self._checked(Features(self.features, X))
@@ -191,6 +195,12 @@ class Schema:
             f"Unnamed columns are matched by position, so the table must have the shape "
             f"(rows, {len(names)}), not {frame.shape}. Give the model's columns: {listing(names)}."
         )
+
+
+def _as_numbers(frame: pd.DataFrame) -> Any:
+    """As an array of floats if it holds only plain numbers, and else as it is."""
+    values = frame.to_numpy()
+    return values.astype(np.float64) if values.dtype in (np.float64, np.int64) else frame
 
 
 def _is_empty(values: Any) -> bool:
