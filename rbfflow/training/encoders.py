@@ -35,6 +35,7 @@ _SAMPLE_ROWS = 20_000
 _STACKED_ROWS = 256
 _NO_SPREAD = 1e-100
 _MAX_PAIRED_DATES = 5
+_MAX_STRETCH = 50
 
 
 @dataclass(frozen=True)
@@ -119,14 +120,16 @@ class Encoder:
 
     def _dates(self, training_set: TrainingSet, seed: int) -> Iterator[Term]:
         features, hits = training_set.features, _hits(training_set)
-        names = names_of(features.kinds, "date")
+        names, moments = names_of(features.kinds, "date"), _moments(training_set)
         for name, seconds in zip(names, features.dates, strict=True):
-            parts = _calendar_parts(seconds, hits)
-            scaling = self._scaling(calendar_parts(seconds, parts), seed, held=[0])
+            parts = _calendar_parts(seconds, hits) if name in moments else ("position",)
+            held = [0] if name in moments else []
+            scaling = self._scaling(calendar_parts(seconds, parts), seed, held)
             # The parts are missing together, so one flag serves them all.
             yield Calendar((name,), parts, replace(scaling, flagged=scaling.flagged[:1]))
         for pair in combinations(names[:_MAX_PAIRED_DATES], 2):
-            yield Interval(pair, self._scaling(days_between(features, *pair), seed))
+            if (pair[0] in moments) == (pair[1] in moments):
+                yield Interval(pair, self._scaling(days_between(features, *pair), seed))
 
     def _scaling(self, numeric: Floats, seed: int, held: Sequence[int] = ()) -> Scaling:
         """`held` are the columns that later rows are clipped in, to the period of these."""
@@ -138,7 +141,7 @@ class Encoder:
         empty = np.isnan(sample).all(axis=0)
         sample[:, empty] = np.nan_to_num(np.fmax.reduce(numeric[:, empty], axis=0))
         center, scale = self.locate(numeric, sample)
-        fill = np.nanmedian(sample, axis=0)
+        fill = _quantiles(sample, [0.5])[0]
         flat = ~(scale > np.maximum(_NO_SPREAD, 1e-13 * np.abs(fill)))
         flagged = np.flatnonzero(np.isnan(_by_column(np.maximum, numeric)))
         scaling = Scaling(
@@ -187,7 +190,7 @@ def _crossed_keys(training_set: TrainingSet, lookups: Sequence[Lookup]) -> list[
     features = training_set.features
     nominal = zip(names_of(features.kinds, "nominal"), lookups, strict=True)
     keys = [Key(name, Levels(lookup.levels)) for name, lookup in nominal]
-    dated = names_of(features.kinds, "date") if training_set.dependence.times is None else []
+    dated = _moments(training_set) if training_set.dependence.times is None else []
     hits = _hits(training_set)
     periods = [key for name in dated for key in telling_periods(name, features, hits)]
     # A day may tell nothing alone, and much at one place.
@@ -195,6 +198,12 @@ def _crossed_keys(training_set: TrainingSet, lookups: Sequence[Lookup]) -> list[
     shorter = [key for key in periods if key.step < DAY]
     pairs = telling_pairs([*keys, *days, *shorter], features, hits, MAX_ONE_HOT_LEVELS)
     return [*((key,) for key in periods), *pairs]
+
+
+def _moments(training_set: TrainingSet) -> list[str]:
+    """The date features that are positions in time, as durations and times of day are not."""
+    rules = training_set.schema.rules
+    return [name for name, rule in rules.items() if rule.kind == "date" and not rule.duration]
 
 
 def _hits(training_set: TrainingSet) -> Floats:
@@ -217,6 +226,15 @@ def _by_column(reduction: np.ufunc, numeric: Floats) -> Floats:
     return reduction.reduce(np.vstack([numeric[:rest], reduced]))
 
 
+def _quantiles(sample: Floats, shares: list[float]) -> Floats:
+    """As `np.nanquantile` for each column, which is slow."""
+    ordered = np.sort(sample.T, axis=1)
+    places = np.outer(shares, (~np.isnan(ordered)).sum(axis=1) - 1)
+    columns = np.arange(len(ordered))
+    below, above = (ordered[columns, to(places).astype(int)] for to in (np.floor, np.ceil))
+    return below + (above - below) * (places % 1)
+
+
 def _range(numeric: Floats, sample: Floats) -> tuple[Floats, Floats]:
     lowest = _by_column(np.fmin, numeric).astype(np.float64)
     return lowest, _by_column(np.fmax, numeric) - lowest
@@ -232,9 +250,18 @@ def _four_deviations(numeric: Floats, sample: Floats) -> tuple[Floats, Floats]:
 
 
 def _deciles(numeric: Floats, sample: Floats) -> tuple[Floats, Floats]:
-    quantile = np.nanquantile if np.isnan(sample).any() else np.quantile
-    low, median, high = quantile(sample, [0.1, 0.5, 0.9], axis=0).reshape(3, -1)
-    return median, np.where(high > low, (high - low) / 2, np.nanstd(sample, axis=0))
+    """The median and half the 10–90% range, unless the column has a long upper tail.
+
+    Amounts and counts differ as much from 1 to 2 as from 100 to 200. So such a column is measured
+    from its low end, in steps small enough for asinh to be its logarithm.
+    """
+    low, center, high = _quantiles(sample, [0.1, 0.5, 0.9])
+    scale = np.where(high > low, (high - low) / 2, np.nanstd(sample, axis=0))
+    for column in np.flatnonzero(high - center >= 2 * (center - low)):
+        above = np.sort(sample[sample[:, column] > low[column], column] - low[column])
+        if len(above) and above[-1 - len(above) // 10] >= 10 * (step := above[len(above) // 5]):
+            center[column], scale[column] = low[column], max(step, scale[column] / _MAX_STRETCH)
+    return center, scale
 
 
 ENCODERS = {

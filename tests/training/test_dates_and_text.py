@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 import rbfflow
 from rbfflow import InputError, RBFClassifier
-from rbfflow.model.terms import calendar_parts
+from rbfflow.model.terms import Interval, calendar_parts
 from rbfflow.model.text import count_terms, tf_idf
 
 pytestmark = pytest.mark.filterwarnings("ignore::rbfflow.Note")
@@ -33,7 +33,7 @@ def table(seed):
 @pytest.mark.parametrize(
     "rule",
     [
-        lambda X: (X.opened.dt.dayofweek >= 5) & (X.opened.dt.hour < 8),
+        lambda X: (X.opened.dt.day_of_week >= 5) & (X.opened.dt.hour < 8),
         lambda X: X.opened.dt.month == 7,
         lambda X: (X.closed - X.opened).dt.days < 6,
         lambda X: X.remark.str.contains("bourk|mist"),
@@ -89,7 +89,7 @@ def test_later_rows_are_scored_as_on_average_and_not_as_at_the_last_moment():
 def test_only_cycles_that_recur_and_periods_that_tell_are_encoded():
     rng, X = np.random.default_rng(0), table(0)[["noise", "opened"]]
     X = X.assign(opened=X.opened.min() + (X.opened - X.opened.min()) / 12)
-    storms = rng.random(366)[X.opened.dt.dayofyear] < 0.2
+    storms = rng.random(366)[X.opened.dt.day_of_year] < 0.2
 
     def terms(rate):
         model = RBFClassifier(designer="random:units=3").fit(X, rng.random(ROWS) < rate)
@@ -99,6 +99,14 @@ def test_only_cycles_that_recur_and_periods_that_tell_are_encoded():
     assert terms(0.2) == (("position",), [])
     assert terms(np.where(X.opened.dt.hour < 6, 0.5, 0.1)) == (("position", "hour"), [])
     assert terms(np.where(storms, 0.6, 0.1))[1] == [86_400]
+
+
+def test_a_duration_is_no_position_in_time_and_is_not_subtracted_from_a_date():
+    X = table(0).assign(wait=lambda X: X.closed - X.opened)[["opened", "wait", "closed"]]
+    model = RBFClassifier(designer="random:units=3").fit(X, X.wait.dt.days < 6).model_
+    intervals = [term.inputs for term in model.encoding.terms if isinstance(term, Interval)]
+    assert intervals == [("opened", "closed")]
+    assert len(model.encoding.horizons) == 2
 
 
 def test_the_user_overrules_the_guess():
@@ -121,8 +129,8 @@ def test_calendar_parts_match_pandas():
     seconds = (opened - pd.Timestamp(0)).dt.total_seconds().to_numpy()
     hour, weekday, day = calendar_parts(seconds, ("hour", "weekday", "day of the year")).T
     assert (hour == opened.dt.hour).all()
-    assert (weekday == opened.dt.dayofweek).all()
-    assert np.abs((day - opened.dt.dayofyear + 182) % 365 - 182).max() < 3
+    assert (weekday == opened.dt.day_of_week).all()
+    assert np.abs((day - opened.dt.day_of_year + 182) % 365 - 182).max() < 3
 
 
 def test_terms_are_counted_and_weighed_as_scikit_learn_does():

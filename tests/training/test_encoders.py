@@ -24,10 +24,20 @@ def test_linear_scalings_match_scikit_learn(name, peer):
 
 
 def test_robust_is_asinh_about_the_median():
-    low, median, high = np.quantile(SKEWED, [0.1, 0.5, 0.9], axis=0)
+    even = np.log(SKEWED)
+    even[:100, 0] = np.nan
+    low, median, high = np.nanquantile(even, [0.1, 0.5, 0.9], axis=0)
     X = np.vstack([SKEWED, -SKEWED, np.full(3, 1e99)])
     expected = np.arcsinh((X - median) / ((high - low) / 2))
-    np.testing.assert_allclose(encode("robust", SKEWED)[1](X), expected, atol=1e-13)
+    np.testing.assert_allclose(encode("robust", even)[1](X)[:, :3], expected, atol=1e-13)
+
+
+def test_robust_is_near_the_logarithm_of_a_long_tail_and_leaves_short_counts_alone():
+    rng = np.random.default_rng(0)
+    amounts, counts = rng.lognormal(0, 2, 2_000), rng.choice([1, 2, 4], 2_000)
+    encoded, _ = encode("robust", np.column_stack([amounts, counts]))
+    assert np.corrcoef(encoded[:, 0], np.log(amounts))[0, 1] > 0.97
+    np.testing.assert_allclose(encoded[:, 1], np.arcsinh((counts - 2) / 1.5), atol=1e-13)
 
 
 def test_hvdm_distances_match_a_worked_example():
