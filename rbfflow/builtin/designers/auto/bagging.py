@@ -1,4 +1,4 @@
-"""Grown networks, one for each fold, averaged. Each is judged on rows that it did not see."""
+"""Grown networks, one for each fold, averaged. Each is judged on rows that it has not yet seen."""
 
 from dataclasses import dataclass, replace
 
@@ -9,6 +9,7 @@ from rbfflow.builtin.designers.auto.bumps import Bumps
 from rbfflow.builtin.designers.auto.grown import Grown, Sample, descend, per_class
 from rbfflow.builtin.designers.auto.growth import Stage, extend
 from rbfflow.builtin.designers.auto.sampling import (
+    FEW_RARE_ROWS,
     FOLDS,
     difficult_sample,
     difficulty,
@@ -23,8 +24,8 @@ _MAX_CELLS = 10_000_000
 # The loss is summed over at most this many rows for each rare one, which scales the penalty.
 _ROWS_PER_RARE_ROW = 30
 _MANY_ROWS = 3_000
-# Growth stops after this many rounds that each gained less than this share of the held-out loss.
-_PATIENCE, _LEAST_GAIN = 4, 0.002
+# A round is stale if it gains less than this share of the held-out loss.
+_LEAST_GAIN = 0.002
 # A mean of networks gains from rounds that each alone no longer does. So growth may give back this
 # share of what it has gained in held-out loss.
 _SLACK = 0.025
@@ -32,21 +33,32 @@ _SLACK = 0.025
 
 @dataclass(frozen=True)
 class Effort:
-    """The most rows and rounds to grow on, and each round's new units and steps of descent."""
+    """The most rows and rounds to grow on, and each round's new units and steps of descent.
+
+    Attributes:
+        patience: How many stale rounds in a row end growth.
+        product_favor: What a product's gain counts for, beside a single bump's.
+    """
 
     rows: int
     rounds: int
     units: int
     steps: int
+    patience: int = 3
+    product_favor: float = 1.0
 
     @classmethod
     def for_rare_rows(cls, rare: int) -> "Effort":
-        return cls(
+        effort = cls(
             rows=min(150 + 15 * rare, 150_000),
             rounds=int(np.clip(np.sqrt(rare), 3, 40)),
-            units=int(np.clip(0.5 * np.sqrt(rare), 6, 12)),
+            units=int(min(np.sqrt(rare), 24)),
             steps=int(np.clip(4 * np.sqrt(rare), 20, 400)),
         )
+        if rare >= FEW_RARE_ROWS:
+            return effort
+        # There are many more products than bumps, so on few rows more of them look good by chance.
+        return replace(effort, units=6, patience=4, product_favor=0.8)
 
 
 def grown_members(
@@ -67,24 +79,38 @@ def grown_members(
     if rows.inner_folds is None:
         fold_of, order = np.empty(len(rows), int), rng.permutation(len(rows))
         fold_of[order[np.argsort(rows.y[order], kind="stable")]] = np.arange(len(rows)) % FOLDS
-        folds, judge_of = drawer.parts(rows, fold_of, rng), fold_of[sampled]
+        drawn, whole, bumps = drawer.whole(rows, rng)
+        folds = [Fold.holding_out(fold_of[drawn] == k, whole, bumps) for k in range(FOLDS)]
+        judge_of = fold_of[sampled]
     else:
         folds = [drawer.inner_fold(fold, rng) for fold in rows.inner_folds]
         sizes = [len(fold.held_out) for fold in sample.inner_folds or ()]
-        judge_of = np.repeat(np.arange(len(sizes)), sizes)
+        whole, judge_of = drawer.whole(rows, rng)[1], np.repeat(np.arange(len(sizes)), sizes)
     committees = grow(folds, np.isin(columns, timed), drawer.effort, context)
-    return [_mean(committee, columns, held_out_rows(sample), judge_of) for committee in committees]
+    judged, refitted = held_out_rows(sample), committees
+    # Networks that have all seen each of a few rare rows miss more of the next ones.
+    if drawer.rare >= FEW_RARE_ROWS:
+        refitted = refit(committees, whole, drawer.effort.steps, rng)
+    return [
+        Member.judged_on(
+            judged, _mean(after, columns, rows), _unseen_outputs(before, columns, judged, judge_of)
+        )
+        for before, after in zip(committees, refitted, strict=True)
+    ]
 
 
-def _mean(committee: list[Grown], columns: Ints, judged: Rows, judge_of: Ints) -> Member:
-    """With each judged row's outputs from the network that did not see it."""
+def _unseen_outputs(committee: list[Grown], columns: Ints, judged: Rows, judge_of: Ints) -> Floats:
+    """Each judged row's outputs from the network that did not see it."""
     outputs = np.empty((len(judged), judged.n_classes))
     for fold, grown in enumerate(committee):
         X = _table(judged.X[judge_of == fold], columns)
         outputs[judge_of == fold] = per_class(grown.logits(X).T)
-    networks = [grown.network(columns, judged.X.shape[1]) for grown in committee]
-    mean = union(networks, np.full(len(networks), 1 / len(networks)))
-    return Member.judged_on(judged, mean, outputs)
+    return outputs
+
+
+def _mean(committee: list[Grown], columns: Ints, rows: Rows) -> Network:
+    networks = [grown.network(columns, rows.X.shape[1]) for grown in committee]
+    return union(networks, np.full(len(networks), 1 / len(networks)))
 
 
 def _table(X: Floats, columns: Ints) -> Floats:
@@ -100,26 +126,46 @@ class Fold:
     bumps: Bumps
     held_out: Sample
 
+    @classmethod
+    def holding_out(cls, held: Bools, sample: Sample, bumps: Bumps) -> "Fold":
+        return cls(sample.take(np.flatnonzero(~held)), bumps, sample.take(np.flatnonzero(held)))
+
 
 def grow(folds: list[Fold], timed: Bools, effort: Effort, context: Context) -> list[list[Grown]]:
     """A network for each fold without the `timed` features, then the units that those add to it.
 
     The first units stay fixed meanwhile, so what holds at all times is not put down to one period.
     """
-    lasting = [Grown.seed(fold.train) for fold in folds]
+    lasting, favor = [Grown.seed(fold.train) for fold in folds], effort.product_favor
     losses: list[float] = []
     if not timed.all():
-        stages = [Stage(~timed, ~timed)] * len(folds)
+        stages = [Stage(~timed, ~timed, 0, favor)] * len(folds)
         lasting, losses = _grow_on(lasting, folds, stages, effort, context.rng)
     committees = [lasting]
     if timed.any():
-        stages = [Stage(np.ones_like(timed), timed, len(grown.weights)) for grown in lasting]
+        stages = [Stage(np.ones_like(timed), timed, len(g.weights), favor) for g in lasting]
         whole, later = _grow_on(lasting, folds, stages, effort, context.rng)
         committees.append([grown.after(s.fixed) for grown, s in zip(whole, stages, strict=True)])
         losses += later
     for step, loss in enumerate(losses):
         context.report(step, growth_loss=loss)
     return committees
+
+
+def refit(
+    committees: list[list[Grown]], whole: Sample, steps: int, rng: np.random.Generator
+) -> list[list[Grown]]:
+    """What `grow` gave, after a descent on the rows of all folds.
+
+    In time order, the latest rows are otherwise in no network.
+    """
+    lasting = [descend(grown, whole, steps, 0, rng) for grown in committees[0]]
+
+    def added(grown: Grown, addition: Grown) -> Grown:
+        both = grown.joined(addition.take(np.arange(1, len(addition.weights))))
+        return descend(both, whole, steps, len(grown.weights), rng).after(len(grown.weights))
+
+    return [lasting, *(list(map(added, lasting, additions)) for additions in committees[1:])]
 
 
 def _grow_on(
@@ -142,7 +188,7 @@ def _grow_on(
     start = sum(Grown.seed(fold.train).loss(fold.held_out) for fold in folds) / total
     best, losses, stale = committee, [np.inf], 0
     with parallel_map(len(folds[0].train) >= _MANY_ROWS) as mapped:
-        while len(losses) <= effort.rounds and stale < _PATIENCE:
+        while len(losses) <= effort.rounds and stale < effort.patience:
             results = list(mapped(one_round, range(len(folds))))
             committee, loss = [grown for grown, _ in results], sum(loss for _, loss in results)
             stale = 0 if loss < min(losses) * (1 - _LEAST_GAIN) else stale + 1
@@ -165,15 +211,10 @@ class _Drawer:
         effort = Effort.for_rare_rows(self.rare)
         return replace(effort, rows=min(effort.rows, _MAX_CELLS // len(self.columns)))
 
-    def parts(self, rows: Rows, fold_of: Ints, rng: np.random.Generator) -> list[Fold]:
-        """A fold for each part of independent rows, fitted on the other parts."""
+    def whole(self, rows: Rows, rng: np.random.Generator) -> tuple[Ints, Sample, Bumps]:
+        """The positions of the rows to grow on, those rows, and their bumps."""
         drawn, weights = self._draw(rows, self.effort.rows, rng)
-        sample, bumps = self._sample(rows.take(drawn), weights)
-        held = [fold_of[drawn] == part for part in range(FOLDS)]
-        return [
-            Fold(sample.take(np.flatnonzero(~h)), bumps, sample.take(np.flatnonzero(h)))
-            for h in held
-        ]
+        return drawn, *self._sample(rows.take(drawn), weights)
 
     def inner_fold(self, fold: InnerFold, rng: np.random.Generator) -> Fold:
         """With the held-out classes weighted as the (resampled) training ones are."""

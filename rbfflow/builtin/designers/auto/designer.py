@@ -11,7 +11,7 @@ from rbfflow.builtin.designers.auto.blending import Member, amended, average, bl
 from rbfflow.builtin.designers.auto.density import density_member
 from rbfflow.builtin.designers.auto.forecast import with_forecast
 from rbfflow.builtin.designers.auto.ridges import ridge_members
-from rbfflow.builtin.designers.auto.sampling import FOLDS, rare_rows, thinned
+from rbfflow.builtin.designers.auto.sampling import FEW_RARE_ROWS, FOLDS, rare_rows, thinned
 from rbfflow.builtin.solvers.ridge import held_out_classes
 from rbfflow.plugin import (
     Context,
@@ -24,8 +24,6 @@ from rbfflow.plugin import (
     parallel_map,
 )
 
-# With more, the density network no longer earns a share.
-_FEW_RARE_ROWS = 150
 _MAX_ROWS = 24_000
 # The ridge networks hold their sample's activations whole, so many units get fewer rows.
 _MAX_ACTIVATIONS = 10_000_000
@@ -92,7 +90,7 @@ def _blended(rows: Rows, sample: Rows, sampled: Ints, context: Context) -> Membe
     ranking = np.argsort(ridges[-1].network.units.widths[0], kind="stable")
     grown, *of_time = grown_members(rows, sample, sampled, best.network, ranking, context)
     members = [average(ridges, hinge_shares(ridges, tolerance=0.5)), grown]
-    if rare < _FEW_RARE_ROWS:
+    if rare < FEW_RARE_ROWS:
         members.append(density_member(sample, int(np.bincount(judged).argmax()), context.rng))
     if not of_time:
         return blend(members)

@@ -93,6 +93,13 @@ class Grown:
     def take(self, units: Ints) -> "Grown":
         return Grown(self.centers[units], self.precisions[units], self.weights[units])
 
+    def joined(self, other: "Grown") -> "Grown":
+        return Grown(
+            np.vstack([self.centers, other.centers]),
+            np.vstack([self.precisions, other.precisions]),
+            np.vstack([self.weights, other.weights]),
+        )
+
     def after(self, units: int) -> "Grown":
         """What the units after this many add, with a bias of zero."""
         rest = self.take(np.append(0, np.arange(units, len(self.weights))))

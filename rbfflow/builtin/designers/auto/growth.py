@@ -16,8 +16,6 @@ from rbfflow.plugin import Bools, Floats, Ints
 
 _SEARCHED_ROWS = 16_384
 _SHORTLISTED_PER_UNIT = 4
-# There are many more products than single bumps, so more of them look good by chance.
-_PRODUCT_DISCOUNT = 0.8
 # Each round looks at this share of the features, so that networks on the same rows differ.
 _FEATURE_SHARE = 0.8
 # A feature that has paid is likelier to pay again: gains count by this power of its use so far.
@@ -34,11 +32,16 @@ class Stage:
         allowed: Which features new units may read.
         required: Which features they must read one of.
         fixed: How many of the first units stay as they are.
+        product_favor: What a product's gain counts for, beside a single bump's.
     """
 
     allowed: Bools
     required: Bools
     fixed: int = 0
+    product_favor: float = 1.0
+
+    def favor(self, parents: Ints) -> Floats:
+        return np.where(parents > 0, self.product_favor, 1.0)
 
 
 def extend(
@@ -48,16 +51,11 @@ def extend(
     fit = _Fit.of(grown, sample, rng)
     parents, features, shapes = _shortlist(fit, bumps, stage, _SHORTLISTED_PER_UNIT * count, rng)
     new = _products(grown.take(parents), features, bumps, shapes)
-    favor = np.where(parents > 0, _PRODUCT_DISCOUNT, 1.0) * FAVOR[shapes] * fit.habit[features]
+    favor = stage.favor(parents) * FAVOR[shapes] * fit.habit[features]
     new = new.take(_select(fit, new, parents, favor, min(count, len(parents))))
     pays = np.append(True, fit.worth >= _LEAST_WORTH)
     pays[: stage.fixed] = True
-    kept = grown.take(np.flatnonzero(pays))
-    return Grown(
-        np.vstack([kept.centers, new.centers]),
-        np.vstack([kept.precisions, new.precisions]),
-        np.vstack([kept.weights, new.weights]),
-    )
+    return grown.take(np.flatnonzero(pays)).joined(new)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,9 +111,7 @@ def _shortlist(
     if stage.fixed:
         features = np.union1d(features, np.flatnonzero(stage.required))
     gains = _gains(fit, bumps, features, parents, outputs) * FAVOR[:, None]
-    best = (
-        gains.max(axis=1) * np.where(parents > 0, _PRODUCT_DISCOUNT, 1) * fit.habit[features, None]
-    )
+    best = gains.max(axis=1) * stage.favor(parents) * fit.habit[features, None]
     valid = stage.required[features, None] | ((fit.grown.precisions[parents] > 0) @ stage.required)
     ranked = np.argsort(-best, axis=None, kind="stable")
     feature, parent = np.divmod(ranked[valid.ravel()[ranked]][:size], len(parents))

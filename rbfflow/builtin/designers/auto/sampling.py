@@ -8,6 +8,8 @@ from rbfflow.builtin.solvers.ridge import held_out_classes, held_out_weights, le
 from rbfflow.plugin import Floats, InnerFold, Ints, Rows, balanced_sample, equal_shares
 
 FOLDS = 5
+# With fewer, growth is cautious and the density network earns a share.
+FEW_RARE_ROWS = 150
 
 _LEAST_DIFFICULTY = 0.1
 

@@ -10,7 +10,7 @@ from rbfflow.builtin.designers import Auto
 from rbfflow.builtin.designers.auto import bagging, designer, ridges
 from rbfflow.builtin.solvers import Ridge, Weighted
 from rbfflow.data.errors import Note
-from rbfflow.plugin import Context, InnerFold, Network, Problem, Rows, Solution
+from rbfflow.plugin import Context, InnerFold, Network, Problem, Rows, Solution, Units
 
 
 def design(rows, solver=None, listener=None, **options):
@@ -114,6 +114,24 @@ def test_the_heavier_rows_decide_and_held_out_rows_keep_their_weights(units, fol
     result = design(rows, units=units)
     assert roc_auc_score(X[:, 0] > 1, outputs(result, X) @ [-1, 1]) > 0.98
     np.testing.assert_array_equal(result.solution.held_out.sample_weight, rows.sample_weight)
+
+
+def test_the_grown_networks_learn_from_rows_that_no_inner_fold_trains_on():
+    """As the latest rows are, in time order."""
+    rows = corner(2_400, features=3)
+    fold = InnerFold(rows.take(np.arange(600)), rows.take(np.arange(600, 2_400)))
+
+    def grown(y):
+        whole = replace(rows, y=y, inner_folds=[fold])
+        guide = Network(Units(np.zeros((1, 3)), np.ones(1)), np.zeros((1, 2)), np.zeros(2))
+        context = Context(np.random.default_rng(0))
+        [member] = bagging.grown_members(whole, whole, None, guide, np.arange(3), context)
+        return member.network.outputs(rows.X[rows.y == 0]) @ [-1, 1], member.held_out.outputs
+
+    usual, judged = grown(rows.y)
+    shifted, judged_again = grown(np.where(np.arange(2_400) < 2_000, rows.y, 1))
+    assert shifted.mean() > usual.mean() + 1
+    np.testing.assert_array_equal(judged, judged_again)
 
 
 def test_a_given_penalty_gives_the_ridge_solution_for_those_units():
