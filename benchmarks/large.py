@@ -1,17 +1,21 @@
 """Tables larger than memory: what training on them costs, what it loses, and scoring on Dask.
 
 Run `python -m benchmarks.large [training] [quality] [workers]`; all three by default. The table
-takes 4.5 GB in `--folder`, where a later run finds it. `workers` needs an idle machine.
+takes 3.5 GB in `--folder`, where a later run finds it. `workers` needs an idle machine.
 """
 
 import argparse
+import hashlib
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +29,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from benchmarks.markdown import print_table
 from benchmarks.parts import parse_with_parts
 from rbfflow.analysis.cross_validation import CrossValidation
+from rbfflow.data.errors import Note
 from rbfflow.jobs.kinds import TrainJob
 from rbfflow.model.model import Model
 from rbfflow.sources.reading import read_dataset
@@ -89,9 +94,9 @@ def write_table(folder: Path) -> None:
 
 
 def run(
-    command: list[str], where: str, meanwhile: Callable[[psutil.Process], None] = lambda _: None
+    command: list[str], where: str, meanwhile: Callable[[psutil.Process], None] | None = None
 ) -> dict[str, float]:
-    """On one thread a process. `meanwhile` is called twenty times a second."""
+    """On one thread a process. `meanwhile` is called ten times a second."""
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("MLFLOW_", "PREFECT_"))}
     before, began, peak = os.times(), time.perf_counter(), 0
     process = psutil.Popen(
@@ -104,8 +109,9 @@ def run(
         with suppress(psutil.NoSuchProcess):
             family = [process, *process.children(recursive=True)]
             peak = max(peak, sum(member.memory_info().rss for member in family))
-            meanwhile(process)
-        time.sleep(0.05)
+            if meanwhile:
+                meanwhile(process)
+        time.sleep(0.1)
     if process.returncode:
         raise SystemExit(f"Failed: {command[1:]}")
     after = os.times()
@@ -180,6 +186,52 @@ def quality(folder: Path) -> list[str]:
     )
 
 
+def workers(folder: Path) -> list[str]:
+    """`rbfflow predict` on all rows, from its start to its end."""
+    results, outputs = {}, []
+    with tempfile.TemporaryDirectory() as where:
+        fitted(folder, "200MB")[0].save(Path(where, "model.rbf"))
+        scores = Path(where, "scores")
+        for name, count, meanwhile in (
+            ("One worker", 1, None),
+            ("Two workers", 2, None),
+            ("Two, one killed midway", 2, killer := Killer(scores)),
+        ):
+            flags = ["--workers", str(count), "-o", "scores/"]
+            costs = run([COMMAND, "predict", "model.rbf", str(folder), *flags], where, meanwhile)
+            results[name] = costs | {"Rows a second": round(FILES * FILE_ROWS / costs["Wall s"])}
+            files = sorted(scores.rglob("*.parquet"))
+            outputs.append([hashlib.sha256(file.read_bytes()).digest() for file in files])
+            shutil.rmtree(scores)
+    table = pd.DataFrame(results).T
+    table["Speed"] = table["Wall s"].iloc[0] / table["Wall s"]
+    print_table(f"Scoring {FILES * FILE_ROWS:,} rows", table)
+    return missed(
+        {
+            "two workers 1.6 times as fast": table["Speed"]["Two workers"] >= 1.6,
+            "a worker killed": killer.done,
+            "identical files": len(outputs[0]) == FILES and outputs == outputs[:1] * 3,
+        }
+    )
+
+
+@dataclass
+class Killer:
+    """Kills a worker in the middle of a file, once half of the files are written."""
+
+    scores: Path
+    done: bool = False
+
+    def __call__(self, command: psutil.Process) -> None:
+        if self.done or len(list(self.scores.rglob("*.parquet"))) < FILES / 2:
+            return
+        for child in command.children(recursive=True):
+            if any(file.path.endswith(".part") for file in child.open_files()):
+                child.kill()
+                self.done = True
+                return
+
+
 def missed(targets: dict[str, bool]) -> list[str]:
     return [target for target, held in targets.items() if not held]
 
@@ -187,8 +239,9 @@ def missed(targets: dict[str, bool]) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, help="Where to keep the table. By default, nowhere.")
-    parts = {part.__name__: part for part in (training, quality)}
+    parts = {part.__name__: part for part in (training, quality, workers)}
     options = parse_with_parts(parser, parts)
+    warnings.simplefilter("ignore", Note)
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.folder or Path(scratch)).absolute()
         write_table(folder)

@@ -119,6 +119,11 @@ def _wait_for(condition, what, seconds=240, pause=0.2):
     return found
 
 
+@pytest.fixture(scope="session")
+def wait_for():
+    return _wait_for
+
+
 def _lives(process):
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE

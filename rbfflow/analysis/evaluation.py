@@ -1,21 +1,29 @@
 """A trained model on a labeled table."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
+from scipy.special import logit
 
 from rbfflow.analysis.drift import FIGURES
+from rbfflow.analysis.predicting import for_scoring
 from rbfflow.analysis.scores import CVScores, Metrics, Scored, choose_metrics, predict
 from rbfflow.analysis.segments import Segmenting, score_segments, segment
+from rbfflow.data.arrays import Ints
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError, listing
+from rbfflow.data.features import Features
 from rbfflow.jobs.gate import POSITIVE_SCORES
 from rbfflow.jobs.kinds import EvaluateJob
 from rbfflow.jobs.results import Segment
 from rbfflow.model.model import Model
+from rbfflow.sources.partitions import Spread
 from rbfflow.sources.reading import read_dataset
 from rbfflow.sources.source import Source
 from rbfflow.training.training_set import find_class
+
+_LOG_ODDS = np.arange(-12, 5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +72,12 @@ class Evaluation:
         return score_segments(self.by, rows, cv_scores.folds[0].predictions)
 
 
-def read_labeled(source: Source, model: Model, password: str | None = None) -> Dataset:
+def read_labeled(
+    source: Source, model: Model, password: str | None = None, spread: Spread | None = None
+) -> Dataset:
     """The table as the model reads it. Amounts that are no feature are carried as numbers."""
-    dataset = read_dataset(source, model.input_schema, password)
+    bands = partial(_bands, for_scoring(model))
+    dataset = read_dataset(source, model.input_schema, password, bands, spread)
     if model.costs is None or model.input_schema is model.schema or dataset is source.in_memory:
         return dataset
     amounts = dataset.features[[model.costs.column]]
@@ -76,6 +87,19 @@ def read_labeled(source: Source, model: Model, password: str | None = None) -> D
         features=dataset.features.drop(columns=amounts.columns),
         carried=dataset.carried.join(amounts),
     )
+
+
+def _bands(model: Model, columns: Features) -> Ints:
+    """The predicted class and the size of the odds, by which a large table is sampled.
+
+    Rows of one class and band are right or wrong together, so the confusion matrix is exact. The
+    few common rows that score high, which decide the precision, have bands to themselves.
+    """
+    features, amounts = model.read(columns)
+    outputs = model.outputs(features)
+    log_odds = logit(model.calibration.probabilities(outputs)[:, model.positive])
+    steps = np.searchsorted(_LOG_ODDS, log_odds)
+    return model.winners(outputs, amounts) * (len(_LOG_ODDS) + 1) + steps
 
 
 def check_limits(job: EvaluateJob) -> None:

@@ -1,5 +1,7 @@
 """rbfflow predict"""
 
+from contextlib import AbstractContextManager, nullcontext
+
 from rbfflow.cli import terminal
 from rbfflow.cli.flags import flags_of
 from rbfflow.data.errors import InputError
@@ -12,7 +14,8 @@ def run_prediction(job: PredictJob, *, json: bool = False) -> None:
         raise InputError("The predictions would mix with the JSON. Give the job an output.")
     from rbfflow.flows.launching import launch
 
-    result = launch("predict", job, check=lambda: None)
+    with _progress(job):
+        result = launch("predict", job, check=lambda: None)
     for message in result.notes:
         terminal.print_note(message)
     if json:
@@ -27,9 +30,18 @@ def predict(job: PredictJob) -> None:
         run_prediction(job)
         return
     from rbfflow.analysis.predicting import write_predictions
+    from rbfflow.flows.cluster import spread_of
     from rbfflow.tracking.finding import find_model
 
-    _report(write_predictions(find_model(job.model)[0], job), job)
+    with _progress(job):
+        rows = write_predictions(find_model(job.model)[0], job, spread=spread_of(job))
+    _report(rows, job)
+
+
+def _progress(job: PredictJob) -> AbstractContextManager[None]:
+    """Not on the terminal that the predictions go to, as it would draw over them."""
+    shared = job.output is None and terminal.out.is_terminal
+    return nullcontext() if shared else terminal.showing_progress("Scoring")
 
 
 def _report(rows: int, job: PredictJob) -> None:

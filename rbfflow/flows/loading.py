@@ -7,6 +7,7 @@ from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError
 from rbfflow.data.progress import announce
 from rbfflow.flows.chain import Chain, in_flow
+from rbfflow.flows.cluster import spread_of
 from rbfflow.model.model import Model
 from rbfflow.sources.reading import read_dataset
 from rbfflow.sources.source import Source
@@ -26,7 +27,7 @@ def load(chain: Chain, source: Source, model: Model | None = None) -> Dataset:
     def read() -> Dataset:
         if model is None:
             return read_dataset(source, None, password_of(source))
-        return read_labeled(source, model, password_of(source))
+        return read_labeled(source, model, password_of(source), spread_of(source))
 
     announce("Loading")
     return chain("load", read, **RETRYING)

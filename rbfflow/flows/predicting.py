@@ -5,6 +5,7 @@ from prefect import flow
 from rbfflow.analysis.predicting import write_predictions
 from rbfflow.data.errors import collected_notes
 from rbfflow.flows.chain import Chain
+from rbfflow.flows.cluster import spread_of
 from rbfflow.flows.linking import flow_run_name, linked_run
 from rbfflow.flows.loading import RETRYING, password_of
 from rbfflow.jobs.kinds import PredictJob
@@ -35,11 +36,13 @@ def predict(job: PredictJob) -> PredictResult:
     with linked_run("predict", job) as run:
         model, uri = chain("load model", lambda: find_model(job.model))
         run.log(record.of_prediction(job, uri))
+
+        def write() -> int:
+            return write_predictions(model, job, password_of(job), spread_of(job))
+
         # Rows that have gone to standard output cannot be taken back for a second try.
         options = RETRYING if job.output else {}
         with collected_notes() as notes:
-            rows = chain(
-                "predict", lambda: write_predictions(model, job, password_of(job)), **options
-            )
+            rows = chain("predict", write, **options)
         run.log(record.Record(metrics={"rows": rows}) | record.of_notes(notes))
         return PredictResult(run_id=run.id, run_url=run.url, model_uri=uri, rows=rows, notes=notes)

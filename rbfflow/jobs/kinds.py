@@ -108,6 +108,8 @@ class _TakesFrames(Source):
 
         job = validate(keys | {"data": IN_MEMORY})
         reading = job.model_dump(include={*Source.model_fields} - {"data"}, exclude_defaults=True)
+        for key in job.model_dump(include={"memory", *OnWorkers.model_fields}, exclude_none=True):
+            raise ValueError(f"{key} is for files, and this table is in memory. Leave it out")
         if isinstance(table, Dataset) and reading:
             raise ValueError(
                 f"The Dataset is already read. Give {', '.join(reading)} to rbfflow.load"
@@ -168,7 +170,28 @@ class _ModelJob(Source):
         return super().anchored(folder).model_copy(update={"model": model})
 
 
-class EvaluateJob(Limits, _Segmented, Tracking, _ModelJob, _TakesFrames):
+class OnWorkers(BaseModel):
+    """Where the files of a folder or a glob are scored, if not in this process."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    workers: Annotated[int, Field(ge=1, le=1024)] | None = None
+    """How many Dask workers to start on this machine, which share out the table's files."""
+    dask: str | None = None
+    """The address of a Dask scheduler, whose workers share out the table's files."""
+
+    @model_validator(mode="after")
+    def _runs_in_one_place(self) -> Self:
+        if self.dask is not None and self.workers is not None:
+            raise ValueError("Give either workers or dask. A cluster brings its own workers")
+        return self
+
+    @property
+    def uses_dask(self) -> bool:
+        return self.dask is not None or self.workers is not None
+
+
+class EvaluateJob(OnWorkers, Limits, _Segmented, Tracking, _ModelJob, _TakesFrames, BoundedSource):
     """Score a trained model on a labeled table, and log the run."""
 
     unused = ("id", *_FOR_TRAINING)
@@ -188,23 +211,39 @@ class MonitorJob(Limits, _ModelJob, _TakesFrames):
     """The MLflow experiment."""
 
 
-class PredictJob(_ModelJob):
+class PredictJob(OnWorkers, _ModelJob):
     """Write a model's predictions for a table."""
 
     unused = ("target", "weight", *_FOR_TRAINING)
 
     output: str | None = None
-    """The file to write: .csv, .tsv, .jsonl or .parquet. By default, CSV on standard output."""
+    """The file to write: .csv, .tsv, .jsonl or .parquet. By default, CSV on standard output.
+    A folder, such as scores/, gets a Parquet file for each of the table's, and can be resumed."""
     experiment: Experiment = "rbfflow"
     """The MLflow experiment in which a job's prediction is recorded."""
 
     @model_validator(mode="after")
     def _spares_its_input(self) -> Self:
         _check_apart(self.output, self.data, self.model)
+        if self.folder and Path(_place(str(self.folder))).is_relative_to(_place(self.data)):
+            raise ValueError("The output would become part of the table. Name a folder outside it")
         return self
 
+    @model_validator(mode="after")
+    def _has_a_folder_for_workers(self) -> Self:
+        if self.uses_dask and self.folder is None:
+            raise ValueError("Workers write a file each. Name a folder as the output: scores/")
+        return self
+
+    @property
+    def folder(self) -> Path | None:
+        """The output, if a final slash makes it a folder."""
+        return Path(self.output) if self.output and self.output.endswith(("/", os.sep)) else None
+
     def anchored(self, folder: Path) -> Self:
-        return super().anchored(folder).model_copy(update={"output": anchor(self.output, folder)})
+        output = anchor(self.output, folder)
+        output = f"{output}/" if self.folder else output
+        return super().anchored(folder).model_copy(update={"output": output})
 
 
 class DecideJob(_ModelJob):

@@ -9,7 +9,7 @@ from rbfflow.data.arrays import Ints
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.dates import DateRule, from_seconds
 from rbfflow.data.errors import InputError, listing, note
-from rbfflow.data.features import as_typed, names_of
+from rbfflow.data.features import Features, as_typed, names_of
 from rbfflow.data.frames import blank_rows, is_blank, match, name_of, named, nameless
 from rbfflow.data.inference import Hints, infer_columns
 from rbfflow.data.levels import MISSING_WORDS, as_levels, merge_spellings, spelled_as
@@ -18,6 +18,10 @@ from rbfflow.data.schema import Schema
 from rbfflow.data.tables import Table
 from rbfflow.sources.roles import Roles, as_classes, labeled, weighted
 from rbfflow.sources.source import Source
+
+
+def assembled(table: Table, source: Source, like: Schema | None) -> Dataset:
+    return assemble(table, source) if like is None else assemble_like(table, source, like)
 
 
 def assemble(table: Table, source: Source, stands_for: pd.Series | None = None) -> Dataset:
@@ -64,7 +68,9 @@ def assemble(table: Table, source: Source, stands_for: pd.Series | None = None) 
     )
 
 
-def roles_of(table: Table, source: Source) -> Roles:
+def roles_of(table: Table, source: Source, like: Schema | None) -> Roles:
+    if like is not None:
+        return Roles.of(source, table.weight, list(as_trained(table, like).columns), like.target)
     return _roles(table, source, _without_padding(table))
 
 
@@ -79,11 +85,30 @@ def assemble_like(table: Table, source: Source, like: Schema) -> Dataset:
     _require_rows(frame, table.name)
     roles = Roles.of(source, table.weight, list(frame.columns), like.target)
     frame, weights = weighted(frame, roles.weight, source)
-    missing = like.reading.get("missing") if source.missing is None else source.missing
-    frame, labels = labeled(frame, roles.target, missing or ())
+    frame, labels = labeled(frame, roles.target, missing_labels(source, like))
     features = schema.apply(frame, schema.marks_of(frame, source.decimal)).to_frame()
     labels, rest = spelled_as(labels, like.labels), frame.drop(columns=roles.target)
     return _dataset(table, source, like, features, labels, rest, weights)
+
+
+def missing_labels(source: Source, like: Schema | None) -> list[str]:
+    inherited = like is not None and source.missing is None and like.reading.get("missing")
+    return inherited or source.missing or []
+
+
+class BatchRules:
+    """A model's rules for the batches of one file, whose decimal mark stays once it is proven."""
+
+    def __init__(self, source: Source, like: Schema) -> None:
+        self._source, self._like, self._marks = source, like, Marks()
+        self._schema: Schema | None = None
+
+    def apply(self, table: Table, frame: pd.DataFrame) -> Features:
+        """To the rows of `table` that are in `frame`, under the model's names."""
+        self._schema = self._schema or rules_for(table, self._source, self._like)
+        if not self._marks.proven:
+            self._marks = self._schema.marks_of(frame, self._source.decimal)
+        return self._schema.apply(frame, self._marks)
 
 
 def rules_for(table: Table, source: Source, like: Schema) -> Schema:

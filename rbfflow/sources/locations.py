@@ -37,7 +37,7 @@ def _as_one_table(
     scheme: str, location: str, root: Path, paths: list[Path]
 ) -> tuple[Component, list[Partition]]:
     # Spark leaves a file of no bytes for a partition of no rows.
-    files = [file for path in paths for file in _files_in(path) if file.stat().st_size]
+    files = [file for path in paths for file in files_in(path) if file.stat().st_size]
     kinds: dict[str, list[Path]] = {}
     for file in dict.fromkeys(files):
         kinds.setdefault(scheme or _kind_of(file), []).append(file)
@@ -61,7 +61,7 @@ def _kind_of(file: Path) -> str:
     return ""
 
 
-def _files_in(path: Path) -> Iterator[Path]:
+def files_in(path: Path) -> Iterator[Path]:
     """`glob` would pass over a folder that cannot be read, and its rows with it."""
     try:
         inside = [] if path.is_file() else list(path.iterdir())
@@ -70,7 +70,7 @@ def _files_in(path: Path) -> Iterator[Path]:
     yield from [path] if path.is_file() else []
     for entry in inside:
         if not _is_hidden(entry.name):
-            yield from _files_in(entry)
+            yield from files_in(entry)
 
 
 def _is_hidden(name: str) -> bool:

@@ -1,9 +1,10 @@
 """One table in many files: their order, the columns in their paths, and whether they agree."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
+from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -14,6 +15,9 @@ from pandas.api.types import infer_dtype
 from rbfflow.data.errors import InputError, listing
 from rbfflow.data.frames import blank_rows
 from rbfflow.data.tables import Table
+
+# A `map` that runs in other processes, and gives each result as soon as it is ready.
+Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 _KEY = re.compile(r"([^=]+)=(.*)", re.DOTALL)
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -67,9 +71,17 @@ def partitions_of(folder: Path, files: Iterable[Path]) -> list[Partition]:
     # One year of a table is still that table, with a column for the year.
     while _KEY.fullmatch(root.name):
         root = root.parent
-    names = {path.absolute().relative_to(root).as_posix(): path for path in files}
+    names = {path.relative_to(root).as_posix(): path for path in map(Path.absolute, files)}
     table = root.resolve().name.removesuffix(".parquet")
     return [Partition(str(names[name]), name, table) for name in sorted(names, key=_naturally)]
+
+
+def require_files(partitions: list[Partition], wanted_by: str) -> None:
+    if not partitions[0].name:
+        raise InputError(
+            f"{wanted_by} go by the files of a folder or a glob, and DATA is neither. "
+            "Split the table into files, or do without."
+        )
 
 
 def _naturally(name: str) -> tuple[list[str], str]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -73,6 +74,13 @@ class Reader:
             rows += len(tables[-1].frame)
             check_shape(tables[0].name, rows, tables[-1].frame.shape[1])
         return as_one(tables)
+
+    def first_rows(self, partitions: list[Partition]) -> Table:
+        """The first batch that has any. It settles the layout for readers in other processes."""
+        for table in chain.from_iterable(map(self.tables, partitions)):
+            if len(table.frame):
+                break
+        return table
 
     def tables(self, partition: Partition, in_batches: bool = True) -> Iterator[Table]:
         """At least one. A loader that cannot read in batches gives the whole."""

@@ -11,14 +11,14 @@ from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError, collected_notes, note
 from rbfflow.data.features import Features
 from rbfflow.data.frames import as_frame, blank_rows, find, is_frame, plain
-from rbfflow.data.numbers import Marks
+from rbfflow.data.progress import Pace
 from rbfflow.data.schema import Schema
 from rbfflow.data.tables import Table, check_shape
-from rbfflow.sources.assembly import as_trained, assemble, assemble_like, rules_for
-from rbfflow.sources.partitions import Partition
+from rbfflow.sources.assembly import BatchRules, as_trained, assembled
+from rbfflow.sources.partitions import Partition, Spread
 from rbfflow.sources.reader import LOADER_FIELDS, Reader, naming
 from rbfflow.sources.source import IN_MEMORY, BoundedSource, Source, SourceFields
-from rbfflow.sources.streaming import read_within
+from rbfflow.sources.streaming import Bands, read_within
 from rbfflow.sources.validating import validated
 
 
@@ -50,19 +50,26 @@ def load(data: Any, **fields: Unpack[SourceFields]) -> Dataset:
 
 
 def read_dataset(
-    source: Source, like: Schema | None = None, password: str | None = None
+    source: Source,
+    like: Schema | None = None,
+    password: str | None = None,
+    bands: Bands | None = None,
+    spread: Spread | None = None,
 ) -> Dataset:
-    """The source's features and labels. With `like`, read as that training table was."""
+    """The source's features and labels. With `like`, read as that training table was.
+
+    The other arguments are those of `read_within`, which samples a source that has a budget.
+    """
     if isinstance(source.in_memory, Dataset):
         return source.in_memory
     if source.in_memory is not None:
         return read_frame(source.in_memory, source, like)
     with collected_notes() as notes:
-        if isinstance(source, BoundedSource) and like is None:
-            dataset = read_within(source, password)
+        if isinstance(source, BoundedSource):
+            dataset = read_within(source, like, password, bands, spread)
         else:
             reader, partitions = Reader.of(source, like, password)
-            dataset = _assembled(reader.whole(partitions), source, like)
+            dataset = assembled(reader.whole(partitions), source, like)
     return replace(dataset, notes=tuple(notes))
 
 
@@ -72,33 +79,32 @@ def read_frame(frame: Any, source: Source, like: Schema | None = None) -> Datase
         raise InputError(
             f"Cannot load a {type(frame).__name__}. Give a path, or a pandas or polars frame."
         )
-    for option in sorted(source.model_dump(include={*LOADER_FIELDS, "memory"}, exclude_none=True)):
+    for option in sorted(source.model_dump(include=LOADER_FIELDS, exclude_none=True)):
         raise InputError(f"{option} does not apply to a frame. Leave it out.")
     cells = as_frame(frame)
     check_shape("The frame", *cells.shape)
     # A copy, so that the user's later edits cannot reach the Dataset.
     columns = pd.DataFrame({n: plain(column) for n, (_, column) in enumerate(cells.items())})
     with collected_notes() as notes:
-        dataset = _assembled(Table(columns.set_axis(cells.columns, axis=1), "frame"), source, like)
+        dataset = assembled(Table(columns.set_axis(cells.columns, axis=1), "frame"), source, like)
     return replace(dataset, notes=tuple(notes))
-
-
-def _assembled(table: Table, source: Source, like: Schema | None) -> Dataset:
-    return assemble(table, source) if like is None else assemble_like(table, source, like)
 
 
 def read_batches(source: Source, like: Schema, password: str | None = None) -> Iterator[Batch]:
     """The rows to predict, in at least one batch. What was assumed is warned as a `Note`."""
     reader, partitions = Reader.of(source, like, password)
+    pace = Pace("Scored")
     for partition in partitions:
-        yield from batches_of(reader, partition, source, like)
+        for batch in batches_of(reader, partition, source, like):
+            yield batch
+            pace.advance(len(batch.features))
 
 
 def batches_of(
     reader: Reader, partition: Partition, source: Source, like: Schema
 ) -> Iterator[Batch]:
     """Those of one partition, which do not depend on what was read before it."""
-    schema, marks, start = None, Marks(), 0
+    rules, start = BatchRules(source, like), 0
     for table in reader.tables(partition):
         with naming(partition):
             frame = as_trained(table, like)
@@ -108,10 +114,8 @@ def batches_of(
             if "header" in table.reading and (blank := blank_rows(frame)).any():
                 note(f"Empty rows in {table.name} were skipped.")
                 frame = frame[~blank]
-            schema = schema or rules_for(table, source, like)
-            marks = marks if marks.proven else schema.marks_of(frame, source.decimal)
             ids = _ids(frame, source, like).reset_index(drop=True)
-            yield Batch(schema.apply(frame, marks), ids)
+            yield Batch(rules.apply(table, frame), ids)
 
 
 def _ids(frame: pd.DataFrame, source: Source, like: Schema) -> pd.DataFrame:

@@ -5,7 +5,7 @@ import gzip
 import json
 import re
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -19,6 +19,7 @@ from rbfflow.data.files import check_writable, replacing
 
 Frames = Iterable[pd.DataFrame]
 
+_STAMP = b"rbfflow"
 _FORMULA = re.compile(r"\s*[-+=@]|[\t\r]")
 _HARMLESS = re.compile(r"[-+]|[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
 
@@ -34,6 +35,21 @@ def write_table(frames: Frames, path: Path) -> None:
     write = _writer_for(path)
     with replacing(path) as draft:
         write(frames, draft)
+
+
+def write_stamped(frames: Frames, path: Path, stamp: str) -> None:
+    """As Parquet, whole or not at all, with a word on what it was made from."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as draft:
+        _write_parquet(frames, draft, stamp)
+
+
+def read_stamp(path: Path) -> tuple[str | None, int]:
+    """The stamp and the rows of a file that `write_stamped` wrote. Of any other, None and 0."""
+    with suppress(OSError, pa.ArrowException, KeyError):
+        footer = pq.read_metadata(path)
+        return (footer.metadata or {})[_STAMP].decode(), footer.num_rows
+    return None, 0
 
 
 def write_csv(frames: Frames, stream: IO[str], separator: str = ",") -> None:
@@ -70,7 +86,7 @@ def _write_json_lines(frames: Frames, stream: IO[str]) -> None:
             stream.write(json.dumps(row, ensure_ascii=False, default=str) + "\n")
 
 
-def _write_parquet(frames: Frames, draft: Path) -> None:
+def _write_parquet(frames: Frames, draft: Path, stamp: str | None = None) -> None:
     with ExitStack() as stack:
         writer = None
         for frame in map(_distinctly_named, frames):
@@ -81,6 +97,8 @@ def _write_parquet(frames: Frames, draft: Path) -> None:
             )
             writer = writer or stack.enter_context(pq.ParquetWriter(draft, table.schema))
             writer.write_table(table.cast(writer.schema))
+        if writer and stamp:
+            writer.add_key_value_metadata({_STAMP: stamp})
 
 
 def _distinctly_named(frame: pd.DataFrame) -> pd.DataFrame:

@@ -6,10 +6,13 @@ import pytest
 
 from rbfflow.analysis.cross_validation import CrossValidation
 from rbfflow.analysis.decision import decide
+from rbfflow.analysis.drift import Drift
+from rbfflow.analysis.evaluation import Evaluation, read_labeled
 from rbfflow.analysis.inspection import Inspection
 from rbfflow.analysis.out_of_fold import OUT_OF_FOLD, pooled, save_out_of_fold
 from rbfflow.analysis.segments import score_segments
-from rbfflow.jobs.kinds import TrainJob
+from rbfflow.data.errors import InputError
+from rbfflow.jobs.kinds import EvaluateJob, TrainJob
 from rbfflow.model.profile import shifts
 from rbfflow.sources.reading import read_dataset
 from rbfflow.training.fitting import fit
@@ -82,3 +85,38 @@ def test_held_out_rows_are_numbered_as_in_the_table(cv, scores, table, tmp_path)
     saved = pd.read_csv(tmp_path / OUT_OF_FOLD)
     assert saved["actual"].tolist() == table["status"][saved["row"] - 1].tolist()
     assert saved["stands_for"].sum() == pytest.approx(ROWS)
+
+
+def evaluated(model, path, **keys):
+    job = EvaluateJob(model="m.rbf", data=str(path), **keys)
+    evaluation = Evaluation.prepare(job, model, job.model, read_labeled(job, model))
+    return evaluation, evaluation.score(), Drift.measure(model, evaluation.dataset)
+
+
+@pytest.mark.parametrize("weight", [None, "exposure"])
+def test_a_streamed_evaluation_scores_labels_exactly(model, make_claims, tmp_path, weight):
+    table = make_claims(ROWS, seed=1).assign(exposure=np.arange(ROWS) % 4)
+    table.loc[:99, "status"] = "OK"
+    table.to_csv(path := tmp_path / "new.csv", index=False)
+    _, whole, whole_drift = evaluated(model, path, weight=weight)
+    evaluation, ours, drift = evaluated(model, path, weight=weight, memory="2MB")
+    assert len(evaluation.dataset.y) < ROWS / 8
+    assert "Every row was scored" in evaluation.notes[-1]
+    np.testing.assert_array_equal(ours.confusion, whole.confusion)
+    for name, value in whole.figures.items():
+        estimated = name in ("roc_auc", "average_precision", "brier")
+        assert ours.figures[name] == pytest.approx(value, abs=0.005 if estimated else 1e-9), name
+    assert drift.imbalance_shift == whole_drift.imbalance_shift
+    assert drift.feature_shift < 0.05
+
+
+def test_the_rare_rows_that_a_sample_held_are_said_to_flatter(model, path):
+    *_, drift = evaluated(model, path)
+    assert drift.seen_share < 0.15
+    assert "of the positive class's rows here, which flatters" in drift.notes[0]
+
+
+def test_a_fault_in_a_row_that_is_not_drawn_is_found_all_the_same(model, table, tmp_path):
+    table.assign(age=[*table["age"][:-1], "old"]).to_csv(path := tmp_path / "new.csv", index=False)
+    with pytest.raises(InputError, match="data row 40,000 has 'old'"):
+        evaluated(model, path, memory="1kB")

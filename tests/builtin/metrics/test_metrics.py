@@ -102,7 +102,7 @@ def drawn(classes):
 @pytest.mark.parametrize("name", rbfflow_metrics())
 def test_a_weight_counts_as_so_many_copies_of_the_row(name, classes):
     plain, _ = drawn(classes)
-    copies = np.arange(200) % 5 + 1
+    copies = np.arange(200) // 40 + 1
     expected = score(name, take(plain, np.arange(200).repeat(copies)))
     assert score(name, replace(plain, sample_weight=copies / 70)) == pytest.approx(expected)
     assert score(name, plain) != pytest.approx(expected)
