@@ -61,10 +61,11 @@ class Drift:
 
     @property
     def notes(self) -> list[str]:
+        notes = flattery_notes(self.seen_share or 0)
         # A model of a sampled table has seen few of its rows, but all of the rare ones.
         if (positive := self.seen_positive_share or 0) > (self.seen_share or 0) + _LOPSIDED_SHARE:
-            return flattery_notes(positive, "the positive class's rows here")
-        return flattery_notes(self.seen_share or 0)
+            notes += flattery_notes(positive, "the positive class's rows here")
+        return notes
 
 
 def _share(hits: Bools | None, dataset: Dataset, among: str | None = None) -> float | None:

@@ -17,8 +17,9 @@ from rbfflow.data.tables import Table, check_shape
 from rbfflow.sources.assembly import BatchRules, as_trained, assembled
 from rbfflow.sources.partitions import Partition, Spread
 from rbfflow.sources.reader import LOADER_FIELDS, Reader, naming
+from rbfflow.sources.sampler import Bands
 from rbfflow.sources.source import IN_MEMORY, BoundedSource, Source, SourceFields
-from rbfflow.sources.streaming import Bands, read_within
+from rbfflow.sources.streaming import read_within
 from rbfflow.sources.validating import validated
 
 

@@ -113,7 +113,7 @@ def test_a_streamed_evaluation_scores_labels_exactly(model, make_claims, tmp_pat
 def test_the_rare_rows_that_a_sample_held_are_said_to_flatter(model, path):
     *_, drift = evaluated(model, path)
     assert drift.seen_share < 0.15
-    assert "of the positive class's rows here, which flatters" in drift.notes[0]
+    assert "of the positive class's rows here, which flatters" in drift.notes[-1]
 
 
 def test_a_fault_in_a_row_that_is_not_drawn_is_found_all_the_same(model, table, tmp_path):

@@ -11,12 +11,14 @@ import psutil
 import pytest
 
 import rbfflow
+from rbfflow import flows
 from rbfflow.analysis.evaluation import read_labeled
 from rbfflow.analysis.predicting import write_predictions
 from rbfflow.data.errors import InputError, collected_notes
 from rbfflow.flows.cluster import _local_cluster, spread_of
 from rbfflow.jobs.kinds import EvaluateJob, PredictJob
 from rbfflow.sources.validating import validated
+from rbfflow.tracking.store import Store
 
 FILES = 8
 
@@ -142,3 +144,18 @@ def test_the_command_starts_its_own_workers_and_resumes_another_process(model, c
     )
     assert outcome.err.splitlines()[-1] == "Wrote 4,000 predictions to scores/"
     assert files() == expected
+
+
+def test_the_flows_take_a_folder_within_a_budget(project, table):
+    source = {"data": "claims", "memory": "1kB"}
+    recipe = {"designer": "kmeans:units=8", "folds": 2, "id": ["claim"], "drop": ["day"]}
+    job = flows.TrainJob(**source, **recipe, output="m.rbf", report="report.html")
+    results = flows.train(job), flows.evaluate(EvaluateJob(model="m.rbf", **source))
+    for result in results:
+        assert (result.rows, result.per_class["ok"].support) == (4_000, 3_600)
+        metrics = Store.open().client.get_run(result.run_id).data.metrics
+        assert (metrics["rows"], metrics["rows/ok"]) == (4_000, 3_600)
+        assert metrics["sampled_rows"] <= 1_000
+    assert "a sample of 1,000 rows" in Path("report.html").read_text(encoding="utf-8")
+    watched = flows.monitor(flows.MonitorJob(model="m.rbf", data="claims"))
+    assert (watched.rows, watched.drifted) == (4_000, False)
