@@ -1,6 +1,7 @@
 """A monitoring's stages, which are tasks in the monitor flow."""
 
 from rbfflow.analysis.monitoring import FIGURES, Monitoring, batches, compare, count, save_columns
+from rbfflow.data.display import in_markdown
 from rbfflow.data.errors import collected_notes
 from rbfflow.data.progress import announce
 from rbfflow.flows.chain import Chain
@@ -46,6 +47,8 @@ def _log(run: Run, job: MonitorJob, uri: str, found: Monitoring, notes: list[str
         notes=notes,
     )
     run.log(record.of_monitoring(result) | record.of_notes(notes))
+    findings = (f"- {in_markdown(line)}" for line in result.findings)
+    run.describe("\n".join([result.verdict, "", *findings]))
     with run.artifacts() as folder:
         save_columns(result.columns, folder)
     publish("summary", summary_of_monitoring(result, run))

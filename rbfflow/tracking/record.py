@@ -225,8 +225,7 @@ def of_monitoring(result: MonitorResult) -> Record:
     if len(result.per_class) > 2:
         for label, key in list(keys_for(result.per_class).items())[:_MAX_SHIFTS]:
             metrics |= {f"{name}/{key}": value for name, value in result.per_class[label]}
-    tags = {"drift": "\n".join([result.verdict, *result.findings])}
-    return Record({"positive": result.positive}, metrics, tags)
+    return Record({"positive": result.positive}, metrics)
 
 
 def of_prediction(job: PredictJob, model_uri: str) -> Record:
