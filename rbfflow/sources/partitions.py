@@ -56,12 +56,14 @@ class Partition:
             return table
         frame, headed = table.frame.copy(deep=False), table.reading.get("header", True)
         # An empty row of a text file is no data, and must stay empty to be seen as such.
-        padding = blank_rows(frame) if "header" in table.reading else np.zeros(len(frame), bool)
+        padding = blank_rows(frame) if "header" in table.reading else None
+        first = pa.array(np.zeros(len(frame), np.int8), mask=padding)
         for key, value in reversed(self.keys.items()):
             if key not in frame.columns:
-                cells = pd.array(pa.repeat(pa.scalar(value, pa.large_string()), len(frame)), _TEXT)
-                cells[padding] = None
-                frame.insert(0, key if headed else "", cells, allow_duplicates=True)
+                cells = pa.array([value], pa.large_string()).take(first)
+                frame.insert(
+                    0, key if headed else "", pd.array(cells, _TEXT), allow_duplicates=True
+                )
         return replace(table, frame=frame, name=self.table)
 
 

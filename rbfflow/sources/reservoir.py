@@ -51,18 +51,20 @@ class Reservoir:
     def drawn(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The rows and their tickets, on which `stands_for` and `weight` sum to their stratum's."""
         self._thin()
-        [rows], [tickets] = self._rows, self._tickets
+        rows, [tickets] = joined(self._rows), self._tickets
         strata = tickets["stratum"]
         kept = tickets["weight"].groupby(strata)
         return rows, tickets.assign(
-            stands_for=strata.map(self.counts) / kept.transform("size"),
-            weight=tickets["weight"] * strata.map(self.weights) / kept.transform("sum"),
+            stands_for=strata.map(dict(self.counts)) / kept.transform("size"),
+            weight=tickets["weight"] * strata.map(dict(self.weights)) / kept.transform("sum"),
         )
 
     def _hold(self, rows: list[pd.DataFrame], tickets: list[pd.DataFrame]) -> None:
         self._rows += rows
         self._tickets += tickets
-        if len(self._rows) > _MAX_PIECES or sum(map(len, self._tickets)) > 1.5 * self.size:
+        if len(self._rows) > _MAX_PIECES:
+            self._rows, self._tickets = [joined(self._rows)], [pd.concat(self._tickets)]
+        if sum(map(len, self._tickets)) > 2 * self.size:
             self._thin()
 
     def _thin(self) -> None:
@@ -77,7 +79,7 @@ class Reservoir:
         # Piece by piece, so that the rows are never held twice.
         for index, among in enumerate(np.split(kept, ends[:-1])):
             self._rows[index] = self._rows[index].take(np.flatnonzero(among))
-        self._rows, self._tickets = [joined(self._rows)], [tickets[kept].reset_index(drop=True)]
+        self._tickets = [tickets[kept].reset_index(drop=True)]
 
     def _most_of_a_stratum(self) -> int:
         """It only falls as rows come, so no row that was let go is wanted later."""

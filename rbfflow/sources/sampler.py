@@ -61,7 +61,9 @@ class _Tally:
 def _bytes_of(column: pd.Series) -> list[Any]:
     """Hashing cells one by one would take several times as long as reading them."""
     if isinstance(column.dtype, pd.StringDtype):
-        text = pa.chunked_array(pa.array(column, pa.large_string())).combine_chunks().fill_null("")
+        text = pa.array(column, pa.large_string())
+        text = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+        text = text.fill_null("") if text.null_count else text
         _, offsets, content = text.buffers()
         ends = np.frombuffer(offsets, np.int64)[text.offset :][: len(text) + 1]
         return [np.diff(ends), content[ends[0] : ends[-1]]]
@@ -151,7 +153,8 @@ class Sampler:
             weights[filled] = weights_of(frame.loc[filled, self.roles.weight], self.source)
         strata = np.append(pd.util.hash_array(labels.cat.categories.to_numpy(object)), np.uint64(0))
         tickets = {"stratum": strata[codes], "key": keys, "weight": weights, "row": frame.index}
-        return pd.DataFrame(tickets, copy=False)[(codes >= 0) & (weights > 0)]
+        counted, every = (codes >= 0) & (weights > 0), pd.DataFrame(tickets, copy=False)
+        return every if counted.all() else every[counted]
 
     def dataset(self) -> Dataset:
         """The sample in the table's order, under the rules that its own cells show."""

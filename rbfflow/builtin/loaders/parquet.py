@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator
 from rbfflow.builtin.loaders.records import TEXT
 from rbfflow.plugin import InputError, Request, Table, check_shape
 
-_BATCH_CELLS = 2**21
+_BATCH_CELLS, _BATCH_ROWS = 2**22, 2**17
 
 
 @dataclass
@@ -35,7 +35,8 @@ class Parquet(BaseEstimator):
             check_shape(path.name, 0, file.metadata.num_columns)
             if not file.metadata.num_rows:
                 yield Table(_frame(file.read()), path.stem)
-            for batch in file.iter_batches(_BATCH_CELLS // max(file.metadata.num_columns, 1)):
+            rows = min(_BATCH_CELLS // max(file.metadata.num_columns, 1), _BATCH_ROWS)
+            for batch in file.iter_batches(rows):
                 yield Table(_frame(pa.table(batch)), path.stem)
 
 
