@@ -53,11 +53,12 @@ def picture(path: Path, size: tuple[float, float] = (6, 5)) -> Iterator[Axes]:
 def _confusion(axes: Axes, cv_scores: CVScores) -> None:
     counts, totals = cv_scores.confusion, cv_scores.weighted_confusion
     shares = totals / np.maximum(totals.sum(axis=1, keepdims=True), 1e-300)
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
     labels, size = [short_label(label) for label in cv_scores.classes], len(counts)
     font = min(11, 90 / size) if size <= _MAX_ANNOTATED else 6
     if size <= 3 * _MAX_ANNOTATED:
-        axes.set_xticks(range(size), labels, rotation=0 if size <= 3 else 90, fontsize=max(font, 6))
+        turn = 0 if size * max(map(len, labels)) <= 36 else 90
+        axes.set_xticks(range(size), labels, rotation=turn, fontsize=max(font, 6))
         axes.set_yticks(range(size), labels, fontsize=max(font, 6))
     if size <= _MAX_ANNOTATED:
         for (actual, predicted), count in np.ndenumerate(counts):

@@ -99,7 +99,6 @@ def _report(run: StudyRun, findings: Findings) -> StudyResult:
     result = summary.summarize(findings, run.parent.id, run.parent.url)
     run.log_report(files, result)
     report.save(files, report_folder(findings.grid.job))
-    overview = summary.markdown(result)
-    run.parent.describe(overview)
-    publish("study-report", f"{overview}\n\n{link_to(run.parent)}")
+    run.parent.describe(f"{summary.conclusions(result)}\n\nSee {report.REPORT} under Artifacts.")
+    publish("study-report", f"{summary.markdown(result)}\n\n{link_to(run.parent)}")
     return result

@@ -33,12 +33,18 @@ def failure_lines(result: StudyResult) -> list[str]:
     return lines
 
 
+def conclusions(result: StudyResult) -> str:
+    """As a list in Markdown."""
+    lines = (*result.conclusions, *failure_lines(result))
+    return "\n".join(f"- {in_markdown(line)}" for line in lines)
+
+
 def markdown(result: StudyResult) -> str:
     return "\n".join(
         [
             f"### {in_markdown(result.name)}",
             "",
-            *(f"- {in_markdown(line)}" for line in (*result.conclusions, *failure_lines(result))),
+            conclusions(result),
             "",
             f"| Recipe | Mean rank | {in_markdown(result.rank_by)} | Against the first |",
             "|---|--:|--:|---|",

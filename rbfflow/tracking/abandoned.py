@@ -9,7 +9,7 @@ from mlflow.entities import RunTag
 
 from rbfflow.data.display import in_markdown
 from rbfflow.tracking.faults import plain_faults
-from rbfflow.tracking.record import DESCRIPTION, LONGEST_VALUE
+from rbfflow.tracking.record import DESCRIPTION, LONGEST_VALUE, of_description
 from rbfflow.tracking.store import Store
 
 CAUSE = "Its process ended without closing it."
@@ -53,7 +53,7 @@ def end_early(store: Store, run_id: str, status: Literal["FAILED", "KILLED"], ca
         if model.status == "PENDING":
             client.finalize_logged_model(model.model_id, "FAILED")
     why = f"**{status.capitalize()}.** {in_markdown(cause[:1_000])}"
-    tags = {"cause": cause, DESCRIPTION: f"{why}\n\n{run.data.tags.get(DESCRIPTION, '')}".strip()}
+    tags = {"cause": cause, **of_description(why, run.data.tags.get(DESCRIPTION, "")).tags}
     client.log_batch(run_id, tags=[RunTag(key, text[:LONGEST_VALUE]) for key, text in tags.items()])
     client.set_terminated(run_id, status)
 

@@ -1,6 +1,7 @@
 """What a run holds: its params, metrics and tags, under the keys that docs/tracking.md lists."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -231,6 +232,12 @@ def of_monitoring(result: MonitorResult) -> Record:
 def of_prediction(job: PredictJob, model_uri: str) -> Record:
     tags = {"dataset.source": job.data, "version.rbfflow": version("rbfflow")}
     return Record({"model": model_uri, "output": job.output}, tags=tags)
+
+
+def of_description(*parts: str) -> Record:
+    """Paragraphs of Markdown. MLflow's page shows some backslashes, but reads every entity."""
+    text = "\n\n".join(filter(None, parts))
+    return Record(tags={DESCRIPTION: re.sub(r"\\(.)", lambda sign: f"&#{ord(sign[1])};", text)})
 
 
 def of_notes(notes: Iterable[str]) -> Record:

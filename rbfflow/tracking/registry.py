@@ -1,5 +1,6 @@
 """A registered model's versions, and its alias `champion`."""
 
+import json
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -202,13 +203,17 @@ class Registry:
             client.create_registered_model(self.name)
         logged = client.get_logged_model(model_uri.removeprefix("models:/"))
         # Given a models:/ source, MLflow would look it up in the default store and not in this.
-        return client.create_model_version(
+        version = client.create_model_version(
             self.name,
             logged.artifact_location,
             logged.source_run_id,
             tags=tags,
             model_id=logged.model_id,
         )
+        # Without this tag, MLflow's page of the logged model calls it "Not registered".
+        versions = json.dumps([{"name": self.name, "version": version.version}])
+        client.set_logged_model_tags(logged.model_id, {"mlflow.modelVersions": versions})
+        return version
 
 
 def _is_settled(twin: ModelVersion, candidate: Candidate, champion: int | None) -> bool:

@@ -15,7 +15,7 @@ from mlflow.exceptions import MlflowException
 from rbfflow.data.dataset import Dataset
 from rbfflow.tracking.abandoned import end_early, owner_tags
 from rbfflow.tracking.faults import plain_faults
-from rbfflow.tracking.record import DESCRIPTION, LONGEST_VALUE, Record
+from rbfflow.tracking.record import DESCRIPTION, LONGEST_VALUE, Record, of_description
 from rbfflow.tracking.store import Store
 from rbfflow.tracking.workspace import MLFLOW_VIEW
 
@@ -52,8 +52,7 @@ class Run:
     def describe(self, markdown: str) -> None:
         """Put this at the top of the run's page, above what is there."""
         earlier = self.store.client.get_run(self.id).data.tags.get(DESCRIPTION, "")
-        room = LONGEST_VALUE - len(earlier) - 2
-        self.log(Record(tags={DESCRIPTION: f"{markdown[:room]}\n\n{earlier}".strip()}))
+        self.log(of_description(markdown, earlier))
 
     @plain_faults()
     def log_dataset(self, dataset: Dataset, context: str) -> None:

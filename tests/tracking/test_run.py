@@ -1,5 +1,7 @@
+import html
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from threading import Barrier
 
@@ -32,3 +34,14 @@ def test_a_link_leads_only_to_the_store_that_up_shows(tmp_path, monkeypatch, emp
         for database, url in ((shown, "http://127.0.0.1:2"), (other, None)):
             monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{database}")
             assert Store.open().ui_url == url
+
+
+def test_a_cause_stays_text_in_the_description(tmp_path, monkeypatch, empty_store):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{shutil.copy(empty_store, tmp_path)}")
+    store, cause = Store.open(), r"R&D <b>$5 [a](b) C:\x"
+    with suppress(ValueError), tracked_run(store, "faults", "run", {}) as run:
+        run.describe("Earlier.")
+        raise ValueError(cause)
+    description = store.client.get_run(run.id).data.tags["mlflow.note.content"]
+    assert html.unescape(description) == f"**Failed.** ValueError: {cause}\n\nEarlier."
+    assert not set(description) & set("<[$\\")
