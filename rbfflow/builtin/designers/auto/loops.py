@@ -7,12 +7,11 @@ without a sign, as the check for a negative index would keep a loop from being v
 """
 
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
-from numba import njit
 
+from rbfflow.builtin.compiling import compiled
 from rbfflow.plugin import Floats, Ints
 
 # Parents are scored this many at once, a constant so that their loop becomes a few instructions.
@@ -30,12 +29,7 @@ _HIGHEST_PRECISION = 20_000
 
 def _compiled(function: _F) -> _F:
     """With sums free to be reordered, and so to be vectorized."""
-    freedoms = {"reassoc", "contract", "nsz", "arcp", "nnan"}
-    compiled: Any = njit(nogil=True, error_model="numpy", fastmath=freedoms)(function)
-    # With no folder to write to, each process compiles for itself.
-    with suppress(RuntimeError):
-        compiled.enable_caching()
-    return cast(_F, compiled)
+    return compiled(function, fastmath={"reassoc", "contract", "nsz", "arcp", "nnan"})
 
 
 @_compiled
