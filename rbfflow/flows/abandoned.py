@@ -5,7 +5,6 @@ from collections.abc import Collection
 from uuid import UUID
 
 from prefect import get_client
-from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
 from prefect.client.schemas.objects import FlowRun
 from prefect.client.schemas.sorting import FlowRunSort
@@ -39,7 +38,7 @@ def end_abandoned_flow_runs(deployment_ids: Collection[UUID] = ()) -> None:
             owner = _owner(run)
             if has_died(owner) or (deployment_ids and not owner):
                 client.set_flow_run_state(run.id, Crashed(message=CAUSE), force=True)
-                _end_tasks(client, run.id)
+                end_tasks(run.id)
 
 
 def _owner(run: FlowRun) -> dict[str, str]:
@@ -47,7 +46,9 @@ def _owner(run: FlowRun) -> dict[str, str]:
     return {key.removeprefix(_PREFIX): value for key, value in labels}
 
 
-def _end_tasks(client: SyncPrefectClient, flow_run_id: UUID) -> None:
+def end_tasks(flow_run_id: UUID) -> None:
+    """End those of a flow run that are under way, and that no thread will live to end."""
     tasks = TaskRunFilter.model_validate(_UNDER_WAY | {"flow_run_id": {"any_": [flow_run_id]}})
-    for task in client.read_task_runs(task_run_filter=tasks):
-        client.set_task_run_state(task.id, Crashed(message=CAUSE), force=True)
+    with get_client(sync_client=True) as client:
+        for task in client.read_task_runs(task_run_filter=tasks):
+            client.set_task_run_state(task.id, Crashed(message=CAUSE), force=True)

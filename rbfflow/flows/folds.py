@@ -2,9 +2,9 @@
 
 import threading
 import warnings
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import closing
+from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from multiprocessing.pool import ThreadPool
 from typing import TypeVar
@@ -12,8 +12,8 @@ from typing import TypeVar
 from rbfflow.analysis.cross_validation import CrossValidation, FoldResult
 from rbfflow.data.errors import collected_notes
 from rbfflow.data.progress import announce
-from rbfflow.flows.chain import Chain
-from rbfflow.model.parallel import SERIAL_BLAS
+from rbfflow.flows.chain import Chain, in_flow
+from rbfflow.model.parallel import SERIAL_BLAS, Map
 
 T = TypeVar("T")
 
@@ -38,13 +38,11 @@ def run_folds(chain: Chain, cv: CrossValidation) -> tuple[list[FoldResult], list
             return cv.run_fold(index, run_stage, permute=True), notes
 
     outcomes = []
-    with closing(_each(run_fold, count, _gains_from_threads(cv))) as coming:
-        try:
-            for index in range(count):
-                announce(f"Fold {index + 1} of {count}", index, count + 2)
-                outcomes.append(next(coming))
-        finally:
-            abandoned.set()
+    with _mapping(_gains_from_threads(cv), abandoned) as mapped:
+        coming = mapped(run_fold, range(count))
+        for index in range(count):
+            announce(f"Fold {index + 1} of {count}", index, count + 2)
+            outcomes.append(next(coming))
     chain.join(branches)
     return [result for result, _ in outcomes], [text for _, notes in outcomes for text in notes]
 
@@ -57,16 +55,35 @@ def _gains_from_threads(cv: CrossValidation) -> bool:
     return built_in and len(features) >= _MIN_ROWS and features.size <= _MAX_CELLS
 
 
-def _each(work: Callable[[int], T], count: int, threaded: bool) -> Generator[T, None, None]:
-    """Unlike an executor, this pool does not keep Ctrl-C waiting for the stages under way."""
+@contextmanager
+def _mapping(threaded: bool, abandoned: threading.Event) -> Iterator[Map]:
+    """A `map` on as many threads as BLAS was allowed. Sets `abandoned` if the block fails."""
     if not threaded:
-        yield from map(work, range(count))
+        yield map
         return
     context = copy_context()
     # Threads that each set a warning filter for a moment can leave one another's behind.
-    with SERIAL_BLAS as cores, warnings.catch_warnings():
-        if cores == 1:
-            yield from map(work, range(count))
-            return
-        with ThreadPool(min(cores, count)) as pool:
-            yield from pool.imap(lambda index: context.copy().run(work, index), range(count))
+    with SERIAL_BLAS as cores, warnings.catch_warnings(), ThreadPool(cores) as pool:
+        try:
+            yield lambda work, items: pool.imap(lambda item: context.copy().run(work, item), items)
+        except Exception:
+            abandoned.set()
+            pool.close()
+            pool.join()
+            raise
+        except BaseException:
+            # Unlike an executor, this pool need not keep Ctrl-C waiting for the stages under way.
+            abandoned.set()
+            _end_open_tasks()
+            raise
+
+
+def _end_open_tasks() -> None:
+    if in_flow():
+        from prefect.runtime import flow_run
+
+        from rbfflow.flows.abandoned import end_tasks
+
+        # The interruption is what must be told of, even if the server has gone too.
+        with suppress(Exception):
+            end_tasks(flow_run.id)

@@ -22,6 +22,7 @@ from rbfflow.flows.evaluate_stages import run_evaluate
 from rbfflow.flows.linking import title_of
 from rbfflow.flows.train_stages import run_train
 from rbfflow.tracking.store import Store
+from rbfflow.training import stages
 
 QUICK = {"designer": "kmeans:units=8", "folds": 2}
 
@@ -101,7 +102,7 @@ def test_the_flow_and_the_classifier_make_the_same_model_and_a_seed_repeats(clai
 def test_prefect_sees_a_dag_of_named_stages(claims):
     state = flows.train(flows.TrainJob(data="claims.csv", **QUICK), return_state=True)
     of_this_run = FlowRunFilter(id={"any_": [state.state_details.flow_run_id]})
-    stages = ["encode", "resample", "design", "solve", "decide"]
+    fitting = ["encode", "resample", "design", "solve", "decide"]
     expected = {
         "load": set(),
         "split": {"load"},
@@ -109,8 +110,8 @@ def test_prefect_sees_a_dag_of_named_stages(claims):
         "log": {"decide all rows"},
         "report": {"log"},
     }
-    lines = [["split", *(f"{s} fold {n}" for s in (*stages, "score", "permute"))] for n in (1, 2)]
-    for line in (*lines, ["audit", *(f"{stage} all rows" for stage in stages)]):
+    lines = [["split", *(f"{s} fold {n}" for s in (*fitting, "score", "permute"))] for n in (1, 2)]
+    for line in (*lines, ["audit", *(f"{stage} all rows" for stage in fitting)]):
         expected |= {name: {before} for before, name in itertools.pairwise(line)}
 
     # The server records tasks a moment after they end.
@@ -137,12 +138,38 @@ def test_folds_side_by_side_give_what_they_give_in_turn(project, make_claims, mo
 
     monkeypatch.setattr(CrossValidation, "run_fold", watched)
     in_turn = run_train(job)
-    assert threads == {threading.current_thread()}
+    assert len(threads) == 1
+    threads.clear()
     with threadpool_limits(2, "blas"):
         together = flows.train(job)
-    assert len(threads) == 3
+    assert len(threads) == 2
     varying = {"run_id", "run_url", "model_uri", "fit_seconds"}
     assert together.model_dump(exclude=varying) == in_turn.model_dump(exclude=varying)
+
+
+def test_an_interruption_does_not_wait_for_folds_on_threads(project, make_claims, monkeypatch):
+    released, design = threading.Event(), stages.design
+    monkeypatch.setattr(stages, "design", lambda *given: released.wait(240) and design(*given))
+
+    def stuck():
+        mine = FlowRunFilter(id={"any_": [only_run().data.tags["prefect.flow_run_id"]]})
+        with get_client(sync_client=True) as client:
+            tasks = client.read_task_runs(flow_run_filter=mine)
+        return [task.state_name for task in tasks if task.name.startswith("design")]
+
+    def interrupt(activity, done, total):
+        if activity.startswith("Fold"):
+            for _ in range(240):
+                if stuck() == ["Running"] * 2:
+                    raise KeyboardInterrupt
+                time.sleep(0.5)
+
+    try:
+        with threadpool_limits(2, "blas"), watched_by(interrupt), pytest.raises(KeyboardInterrupt):
+            flows.train(flows.TrainJob(data=make_claims(5_000), **QUICK))
+        assert stuck() == ["Crashed"] * 2
+    finally:
+        released.set()
 
 
 def test_an_iterative_designers_progress_becomes_curves(claims):
