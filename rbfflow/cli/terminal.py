@@ -76,15 +76,19 @@ def showing_progress(activity: str, lasting: bool = False) -> Iterator[None]:
         *columns, console=err, transient=True, disable=not err.is_terminal, redirect_stdout=False
     )
     task = bar.add_task(activity, total=None)
-    logged = time.monotonic()
+    logged, counting = time.monotonic(), False
 
     def show(activity: str, done: int, total: int | None) -> None:
-        nonlocal logged
+        nonlocal logged, counting
+        if total is None and not counting:
+            # A count is timed from its own start, and not from that of a slow command.
+            logged = time.monotonic()
+        counting = total is None and done > 0
         bar.update(task, description=plain(activity).plain, completed=done, total=total)
         due = done == total or time.monotonic() - logged > _LOG_SECONDS
         if (lasting or total is None) and done and due and not err.is_terminal:
             err.print(plain(activity))
-            logged = time.monotonic()
+            logged, counting = time.monotonic(), False
 
     with bar, watched_by(show):
         yield

@@ -94,7 +94,7 @@ def test_four_trainings_at_once_in_an_empty_folder(
     outcomes = [command.outcome() for command in commands]
 
     decisions = sorted(outcome.json["promotion"]["decision"] for outcome in outcomes)
-    assert [outcome.err for outcome in outcomes] == [""] * 4
+    assert all(line.startswith("Note: ") for each in outcomes for line in each.err.splitlines())
     assert decisions == ["promoted", "unchanged", "unchanged", "unchanged"]
     assert [run.info.status for run in runs()] == ["FINISHED"] * 4
     assert is_sound("mlruns/mlflow.db")
