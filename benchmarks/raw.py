@@ -172,9 +172,7 @@ def _with_and_without(table: RawTable, train: Ints, test: Ints) -> dict[str, flo
         model = _fit_rbfflow(X.iloc[train], table.y[train])
         ranking, own = model.decision_function(X.iloc[test]), model.model_.info.held_out
         # A label that leaked into an encoding would show here, and not on fresh rows.
-        found[f"ROC AUC held out in training, {name}"] = roc_auc_score(
-            own.y, own.outputs @ [-1, 1], sample_weight=own.weights
-        )
+        found[f"ROC AUC held out in training, {name}"] = roc_auc_score(own.y, own.outputs @ [-1, 1])
         found[f"{PRECISION}, {name}"] = average_precision_score(table.y[test], ranking)
         found[f"ROC AUC, {name}"] = roc_auc_score(table.y[test], ranking)
     return dict(sorted(found.items()))
