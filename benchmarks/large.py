@@ -94,9 +94,12 @@ def write_table(folder: Path) -> None:
 
 
 def run(
-    command: list[str], where: str, meanwhile: Callable[[psutil.Process], None] | None = None
+    command: list[str],
+    where: str,
+    meanwhile: Callable[[psutil.Process], None] | None = None,
+    pause: float = 0.1,
 ) -> dict[str, float]:
-    """On one thread a process. `meanwhile` is called ten times a second."""
+    """On one thread a process. Memory is measured, and `meanwhile` called, after each pause."""
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("MLFLOW_", "PREFECT_"))}
     before, began, peak = os.times(), time.perf_counter(), 0
     process = psutil.Popen(
@@ -111,7 +114,8 @@ def run(
             peak = max(peak, sum(member.memory_info().rss for member in family))
             if meanwhile:
                 meanwhile(process)
-        time.sleep(0.1)
+        with suppress(psutil.TimeoutExpired):
+            process.wait(pause)
     if process.returncode:
         raise SystemExit(f"Failed: {command[1:]}")
     after = os.times()
@@ -198,7 +202,9 @@ def workers(folder: Path) -> list[str]:
             ("Two, one killed midway", 2, killer := Killer(scores)),
         ):
             flags = ["--workers", str(count), "-o", "scores/"]
-            costs = run([COMMAND, "predict", "model.rbf", str(folder), *flags], where, meanwhile)
+            command = [COMMAND, "predict", "model.rbf", str(folder), *flags]
+            # Looking often would take time from the workers.
+            costs = run(command, where, meanwhile, pause=1)
             results[name] = costs | {"Rows a second": round(FILES * FILE_ROWS / costs["Wall s"])}
             files = sorted(scores.rglob("*.parquet"))
             outputs.append([hashlib.sha256(file.read_bytes()).digest() for file in files])

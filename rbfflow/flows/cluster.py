@@ -45,17 +45,20 @@ def _spread(job: OnWorkers, work: Callable[[T], R], items: Iterable[T]) -> Itera
 
 def _local_cluster(workers: int | None) -> Any:
     """Dask restarts a worker that dies, and gives each one BLAS thread."""
+    import dask
     from distributed import LocalCluster
 
-    return LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        host=_LOOPBACK,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"},
-        memory_limit=0,
-        # A fault in a file comes back as one message, without its worker's traceback.
-        silence_logs=logging.CRITICAL,
-    )
+    # With Dask's own setting, each large array is asked of the system anew, which halves the speed.
+    with dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}):
+        return LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host=_LOOPBACK,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"},
+            memory_limit=0,
+            # A fault in a file comes back as one message, without its worker's traceback.
+            silence_logs=logging.CRITICAL,
+        )
 
 
 @contextmanager
