@@ -136,8 +136,12 @@ def _report(results: pd.DataFrame) -> None:
     reserved = results.index.get_level_values("table").isin(RESERVED)
     parts = {"all": results, "development": results[~reserved], "reserved": results[reserved]}
     for name, part in parts.items():
-        means = part.drop(columns=COSTS).groupby("method", sort=False).mean()
-        print_table(f"REAL-20, {name}: {len(part.index.unique('table'))} tables", means)
+        tables = len(part.index.unique("table"))
+        by_method = part.drop(columns=COSTS).groupby("method", sort=False)
+        # A mean over only some of the tables would not compare with the others.
+        print_table(
+            f"REAL-20, {name}: {tables} tables", by_method.mean()[by_method.size() == tables]
+        )
     for measure in (PRECISION, *COSTS):
         by_table = results[measure].unstack(sort=False)
         if measure in COSTS and OURS in by_table:
@@ -160,9 +164,9 @@ def next_period(names: list[str]) -> None:
 
 def noise() -> None:
     """What random dates and random text add where there is nothing to learn."""
-    tables = [raw_tables.noise(seed) for seed in range(10)]
+    tables = [raw_tables.noise(seed) for seed in range(40)]
     found = pd.DataFrame(_with_and_without(t, *np.split(np.arange(len(t.y)), 2)) for t in tables)
-    print_table("Ten tables of noise, with dates and text and without", found.agg(["mean", "sem"]))
+    print_table("40 tables of noise, with dates and text and without", found.agg(["mean", "sem"]))
 
 
 def _with_and_without(table: RawTable, train: Ints, test: Ints) -> dict[str, float]:
