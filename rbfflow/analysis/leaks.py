@@ -134,16 +134,25 @@ class _Sample:
     def accuracy(self, bins: Ints, only: int | None = None) -> _Accuracy:
         """How well the bins tell the classes apart, or `only` that class from the rest."""
         y = self.y if only is None else (self.y == only).astype(int)
-        counts = np.zeros((_FOLDS, bins.max() + 1, y.max() + 1))
-        np.add.at(counts, (self.folds, bins, y), 1)
-        others = counts.sum(axis=0) - counts
-        shares = (others / others.sum(axis=1, keepdims=True).clip(min=1))[self.folds, bins]
-        leading = shares == shares.max(axis=1, keepdims=True)
         sizes = np.bincount(y)
-        right = np.bincount(y, leading[np.arange(len(y)), y] / leading.sum(axis=1))
+        # Only the pairs of a bin and a class that occur, since all pairs could be millions.
+        pairs, pair = np.unique(bins * len(sizes) + y, return_inverse=True)
+        _, starts, bin_of = np.unique(pairs // len(sizes), return_index=True, return_inverse=True)
+        totals = self._in_other_folds(y).clip(min=1)[:, pairs % len(sizes)]
+        shares = self._in_other_folds(pair) / totals
+        best = np.maximum.reduceat(shares, starts, axis=1)[:, bin_of]
+        leaders = np.add.reduceat(shares == best, starts, axis=1, dtype=int)[:, bin_of]
+        credit = (shares == best) / np.where(best > 0, leaders, len(sizes))
+        right = np.bincount(y, credit[self.folds, pair])
         cautious = (right + 1) / (sizes + 2)
         error = np.sqrt((cautious * (1 - cautious) / sizes).sum()) / len(sizes)
         return _Accuracy(float((right / sizes).mean()), float(error))
+
+    def _in_other_folds(self, codes: Ints) -> Ints:
+        """How many rows outside each fold have each code, as (folds, codes)."""
+        width = codes.max() + 1
+        counts = np.bincount(self.folds * width + codes, minlength=_FOLDS * width)
+        return np.bincount(codes) - counts.reshape(_FOLDS, width)
 
     def ranges(self, values: Floats) -> Ints:
         """Bins of equal weight with the classes counting alike, and one for missing values."""

@@ -4,12 +4,17 @@ import numpy as np
 from scipy.optimize import minimize
 
 from rbfflow.data.arrays import Floats
+from rbfflow.data.sampling import balanced_sample
 from rbfflow.model.calibration import Calibration, log_softmax
 from rbfflow.plugin.arguments import ValidationScores
+
+# Rows × classes. Only hundreds of classes come to more.
+_MAX_OUTPUTS = 2_000_000
 
 
 def calibrate(validation: ValidationScores) -> Calibration:
     """The calibration of greatest likelihood. Its slope is positive, so rankings are kept."""
+    validation = _thinned(validation)
     counts, y = validation.counts, validation.y
     outputs = np.ascontiguousarray(validation.outputs.T, dtype=np.float64)
     outputs = outputs - outputs.mean(axis=0)
@@ -32,6 +37,13 @@ def calibrate(validation: ValidationScores) -> Calibration:
     bounds = [(1e-3, None)] + [(None, None)] * len(counts)
     best = minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-8).x
     return Calibration(float(best[0] / reach), best[1:])
+
+
+def _thinned(validation: ValidationScores) -> ValidationScores:
+    y, weights = validation.y, validation.sample_weight
+    rows = balanced_sample(y, _MAX_OUTPUTS // len(validation.counts), np.random.default_rng(0))
+    weights = None if weights is None else weights[rows]
+    return ValidationScores(y[rows], validation.outputs[rows], validation.counts, weights)
 
 
 def _one_row(validation: ValidationScores) -> float:

@@ -29,6 +29,8 @@ PENALTIES = np.logspace(1, -6, 15)
 _UNTUNED_PENALTY = 1e-2
 # Between two classes, this many rows place a threshold to about half a point of recall.
 _JUDGED_ROWS = 10_000
+# Classes × penalties × rows. With hundreds of classes, a sample of the rows chooses the penalty.
+_MAX_OUTPUTS = 10_000_000
 # Keeps the penalty positive along directions in which units duplicate each other.
 _JITTER = 1e-7
 _BLOCK_ROWS = 4096
@@ -73,6 +75,17 @@ def fit_ridge(
         judged: Ascending positions in `held_out_classes` of the rows to hold out, if not all.
         balance: A class of Nᵢ rows weighs Nᵢ^(1 − balance), which its rows share by their weights.
     """
+    most = _MAX_OUTPUTS // (problem.rows.n_classes * len(PENALTIES))
+    every = np.arange(len(held_out_classes(problem.rows))) if judged is None else judged
+    if penalty is None and len(every) > most:
+        some = np.sort(np.random.default_rng(0).choice(every, most, replace=False))
+        penalty = _tuned(problem, None, some, balance)[0]
+    return _tuned(problem, penalty, judged, balance)[1]
+
+
+def _tuned(
+    problem: Problem, penalty: float | None, judged: Ints | None, balance: float
+) -> tuple[float | None, Solution]:
     rows, penalties = problem.rows, PENALTIES if penalty is None else np.array([penalty])
     path = RidgePath(problem, penalties, balance)
     if rows.inner_folds is None:
@@ -80,12 +93,13 @@ def fit_ridge(
     elif rows.inner_folds:
         y, outputs = _fold_outputs(rows.inner_folds, problem.units, judged, penalties, balance)
     else:
-        return path.solution(penalty or _UNTUNED_PENALTY)
+        return penalty, path.solution(penalty or _UNTUNED_PENALTY)
     weights = held_out_weights(rows)
     if weights is not None and judged is not None:
         weights = weights[judged]
     best = int(np.argmin(hinge_loss(y, outputs, weights)))
-    return path.solution(penalties[best], HeldOut(y, outputs[:, best].T.copy(), weights))
+    held_out = HeldOut(y, outputs[:, best].T.copy(), weights)
+    return penalties[best], path.solution(penalties[best], held_out)
 
 
 class RidgePath:
@@ -115,7 +129,7 @@ class RidgePath:
         leverages = np.empty(outputs.shape[1:])
         for block, activations in problem.blocks():
             scores = self._basis.T @ (activations - self._mean).T
-            outputs[..., block] = weights @ scores + self._prior[:, None, None]
+            outputs[..., block] = np.tensordot(weights, scores, 1) + self._prior[:, None, None]
             leverages[:, block] = 1 + shrinkage @ np.square(scores, out=scores)
         return outputs, leverages
 

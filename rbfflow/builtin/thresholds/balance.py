@@ -6,9 +6,10 @@ import numpy as np
 from scipy.special import expit
 from sklearn.base import BaseEstimator
 
-from rbfflow.plugin import Floats, ValidationScores
+from rbfflow.plugin import Floats, Ints, ValidationScores
 
 _BINS = 256
+_MANY_CLASSES = 100
 
 
 @dataclass
@@ -29,17 +30,24 @@ class BestGMean(BaseEstimator):
 
     def offsets(self, validation: ValidationScores, positive: int) -> Floats:
         offsets = np.zeros(len(validation.counts))
-        turns = [positive] if len(offsets) == 2 else [*np.flatnonzero(validation.sampled)] * 2
+        rounds = 2 if len(offsets) <= _MANY_CLASSES else 1
+        turns = [positive] if len(offsets) == 2 else [*np.flatnonzero(validation.sampled)] * rounds
+        outputs, every = validation.outputs + offsets, np.arange(len(validation.y))
+        first, second = _best_two(outputs)
         for shifted in turns:
-            offsets[shifted] -= self._cut(validation, validation.outputs + offsets, shifted)
+            rival = np.where(first == shifted, second, first)
+            lead = outputs[:, shifted] - outputs[every, rival]
+            offsets[shifted] -= self._cut(validation, lead, rival, shifted)
+            outputs[:, shifted] = validation.outputs[:, shifted] + offsets[shifted]
+            # Ranking every row again at each turn would take time in the square of the classes.
+            moved = (first == shifted) | (outputs[:, shifted] >= outputs[every, second])
+            first[moved], second[moved] = _best_two(outputs[moved])
         return offsets
 
     @staticmethod
-    def _cut(validation: ValidationScores, outputs: Floats, shifted: int) -> float:
+    def _cut(validation: ValidationScores, lead: Floats, rival: Ints, shifted: int) -> float:
+        """`lead` is how far the shifted class is above each row's `rival`, the best other."""
         y, own = validation.y, validation.y == shifted
-        others = outputs.copy()
-        others[:, shifted] = -np.inf
-        lead = outputs[:, shifted] - others.max(axis=1)
         # Recalls compare rows within a class, so each class's weights get a mean of 1.
         weights = validation.weights * (validation.sampled / validation.counts)[y]
         low, high = np.quantile(lead[~own], 0.05), np.quantile(lead[own], 0.95)
@@ -51,10 +59,16 @@ class BestGMean(BaseEstimator):
         cuts, step = np.linspace(low - 4 * softness, high + 4 * softness, _BINS, retstep=True)
         bins = np.rint((lead.clip(cuts[0], cuts[-1]) - cuts[0]) / step).astype(int)
         # A row that a third class beats is wrong wherever this cut lies.
-        at_stake = own | (others.argmax(axis=1) == y)
+        at_stake = own | (rival == y)
         rows = np.bincount(y * _BINS + bins, weights * at_stake, len(validation.counts) * _BINS)
         rows = rows.reshape(-1, _BINS)
         above = rows @ expit((cuts[:, None] - cuts) / softness)
         right = rows.sum(axis=1, keepdims=True) - above
         right[shifted] = above[shifted]
         return float(cuts[np.log(right + 1e-3).sum(axis=0).argmax()])
+
+
+def _best_two(outputs: Floats) -> tuple[Ints, Ints]:
+    first = outputs.argmax(axis=1)
+    others = np.where(first[:, None] == np.arange(outputs.shape[1]), -np.inf, outputs)
+    return first, others.argmax(axis=1)

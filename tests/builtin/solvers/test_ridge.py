@@ -122,3 +122,12 @@ def test_hinge_loss_worked_example():
     outputs = np.array([[1.0, 0.0, 0.0], [0.5, 0.0, 0.25], [0.0, 0.0, 1.0], [0.0, 0.0, 2.0]])
     # The leads are 1, 0.25, −1 and 2.
     assert hinge_loss(np.array([0, 0, 1, 2]), outputs.T) == pytest.approx((0.75**2 / 2 + 4) / 3)
+
+
+def test_where_a_sample_chooses_the_penalty_every_row_is_still_held_out(monkeypatch):
+    problem = problem_of(600, classes=6)
+    monkeypatch.setattr("rbfflow.builtin.solvers.ridge._MAX_OUTPUTS", 6 * len(PENALTIES) * 200)
+    tuned = solve(problem)
+    same = min(PENALTIES, key=lambda p: np.abs(solve(problem, p).weights - tuned.weights).max())
+    assert len(tuned.held_out.y) == 600
+    np.testing.assert_allclose(tuned.held_out.outputs, solve(problem, same).held_out.outputs)

@@ -24,6 +24,8 @@ from rbfflow.plugin import (
     parallel_map,
 )
 
+# Growth costs rows × classes at every step, and its few units cannot tell more classes apart.
+_MAX_BLENDED_CLASSES = 100
 _MAX_ROWS = 24_000
 # The ridge networks hold their sample's activations whole, so many units get fewer rows.
 _MAX_ACTIVATIONS = 10_000_000
@@ -56,10 +58,11 @@ class Auto(BaseEstimator):
         sample, sampled = thinned(rows, min(most, _MAX_ROWS), context.rng)
         rare, defers = rare_rows(held_out_classes(sample)), getattr(solver, "defers", False)
         penalty = getattr(solver, "penalty", None) if defers else None
-        if defers and not (self.units or penalty) and rare >= FOLDS:
+        blends = rare >= FOLDS and rows.n_classes <= _MAX_BLENDED_CLASSES
+        if defers and blends and not (self.units or penalty):
             result = _blended(rows, sample, sampled, context)
         else:
-            size = self.units or int(np.clip(14 * np.sqrt(rare), 100, 400))
+            size = self.units or int(np.clip(max(14 * np.sqrt(rare), rows.n_classes), 100, 400))
             ridges = ridge_members(sample, size, penalty, 1.0, context)
             # Early rounds may have fewer centers than were asked for.
             result = min(ridges[-3:] if self.units else ridges, key=lambda m: m.hinge_loss)
