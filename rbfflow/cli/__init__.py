@@ -69,7 +69,7 @@ def main() -> None:
         terminal.print_error(str(fault))
         sys.exit(1)
     except MemoryError as fault:
-        terminal.print_error(f"Out of memory. {fault} Drop some columns or use a sample.")
+        terminal.print_error(f"Out of memory. {fault} Drop some columns, or lower --memory.")
         sys.exit(1)
     except KeyboardInterrupt:
         terminal.print_error("Interrupted.")

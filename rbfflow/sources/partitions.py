@@ -174,5 +174,7 @@ def _joined_column(pieces: Sequence[pd.Series]) -> pd.Series:
             pieces = [piece.astype(pd.CategoricalDtype(levels.unique())) for piece in pieces]
         else:
             none = filled[0].iloc[:0]
+            # As floats, long ids would lose their last digits.
+            none = none.convert_dtypes() if none.dtype.kind in "iu" else none
             pieces = [none.reindex(piece.index) if _is_empty(piece) else piece for piece in pieces]
     return pd.concat(pieces, ignore_index=True)

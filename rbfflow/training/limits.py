@@ -11,7 +11,7 @@ from rbfflow.data.errors import InputError
 MAX_ENCODED_CELLS = 10**9
 # The encoded rows in float64, and the one copy of them that a stage may make.
 _BYTES_PER_CELL = 16
-_FIX = "Drop some columns or train on a sample."
+_FIX = "Drop some columns, or train on a sample, as a lower --memory does."
 _SURELY_FREE = 200 * 2**20
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 

@@ -101,10 +101,12 @@ def test_a_table_that_fits_is_read_as_without_a_budget(table):
 
 def test_a_database_gives_the_sample_that_a_file_does(table):
     table.loc[:4_999, "amount"] = None
+    table["claim"] = pd.Series(2**60 + table.index, dtype="Int64").mask(table.index < 4_000)
     with closing(sqlite3.connect("t.db")) as connection:
         table.to_sql("t", connection, index=False)
     ours = read_dataset(BoundedSource(data="sql:sqlite:///t.db", table="t", memory="1kB"))
     pd.testing.assert_frame_equal(ours.features, sampled(table).features)
+    assert ours.carried["claim"].tolist() == table["claim"][ours.sample.rows].tolist()
 
 
 @pytest.mark.parametrize("name", ["t.parquet", "t.csv"])
