@@ -28,8 +28,12 @@ _HIGHEST_PRECISION = 20_000
 
 
 def _compiled(function: _F) -> _F:
-    """With sums free to be reordered, and so to be vectorized."""
-    return compiled(function, fastmath={"reassoc", "contract", "nsz", "arcp", "nnan"})
+    """With sums free to be reordered, and so to be vectorized.
+
+    A loop that writes to an array has a scalar twin, which runs when the arrays happen to lie close
+    in memory. So that both round alike, no such loop holds a sum, and divisions stay exact.
+    """
+    return compiled(function, fastmath={"reassoc", "contract", "nsz", "nnan"})
 
 
 @_compiled
@@ -118,8 +122,9 @@ def gradient(
         for k in range(outputs):
             weight, total = weights[unit, k], _f32(0)
             for i in range(rows):
+                total += errors[k, i] * activations[unit, i]
+            for i in range(rows):
                 product = errors[k, i] * activations[unit, i]
-                total += product
                 pull[i] = weight * product + (pull[i] if k else _f32(0))
             out[2 * len(centers) + unit * outputs + k] = total
         for cell in range(starts[unit], starts[unit + 1]):
