@@ -161,7 +161,9 @@ def test_a_cell_has_the_keys_and_the_model_of_a_training(lab, uninterrupted, mon
     trained, cell = flows.train(job), uninterrupted["cells"][0]
     training, child = (lab.client.get_run(id).data for id in (trained.run_id, cell["run_id"]))
     assert child.params == training.params
-    assert child.metrics | {"fit_seconds": 0} == training.metrics | {"fit_seconds": 0}
+    # A cell is not audited.
+    apart = {"fit_seconds": 0, "audit/leaks": 0}
+    assert child.metrics | apart == training.metrics | apart
     rows = pd.read_csv("north.csv")
     ours, theirs = (find_model(id)[0].answers(rows) for id in (cell["model_uri"], trained.run_id))
     pd.testing.assert_frame_equal(ours, theirs)
