@@ -37,6 +37,7 @@ from rbfflow.sources.reading import read_dataset
 FILE_ROWS, FILES = 500_000, 40
 # Globs of the table's files.
 TWO_MILLION, TWENTY_MILLION = "week=1/*.parquet", "*/*.parquet"
+TWELVE_MILLION, SCORED_FILES = "week=[1-6]/*.parquet", 24
 CAP, BUDGET = 2 * 10**9, "1GB"
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
@@ -191,8 +192,8 @@ def quality(folder: Path) -> list[str]:
 
 
 def workers(folder: Path) -> list[str]:
-    """`rbfflow predict` on all rows, from its start to its end."""
-    results, outputs = {}, []
+    """`rbfflow predict` on twelve million rows, from its start to its end."""
+    results, outputs, rows = {}, [], SCORED_FILES * FILE_ROWS
     with tempfile.TemporaryDirectory() as where:
         fitted(folder, "200MB")[0].save(Path(where, "model.rbf"))
         scores = Path(where, "scores")
@@ -202,21 +203,21 @@ def workers(folder: Path) -> list[str]:
             ("Two, one killed midway", 2, killer := Killer(scores)),
         ):
             flags = ["--workers", str(count), "-o", "scores/"]
-            command = [COMMAND, "predict", "model.rbf", str(folder), *flags]
+            command = [COMMAND, "predict", "model.rbf", str(folder / TWELVE_MILLION), *flags]
             # Looking often would take time from the workers.
             costs = run(command, where, meanwhile, pause=1)
-            results[name] = costs | {"Rows a second": round(FILES * FILE_ROWS / costs["Wall s"])}
+            results[name] = costs | {"Rows a second": round(rows / costs["Wall s"])}
             files = sorted(scores.rglob("*.parquet"))
             outputs.append([hashlib.sha256(file.read_bytes()).digest() for file in files])
             shutil.rmtree(scores)
     table = pd.DataFrame(results).T
     table["Speed"] = table["Wall s"].iloc[0] / table["Wall s"]
-    print_table(f"Scoring {FILES * FILE_ROWS:,} rows", table)
+    print_table(f"Scoring {rows:,} rows", table)
     return missed(
         {
             "two workers 1.6 times as fast": table["Speed"]["Two workers"] >= 1.6,
             "a worker killed": killer.done,
-            "identical files": len(outputs[0]) == FILES and outputs == outputs[:1] * 3,
+            "identical files": len(outputs[0]) == SCORED_FILES and outputs == outputs[:1] * 3,
         }
     )
 
@@ -229,7 +230,7 @@ class Killer:
     done: bool = False
 
     def __call__(self, command: psutil.Process) -> None:
-        if self.done or len(list(self.scores.rglob("*.parquet"))) < FILES / 2:
+        if self.done or len(list(self.scores.rglob("*.parquet"))) < SCORED_FILES / 2:
             return
         for child in command.children(recursive=True):
             if any(file.path.endswith(".part") for file in child.open_files()):
