@@ -1,7 +1,7 @@
 """Tables larger than memory: what training on them costs, what it loses, and scoring on Dask.
 
 Run `python -m benchmarks.large [training] [quality] [workers]`; all three by default. The table
-takes 3.5 GB in `--folder`, where a later run finds it. `workers` needs an idle machine.
+takes 3.7 GB in `--folder`, where a later run finds it. `workers` needs an idle machine.
 """
 
 import argparse
@@ -86,8 +86,8 @@ def payments(number: int) -> pa.Table:
     return pa.table({**columns, "label": pa.array(["ok", "fraud"]).take(fraud.astype(int))})
 
 
-def write_table(folder: Path) -> None:
-    for number in range(FILES):
+def write_table(folder: Path, files: int) -> None:
+    for number in range(files):
         path = folder / f"week={number // 4 + 1}" / f"part-{number % 4}.parquet"
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -251,7 +251,7 @@ def main() -> None:
     warnings.simplefilter("ignore", Note)
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.folder or Path(scratch)).absolute()
-        write_table(folder)
+        write_table(folder, FILES if "training" in options.parts else SCORED_FILES)
         misses = [miss for part in options.parts for miss in parts[part](folder)]
     if misses:
         raise SystemExit(f"Missed: {'; '.join(misses)}.")
