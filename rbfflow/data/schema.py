@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -37,7 +38,9 @@ class TextRule:
 
     def read(self, column: pd.Series) -> Texts:
         refuse_collections(column)
-        cells = (as_text(cell).strip() for cell in column.to_numpy(object, na_value=""))
+        raw = column.to_numpy(object, na_value="")
+        # Some systems store an accent apart from its letter, which would split the word.
+        cells = (normalize("NFC", as_text(cell)).strip() for cell in raw)
         return np.array(["" if text in self.missing else text for text in cells], dtype=object)
 
 

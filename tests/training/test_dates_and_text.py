@@ -8,6 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 import rbfflow
 from rbfflow import InputError, RBFClassifier
+from rbfflow.data.schema import TextRule
 from rbfflow.model.terms import Interval, calendar_parts
 from rbfflow.model.text import count_terms, tf_idf
 
@@ -142,3 +143,7 @@ def test_terms_are_counted_and_weighed_as_scikit_learn_does():
     np.testing.assert_allclose(
         tf_idf(counts, peer.idf_).toarray(), peer.transform(counts).toarray(), 1e-6
     )
+
+
+def test_an_accent_is_the_same_however_it_is_stored():
+    assert TextRule().read(pd.Series(["vole\u0301", "vol\xe9"])).tolist() == ["volé", "volé"]

@@ -159,9 +159,11 @@ class _Sample:
         return bool(cells) and not _most(map(is_number, cells))
 
     def holds_units(self, index: int) -> bool:
-        """Whether a row has words over the numbers, no number, and no cell that recurs."""
+        """Whether a row has only dashes, or words over the numbers and no cell like the data's."""
         if len(self.rows) < index + 3 or len(row := self.rows[index]) != self.width:
             return False
+        if self.width > 2 and set(row) == {"", "-"}:
+            return True
         cells = [i for i, cell in enumerate(row) if not _MISSING.fullmatch(cell)]
         if any(is_number(row[i]) or self._recurs(row, i) for i in cells):
             return False

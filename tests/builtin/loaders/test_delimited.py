@@ -58,6 +58,7 @@ SAVED = {
     "title with commas": "Claims, by town, 2024\n" + CLEAN,
     "group headings": "Measures,,Counts,\n" + CLEAN,
     "units": f"{HEADER}\nkg,,items,\n{BODY}",
+    "no units": f"{HEADER}\n-,,-,\n{BODY}",
     "excel hint": "sep=;\n" + separated(";"),
     "empty rows": "\n" + CLEAN.replace("no\n", "no\n\n,,,\n  \n"),
     "comments": "# exported\n" + CLEAN.replace("yes\n", "yes\n# checked\n") + "(4 rows)\n",
