@@ -25,7 +25,7 @@ def test_a_broken_limit_fails_the_flow_and_all_is_logged(project, make_claims, c
     assert (run.info.status, run.data.tags["kind"]) == ("FAILED", "monitor")
     assert run.data.metrics.items() >= result["figures"].items()
     assert run.data.metrics["effect/channel"] == result["figures"]["effect"] > 0
-    assert r"such as '=\*online\*'" in run.data.tags["mlflow.note.content"]
+    assert "such as '=&#42;online&#42;'" in run.data.tags["mlflow.note.content"]
     table = pd.read_csv(client.download_artifacts(result["run_id"], "columns.csv"))
     assert table.new_levels[0] == "'=*online*"
     with get_client(sync_client=True) as prefect:
