@@ -65,8 +65,8 @@ def _is_up() -> bool:
     if not (lock := store_folder() / "up.lock").exists():
         return False
     try:
-        # Another process may hold it for a moment, to ask the same.
-        with FileLock(lock, timeout=0.2):
+        # Those who ask take turns, so that none takes another for the servers' owner.
+        with FileLock(lock.with_name("asking.lock")), FileLock(lock, timeout=0):
             return False
     except Timeout:
         return True
