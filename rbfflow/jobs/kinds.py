@@ -12,9 +12,9 @@ from pydantic import (
     ConfigDict,
     Field,
     FiniteFloat,
-    ModelWrapValidatorHandler,
     model_validator,
 )
+from pydantic.functional_validators import ModelWrapValidatorHandler
 
 from rbfflow.jobs.gate import Gate, Limits, RegisteredName
 from rbfflow.sources.source import IN_MEMORY, BoundedSource, Source
