@@ -28,7 +28,7 @@ DECIDERS: dict[str, tuple[str, Callable[[pd.DataFrame], Any]]] = {
     "a gap": ("x1", lambda t: t.x1.isna()),
     "the commonest level": ("shop", lambda t: t.shop == "a"),
     "some of many levels": ("town", lambda t: t.town.str.endswith("7")),
-    "a weekday": ("opened", lambda t: t.opened.dt.weekday == 6),
+    "a weekday": ("opened", lambda t: t.opened.dt.day_of_week == 6),
     "a period": ("opened", lambda t: t.opened > "2024-03-01"),
     "a word": ("remark", lambda t: t.remark.str.contains("stolen")),
 }

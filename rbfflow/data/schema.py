@@ -98,7 +98,7 @@ class Schema:
         if absent := [name for name in self.rules if name not in present]:
             note(f"The table lacks {listing(absent)}, so every row counts as missing there.")
             frame = frame.assign(**dict.fromkeys(absent))
-        raw = {name: plain(frame[name]) for name in self.rules}
+        raw = {name: plain(column) for name, column in frame.items() if name in self.rules}
         marks = marks or self.marks_of(raw)
         columns = {
             name: rule.read(raw[name], marks) if rule.kind == "numeric" else rule.read(raw[name])
