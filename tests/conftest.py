@@ -1,6 +1,7 @@
 """Real servers, stores and commands for the tests, all private to this test process."""
 
 import atexit
+import gc
 import json
 import os
 import shutil
@@ -43,6 +44,8 @@ os.environ.update(
     PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
 )
 threadpool_limits(1)
+# Prefect and MLflow make a million objects, which the collector would walk again and again.
+gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session")
@@ -53,7 +56,10 @@ def free_port():
 @pytest.fixture(scope="session")
 def prefect_api():
     """The address of a running Prefect server, shared by all tests."""
-    log, settings = Path(_PREFECT_HOME, "server.log"), {"PREFECT_SERVER_UI_ENABLED": "false"}
+    # No test reads the page or sets an automation.
+    unused = ("UI", "SERVICES_TRIGGERS")
+    settings = {f"PREFECT_SERVER_{part}_ENABLED": "false" for part in unused}
+    log = Path(_PREFECT_HOME, "server.log")
     with local_servers.started(local_servers.PREFECT, _PREFECT_PORT, log, **settings) as server:
         server.wait_until_up()
         yield os.environ["PREFECT_API_URL"]
