@@ -1,8 +1,10 @@
 """Plain functions as named Prefect tasks, with the edges between them. Outside a flow, as with
 `--direct`, they are simply called, and Prefect is never imported."""
 
+import logging
 import sys
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -16,6 +18,14 @@ def in_flow() -> bool:
 
 class _Finished:
     """What a task returns. Prefect draws an edge wherever it sees this same object passed on."""
+
+
+_AT_A_STAGE = ContextVar("at_a_stage", default=False)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """The graph shows that a stage went well. A line for each would bury what the run tells."""
+    return not (_AT_A_STAGE.get() and record.getMessage() == "Finished in state Completed()")
 
 
 @dataclass
@@ -48,7 +58,12 @@ class Chain:
         named = task(
             name=stage, task_run_name=name, cache_policy=NO_CACHE, persist_result=False, **options
         )
-        self.upstream = (named(step)(self.upstream),)
+        logging.getLogger("prefect.task_runs").addFilter(_is_news)
+        entered = _AT_A_STAGE.set(True)
+        try:
+            self.upstream = (named(step)(self.upstream),)
+        finally:
+            _AT_A_STAGE.reset(entered)
         return results.pop()
 
     def branch(self, label: str) -> "Chain":

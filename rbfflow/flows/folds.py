@@ -1,6 +1,7 @@
 """A training's folds, each a branch of tasks, and side by side where that pays."""
 
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
@@ -13,6 +14,7 @@ from rbfflow.analysis.cross_validation import CrossValidation, FoldResult
 from rbfflow.data.errors import collected_notes
 from rbfflow.data.progress import announce
 from rbfflow.flows.chain import Chain, in_flow
+from rbfflow.flows.local_servers import RECORDING_SECONDS
 from rbfflow.model.parallel import SERIAL_BLAS, Map
 
 T = TypeVar("T")
@@ -84,6 +86,8 @@ def _end_open_tasks() -> None:
 
         from rbfflow.flows.abandoned import end_tasks
 
+        # The server would not know yet of a task that has just begun.
+        time.sleep(1.5 * RECORDING_SECONDS)
         # The interruption is what must be told of, even if the server has gone too.
         with suppress(Exception):
             end_tasks(flow_run.id)

@@ -102,12 +102,18 @@ def _claim_flow_run() -> None:
 def _prefect_tags() -> dict[str, str]:
     if not in_flow():
         return {}
-    from prefect.runtime import deployment, flow_run
+    from prefect.context import FlowRunContext
+    from prefect.runtime import deployment
 
     from rbfflow.flows.server import ui_url
 
+    context = FlowRunContext.get()
+    assert context is not None
+    assert context.flow_run is not None
+    flow_run = context.flow_run
     tags = {"prefect.flow_run_id": str(flow_run.id)}
-    if deployment.id:
+    # For a run that was called from Python, Prefect would ask the server, and learn nothing.
+    if (flow_run.deployment_id or flow_run.parent_task_run_id) and deployment.id:
         tags["prefect.deployment"] = str(deployment.name)
     if ui := ui_url():
         url = tags["prefect.flow_run_url"] = f"{ui}/runs/flow-run/{flow_run.id}"

@@ -43,14 +43,23 @@ class Program:
 
 # Kept in memory, the lease on a deployment's one slot would not outlast a restart.
 _LEASES_ON_DISK = "prefect.server.concurrency.lease_storage.filesystem"
+# Written one by one, the states of a small training's tasks would cost more than its fits.
+RECORDING_SECONDS = 1
+_IN_BATCHES = {
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "200",
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": str(RECORDING_SECONDS),
+}
 PREFECT = Program(
     "Prefect",
     ["prefect", "server", "start"],
     "/api/health",
-    {"PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": _LEASES_ON_DISK},
+    {"PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": _LEASES_ON_DISK, **_IN_BATCHES},
 )
 _TEMPORARY = Program(
-    "temporary Prefect", ["rbfflow.flows.temporary_api"], "/api/health", {"PREFECT_UI_ENABLED": "0"}
+    "temporary Prefect",
+    ["rbfflow.flows.temporary_api"],
+    "/api/health",
+    {"PREFECT_UI_ENABLED": "0", **_IN_BATCHES},
 )
 _MLFLOW = Program(
     "MLflow",

@@ -1,7 +1,6 @@
 """Gaussian units and the network made of them: arrays only."""
 
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -132,7 +131,7 @@ class Network:
                 for block, activations in units.blocks(X, weights.dtype.type):
                     outputs[span][block] += activations @ weights
 
-        with parallel_map() if many else nullcontext(map) as mapped:
+        with parallel_map(rows > _SPAN_ROWS) as mapped:
             list(mapped(score, range(0, rows, _SPAN_ROWS)))
         return outputs
 

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
@@ -16,6 +17,7 @@ Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 class _SerialBlas:
     """Holds BLAS, whose setting is the whole process's, to one thread while anyone is inside.
 
+    After any call, its other threads spin for a tenth of a second, on cores that are needed.
     Entering gives the number of threads that it was allowed before.
     """
 
@@ -67,4 +69,6 @@ def parallel_map(threaded: bool = True) -> Iterator[Map]:
 
 @cache
 def _blas() -> ThreadpoolController:
+    # It has a BLAS of its own, which would be missed if it loaded later.
+    import_module("scipy.linalg")
     return ThreadpoolController().select(user_api="blas")

@@ -6,6 +6,7 @@ from scipy.optimize import minimize
 from rbfflow.data.arrays import Floats
 from rbfflow.data.sampling import balanced_sample
 from rbfflow.model.calibration import Calibration, log_softmax
+from rbfflow.model.parallel import SERIAL_BLAS
 from rbfflow.plugin.arguments import ValidationScores
 
 # Rows × classes. Only hundreds of classes come to more.
@@ -35,7 +36,8 @@ def calibrate(validation: ValidationScores) -> Calibration:
 
     start = np.append(1.0, np.log(counts / counts.sum()))
     bounds = [(1e-3, None)] + [(None, None)] * len(counts)
-    best = minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-8).x
+    with SERIAL_BLAS:
+        best = minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-8).x
     return Calibration(float(best[0] / reach), best[1:])
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from prefect import flow, task
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter
 from threadpoolctl import threadpool_limits
@@ -126,6 +127,17 @@ def test_prefect_sees_a_dag_of_named_stages(claims):
         for task in tasks.values()
     }
     assert edges == expected
+
+
+def test_the_log_has_no_line_for_a_stage_that_went_well(claims, caplog):
+    @flow
+    def their_own():
+        flows.train(flows.TrainJob(data="claims.csv", **QUICK))
+        task(name="theirs")(lambda: None)()
+
+    their_own()
+    ended = [record for record in caplog.records if record.name == "prefect.task_runs"]
+    assert [record.task_name for record in ended if record.levelname == "INFO"] == ["theirs"]
 
 
 def test_folds_side_by_side_give_what_they_give_in_turn(project, make_claims, monkeypatch):

@@ -16,6 +16,7 @@ from rbfflow.analysis.plots import picture, short_label
 from rbfflow.data.arrays import Floats
 from rbfflow.model.info import KeptRows
 from rbfflow.model.model import Model
+from rbfflow.model.parallel import SERIAL_BLAS
 from rbfflow.sources.writing import write_csv
 from rbfflow.training.training_set import TrainingSet
 
@@ -36,7 +37,7 @@ def save_explanation(model: Model, training_set: TrainingSet, folder: Path) -> N
     shown = prototypes.relevance[:_MAX_BARS]
     with picture(folder / "feature_relevance.png", (6, 1.2 + 0.26 * len(shown))) as axes:
         _draw_relevance(axes, shown, len(prototypes.relevance), relevance_method(model))
-    with picture(folder / "map.png", (8, 6)) as axes:
+    with SERIAL_BLAS, picture(folder / "map.png", (8, 6)) as axes:
         _draw_map(axes, prototypes)
 
 
@@ -68,11 +69,11 @@ def _draw_map(axes: Axes, prototypes: Prototypes) -> None:
     some = f" ({len(crosses)} of {len(centers):,})" if len(crosses) < len(centers) else ""
     across, up = crosses.T
     axes.scatter(across, up, marker="+", s=28, color="0.2", lw=0.8, label=f" units{some}")
-    for prototype in prototypes.leading():
-        if edge := colors.get(units.speaks_for[prototype.unit]):
+    for unit in prototypes.leading():
+        if edge := colors.get(units.speaks_for[unit]):
             frame = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": edge}
-            place = tuple(centers[prototype.unit])
-            axes.annotate(str(prototype.unit), place, size=8, ha="center", va="center", bbox=frame)
+            place = tuple(centers[unit])
+            axes.annotate(str(unit), place, size=8, ha="center", va="center", bbox=frame)
             axes.update_datalim([place])
     axes.set(xlabel=names[0], ylabel=names[1], xticks=[], yticks=[])
     axes.set_title("A sample of each class's rows, and the units (numbered: prototypes)", size=11)

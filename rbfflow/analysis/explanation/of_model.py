@@ -58,7 +58,7 @@ class ModelExplanation:
 
 def explain_model(model: Model) -> ModelExplanation:
     prototypes = Prototypes.of(model)
-    relevance, leading = prototypes.relevance, prototypes.leading()
+    relevance, leading = prototypes.relevance, [*map(prototypes.describe, prototypes.leading())]
     method, words = relevance_method(model), telling_words(model, _WORDS_NAMED)
     if (kept := model.info.kept) is None:
         note(

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rbfflow.analysis.explanation.decoding import Decoder, Value, column_shares
-from rbfflow.analysis.explanation.relevance import Reference, relevance
+from rbfflow.analysis.explanation.relevance import Reference, relevance, shapley_importance
 from rbfflow.analysis.explanation.units import MergedUnits
 from rbfflow.data.arrays import Floats
 from rbfflow.model.model import Model
@@ -43,15 +43,20 @@ class Prototypes:
     model: Model
     units: MergedUnits
     reference: Reference
-    shapley: Shapley
 
     @classmethod
     def of(cls, model: Model) -> "Prototypes":
-        return cls(model, MergedUnits.of(model.network), Reference.of(model), Shapley(model))
+        return cls(model, MergedUnits.of(model.network), Reference.of(model))
+
+    @cached_property
+    def shapley(self) -> Shapley:
+        return Shapley(self.model)
 
     @cached_property
     def relevance(self) -> pd.Series:
-        return relevance(self.shapley, self.reference)
+        """By the means that `relevance_method` names."""
+        permuted = self.model.info.importance
+        return relevance(self.model, permuted or shapley_importance(self.shapley, self.reference))
 
     def describe(self, unit: int) -> Prototype:
         model, center = self.model, self.units.cores.centers[unit]
@@ -71,7 +76,7 @@ class Prototypes:
             tuple(main.index),
         )
 
-    def leading(self) -> list[Prototype]:
+    def leading(self) -> list[int]:
         """For each class from the rarest up, the units that best retrace its output.
 
         Weights alone would mislead, as the largest often cancel each other. For the same reason
@@ -79,17 +84,18 @@ class Prototypes:
         """
         model, units, X = self.model, self.units, self.reference.X
         outputs, activations = model.network.outputs(X), units.cores.activations(X)
-        neighbors = np.argsort(-activations.T)[:, : max(1, min(_NEIGHBORS, len(X) // 20))]
+        near = max(1, min(_NEIGHBORS, len(X) // 20))
+        neighbors = np.argpartition(activations.T, -near)[:, -near:]
         upheld = (model.winners(outputs)[neighbors] == units.speaks_for[:, None]).mean(axis=1)
         leads = self._centered(outputs - outputs.mean(axis=1, keepdims=True))
         activations = self._centered(activations)
         most = 5 if len(model.labels) == 2 else 3
-        chosen = []
+        chosen: list[int] = []
         for label in np.argsort(model.info.class_counts, kind="stable"):
             own = units.speaks_for == label
             speakers = np.flatnonzero(own & (upheld >= 0.75 * upheld[own].max(initial=0)))
             chosen += speakers[_select(activations[:, speakers], leads[:, label], most)].tolist()
-        return [self.describe(unit) for unit in chosen]
+        return chosen
 
     def _snapped(self, center: Floats) -> Floats:
         """The center, moved onto any value that many rows share and that it all but has.

@@ -11,6 +11,7 @@ from rbfflow.data.features import Features
 from rbfflow.data.sampling import balanced_sample
 from rbfflow.model.background import Players, column_widths
 from rbfflow.model.model import Model
+from rbfflow.model.parallel import SERIAL_BLAS
 from rbfflow.model.shapley import Shapley, stand_in_rows
 from rbfflow.training.training_set import TrainingSet
 
@@ -18,6 +19,7 @@ MAX_ROWS = 1_500
 _SHAPLEY_ROWS = 128
 # Rows × features for all folds together, and the fewest and most rows for each.
 _PERMUTED_CELLS, _PERMUTED_ROWS = 30_000, (40, 1_000)
+_CACHED_CELLS = 2**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,15 +44,17 @@ class Reference:
         return _balancing(self.y)
 
 
-def relevance(shapley: Shapley, reference: Reference) -> pd.Series:
-    """Each feature's share, the largest first, by the means that `relevance_method` names."""
-    names = list(shapley.model.schema.features)
-    if importance := shapley.model.info.importance:
-        amounts = np.array([max(0.0, importance[name]) for name in names])
-    else:
-        rows = balanced_sample(reference.y, _SHAPLEY_ROWS, np.random.default_rng(0))
-        amounts = _balancing(reference.y[rows]) @ np.abs(shapley.reasons(reference.X[rows]).values)
-    features = pd.Index(names, name="feature")
+def shapley_importance(shapley: Shapley, reference: Reference) -> dict[str, float]:
+    """Each feature's mean absolute Shapley value, with every class counting the same."""
+    rows = balanced_sample(reference.y, _SHAPLEY_ROWS, np.random.default_rng(0))
+    amounts = _balancing(reference.y[rows]) @ np.abs(shapley.reasons(reference.X[rows]).values)
+    return dict(zip(shapley.model.schema.features, amounts, strict=True))
+
+
+def relevance(model: Model, importance: Mapping[str, float]) -> pd.Series:
+    """Each feature's share, the largest first."""
+    features = pd.Index(list(model.schema.features), name="feature")
+    amounts = np.array([max(0.0, importance[name]) for name in features])
     shares = pd.Series(amounts / (amounts.sum() or 1), features, name="relevance")
     return shares.sort_values(ascending=False, kind="stable")
 
@@ -78,9 +82,11 @@ def permutation_importance(
     size = np.clip(_PERMUTED_CELLS // folds // len(features.kinds), *_PERMUTED_ROWS)
     rows = rng.permutation(known[balanced_sample(y[known], size, rng)])
     # The rows are in random order, so each takes the value of the one before it.
-    shuffler = _Shuffler(model, features.take(rows), np.roll(np.arange(len(rows)), 1))
-    before = _brier(model, shuffler.outputs, y[rows])
-    return {n: _brier(model, shuffler.outputs_with(n), y[rows]) - before for n in features.kinds}
+    order, names = np.roll(np.arange(len(rows)), 1), features.kinds
+    with SERIAL_BLAS:
+        shuffler = _Shuffler(model, features.take(rows), order)
+        before = _brier(model, shuffler.outputs, y[rows])
+        return {n: _brier(model, shuffler.outputs_with(n), y[rows]) - before for n in names}
 
 
 def mean_importance(of_folds: Sequence[Mapping[str, float]]) -> dict[str, float]:
@@ -99,6 +105,7 @@ class _Shuffler:
         self.X = model.encoding.transform(features)
         constant = (self.pull * network.units.centers).sum(axis=1, keepdims=True) / 2
         self.exponents = self.pull @ self.X.T - self.precision @ self.X.T**2 - constant
+        self.weights = network.weights.astype(np.float32)
         self.activations = _activations(self.exponents)
         self.outputs = self.activations.T @ network.weights + network.bias
 
@@ -106,11 +113,15 @@ class _Shuffler:
         columns = np.flatnonzero(self.derived[shuffled])
         units = np.flatnonzero(self.precision[:, columns].any(axis=1))
         old, new = self.X[:, columns].T, self._encoded(shuffled)[:, columns].T
-        cells = np.ix_(units, columns)
-        slopes = np.hstack([self.pull[cells], -self.precision[cells]])
-        exponents = slopes @ np.vstack([new - old, new**2 - old**2]) + self.exponents[units]
-        change = _activations(exponents) - self.activations[units]
-        return self.outputs + change.T @ self.model.network.weights[units]
+        slopes = np.hstack([self.pull[:, columns], -self.precision[:, columns]])
+        shifts, outputs = np.vstack([new - old, new**2 - old**2]), self.outputs.copy()
+        for some in np.array_split(units, len(units) * len(outputs) // _CACHED_CELLS + 1):
+            exponents = slopes[some] @ shifts
+            exponents += self.exponents[some]
+            change = _activations(exponents)
+            change -= self.activations[some]
+            outputs += change.T @ self.weights[some]
+        return outputs
 
     def _encoded(self, shuffled: str) -> Floats:
         """Right in the columns that derive from the shuffled feature."""
@@ -124,7 +135,9 @@ class _Shuffler:
 
 
 def _activations(exponents: Floats) -> Floats:
-    return np.exp(exponents.clip(-300, 0))
+    """In float32, whose exponential is several times as quick. The sums before it need float64."""
+    single = exponents.clip(-60, 0, out=np.empty(exponents.shape, np.float32))
+    return np.exp(single, out=single)
 
 
 def _brier(model: Model, outputs: Floats, y: Ints) -> float:

@@ -1,4 +1,7 @@
-"""The built-in metrics. Each returns None for rows that lack the classes it needs."""
+"""The built-in metrics. Each returns None for rows that lack the classes it needs.
+
+They agree with scikit-learn's, whose checks of their input cost many times the arithmetic.
+"""
 
 from collections.abc import Callable
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.metrics import brier_score_loss
 
 from rbfflow.plugin import Predictions
 
@@ -16,7 +16,7 @@ class Brier(BaseEstimator):
     higher_is_better: ClassVar[bool] = False
 
     def score(self, predictions: Predictions) -> float | None:
-        labels = list(range(len(predictions.classes)))
-        truth, probabilities = predictions.truth, predictions.probabilities
-        weights = predictions.sample_weight
-        return float(brier_score_loss(truth, probabilities, sample_weight=weights, labels=labels))
+        classes = len(predictions.classes)
+        errors = predictions.probabilities - (predictions.truth[:, None] == np.arange(classes))
+        mean = np.average((errors**2).sum(axis=1), weights=predictions.sample_weight)
+        return float(mean / 2 if classes == 2 else mean)

@@ -1,14 +1,10 @@
-"""Metrics of the predicted labels. Each speaks only of the classes that the rows have.
-
-Recalls are counted here because scikit-learn's input checks cost a hundred times the arithmetic.
-"""
+"""Metrics of the predicted labels. Each speaks only of the classes that the rows have."""
 
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.metrics import f1_score, matthews_corrcoef
 
 from rbfflow.plugin import Floats, Ints, Predictions
 
@@ -25,6 +21,11 @@ def scored_classes(predictions: Predictions) -> list[int]:
     return np.flatnonzero(np.bincount(predictions.truth)).tolist()
 
 
+def row_weights(predictions: Predictions) -> Floats:
+    given = predictions.sample_weight
+    return np.ones(len(predictions.truth)) if given is None else given
+
+
 def recalls(truth: Ints, predicted: Ints, sample_weight: Floats | None = None) -> Floats:
     """The recall of each class that has a row."""
     totals, right = np.bincount(truth, sample_weight), truth == predicted
@@ -36,6 +37,14 @@ def gmean(truth: Ints, predicted: Ints, sample_weight: Floats | None = None) -> 
     """The geometric mean of the recalls."""
     found = recalls(truth, predicted, sample_weight)
     return float(np.prod(found ** (1 / len(found))))
+
+
+def _totals(predictions: Predictions) -> Floats:
+    """For each class, the weight of the rows that were found, that are of it, and called so."""
+    truth, predicted, size = predictions.truth, predictions.predicted, len(predictions.classes)
+    weights = row_weights(predictions)
+    pairs = (truth, weights * (truth == predicted)), (truth, weights), (predicted, weights)
+    return np.array([np.bincount(labels, among, size) for labels, among in pairs])
 
 
 @dataclass
@@ -72,15 +81,8 @@ class F1(BaseEstimator):
     def score(self, predictions: Predictions) -> float | None:
         if not has_two_classes(predictions):
             return None
-        return float(
-            f1_score(
-                predictions.truth,
-                predictions.predicted,
-                labels=scored_classes(predictions),
-                average="macro",
-                sample_weight=predictions.sample_weight,
-            )
-        )
+        right, actual, flagged = _totals(predictions)[:, scored_classes(predictions)]
+        return float(np.mean(2 * right / np.where(right > 0, actual + flagged, 1)))
 
 
 @dataclass
@@ -92,8 +94,12 @@ class MCC(BaseEstimator):
     def score(self, predictions: Predictions) -> float | None:
         if not has_two_classes(predictions):
             return None
-        truth, predicted = predictions.truth, predictions.predicted
-        return float(matthews_corrcoef(truth, predicted, sample_weight=predictions.sample_weight))
+        right, actual, flagged = _totals(predictions)
+        if min(np.count_nonzero(actual), np.count_nonzero(flagged)) < 2:
+            return 0.0
+        rows = actual.sum()
+        spread = (actual @ (rows - actual)) * (flagged @ (flagged.sum() - flagged))
+        return float(np.clip((right.sum() * rows - actual @ flagged) / np.sqrt(spread), -1, 1))
 
 
 @dataclass

@@ -7,10 +7,9 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field, PositiveInt
 from sklearn.base import BaseEstimator
-from sklearn.metrics import average_precision_score, roc_auc_score
 
-from rbfflow.builtin.metrics.labels import has_two_classes, scored_classes
-from rbfflow.plugin import Predictions
+from rbfflow.builtin.metrics.labels import has_two_classes, row_weights, scored_classes
+from rbfflow.plugin import Floats, Predictions
 
 
 @dataclass
@@ -20,7 +19,7 @@ class RocAuc(BaseEstimator):
     higher_is_better: ClassVar[bool] = True
 
     def score(self, predictions: Predictions) -> float | None:
-        return _against_the_rest(roc_auc_score, predictions)
+        return _against_the_rest(_roc_auc, predictions)
 
 
 @dataclass
@@ -30,7 +29,7 @@ class AveragePrecision(BaseEstimator):
     higher_is_better: ClassVar[bool] = True
 
     def score(self, predictions: Predictions) -> float | None:
-        return _against_the_rest(average_precision_score, predictions)
+        return _against_the_rest(_average_precision, predictions)
 
 
 @dataclass
@@ -52,24 +51,36 @@ class PrecisionAt(BaseEstimator):
         hits = predictions.truth == predictions.positive
         if hits.all() or not hits.any():
             return None
-        scores = predictions.scores[:, predictions.positive]
         rows = len(hits) if predictions.stands_for is None else predictions.stands_for.sum()
         wanted = self.alerts * rows if self.alerts < 1 else self.alerts
         alerts = min(max(round(wanted), 1), rows)
-        given = predictions.sample_weight
-        weights = np.ones(len(hits)) if given is None else given * (rows / given.sum())
-        rank = np.unique(-scores, return_inverse=True)[1]
-        flagged, caught = (
-            np.append(0, np.bincount(rank, w).cumsum()) for w in (weights, weights * hits)
-        )
-        return float(np.interp(alerts, flagged, caught) / alerts)
+        caught, false = _ranked(predictions, predictions.positive)
+        flagged = caught + false
+        share = alerts / rows * flagged[-1]
+        return float(np.interp(share, flagged, caught) / share)
 
 
-def _against_the_rest(measure: Callable[..., float], predictions: Predictions) -> float | None:
+def _against_the_rest(
+    measure: Callable[[Floats, Floats], float], predictions: Predictions
+) -> float | None:
     if not has_two_classes(predictions):
         return None
-    truth, scores, weights = predictions.truth, predictions.scores, predictions.sample_weight
-    classes = scored_classes(predictions)
-    return float(
-        np.mean([measure(truth == k, scores[:, k], sample_weight=weights) for k in classes])
-    )
+    return float(np.mean([measure(*_ranked(predictions, k)) for k in scored_classes(predictions)]))
+
+
+def _ranked(predictions: Predictions, label: int) -> tuple[Floats, Floats]:
+    """The weight of the class's rows, and of the others, above each cut from the highest down."""
+    rank = np.unique(-predictions.scores[:, label], return_inverse=True)[1]
+    hits, weights = predictions.truth == label, row_weights(predictions)
+    caught, false = (np.append(0, np.bincount(rank, weights * of).cumsum()) for of in (hits, ~hits))
+    return caught, false
+
+
+def _roc_auc(caught: Floats, false: Floats) -> float:
+    return float(np.trapezoid(caught / caught[-1], false / false[-1]))
+
+
+def _average_precision(caught: Floats, false: Floats) -> float:
+    steps = np.flatnonzero(np.diff(caught)) + 1
+    precision = caught[steps] / (caught + false)[steps]
+    return float(np.average(precision, weights=np.diff(caught)[steps - 1]))

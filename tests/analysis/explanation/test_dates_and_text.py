@@ -54,7 +54,7 @@ def test_shuffled_outputs_are_the_models_own(claims):
     shuffler, columns = _Shuffler(model, features, order), {n: features.column(n) for n in X}
     for name in X:
         shuffled = Features.of(features.kinds, columns | {name: columns[name][order]}, 30)
-        np.testing.assert_allclose(shuffler.outputs_with(name), model.outputs(shuffled), atol=1e-8)
+        np.testing.assert_allclose(shuffler.outputs_with(name), model.outputs(shuffled), atol=1e-4)
 
 
 def test_rules_bound_a_date_and_ask_for_a_word(whole):

@@ -3,9 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
 from imblearn.metrics import geometric_mean_score
 from scipy.stats import mannwhitneyu
-from sklearn.metrics import balanced_accuracy_score, precision_recall_fscore_support
+from sklearn import metrics
 
 from rbfflow.analysis.scores import CVScores, Scored
 from rbfflow.builtin.metrics import rbfflow_metrics
@@ -57,7 +59,7 @@ def test_many_classes():
     areas = [mannwhitneyu(own, rest).statistic / len(own) / len(rest) for own, rest in pairs]
     assert score("gmean", many) == pytest.approx(geometric_mean_score(truth, predicted))
     assert score("balanced_accuracy", many) == pytest.approx(
-        balanced_accuracy_score(truth, predicted)
+        metrics.balanced_accuracy_score(truth, predicted)
     )
     assert score("roc_auc", many) == pytest.approx(np.mean(areas))
     assert score("brier", many) == pytest.approx(((shares - np.eye(3)[truth]) ** 2).sum() / 200)
@@ -112,12 +114,36 @@ def test_weighted_scores_by_class_are_scikit_learns_but_support_counts_rows():
     plain, copies = drawn(3)
     weighted = replace(plain, sample_weight=copies / 1000)
     labels = plain.truth, plain.predicted
-    expected = precision_recall_fscore_support(*labels, sample_weight=copies)[:3]
+    expected = metrics.precision_recall_fscore_support(*labels, sample_weight=copies)[:3]
     found = CVScores((Scored.of(weighted, {}),)).per_class.values()
     np.testing.assert_allclose(
         [(s.precision, s.recall, s.f1) for s in found], np.transpose(expected)
     )
     assert [scores.support for scores in found] == np.bincount(plain.truth).tolist()
     assert score("balanced_accuracy", weighted) == pytest.approx(
-        balanced_accuracy_score(*labels, sample_weight=copies)
+        metrics.balanced_accuracy_score(*labels, sample_weight=copies)
     )
+
+
+@given(st.integers(0, 999), st.integers(2, 4), st.integers(2, 30), st.booleans())
+@pytest.mark.filterwarnings("ignore:A single label")
+def test_scores_are_scikit_learns_with_ties_weights_and_absent_classes(seed, size, rows, weighted):
+    rng = np.random.default_rng(seed)
+    truth, votes = rng.integers(size, size=rows), rng.integers(1, 4, (rows, size))
+    assume(len(set(truth)) > 1)
+    shares = votes / votes.sum(axis=1, keepdims=True)
+    weights = {"sample_weight": rng.lognormal(0, 3, rows) if weighted else None}
+    ours = replace(predictions_of(truth, shares), **weights)
+    scored = [0] if size == 2 else sorted(set(truth))
+
+    def ranking(measure):
+        return np.mean([measure(truth == k, shares[:, k], **weights) for k in scored])
+
+    expected = {
+        "roc_auc": ranking(metrics.roc_auc_score),
+        "average_precision": ranking(metrics.average_precision_score),
+        "f1": metrics.f1_score(truth, ours.predicted, labels=scored, average="macro", **weights),
+        "mcc": metrics.matthews_corrcoef(truth, ours.predicted, **weights),
+        "brier": metrics.brier_score_loss(truth, shares, labels=range(size), **weights),
+    }
+    assert {name: score(name, ours) for name in expected} == pytest.approx(expected, abs=1e-7)
