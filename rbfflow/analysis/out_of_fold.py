@@ -10,8 +10,9 @@ import pandas as pd
 from rbfflow.analysis.cross_validation import CrossValidation
 from rbfflow.analysis.scores import CVScores
 from rbfflow.data.arrays import Ints
+from rbfflow.data.frames import as_ids
 from rbfflow.plugin.arguments import Predictions
-from rbfflow.sources.writing import write_csv
+from rbfflow.sources.writing import write_long_csv
 
 OUT_OF_FOLD = "out_of_fold.csv"
 
@@ -31,9 +32,7 @@ def pooled(cv: CrossValidation, cv_scores: CVScores) -> tuple[Ints, Predictions]
 
 def save_out_of_fold(cv: CrossValidation, cv_scores: CVScores, folder: Path) -> None:
     """Fold by fold. `row` counts the table's labeled rows from 1, and ids come last."""
-    labels, ids = np.array(cv_scores.classes, object), cv.dataset.carried[[*cv.dataset.schema.ids]]
-    # Workbooks hold every number as a float, but the id 7 is not 7.0.
-    ids = ids.astype(ids.select_dtypes(float).convert_dtypes().dtypes)
+    labels, ids = cv_scores.classes, as_ids(cv.dataset.carried[[*cv.dataset.schema.ids]])
     sample = cv.dataset.sample
 
     def table(index: int) -> pd.DataFrame:
@@ -41,13 +40,12 @@ def save_out_of_fold(cv: CrossValidation, cv_scores: CVScores, folder: Path) -> 
         own = {
             "row": (rows if sample is None else sample.rows[rows]) + 1,
             "fold": index + 1,
-            "actual": labels[predictions.truth],
-            "prediction": labels[predictions.predicted],
+            "actual": pd.Categorical.from_codes(predictions.truth, labels),
+            "prediction": pd.Categorical.from_codes(predictions.predicted, labels),
         }
         own |= {f"probability_{k}": predictions.probabilities[:, n] for n, k in enumerate(labels)}
         own |= {} if sample is None else {"stands_for": sample.stands_for[rows]}
         theirs = {f"{n}_id" if n in own else n: ids[n].array[rows] for n in ids}
         return pd.DataFrame(own | theirs)
 
-    with (folder / OUT_OF_FOLD).open("w", encoding="utf-8", newline="") as file:
-        write_csv(map(table, range(len(cv_scores.folds))), file)
+    write_long_csv(map(table, range(len(cv_scores.folds))), folder / OUT_OF_FOLD)

@@ -139,13 +139,16 @@ def _curves(cv_scores: CVScores) -> Iterator[tuple[str, Bools, Bools, Floats, Fl
         [np.ones(len(f.truth)) if f.sample_weight is None else f.sample_weight for f in folds]
     )
     for index in _curved_classes(cv_scores):
+        probability = np.concatenate([fold.probabilities[:, index] for fold in folds])
+        # scikit-learn sorts them again, but stably, which is slow unless they are in order.
+        order = np.argsort(-probability)
         yield (
             # matplotlib leaves a label that starts with an underscore out of the legend.
             f" {short_label(cv_scores.classes[index])}",
-            np.concatenate([fold.truth == index for fold in folds]),
-            np.concatenate([fold.predicted == index for fold in folds]),
-            np.concatenate([fold.probabilities[:, index] for fold in folds]),
-            weights,
+            np.concatenate([fold.truth == index for fold in folds])[order],
+            np.concatenate([fold.predicted == index for fold in folds])[order],
+            probability[order],
+            weights[order],
         )
 
 

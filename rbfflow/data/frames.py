@@ -106,7 +106,14 @@ def nameless(frame: pd.DataFrame) -> list[str]:
         return list(named(frame.head(0)).columns[empty])
 
 
+def as_ids(columns: pd.DataFrame) -> pd.DataFrame:
+    """Workbooks and Weka's files hold every number as a float, but the id 7 is not 7.0."""
+    return columns.astype(columns.select_dtypes(float).convert_dtypes().dtypes)
+
+
 def is_blank(column: pd.Series) -> Bools:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return np.append(is_blank(column.cat.categories.to_series()), True)[column.cat.codes]
     blank = column.isna().to_numpy()
     if isinstance(column.dtype, pd.StringDtype):
         return blank | (column.str.lstrip(" \t") == "").to_numpy(bool, na_value=True)

@@ -44,6 +44,8 @@ class Table:
         reading: The loader's options as it resolved them, as JSON values. Never a secret.
         family: The table that this one was cut from, where several data sets share their rows.
         weight: The column of row weights, where the source has one.
+        coded: The columns of plain text that the frame holds as categories, because that is
+            quicker to read. Of a large table, only the rows that are kept are then spelled out.
     """
 
     frame: pd.DataFrame
@@ -53,6 +55,7 @@ class Table:
     reading: Mapping[str, Any] = field(default_factory=dict)
     family: str | None = None
     weight: str | None = None
+    coded: tuple[str, ...] = ()
 
 
 def check_shape(name: str, rows: int, columns: int) -> None:

@@ -71,6 +71,9 @@ def check_table(table: Any) -> None:
         raise BreachError(f"returned {type(table.frame).__name__} in place of a Table's DataFrame")
     if table.target is not None and table.target not in table.frame.columns:
         raise BreachError(f"names the target {table.target!r}, which is not one of its columns")
+    for name in table.coded:
+        if not isinstance(getattr(table.frame.get(name), "dtype", None), pd.CategoricalDtype):
+            raise BreachError(f"says that {name!r} is coded, but has no such column of categories")
     if table.folds:
         rows = np.concatenate(table.folds)
         if rows.dtype.kind not in "iu" or not np.isin(rows, np.arange(len(table.frame))).all():

@@ -7,9 +7,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.api.types import infer_dtype
 
 from rbfflow.data.errors import InputError, listing
@@ -21,7 +21,7 @@ Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 _KEY = re.compile(r"([^=]+)=(.*)", re.DOTALL)
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-_TEXT = pd.StringDtype("pyarrow")
+TEXT = pd.StringDtype("pyarrow")
 _CONTENTS = {
     **dict.fromkeys(("integer", "floating", "mixed-integer-float", "decimal"), "numbers"),
     **dict.fromkeys(("datetime64", "datetime", "date"), "dates"),
@@ -57,13 +57,11 @@ class Partition:
         frame, headed = table.frame.copy(deep=False), table.reading.get("header", True)
         # An empty row of a text file is no data, and must stay empty to be seen as such.
         padding = blank_rows(frame) if "header" in table.reading else None
-        first = pa.array(np.zeros(len(frame), np.int8), mask=padding)
         for key, value in reversed(self.keys.items()):
             if key not in frame.columns:
-                cells = pa.array([value], pa.large_string()).take(first)
-                frame.insert(
-                    0, key if headed else "", pd.array(cells, _TEXT), allow_duplicates=True
-                )
+                cells = pa.repeat(pa.scalar(value, pa.large_string()), len(frame))
+                cells = cells if padding is None else pc.if_else(padding, None, cells)
+                frame.insert(0, key if headed else "", pd.array(cells, TEXT), allow_duplicates=True)
         return replace(table, frame=frame, name=self.table)
 
 

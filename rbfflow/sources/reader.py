@@ -9,13 +9,16 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
+from rbfflow.data.arrays import Ints
 from rbfflow.data.errors import InputError, PluginError, note
 from rbfflow.data.schema import Schema
 from rbfflow.data.tables import Request, Table, check_shape
 from rbfflow.plugin.components import Component, parse_spec
 from rbfflow.plugin.contracts import blaming, check_table
 from rbfflow.sources.locations import locate_partitions
-from rbfflow.sources.partitions import Layout, Partition, joined
+from rbfflow.sources.partitions import TEXT, Layout, Partition, joined
 from rbfflow.sources.source import Source
 
 LOADER_FIELDS = {
@@ -84,6 +87,10 @@ class Reader:
 
     def tables(self, partition: Partition, in_batches: bool = True) -> Iterator[Table]:
         """At least one. A loader that cannot read in batches gives the whole."""
+        return map(spelled_out, self.coded_tables(partition, in_batches))
+
+    def coded_tables(self, partition: Partition, in_batches: bool = True) -> Iterator[Table]:
+        """The same, with their text left as the loader coded it."""
         for table in map(partition.completed, self._loaded(partition, in_batches)):
             if partition.name:
                 self.layout = self.layout or Layout.of(table, partition.name)
@@ -101,6 +108,15 @@ class Reader:
                 check_table(table)
                 check_shape(table.name, *table.frame.shape)
                 yield replace(table, reading={"loader": component.name, **table.reading})
+
+
+def spelled_out(table: Table, rows: Ints | None = None) -> Table:
+    """With its coded columns as text. Given the positions of `rows`, of those alone."""
+    frame = table.frame.copy(deep=False) if rows is None else table.frame.take(rows)
+    for name in table.coded:
+        cells = frame[name].array
+        frame[name] = pd.array(cells.categories, TEXT).take(cells.codes, allow_fill=True)
+    return replace(table, frame=frame, coded=())
 
 
 def as_one(tables: list[Table]) -> Table:

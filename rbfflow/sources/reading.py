@@ -10,7 +10,7 @@ import pandas as pd
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError, collected_notes, note
 from rbfflow.data.features import Features
-from rbfflow.data.frames import as_frame, blank_rows, find, is_frame, plain
+from rbfflow.data.frames import as_frame, as_ids, blank_rows, find, is_frame, plain
 from rbfflow.data.progress import Pace
 from rbfflow.data.schema import Schema
 from rbfflow.data.tables import Table, check_shape
@@ -122,6 +122,4 @@ def batches_of(
 def _ids(frame: pd.DataFrame, source: Source, like: Schema) -> pd.DataFrame:
     names = [find(name, list(frame.columns)) for name in source.id]
     names = names or [name for name in like.ids if name in frame]
-    ids = frame[list(dict.fromkeys(names))]
-    # Workbooks and Weka's files hold every number as a float, but the id 7 is not 7.0.
-    return ids.astype(ids.select_dtypes(float).convert_dtypes().dtypes)
+    return as_ids(frame[list(dict.fromkeys(names))])

@@ -1,6 +1,7 @@
 """A stratified sample of a stream of rows, in bounded memory."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -32,15 +33,16 @@ class Reservoir:
     _rows: list[pd.DataFrame] = field(default_factory=list)
     _tickets: list[pd.DataFrame] = field(default_factory=list)
 
-    def add(self, rows: pd.DataFrame, tickets: pd.DataFrame) -> None:
+    def add(self, tickets: pd.DataFrame, rows: Callable[[Ints], pd.DataFrame]) -> None:
+        """`rows` is asked only for those that may be kept, by their tickets' index."""
         codes, strata = pd.factorize(tickets["stratum"].to_numpy())
         counts, weights = np.bincount(codes), np.bincount(codes, tickets["weight"])
         for stratum, count, weight in zip(strata.tolist(), counts.tolist(), weights, strict=True):
             self.counts[stratum] += count
             self.weights[stratum] += weight
         cutoffs = np.array([self.cutoffs.get(stratum, 1.0) for stratum in strata.tolist()])
-        entering = np.flatnonzero(tickets["key"].to_numpy() <= cutoffs[codes])
-        self._hold([rows.take(entering)], [tickets.take(entering)])
+        entering = tickets.take(np.flatnonzero(tickets["key"].to_numpy() <= cutoffs[codes]))
+        self._hold([rows(entering.index.to_numpy())], [entering])
 
     def merge(self, other: "Reservoir") -> None:
         self.counts.update(other.counts)

@@ -3,11 +3,10 @@
 import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.dataset import Dataset, Sample
@@ -26,8 +25,9 @@ from rbfflow.sources.assembly import (
     roles_of,
 )
 from rbfflow.sources.budget import default_budget
+from rbfflow.sources.checksum import Checksum
 from rbfflow.sources.partitions import Partition
-from rbfflow.sources.reader import naming
+from rbfflow.sources.reader import naming, spelled_out
 from rbfflow.sources.reservoir import Reservoir
 from rbfflow.sources.roles import MAX_CLASSES, Roles, labels_of, weights_of
 from rbfflow.sources.source import BoundedSource
@@ -48,30 +48,7 @@ class _Tally:
     rows: int = 0
     counted: int = 0
     left_out: int = 0
-    checksums: dict[tuple[int, int], int] = field(default_factory=dict)
-
-    def check(self, frame: pd.DataFrame) -> None:
-        """Take every cell into its column's checksums."""
-        for place, (_, column) in enumerate(frame.items()):
-            for part, content in enumerate(_bytes_of(column)):
-                key = place, part
-                self.checksums[key] = zlib.crc32(content, self.checksums.get(key, 0))
-
-
-def _bytes_of(column: pd.Series) -> list[Any]:
-    """Hashing cells one by one would take several times as long as reading them."""
-    if isinstance(column.dtype, pd.StringDtype):
-        text = pa.array(column, pa.large_string())
-        text = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
-        text = text.fill_null("") if text.null_count else text
-        _, offsets, content = text.buffers()
-        ends = np.frombuffer(offsets, np.int64)[text.offset :][: len(text) + 1]
-        return [np.diff(ends), content[ends[0] : ends[-1]]]
-    if column.dtype == object:
-        return _bytes_of(column.map(str).astype("string"))
-    if isinstance(column.dtype, np.dtype):
-        return [np.ascontiguousarray(column).view(np.uint8)]
-    return [pd.util.hash_pandas_object(column, index=False).to_numpy()]
+    checksum: str = ""
 
 
 @dataclass(eq=False)
@@ -119,24 +96,28 @@ class Sampler:
         # Seeded by its name, a file keeps its sample while other files come and go.
         rng = np.random.default_rng(zlib.crc32(partition.name.encode(errors="replace")))
         tally = self.tallies[number] = _Tally()
-        rules = self.like and BatchRules(self.source, self.like)
+        checksum, rules = Checksum(), self.like and BatchRules(self.source, self.like)
         for table in (table for table in tables if len(table.frame)):
+            checksum.add(table.frame)
             with naming(partition):
-                frame = named(table.frame) if self.like is None else as_trained(table, self.like)
+                if self.like is None:
+                    frame = named(table.frame)
+                else:
+                    frame = as_trained(spelled_out(table), self.like)
                 frame.index += tally.rows
-                rows, tickets = table.frame, self._tickets(frame, rng.random(len(frame)))
-                if len(tickets) < len(rows):
+                tickets = self._tickets(frame, rng.random(len(frame)))
+                if len(tickets) < len(frame):
                     tally.left_out += int((~blank_rows(frame.drop(tickets["row"]))).sum())
-                    rows, frame = rows.take(tickets.index), frame.take(tickets.index)
+                    frame = frame.take(tickets.index)
                 if rules and self.bands and len(frame):
                     with collected_notes():  # They would be of one batch. The sample has its own.
                         bands = self.bands(rules.apply(table, frame))
                     tickets["stratum"] += bands.astype(np.uint64)
-            ranks = tally.counted + np.arange(len(rows))
-            self.reservoir.add(rows, tickets.assign(partition=number, rank=ranks))
+            ranks = np.arange(tally.counted, tally.counted + len(tickets))
+            self.reservoir.add(tickets.assign(partition=number, rank=ranks), partial(_rows, table))
             tally.rows += len(table.frame)
-            tally.counted += len(rows)
-            tally.check(table.frame)
+            tally.counted += len(tickets)
+        tally.checksum = checksum.text
 
     def _tickets(self, frame: pd.DataFrame, keys: Floats) -> pd.DataFrame:
         """For the rows that count."""
@@ -177,7 +158,7 @@ class Sampler:
             dataset = assemble_like(table, self.source, self.like)
         if len(tickets) == starts[-1, 1]:
             return dataset
-        checksums = [[*tally.checksums.values()] for tally in tallies]
+        checksums = [tally.checksum for tally in tallies]
         content = digest([*dataset.features, dataset.y.name], vars(self.roles), checksums)
         dataset = replace(
             dataset,
@@ -186,6 +167,10 @@ class Sampler:
         )
         note(_what_was_sampled(dataset, self.source, scored=self.bands is not None))
         return dataset
+
+
+def _rows(table: Table, positions: Ints) -> pd.DataFrame:
+    return spelled_out(table, positions).frame
 
 
 def _what_was_sampled(dataset: Dataset, source: BoundedSource, scored: bool) -> str:

@@ -14,7 +14,7 @@ from rbfflow.data.tables import Table
 from rbfflow.sources.assembly import assembled
 from rbfflow.sources.budget import default_budget, rows_within
 from rbfflow.sources.partitions import Partition, Spread, require_files
-from rbfflow.sources.reader import Reader, as_one
+from rbfflow.sources.reader import Reader, as_one, spelled_out
 from rbfflow.sources.sampler import Bands, Sampler
 from rbfflow.sources.source import BoundedSource
 
@@ -54,8 +54,8 @@ def read_within(
     stream = _stream(reader, partitions, pace)
     head, size = _head(stream, budget)
     if size is None:
-        return assembled(as_one([head.popleft()[1] for _ in range(len(head))]), source, like)
-    sampler = Sampler.of(source, like, bands, head[-1][1], size)
+        return assembled(as_one([spelled_out(t) for _, t in _resumed(head, stream)]), source, like)
+    sampler = Sampler.of(source, like, bands, spelled_out(head[-1][1]), size)
     for number, tables in groupby(_resumed(head, stream), itemgetter(0)):
         sampler.add(number, partitions[number], map(itemgetter(1), tables))
     return sampler.dataset()
@@ -66,13 +66,13 @@ def _sample_partition(
 ) -> tuple[Sampler, list[str]]:
     sampler, number, partition = task
     with collected_notes() as notes:
-        sampler.add(number, partition, reader.tables(partition))
+        sampler.add(number, partition, reader.coded_tables(partition))
     return sampler, notes
 
 
 def _stream(reader: Reader, partitions: list[Partition], pace: Pace) -> Stream:
     for number, partition in enumerate(partitions):
-        for table in reader.tables(partition):
+        for table in reader.coded_tables(partition):
             yield number, table
             pace.advance(len(table.frame))
 
@@ -82,7 +82,7 @@ def _head(stream: Stream, budget: int) -> tuple[deque[tuple[int, Table]], int | 
     head, rows, size = deque[tuple[int, Table]](), 0, 0
     for number, table in stream:
         head.append((number, table))
-        size = size if rows else rows_within(budget, table.frame)
+        size = size if rows else rows_within(budget, spelled_out(table).frame)
         rows += len(table.frame)
         # Folds that a source brings are positions among all of its rows.
         if rows > size and not table.folds:

@@ -31,6 +31,7 @@ def load_with(monkeypatch):
         (lambda _: Table(FRAME, "t", target="z"), "names the target 'z'"),
         (lambda _: Table(FRAME, "t", folds=(np.array([3]),)), "not positions"),
         (lambda _: Table(FRAME, "t", reading={"a": object()}), "not JSON"),
+        (lambda _: Table(FRAME, "t", coded=("z",)), "no such column of categories"),
         (lambda _: 1 / 0, "ZeroDivisionError"),
     ],
 )

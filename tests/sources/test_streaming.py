@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from rbfflow.builtin.loaders import delimited_rows, parquet, sql
 from rbfflow.data.errors import InputError
 from rbfflow.data.progress import watched_by
+from rbfflow.plugin import Request
 from rbfflow.sources.reading import read_dataset
 from rbfflow.sources.reservoir import Reservoir
 from rbfflow.sources.source import BoundedSource, Source
@@ -58,8 +59,8 @@ def test_a_reservoir_keeps_each_stratums_smallest_keys_however_they_come(strata,
     added, merged = Reservoir(size), Reservoir(size)
     for start in range(0, len(tickets), step):
         piece, apart = tickets[start : start + step], Reservoir(size, dict(merged.cutoffs))
-        added.add(piece[["key"]], piece)
-        apart.add(piece[["key"]], piece)
+        added.add(piece, tickets[["key"]].take)
+        apart.add(piece, tickets[["key"]].take)
         merged.merge(apart)
     for rows, kept in (added.drawn(), merged.drawn()):
         assert rows["key"].tolist() == kept["key"].tolist()
@@ -120,6 +121,36 @@ def test_the_digest_is_of_every_cell_and_not_of_the_sample(table, name):
         other = sampled(changed, name)
         assert other.features.equals(first.features)
         assert other.digest != first.digest
+
+
+@pytest.mark.parametrize("memory", ["1kB", "1GB"])
+def test_long_ids_keep_their_digits_though_only_some_batches_have_gaps(table, memory):
+    table["claim"] = pd.Series(2**60 + table.index, dtype="Int64").mask(table.index // 9 == 500)
+    table["shop"] = np.where(table.index < 6_000, None, table["shop"])
+    dataset = sampled(table, memory=memory, id=["claim"])
+    rows = table.index if dataset.sample is None else dataset.sample.rows
+    assert dataset.carried["claim"].tolist() == table["claim"][rows].tolist()
+    assert dataset.X["shop"].isna().tolist() == (rows < 6_000).tolist()
+
+
+def test_text_that_is_read_as_codes_means_what_it_does_spelled_out(table, monkeypatch):
+    table["price"] = np.resize(["$1,234.50", "NA", "$2.00", None], ROWS)
+    table["shop"] = table["shop"].replace({"a": "x\0a", "b": "x\0b"})
+    table["zip"] = pd.Categorical(np.resize(["100", "200", "300"], ROWS))
+    table.loc[table.index % 9 == 0, "status"] = " "
+    coded = [sampled(table, memory=memory, target="status") for memory in ("1kB", "1GB")]
+    first = next(parquet.Parquet().batches(Request("t.parquet")))
+    assert first.coded == ("shop", "status", "price")
+    monkeypatch.setattr(parquet, "_CODE_BYTES", 0)
+    for ours, memory in zip(coded, ("1kB", "1GB"), strict=True):
+        spelled = sampled(table, memory=memory, target="status")
+        assert (repr(ours.schema), ours.notes) == (repr(spelled.schema), spelled.notes)
+        assert (ours.schema.features["price"], ours.schema.features["zip"]) == (
+            "numeric",
+            "nominal",
+        )
+        assert ours.class_counts == spelled.class_counts
+        pd.testing.assert_frame_equal(ours.columns, spelled.columns)
 
 
 def test_counts_leave_out_what_reading_the_whole_does(table):

@@ -14,7 +14,9 @@ from sklearn.base import BaseEstimator
 from rbfflow.builtin.loaders.records import TEXT
 from rbfflow.plugin import InputError, Request, Table, check_shape
 
-_BATCH_CELLS, _BATCH_ROWS = 2**22, 2**17
+_BATCH_CELLS, _BATCH_ROWS = 2**23, 2**18
+# A code of this size tells some 4,000 values apart.
+_CODE_BYTES = 1.5
 
 
 @dataclass
@@ -36,15 +38,38 @@ class Parquet(BaseEstimator):
             if not file.metadata.num_rows:
                 yield Table(_frame(file.read()), path.stem)
             rows = min(_BATCH_CELLS // max(file.metadata.num_columns, 1), _BATCH_ROWS)
-            for batch in file.iter_batches(rows):
-                yield Table(_frame(pa.table(batch)), path.stem)
+            repetitive = _repetitive_text(file, rows)
+        with _opened(path, repetitive) as file:
+            for batch in file.iter_batches(rows, use_threads=pa.cpu_count() > 1):
+                frame = _frame(pa.table(batch))
+                yield Table(frame, path.stem, coded=tuple(n for n in repetitive if n in frame))
+
+
+def _repetitive_text(file: pq.ParquetFile, batch_rows: int) -> list[str]:
+    """The columns of text that take so little room that they must be codes of a few values."""
+    footer, schema = file.metadata, file.schema_arrow
+    names = [column.path for column in file.schema]
+    # Codes are read a row group at a time, and many small batches would cost more than they save.
+    if 4 * footer.num_rows <= batch_rows * footer.num_row_groups or len(set(names)) < len(names):
+        return []
+    groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
+    texts = {field.name for field in schema if field.type in (pa.string(), pa.large_string())}
+    return [
+        name
+        for place, name in enumerate(names)
+        if name in texts
+        and sum(group.column(place).total_uncompressed_size for group in groups)
+        < _CODE_BYTES * footer.num_rows
+    ]
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[pq.ParquetFile]:
+def _opened(path: Path, coded: list[str] | None = None) -> Iterator[pq.ParquetFile]:
     try:
         # Without a buffer a row group is read whole, and one may hold all of the file.
-        with pq.ParquetFile(path, pre_buffer=False, buffer_size=2**16) as file:
+        with pq.ParquetFile(
+            path, read_dictionary=coded, pre_buffer=False, buffer_size=2**16
+        ) as file:
             yield file
     except (pa.ArrowException, OSError) as fault:
         raise InputError(f"{path.name} cannot be read as Parquet: {fault}") from None
@@ -66,5 +91,6 @@ def _frame(table: pa.Table) -> pd.DataFrame:
                 )
     # Whole numbers with nulls would otherwise become floats, which lose the digits of long ids.
     whole = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+    whole = {c.type: whole[c.type] for c in table.columns if c.null_count and c.type in whole}
     text = dict.fromkeys([pa.string(), pa.large_string(), pa.string_view()], TEXT)
     return table.to_pandas(ignore_metadata=True, split_blocks=True, types_mapper=(whole | text).get)
