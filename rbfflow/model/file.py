@@ -91,7 +91,9 @@ def write_parts(path: Path, parts: Mapping[str, object]) -> None:
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         archive.writestr(_member(_HEADER), json.dumps(header, indent=1))
         for number, array in enumerate(arrays):
-            with archive.open(_member(f"{number}.npy"), "w", force_zip64=True) as member:
+            # Hashes take long to compress, and hardly shrink.
+            entry = _member(f"{number}.npy", compressed=array.dtype != np.uint64)
+            with archive.open(entry, "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, np.ascontiguousarray(array), allow_pickle=False)
 
 
@@ -111,10 +113,10 @@ def read_parts(path: Path, build: Callable[..., T]) -> T:
             ) from None
 
 
-def _member(name: str) -> zipfile.ZipInfo:
+def _member(name: str, compressed: bool = True) -> zipfile.ZipInfo:
     """With no date, so that equal models are equal files."""
     member = zipfile.ZipInfo(name)
-    member.compress_type = zipfile.ZIP_DEFLATED
+    member.compress_type = zipfile.ZIP_DEFLATED if compressed else zipfile.ZIP_STORED
     return member
 
 
