@@ -1,29 +1,32 @@
 """The pictures of a run, all drawn from held-out rows."""
 
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from __future__ import annotations
 
-import matplotlib
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from scipy.stats import beta
 from sklearn.metrics import precision_recall_curve, roc_curve
 
+from rbfflow.analysis.painter import Painter
 from rbfflow.analysis.scores import CVScores
 from rbfflow.data.arrays import Bools, Floats
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _MAX_CURVES = 8
+# Points of a curve that are closer than one part in so many are drawn as one.
+_RESOLUTION = 2_000
 # With more classes than this, the confusion matrix has no room for its figures.
 _MAX_ANNOTATED = 15
 _GUIDE = {"color": "0.6", "linestyle": "--", "linewidth": 1}
 
 
-def save_plots(cv_scores: CVScores, folder: Path) -> None:
+def plot_scores(cv_scores: CVScores, painter: Painter) -> None:
     for name, draw in {"confusion_matrix": _confusion, **curves(cv_scores)}.items():
-        with picture(folder / f"{name}.png") as axes:
+        with painter.picture(f"{name}.png") as axes:
             draw(axes, cv_scores)
 
 
@@ -34,26 +37,10 @@ def curves(cv_scores: CVScores) -> dict[str, Callable[[Axes, CVScores], None]]:
     return {"precision_recall": _precision_recall, "roc": _roc, "reliability": _reliability}
 
 
-@contextmanager
-def picture(path: Path, size: tuple[float, float] = (6, 5)) -> Iterator[Axes]:
-    """Axes that are saved at the end of the block. A label with $ signs in it stays text."""
-    # A title at a fixed height, and margins set once, halve the time of measuring text.
-    with (
-        matplotlib.rc_context({"text.parse_math": False, "axes.titley": 1}),
-        warnings.catch_warnings(),
-    ):
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure = Figure(size, dpi=110)
-        yield figure.subplots()
-        figure.tight_layout(pad=0.8)
-        figure.set_layout_engine(None)
-        figure.savefig(path, pil_kwargs={"compress_level": 3})
-
-
 def _confusion(axes: Axes, cv_scores: CVScores) -> None:
     counts, totals = cv_scores.confusion, cv_scores.weighted_confusion
     shares = totals / np.maximum(totals.sum(axis=1, keepdims=True), 1e-300)
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    axes.imshow(shares.round(3), cmap="Blues", vmin=0, vmax=1, aspect="auto")
     labels, size = [short_label(label) for label in cv_scores.classes], len(counts)
     font = min(11, 90 / size) if size <= _MAX_ANNOTATED else 6
     if size <= 3 * _MAX_ANNOTATED:
@@ -72,36 +59,35 @@ def _confusion(axes: Axes, cv_scores: CVScores) -> None:
 
 
 def _precision_recall(axes: Axes, cv_scores: CVScores) -> None:
-    for label, actual, flagged, probability, weights in _curves(cv_scores):
+    for n, (label, actual, flagged, probability, weights) in enumerate(_curves(cv_scores)):
         precision, recall, _ = precision_recall_curve(
             actual, probability, sample_weight=weights, drop_intermediate=True
         )
-        (line,) = axes.step(recall[:-1], precision[:-1], where="post", label=label)
-        axes.plot(
-            _share(flagged, actual, weights),
-            _share(actual, flagged, weights),
-            "o",
-            color=line.get_color(),
-        )
+        axes.step(*_visible(recall[:-1], precision[:-1]), where="post", color=f"C{n}", label=label)
+        cut = _share(flagged, actual, weights), _share(actual, flagged, weights)
+        axes.plot(*cut, "o", color=f"C{n}")
         chance = np.average(actual, weights=weights)
-        axes.axhline(chance, color=line.get_color(), linestyle=":", linewidth=1)
+        axes.axhline(chance, color=f"C{n}", linestyle=":", linewidth=1)
     axes.set(xlabel="Recall", ylabel="Precision", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     _finish(axes, "Precision and recall (dot: the threshold; dotted: chance)", "upper right")
 
 
 def _roc(axes: Axes, cv_scores: CVScores) -> None:
     axes.plot([0, 1], [0, 1], **_GUIDE)  # type: ignore[arg-type]
-    for label, actual, flagged, probability, weights in _curves(cv_scores):
-        (line,) = axes.plot(*roc_curve(actual, probability, sample_weight=weights)[:2], label=label)
+    for n, (label, actual, flagged, probability, weights) in enumerate(_curves(cv_scores)):
+        false, found, _ = roc_curve(actual, probability, sample_weight=weights)
+        axes.plot(*_visible(false, found), color=f"C{n}", label=label)
         rates = _share(flagged, ~actual, weights), _share(flagged, actual, weights)
-        axes.plot(*rates, "o", color=line.get_color())
+        axes.plot(*rates, "o", color=f"C{n}")
     axes.set(xlabel="False positive rate", ylabel="Recall")
     _finish(axes, "ROC (dot: the threshold)", "lower right")
 
 
 def _reliability(axes: Axes, cv_scores: CVScores) -> None:
     """Bins hold equal expected numbers of the class, since most rows are near probability 0."""
-    for label, actual, _, probability, weights in _curves(cv_scores):
+    # The probabilities of a rare class may all be small, and would huddle in a corner.
+    top = 0.0
+    for n, (label, actual, _, probability, weights) in enumerate(_curves(cv_scores)):
         order = np.argsort(probability)
         expected = (probability * weights)[order].cumsum() / max(probability @ weights, 1e-300)
         count = int(np.clip(actual.sum() // (8 * cv_scores.repeats), 2, 10))
@@ -114,11 +100,10 @@ def _reliability(axes: Axes, cv_scores: CVScores) -> None:
         # Unequal weights leave a bin as uncertain as fewer rows would (Kish's effective size).
         sizes = np.array([weights[rows].sum() ** 2 / (weights[rows] ** 2).sum() for rows in bins])
         sizes /= cv_scores.repeats
-        (line,) = axes.plot(predicted, observed, "o-", label=label)
+        axes.plot(predicted, observed, "o-", color=f"C{n}", label=label)
         low, high = beta.interval(0.9, observed * sizes + 0.5, (1 - observed) * sizes + 0.5)
-        axes.vlines(predicted, low, high, color=line.get_color(), alpha=0.4)
-    # The probabilities of a rare class may all be small, and would huddle in a corner.
-    top = min(1.0, max(axes.dataLim.max))
+        axes.vlines(predicted, low, high, color=f"C{n}", alpha=0.4)
+        top = max(top, *predicted, *observed, *high)
     axes.plot([0, top], [0, top], zorder=1, **_GUIDE)  # type: ignore[arg-type]
     axes.set(xlabel="Predicted probability", ylabel="Observed share")
     _finish(axes, "Reliability (bars: 90% intervals)", "upper left")
@@ -150,6 +135,13 @@ def _curves(cv_scores: CVScores) -> Iterator[tuple[str, Bools, Bools, Floats, Fl
             probability[order],
             weights[order],
         )
+
+
+def _visible(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """Of a long curve, the points at which it has moved, and its ends."""
+    cells = (np.array([x, y]) * _RESOLUTION).astype(int)
+    kept = np.union1d(np.nonzero(np.diff(cells))[1] + 1, [0, len(x) - 1])
+    return (x[kept], y[kept]) if len(x) > _RESOLUTION else (x, y)
 
 
 def _share(these: Bools, among: Bools, weights: Floats) -> float:

@@ -2,7 +2,8 @@
 
 from rbfflow.analysis.drift import Drift
 from rbfflow.analysis.evaluation import Evaluation, check_limits
-from rbfflow.analysis.plots import save_plots
+from rbfflow.analysis.painter import Painter, painting
+from rbfflow.analysis.plots import plot_scores
 from rbfflow.analysis.scores import CVScores
 from rbfflow.analysis.segments import save_segments
 from rbfflow.data.errors import collected_notes
@@ -20,7 +21,7 @@ from rbfflow.tracking.run import Run
 
 def run_evaluate(job: EvaluateJob) -> EvaluateResult:
     chain = Chain()
-    with linked_run("evaluate", job) as run:
+    with painting() as painter, linked_run("evaluate", job) as run:
         check_limits(job)
         model, uri = chain("load model", lambda: find_model(job.model))
         dataset = load(chain, job, model)
@@ -31,9 +32,10 @@ def run_evaluate(job: EvaluateJob) -> EvaluateResult:
         announce("Scoring")
         with collected_notes() as notes:
             cv_scores = chain("score", evaluation.score)
+        chain("plot", lambda: plot_scores(cv_scores, painter))
         drift = chain("drift", lambda: Drift.measure(model, dataset))
         announce("Logging")
-        result = chain("log", lambda: _log(run, job, evaluation, cv_scores, drift, notes))
+        result = chain("log", lambda: _log(run, job, evaluation, cv_scores, drift, notes, painter))
         if result.breaches:
             raise LimitError(result)
         return result
@@ -46,13 +48,14 @@ def _log(
     cv_scores: CVScores,
     drift: Drift,
     found: list[str],
+    painter: Painter,
 ) -> EvaluateResult:
     notes = list(dict.fromkeys([*evaluation.notes, *found, *drift.notes]))
     segments = evaluation.segments(cv_scores)
     run.log(record.of_scores(cv_scores) | record.of_drift(drift) | record.of_notes(notes))
     with run.artifacts() as folder:
-        save_plots(cv_scores, folder)
         save_segments(segments, folder)
+        painter.deliver(folder)
     result = EvaluateResult(
         run_id=run.id,
         run_url=run.url,

@@ -10,8 +10,8 @@ from rbfflow.analysis.cross_validation import CrossValidation, FoldResult
 from rbfflow.analysis.explanation.artifacts import save_explanation
 from rbfflow.analysis.leaks import audit
 from rbfflow.analysis.out_of_fold import pooled, save_out_of_fold
-from rbfflow.analysis.plots import save_plots
-from rbfflow.analysis.report import REPORT, render_report
+from rbfflow.analysis.painter import Painter, painting
+from rbfflow.analysis.plots import plot_scores
 from rbfflow.analysis.scores import CVScores
 from rbfflow.analysis.segments import save_segments, score_segments
 from rbfflow.data.errors import collected_notes
@@ -46,7 +46,7 @@ class _Findings(TypedDict):
 
 def run_train(job: TrainJob) -> TrainResult:
     chain = Chain()
-    with linked_run("train", job) as run:
+    with linked_run("train", job) as run, painting() as painter:
         dataset = load(chain, job)
         cv = chain("split", lambda: CrossValidation.prepare(job, dataset))
         run.rename(f"{dataset.name}: {recipe_title(job)}")
@@ -56,6 +56,7 @@ def run_train(job: TrainJob) -> TrainResult:
         count = len(cv.folding.folds)
         results, fold_notes = run_folds(chain, cv)
         cv_scores = cv.score_folds(results)
+        chain("plot", lambda: plot_scores(cv_scores, painter))
         findings = _examine(chain, job, cv, cv_scores)
 
         announce("Refitting on all rows", count, count + 2)
@@ -70,10 +71,11 @@ def run_train(job: TrainJob) -> TrainResult:
                 candidate = chain(
                     "judge", lambda: challenge(registry, job, cv, cv_scores, fit.model)
                 )
+            chain("explain", lambda: save_explanation(fit.model, cv.training_set, painter))
             announce("Logging", count + 1, count + 2)
             notes = cv.all_notes(fold_notes, refit_notes)
             result = chain("log", lambda: _log(run, cv, results, fit, findings, notes))
-            chain("report", lambda: _report(run, job, cv, cv_scores, result, fit.model))
+            chain("report", lambda: _report(run, job, cv, cv_scores, result, fit.model, painter))
             if registry:
                 result.promotion = chain(
                     "register", lambda: register(registry, candidate, run, result.model_uri)
@@ -143,14 +145,17 @@ def _report(
     cv_scores: CVScores,
     result: TrainResult,
     model: Model,
+    painter: Painter,
 ) -> None:
     with run.artifacts() as folder:
-        save_plots(cv_scores, folder)
-        save_explanation(model, cv.training_set, folder)
         save_out_of_fold(cv, cv_scores, folder)
         save_segments(result.segments, folder)
         if job.report is not None:
+            # It loads matplotlib, which a training otherwise leaves to the painter.
+            from rbfflow.analysis.report import REPORT, render_report
+
             page = render_report(job, cv, cv_scores, result, model)
             for path in (folder / REPORT, Path(job.report)):
                 with replacing(path) as draft:
                     draft.write_text(page, encoding="utf-8")
+        painter.deliver(folder)

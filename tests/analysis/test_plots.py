@@ -35,3 +35,11 @@ def test_a_weight_is_drawn_as_so_many_copies_of_the_row(draw, tolerance):
     found = drawn(draw, replace(plain, sample_weight=copies / 4))
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=tolerance + 1e-9)
+
+
+def test_a_long_curve_keeps_its_ends_and_its_shape_in_few_points():
+    x = np.linspace(0, 1, 500_000)
+    few, heights = plots._visible(x, np.sqrt(x))
+    assert len(few) < 4_000
+    assert (few[0], few[-1]) == (0, 1)
+    np.testing.assert_allclose(np.interp(x, few, heights), np.sqrt(x), atol=1e-3)

@@ -186,7 +186,6 @@ def test_the_report_is_on_disk_on_the_run_and_in_prefect(lab, uninterrupted, pre
     assert "comes first" in lab.client.get_run(run_id).data.tags["mlflow.note.content"]
 
 
-@pytest.mark.slow
 def test_a_killed_study_resumes_to_the_same_results(lab, uninterrupted, cli, start, stack):
     job = lab.job("killed")
     lab.close_gate(stack)
@@ -256,7 +255,6 @@ def test_failed_cells_stop_no_others_and_an_edit_reruns_the_plugins_cells(lab, c
     assert "4 of 4 cells done" in second.err
 
 
-@pytest.mark.slow
 def test_a_failed_cell_is_tried_again_and_fresh_reruns_all(lab, cli, monkeypatch):
     monkeypatch.chdir(lab.folder)
     # A cost for a class that is not there, which shows only once the solver sees the rows.

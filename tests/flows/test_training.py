@@ -107,8 +107,10 @@ def test_prefect_sees_a_dag_of_named_stages(claims):
     expected = {
         "load": set(),
         "split": {"load"},
-        "audit": {"permute fold 1", "permute fold 2"},
-        "log": {"decide all rows"},
+        "plot": {"permute fold 1", "permute fold 2"},
+        "audit": {"plot"},
+        "explain": {"decide all rows"},
+        "log": {"explain"},
         "report": {"log"},
     }
     lines = [["split", *(f"{s} fold {n}" for s in (*fitting, "score", "permute"))] for n in (1, 2)]

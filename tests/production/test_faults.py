@@ -63,7 +63,6 @@ def test_an_interruption_while_logging_closes_the_model_too(claims, train, runs,
     assert (run.info.status, model.status) == ("KILLED", "FAILED")
 
 
-@pytest.mark.slow
 def test_a_kill_while_the_store_is_created(claims, start, train):
     shutil.rmtree("mlruns")
     command = start(*TRAIN)
@@ -85,7 +84,6 @@ def test_a_kill_takes_the_temporary_server_along(claims, start, tmp_path_factory
     command.end(signal.SIGKILL)
 
 
-@pytest.mark.slow
 def test_four_trainings_at_once_in_an_empty_folder(
     tmp_path, monkeypatch, start, runs, make_claims, behind_a_proxy
 ):

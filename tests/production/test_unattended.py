@@ -131,7 +131,6 @@ def test_a_schedule_survives_a_crash_retrains_promotes_and_can_be_canceled(
     assert running_servers() is None
 
 
-@pytest.mark.slow
 def test_a_worker_runs_the_jobs_that_prefect_yaml_deploys(project, prefect_api, runs):
     from rbfflow import flows
 

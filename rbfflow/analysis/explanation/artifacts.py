@@ -1,24 +1,28 @@
 """What a training run logs about its model: the feature relevance, and a map of rows and units."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import replace
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 from sklearn.utils.extmath import randomized_svd
 
 from rbfflow.analysis.explanation.prototypes import Prototypes
 from rbfflow.analysis.explanation.relevance import MAX_ROWS, relevance_method
-from rbfflow.analysis.plots import picture, short_label
+from rbfflow.analysis.painter import Painter
+from rbfflow.analysis.plots import short_label
 from rbfflow.data.arrays import Floats
 from rbfflow.model.info import KeptRows
 from rbfflow.model.model import Model
 from rbfflow.model.parallel import SERIAL_BLAS
-from rbfflow.sources.writing import write_csv
+from rbfflow.sources.writing import write_table
 from rbfflow.training.training_set import TrainingSet
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MAX_BARS = 20
 # The rarest class is red, and gray is left for classes past these.
@@ -26,28 +30,25 @@ _COLORS = ("C3", "C0", "C1", "C2", "C4", "C5", "C6", "C8", "C9")
 _MAX_CROSSES = 200
 
 
-def save_explanation(model: Model, training_set: TrainingSet, folder: Path) -> None:
+def save_explanation(model: Model, training_set: TrainingSet, painter: Painter) -> None:
     """Write feature_relevance.csv, feature_relevance.png and map.png, from a sample of rows."""
     if model.info.kept is None:
         kept = KeptRows.draw(training_set.features, training_set.y, MAX_ROWS, model.info.seed)
         model = replace(model, info=replace(model.info, kept=kept))
     prototypes = Prototypes.of(model)
-    with (folder / "feature_relevance.csv").open("w", encoding="utf-8", newline="") as file:
-        write_csv([prototypes.relevance.reset_index()], file)
+    write_table([prototypes.relevance.reset_index()], painter.folder / "feature_relevance.csv")
     shown = prototypes.relevance[:_MAX_BARS]
-    with picture(folder / "feature_relevance.png", (6, 1.2 + 0.26 * len(shown))) as axes:
+    with painter.picture("feature_relevance.png", (6, 1.2 + 0.26 * len(shown))) as axes:
         _draw_relevance(axes, shown, len(prototypes.relevance), relevance_method(model))
-    with SERIAL_BLAS, picture(folder / "map.png", (8, 6)) as axes:
+    with SERIAL_BLAS, painter.picture("map.png", (8, 6)) as axes:
         _draw_map(axes, prototypes)
 
 
 def _draw_relevance(axes: Axes, shown: pd.Series, features: int, method: str) -> None:
-    bars = axes.barh(
-        range(len(shown)), shown, tick_label=[short_label(name) for name in shown.index]
-    )
-    axes.bar_label(bars, fmt="{:.1%}", padding=3, fontsize=9)
-    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    axes.set(xlim=(0, 1.18 * shown.max() or 1), ylim=(len(shown) - 0.4, -0.6))
+    axes.barh(range(len(shown)), shown, tick_label=[short_label(name) for name in shown.index])
+    for place, share in enumerate(shown):
+        axes.text(share, place, f" {share:.1%}", va="center", size=9)
+    axes.set(xlim=(0, 1.18 * shown.max() or 1), ylim=(len(shown) - 0.4, -0.6), xticks=[])
     some = f" (first {len(shown)} of {features:,})" if len(shown) < features else ""
     axes.set(xlabel=f"Share, by {method}", title=f"Feature relevance{some}")
 
