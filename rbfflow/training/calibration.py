@@ -6,15 +6,18 @@ from scipy.optimize import minimize
 from rbfflow.data.arrays import Floats
 from rbfflow.data.sampling import balanced_sample
 from rbfflow.model.calibration import Calibration, log_softmax
+from rbfflow.model.network import Network
 from rbfflow.model.parallel import SERIAL_BLAS
-from rbfflow.plugin.arguments import ValidationScores
+from rbfflow.plugin.arguments import Rows, ValidationScores
 
 # Rows × classes. Only hundreds of classes come to more.
 _MAX_OUTPUTS = 2_000_000
+# The training rows that may set the intercepts. Fewer would flatter the network.
+_FEWEST_ROWS, _MOST_ROWS = 40_000, 200_000
 
 
-def calibrate(validation: ValidationScores) -> Calibration:
-    """The calibration of greatest likelihood. Its slope is positive, so rankings are kept."""
+def calibrate(validation: ValidationScores, slope: float | None = None) -> Calibration:
+    """The calibration of greatest likelihood. Its slope, unless given, keeps the rankings."""
     validation = _thinned(validation)
     counts, y = validation.counts, validation.y
     outputs = np.ascontiguousarray(validation.outputs.T, dtype=np.float64)
@@ -35,10 +38,29 @@ def calibrate(validation: ValidationScores) -> Calibration:
         return -float((targets * logs).sum(axis=0) @ weights), gradient
 
     start = np.append(1.0, np.log(counts / counts.sum()))
-    bounds = [(1e-3, None)] + [(None, None)] * len(counts)
+    slopes = (1e-3, None) if slope is None else (slope * reach, slope * reach)
+    bounds = [slopes] + [(None, None)] * len(counts)
     with SERIAL_BLAS:
         best = minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-8).x
     return Calibration(float(best[0] / reach), best[1:])
+
+
+def recalibrate_in_the_large(
+    calibration: Calibration, held_out: int, network: Network, rows: Rows, rng: np.random.Generator
+) -> Calibration:
+    """With intercepts fitted on the training rows, if those far outnumber the `held_out` ones.
+
+    A rare class's mean probability rests on the few common rows that score high. A small sample
+    has too many or too few of them, by a tenth or more.
+    """
+    size = min(len(rows), _MOST_ROWS, _MAX_OUTPUTS // rows.n_classes)
+    if size < max(2 * held_out, _FEWEST_ROWS):
+        return calibration
+    drawn = balanced_sample(rows.y, size, rng)
+    outputs = network.outputs_on_demand(len(drawn), lambda span: rows.X[drawn[span]])
+    weights = None if rows.sample_weight is None else rows.sample_weight[drawn]
+    scores = ValidationScores(rows.y[drawn], outputs, rows.totals, weights)
+    return calibrate(scores, calibration.slope)
 
 
 def _thinned(validation: ValidationScores) -> ValidationScores:

@@ -26,7 +26,7 @@ from rbfflow.plugin.arguments import (
 )
 from rbfflow.plugin.contracts import blaming, check_design, check_offsets, check_solution, checked
 from rbfflow.plugin.hookspecs import Threshold
-from rbfflow.training.calibration import calibrate
+from rbfflow.training.calibration import calibrate, recalibrate_in_the_large
 from rbfflow.training.encoders import ENCODERS
 from rbfflow.training.plan import Choice, Plan
 from rbfflow.training.resampling import resample
@@ -171,7 +171,10 @@ def decide(
         y, outputs, weights = sample.y, network.outputs(sample.X), sample.sample_weight
         scores = None
     validation = ValidationScores(y, outputs, original.totals, weights)
-    return fit_offsets(plan.threshold, validation, positive), calibrate(validation), scores
+    offsets = fit_offsets(plan.threshold, validation, positive)
+    calibration = calibrate(validation)
+    calibration = recalibrate_in_the_large(calibration, len(y), network, original, context.rng)
+    return offsets, calibration, scores
 
 
 def fit_offsets(

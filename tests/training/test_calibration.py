@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 from rbfflow import RBFClassifier
 from rbfflow.plugin.arguments import ValidationScores
@@ -63,3 +63,20 @@ def test_a_weight_counts_as_so_many_copies_of_the_row(heavy):
     np.testing.assert_allclose(
         found.probabilities(outputs), expected.probabilities(outputs), atol=0.005
     )
+
+
+def test_a_large_tables_probabilities_average_to_its_rate_whatever_rows_were_held_out():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200_000, 3))
+    y = rng.random(len(X)) < expit(5 * X[:, 0] - 4 * X[:, 1] - 19)
+    for seed in range(3):
+        model = RBFClassifier(random_state=seed).fit(X, y)
+        assert model.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), rel=0.01)
+
+
+def test_a_given_slope_is_kept_and_the_intercepts_make_up_for_it():
+    y = np.repeat([0, 1, 2], [5_000, 500, 200])
+    outputs = 1.5 * np.eye(3)[y] + np.random.default_rng(0).normal(size=(len(y), 3))
+    found = calibrate(ValidationScores(y, outputs, np.bincount(y)), slope=0.5)
+    assert found.slope == pytest.approx(0.5)
+    np.testing.assert_allclose(found.probabilities(outputs).sum(axis=0), np.bincount(y), rtol=0.01)
