@@ -71,7 +71,7 @@ class Painter:
 @contextmanager
 def painting() -> Iterator[Painter]:
     """Enter it early, so that matplotlib loads meanwhile."""
-    # -P keeps the current folder off the path, where a user's own file could shadow a package.
+    # -P keeps the script's folder off the path, where a module of ours could shadow a package.
     command = [sys.executable, "-P", str(Path(__file__).with_name("drawing.py"))]
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as errors:
         process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=errors, stderr=errors)

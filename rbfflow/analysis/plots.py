@@ -139,9 +139,11 @@ def _curves(cv_scores: CVScores) -> Iterator[tuple[str, Bools, Bools, Floats, Fl
 
 def _visible(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     """Of a long curve, the points at which it has moved, and its ends."""
+    if len(x) <= _RESOLUTION:
+        return x, y
     cells = (np.array([x, y]) * _RESOLUTION).astype(int)
     kept = np.union1d(np.nonzero(np.diff(cells))[1] + 1, [0, len(x) - 1])
-    return (x[kept], y[kept]) if len(x) > _RESOLUTION else (x, y)
+    return x[kept], y[kept]
 
 
 def _share(these: Bools, among: Bools, weights: Floats) -> float:

@@ -19,7 +19,7 @@ from rbfflow.data.levels import as_levels, as_text
 from rbfflow.jobs.results import Segment
 from rbfflow.plugin.arguments import Predictions
 from rbfflow.sources.source import Source
-from rbfflow.sources.writing import write_csv
+from rbfflow.sources.writing import write_table
 
 MAX_SEGMENTS = 20
 _BINS = 5
@@ -111,8 +111,7 @@ def save_segments(segments: list[Segment], folder: Path) -> None:
     for name in Segment.FIGURES:
         figures = [(s.metrics[name], *s.intervals.get(name, (None, None))) for s in segments]
         table[[name, f"{name}_low", f"{name}_high"]] = np.array(figures, np.float64)
-    with (folder / "segments.csv").open("w", encoding="utf-8", newline="") as file:
-        write_csv([table], file)
+    write_table([table], folder / "segments.csv")
 
 
 def _weakness(segment: Segment) -> tuple[float, int]:

@@ -74,7 +74,7 @@ def run_train(job: TrainJob) -> TrainResult:
             chain("explain", lambda: save_explanation(fit.model, cv.training_set, painter))
             announce("Logging", count + 1, count + 2)
             notes = cv.all_notes(fold_notes, refit_notes)
-            result = chain("log", lambda: _log(run, cv, results, fit, findings, notes))
+            result = chain("log", lambda: _log(run, cv, results, cv_scores, fit, findings, notes))
             chain("report", lambda: _report(run, job, cv, cv_scores, result, fit.model, painter))
             if registry:
                 result.promotion = chain(
@@ -107,11 +107,11 @@ def _log(
     run: Run,
     cv: CrossValidation,
     results: list[FoldResult],
+    cv_scores: CVScores,
     fit: Fit,
     findings: _Findings,
     notes: list[str],
 ) -> TrainResult:
-    cv_scores = cv.score_folds(results)
     notes = notes if findings["beats_chance"] else [*notes, chance_note(cv_scores)]
     run.log(
         record.of_scores(cv_scores)

@@ -17,7 +17,7 @@ from rbfflow.jobs.results import ClassEstimate, ColumnShift
 from rbfflow.model.model import Model
 from rbfflow.model.profile import Shift
 from rbfflow.sources.reading import read_batches
-from rbfflow.sources.writing import write_csv
+from rbfflow.sources.writing import write_table
 
 FIGURES = (
     "drifted",
@@ -111,8 +111,7 @@ def save_columns(columns: list[ColumnShift], folder: Path) -> None:
     table = pd.DataFrame(
         [dict(column) | {"new_levels": ", ".join(column.new_levels)} for column in columns]
     )
-    with (folder / "columns.csv").open("w", encoding="utf-8", newline="") as file:
-        write_csv([table], file)
+    write_table([table], folder / "columns.csv")
 
 
 def _columns(tally: Tally, level: float) -> list[ColumnShift]:
