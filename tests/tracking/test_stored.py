@@ -1,11 +1,12 @@
-"""A store as the first release leaves it, which every later one must open whole.
+"""Stores as earlier releases left them, which every later one must open whole.
 
-It is written with MLflow's own calls, and its names are spelled out. They stand for what users
-have stored, so they are never edited: a release that stores otherwise adds a store of its own.
+The first is written with MLflow's own calls, and its names are spelled out. They stand for what
+users have stored, so they are never edited: a release that stores otherwise adds one of its own.
 """
 
 import shutil
 import socket
+import tarfile
 from pathlib import Path
 
 import mlflow
@@ -84,3 +85,30 @@ def test_a_store_of_the_first_release_opens_whole(tmp_path, monkeypatch, empty_s
     end_abandoned_runs(store, experiment)
     statuses = {run.info.status for run in store.client.search_runs([experiment])}
     assert statuses == {"FINISHED", "KILLED"}
+
+
+def test_a_store_written_by_release_0_2_0_opens_whole(tmp_path, monkeypatch):
+    """The archive is a project folder: two trainings, a study, and the champion's predictions."""
+    with tarfile.open(Path(__file__).parent / "stores/0.2.0.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    with pytest.warns(Note, match="moved or copied"):
+        store = Store.open()
+    rows, expected = pd.read_csv("claims.csv"), pd.read_csv("predictions.csv")
+
+    champion, uri = find_model("models:/claims@champion")
+    assert uri == "models:/claims/1"
+    pd.testing.assert_frame_equal(champion.answers(rows), expected.iloc[:, :3], check_dtype=False)
+    location = store.client.get_model_version_download_uri("claims", "1")
+    served = mlflow.pyfunc.load_model(location).predict(rows, {"ids": True})
+    pd.testing.assert_frame_equal(served, expected, check_dtype=False)
+
+    experiments = [each.experiment_id for each in store.client.search_experiments()]
+    runs = store.client.search_runs(experiments, "tags.kind != 'study'")
+    assert sorted(run.data.tags["kind"] for run in runs) == ["cell", "train", "train"]
+    for run in runs:
+        assert read_folds(store, run.info.run_id)["fold"].tolist() == [1, 2]
+        model, uri = find_model(run.info.run_id)
+        location = store.client.get_logged_model(uri.removeprefix("models:/")).artifact_location
+        served = mlflow.pyfunc.load_model(location).predict(rows)
+        assert served["prediction"].tolist() == model.predict(rows).tolist()
