@@ -11,13 +11,14 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.markdown import print_table
-from rbfflow.analysis.cross_validation import CrossValidation
-from rbfflow.analysis.gate import judge
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.numbers import NumberRule
 from rbfflow.data.schema import Schema
 from rbfflow.jobs.kinds import TrainJob
+from rbfflow.jobs.train import plan_training
 from rbfflow.model.model import Model
+from rbfflow.promotion.gate import judge
+from rbfflow.validation.cross_validation import CrossValidation
 
 NIGHTS = 200
 OLD_ROWS = 1_000
@@ -35,7 +36,7 @@ def draw(rows: int, rng: np.random.Generator) -> pd.DataFrame:
 def cv(job: TrainJob, table: pd.DataFrame) -> CrossValidation:
     X = table.drop(columns="label")
     schema = Schema(dict.fromkeys(X.columns, NumberRule()), "label")
-    return CrossValidation.prepare(job, Dataset(X, table.label, "synthetic", "synthetic", schema))
+    return plan_training(job, Dataset(X, table.label, "synthetic", "synthetic", schema))
 
 
 def gmean(model: Model, test: pd.DataFrame) -> float:

@@ -28,11 +28,11 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from benchmarks.markdown import print_table
 from benchmarks.parts import parse_with_parts
-from rbfflow.analysis.cross_validation import CrossValidation
 from rbfflow.data.errors import Note
+from rbfflow.io.reading import read_dataset
 from rbfflow.jobs.kinds import TrainJob
+from rbfflow.jobs.train import plan_training
 from rbfflow.model.model import Model
-from rbfflow.sources.reading import read_dataset
 
 FILE_ROWS, FILES = 500_000, 40
 # Globs of the table's files.
@@ -163,7 +163,7 @@ def fitted(folder: Path, memory: str) -> tuple[Model, int]:
     """The model that `train` would save, and the rows that it was fitted on."""
     job = TrainJob(data=str(folder / TWO_MILLION), id=["payment"], drop=["week"], memory=memory)
     dataset = read_dataset(job)
-    return CrossValidation.prepare(job, dataset).refit().model, len(dataset.y)
+    return plan_training(job, dataset).refit().model, len(dataset.y)
 
 
 def quality(folder: Path) -> list[str]:

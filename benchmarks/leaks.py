@@ -17,9 +17,10 @@ from threadpoolctl import threadpool_limits
 import rbfflow
 from benchmarks.markdown import print_table
 from benchmarks.parts import parse_with_parts
-from rbfflow.analysis.cross_validation import CrossValidation
-from rbfflow.analysis.leaks import audit, screen
 from rbfflow.jobs.kinds import TrainJob
+from rbfflow.jobs.train import plan_training
+from rbfflow.validation.cross_validation import CrossValidation
+from rbfflow.validation.leaks import audit, screen
 
 SIZES = {1_000: 20, 50_000: 2}
 WORDS = "the claim was sent by post and a clerk read it on monday with two photos".split()  # noqa: SIM905
@@ -81,7 +82,7 @@ def planted(kind: str, rows: int, seed: int, classes: int = 2, **job: Any) -> Cr
 
 def prepared(table: pd.DataFrame, **job: Any) -> CrossValidation:
     dataset = rbfflow.load(table.reset_index(drop=True), target="y")
-    return CrossValidation.prepare(TrainJob(data="table.csv", **job), dataset)
+    return plan_training(TrainJob(data="table.csv", **job), dataset)
 
 
 def expected(kind: str) -> list[str | None]:

@@ -12,8 +12,8 @@ from scipy.special import expit
 
 from benchmarks.markdown import print_table
 from rbfflow import RBFClassifier
-from rbfflow.analysis.monitoring import Monitoring, compare, count
 from rbfflow.model.model import Model
+from rbfflow.monitoring.drift import Monitoring, compare, count
 
 # Batches for each model, by their rows.
 BATCHES = {200: 50, 20_000: 5}

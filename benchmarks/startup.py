@@ -23,11 +23,11 @@ from threadpoolctl import threadpool_limits
 import rbfflow
 from benchmarks.markdown import print_table
 from benchmarks.parts import parse_with_parts
-from rbfflow.analysis.cross_validation import CrossValidation
 from rbfflow.flows import TrainJob
 from rbfflow.flows.chain import Chain
 from rbfflow.flows.folds import run_folds
-from rbfflow.flows.local_servers import free_port
+from rbfflow.jobs.train import plan_training
+from rbfflow.servers.processes import free_port
 
 TRAIN = ("train", "keel:yeast4")
 # The last three modules are ones that a training loads as it goes.
@@ -130,7 +130,7 @@ def commands(first_release: str, rounds: int) -> list[Figure]:
 
 def folds(rounds: int) -> list[Figure]:
     job = TrainJob(data="agrawal:rows=20000")
-    cv = CrossValidation.prepare(job, rbfflow.load(job.data))
+    cv = plan_training(job, rbfflow.load(job.data))
     cv.run_fold(0)
     seconds: dict[int, list[float]] = {1: [], 2: []}
     probabilities = set()

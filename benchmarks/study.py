@@ -19,7 +19,7 @@ import psutil
 
 from benchmarks.markdown import print_table
 from benchmarks.parts import parse_with_parts
-from rbfflow.flows import local_servers
+from rbfflow.servers import processes
 
 MAX_OVERHEAD = 0.25
 LEAST_SPEEDUP = 1.6
@@ -30,7 +30,7 @@ TABLES = ("glass1", "haberman", "ecoli3", "glass2", "yeast-2_vs_4", "pima", "veh
 @contextmanager
 def prefect_server(home: str) -> Iterator[psutil.Process]:
     """A server of the benchmark's own, so that all of its CPU time is the study's."""
-    port = local_servers.free_port()
+    port = processes.free_port()
     os.environ.pop("MLFLOW_TRACKING_URI", None)
     os.environ.update(
         PREFECT_HOME=home,
@@ -38,7 +38,7 @@ def prefect_server(home: str) -> Iterator[psutil.Process]:
         PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL",
         MLFLOW_LOGGING_LEVEL="ERROR",
     )
-    with local_servers.started(local_servers.PREFECT, port, Path(home, "server.log")) as server:
+    with processes.started(processes.PREFECT, port, Path(home, "server.log")) as server:
         server.wait_until_up()
         [process] = psutil.Process(server.process.pid).children()
         yield process

@@ -4,15 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rbfflow.analysis.decision import Decision, decide
-    from rbfflow.analysis.explanation import explain
-    from rbfflow.analysis.explanation.of_model import ModelExplanation
-    from rbfflow.analysis.explanation.of_rows import RowExplanations
+    from rbfflow.cuts.decision import Decision, decide
     from rbfflow.data.dataset import Dataset
     from rbfflow.data.errors import InputError, Note, PluginError
+    from rbfflow.explanation import explain
+    from rbfflow.explanation.of_model import ModelExplanation
+    from rbfflow.explanation.of_rows import RowExplanations
+    from rbfflow.io.reading import load
     from rbfflow.model.model import Model
     from rbfflow.model.onnx import export
-    from rbfflow.sources.reading import load
     from rbfflow.tracking.finding import load_model
     from rbfflow.training.classifier import RBFClassifier
 
@@ -36,18 +36,18 @@ __all__ = [
 # Names load on first use, so that the command line answers --help without importing numpy.
 _HOMES = {
     "Dataset": "data.dataset",
-    "Decision": "analysis.decision",
+    "Decision": "cuts.decision",
     "InputError": "data.errors",
     "Model": "model.model",
-    "ModelExplanation": "analysis.explanation.of_model",
+    "ModelExplanation": "explanation.of_model",
     "Note": "data.errors",
     "PluginError": "data.errors",
     "RBFClassifier": "training.classifier",
-    "RowExplanations": "analysis.explanation.of_rows",
-    "decide": "analysis.decision",
-    "explain": "analysis.explanation",
+    "RowExplanations": "explanation.of_rows",
+    "decide": "cuts.decision",
+    "explain": "explanation",
     "export": "model.onnx",
-    "load": "sources.reading",
+    "load": "io.reading",
     "load_model": "tracking.finding",
 }
 

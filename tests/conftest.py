@@ -21,13 +21,13 @@ import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
-from rbfflow.flows import local_servers
+from rbfflow.servers import processes
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 # Prefect reads its settings on import, so the address is fixed here and the server started later.
-_PREFECT_PORT = local_servers.free_port()
+_PREFECT_PORT = processes.free_port()
 _PREFECT_HOME = tempfile.mkdtemp(prefix="rbfflow-prefect-")
 atexit.register(shutil.rmtree, _PREFECT_HOME, ignore_errors=True)
 for _name in [name for name in os.environ if name.startswith(("PREFECT_", "MLFLOW_"))]:
@@ -50,7 +50,7 @@ gc.set_threshold(50_000)
 
 @pytest.fixture(scope="session")
 def free_port():
-    return local_servers.free_port
+    return processes.free_port
 
 
 @pytest.fixture(scope="session")
@@ -60,7 +60,7 @@ def prefect_api():
     unused = ("UI", "SERVICES_TRIGGERS")
     settings = {f"PREFECT_SERVER_{part}_ENABLED": "false" for part in unused}
     log = Path(_PREFECT_HOME, "server.log")
-    with local_servers.started(local_servers.PREFECT, _PREFECT_PORT, log, **settings) as server:
+    with processes.started(processes.PREFECT, _PREFECT_PORT, log, **settings) as server:
         server.wait_until_up()
         yield os.environ["PREFECT_API_URL"]
         # Logs still queued for a server that is gone would hold up the exit.

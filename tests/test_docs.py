@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from rbfflow.analysis.decision import check_rules
+from rbfflow.cuts.decision import check_rules
 from rbfflow.jobs.file import read_job_file
 from rbfflow.plugin import catalogue
 from rbfflow.training.plan import is_per_row

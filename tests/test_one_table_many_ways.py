@@ -15,10 +15,10 @@ from mlflow.pyfunc.scoring_server import infer_and_parse_data
 
 import rbfflow
 from rbfflow import RBFClassifier
-from rbfflow.analysis.cross_validation import CrossValidation
+from rbfflow.io.reading import read_batches, read_dataset
+from rbfflow.io.source import Source
 from rbfflow.jobs.kinds import TrainJob
-from rbfflow.sources.reading import read_batches, read_dataset
-from rbfflow.sources.source import Source
+from rbfflow.jobs.train import plan_training
 from rbfflow.tracking.pyfunc import _load_pyfunc
 
 pytestmark = pytest.mark.filterwarnings("ignore::rbfflow.Note")
@@ -117,7 +117,7 @@ def test_every_way_in_gives_the_same_columns_and_probabilities(tmp_path_factory,
     frames = [X, pl.from_arrow(in_arrow(X)), pd.DataFrame(as_json(X))]
 
     job = TrainJob(data=files[trained_on], target="label", designer="kmeans:units=6", folds=2)
-    CrossValidation.prepare(job, dataset := read_dataset(job)).refit().model.save(folder / "m.rbf")
+    plan_training(job, dataset := read_dataset(job)).refit().model.save(folder / "m.rbf")
     model, served = rbfflow.load_model(folder / "m.rbf"), _load_pyfunc(str(folder / "m.rbf"))
     assert model.schema.features == kinds
     for file in files:

@@ -10,7 +10,7 @@ from rbfflow.jobs.kinds import DecideJob
 
 
 def run_decision(job: DecideJob, *, json: Json = False) -> None:
-    from rbfflow.analysis import decision
+    from rbfflow.cuts import decision
     from rbfflow.tracking.finding import find_model
 
     decision.check_rules(job.threshold, job.cost)

@@ -19,8 +19,8 @@ def run_evaluation(job: EvaluateJob, *, direct: Direct = False, json: Json = Fal
 
 
 def _check(job: EvaluateJob) -> None:
-    from rbfflow.analysis.evaluation import Evaluation, check_limits, read_labeled
     from rbfflow.tracking.finding import find_model
+    from rbfflow.validation.evaluation import Evaluation, check_limits, read_labeled
 
     check_limits(job)
     model, uri = find_model(job.model)

@@ -20,18 +20,18 @@ class _Arguments(PredictJob):
 
 
 def run_explanation(job: _Arguments, *, json: Json = False) -> None:
-    from rbfflow.analysis.explanation import attribution, explain
-    from rbfflow.analysis.explanation.of_model import report_lines
+    from rbfflow.explanation import explain, of_rows
+    from rbfflow.explanation.of_model import report_lines
     from rbfflow.tracking.finding import find_model
 
     model, _ = find_model(job.model)
     if json and not job.data:
         print_json(explain(model).to_json())
     elif json:
-        for line in attribution.json_lines(model, job):
+        for line in of_rows.json_lines(model, job):
             print(line)
     else:
-        lines = attribution.text_lines(model, job) if job.data else report_lines(explain(model))
+        lines = of_rows.text_lines(model, job) if job.data else report_lines(explain(model))
         for line in lines:
             print(plain(line))
 

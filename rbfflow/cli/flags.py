@@ -10,11 +10,10 @@ from cyclopts import Group, Parameter
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from rbfflow.jobs.gate import Gate
-from rbfflow.jobs.kinds import Validation
-from rbfflow.sources.source import BoundedSource
-from rbfflow.sources.validating import validated
+from rbfflow.io.source import BoundedSource, validated
+from rbfflow.promotion.keys import Gate
 from rbfflow.training.recipe import Recipe
+from rbfflow.validation.keys import Validation
 
 M = TypeVar("M", bound=BaseModel)
 

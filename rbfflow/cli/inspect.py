@@ -8,18 +8,18 @@ from rich.text import Text
 
 from rbfflow.cli.flags import Json, flags_of
 from rbfflow.cli.terminal import out, plain, print_headline, print_json, showing_progress, table_of
-from rbfflow.sources.source import BoundedSource
+from rbfflow.io.source import BoundedSource
 
 if TYPE_CHECKING:
-    from rbfflow.analysis.inspection import Inspection
+    from rbfflow.validation.inspection import Inspection
 
 _MAX_ROWS = 60
 
 
 @flags_of(BoundedSource, "data", without=["password_secret"])
 def inspect(source: BoundedSource, *, json: Json = False) -> None:
-    from rbfflow.analysis.inspection import Inspection
-    from rbfflow.sources.reading import read_dataset
+    from rbfflow.io.reading import read_dataset
+    from rbfflow.validation.inspection import Inspection
 
     with showing_progress("Reading"):
         inspection = Inspection.of(read_dataset(source))

@@ -25,8 +25,8 @@ def run_monitoring(job: MonitorJob, *, direct: Direct = False, json: Json = Fals
 
 
 def _check(job: MonitorJob) -> None:
-    from rbfflow.analysis.monitoring import FIGURES, batches, count
     from rbfflow.data.errors import collected_notes
+    from rbfflow.monitoring.drift import FIGURES, batches, count
     from rbfflow.tracking.finding import find_model
 
     job.check_names(FIGURES)

@@ -29,8 +29,8 @@ def predict(job: PredictJob) -> None:
     if job.password_secret is not None:
         run_prediction(job)
         return
-    from rbfflow.analysis.predicting import write_predictions
     from rbfflow.flows.cluster import spread_of
+    from rbfflow.io.predictions import write_predictions
     from rbfflow.tracking.finding import find_model
 
     with _progress(job):

@@ -12,7 +12,8 @@ from rbfflow.cli.terminal import (
     print_note,
     table_of,
 )
-from rbfflow.jobs.results import EvaluateResult, Interval, Result, TrainResult
+from rbfflow.jobs.results import EvaluateResult, Result, TrainResult
+from rbfflow.validation.significance import Interval
 
 
 def print_result(result: Result, as_json: bool, **files: str | None) -> None:

@@ -12,10 +12,10 @@ from rbfflow.cli.predict import run_prediction
 from rbfflow.cli.study import run_study
 from rbfflow.cli.train import run_training
 from rbfflow.data.errors import InputError
+from rbfflow.io.source import validated
 from rbfflow.jobs.file import read_job_file
 from rbfflow.jobs.kinds import EvaluateJob, MonitorJob, PredictJob, TrainJob
 from rbfflow.jobs.study import StudyJob
-from rbfflow.sources.validating import validated
 
 Workers = Annotated[
     int | None,

@@ -32,7 +32,7 @@ def _run(job: StudyJob, direct: bool) -> StudyResult:
 
 
 def _check(job: StudyJob) -> None:
-    from rbfflow.sources.reading import read_dataset
+    from rbfflow.io.reading import read_dataset
     from rbfflow.study.grid import Grid, check_options
 
     check_options(job)

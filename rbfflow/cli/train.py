@@ -5,6 +5,7 @@ from rbfflow.cli.flags import Direct, Json, flags_of
 from rbfflow.cli.results import print_result
 from rbfflow.flows.launching import launch, quick_to_read
 from rbfflow.jobs.kinds import TrainJob
+from rbfflow.jobs.train import plan_training
 
 
 def run_training(job: TrainJob, *, direct: Direct = False, json: Json = False) -> None:
@@ -14,12 +15,12 @@ def run_training(job: TrainJob, *, direct: Direct = False, json: Json = False) -
 
 
 def _check(job: TrainJob) -> None:
-    from rbfflow.analysis.cross_validation import CrossValidation, check_options
-    from rbfflow.sources.reading import read_dataset
+    from rbfflow.io.reading import read_dataset
+    from rbfflow.jobs.train import check_options
 
     check_options(job)
     if quick_to_read([job]):
-        CrossValidation.prepare(job, read_dataset(job))
+        plan_training(job, read_dataset(job))
 
 
 train = flags_of(TrainJob, "data")(run_training)

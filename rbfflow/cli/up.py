@@ -4,7 +4,7 @@ import signal
 from contextlib import suppress
 
 from rbfflow.cli import terminal
-from rbfflow.flows.local_servers import serve
+from rbfflow.servers.processes import serve
 from rbfflow.tracking.workspace import MLFLOW_VIEW, Servers
 
 

@@ -11,8 +11,7 @@ import pandas as pd
 from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.display import as_html
 from rbfflow.data.errors import collected_notes
-from rbfflow.data.features import Features
-from rbfflow.data.schema import Schema
+from rbfflow.data.schema import Features, Schema
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from pandas.tseries.api import guess_datetime_format
 
 from rbfflow.data.arrays import Floats
+from rbfflow.data.categories import FEW_ROWS, MISSING_WORDS, as_levels, as_text
 from rbfflow.data.errors import InputError, note
-from rbfflow.data.levels import FEW_ROWS, MISSING_WORDS, as_levels, as_text
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"[0-3]?\d(?:st|nd|rd|th)?"

@@ -11,11 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rbfflow.data.arrays import Floats
-from rbfflow.data.dates import DateRule, are_dates, fits_format, is_dated, may_be_dates
-from rbfflow.data.errors import InputError, collected_notes, listing, note
-from rbfflow.data.features import Kind
-from rbfflow.data.frames import as_frame, named, nameless, plain
-from rbfflow.data.levels import (
+from rbfflow.data.categories import (
     MISSING_WORDS,
     LevelRule,
     as_levels,
@@ -23,9 +19,11 @@ from rbfflow.data.levels import (
     merge_spellings,
     without,
 )
-from rbfflow.data.number_syntax import SAMPLE_ROWS, is_code
-from rbfflow.data.numbers import Marks, NumberRule
-from rbfflow.data.schema import Rule, Schema, TextRule
+from rbfflow.data.dates import DateRule, are_dates, fits_format, is_dated, may_be_dates
+from rbfflow.data.errors import InputError, collected_notes, listing, note
+from rbfflow.data.frames import as_frame, named, nameless, plain
+from rbfflow.data.numbers import SAMPLE_ROWS, Marks, NumberRule, is_code
+from rbfflow.data.schema import Kind, Rule, Schema, TextRule
 
 MAX_LEVELS = 1_000_000
 _HINTS_KEY = "rbfflow"

@@ -10,7 +10,7 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.client.schemas.sorting import FlowRunSort
 from prefect.states import Crashed
 
-from rbfflow.tracking.abandoned import CAUSE, has_died, owner_tags
+from rbfflow.tracking.run import CAUSE, has_died, owner_tags
 
 _PREFIX = "rbfflow."
 _UNDER_WAY = {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 from rbfflow.data.errors import InputError
 from rbfflow.data.progress import announce
+from rbfflow.io.locations import Spread
 from rbfflow.jobs.kinds import OnWorkers
-from rbfflow.sources.partitions import Spread
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -20,18 +20,18 @@ from prefect.schedules import Cron, Interval
 from prefect.types.entrypoint import EntrypointType
 
 from rbfflow import flows
-from rbfflow.analysis import monitoring
-from rbfflow.analysis.cross_validation import check_options
-from rbfflow.analysis.evaluation import check_limits
 from rbfflow.data.errors import InputError
 from rbfflow.flows.abandoned import end_abandoned_flow_runs
 from rbfflow.flows.server import check_answers, lasting_server
-from rbfflow.flows.watchdog import stop_descendants
+from rbfflow.io.writing import check_table_path
 from rbfflow.jobs.file import JobFile, read_job_file
-from rbfflow.sources.writing import check_table_path
+from rbfflow.jobs.train import check_options
+from rbfflow.monitoring import drift
+from rbfflow.servers.watchdog import stop_descendants
 from rbfflow.study import grid
-from rbfflow.tracking.abandoned import end_abandoned_runs
+from rbfflow.tracking.run import end_abandoned_runs
 from rbfflow.tracking.store import Store
+from rbfflow.validation.evaluation import check_limits
 
 # A run that falls due while the last one still works is skipped. Queued, they would pile up.
 _ONE_AT_A_TIME = ConcurrencyLimitConfig(
@@ -155,7 +155,7 @@ def _check(file: JobFile) -> None:
     if file.evaluate is not None:
         check_limits(file.evaluate)
     if file.monitor is not None:
-        file.monitor.check_names(monitoring.FIGURES)
+        file.monitor.check_names(drift.FIGURES)
     if file.study is not None:
         grid.check_options(file.study)
     if file.predict is not None:

@@ -1,11 +1,5 @@
 """An evaluation's stages, which are tasks in the evaluate flow."""
 
-from rbfflow.analysis.drift import Drift
-from rbfflow.analysis.evaluation import Evaluation, check_limits
-from rbfflow.analysis.painter import Painter, painting
-from rbfflow.analysis.plots import plot_scores
-from rbfflow.analysis.scores import CVScores
-from rbfflow.analysis.segments import save_segments
 from rbfflow.data.errors import collected_notes
 from rbfflow.data.progress import announce
 from rbfflow.flows.chain import Chain
@@ -14,9 +8,15 @@ from rbfflow.flows.loading import load
 from rbfflow.flows.summary import summary_of
 from rbfflow.jobs.kinds import EvaluateJob
 from rbfflow.jobs.results import EvaluateResult, LimitError
+from rbfflow.monitoring.drift import Drift
+from rbfflow.reports.painter import Painter, painting
+from rbfflow.reports.plots import plot_scores
 from rbfflow.tracking import record
 from rbfflow.tracking.finding import find_model
 from rbfflow.tracking.run import Run
+from rbfflow.validation.evaluation import Evaluation, check_limits
+from rbfflow.validation.scores import CVScores
+from rbfflow.validation.segments import save_segments
 
 
 def run_evaluate(job: EvaluateJob) -> EvaluateResult:

@@ -10,12 +10,12 @@ from contextvars import copy_context
 from multiprocessing.pool import ThreadPool
 from typing import TypeVar
 
-from rbfflow.analysis.cross_validation import CrossValidation, FoldResult
 from rbfflow.data.errors import collected_notes
 from rbfflow.data.progress import announce
 from rbfflow.flows.chain import Chain, in_flow
-from rbfflow.flows.local_servers import RECORDING_SECONDS
 from rbfflow.model.parallel import SERIAL_BLAS, Map
+from rbfflow.servers.processes import RECORDING_SECONDS
+from rbfflow.validation.cross_validation import CrossValidation, FoldResult
 
 T = TypeVar("T")
 

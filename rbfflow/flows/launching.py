@@ -12,8 +12,8 @@ from pydantic import BaseModel
 from rbfflow import flows
 from rbfflow.data.progress import announce
 from rbfflow.flows.environment import long_lived_imports
-from rbfflow.flows.local_servers import spare_prefect
-from rbfflow.sources.source import Source
+from rbfflow.io.source import Source
+from rbfflow.servers.processes import spare_prefect
 
 # A file of this size is read in a small part of the time that Prefect takes to start.
 _SMALL_BYTES = 5_000_000

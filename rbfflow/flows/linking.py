@@ -7,13 +7,12 @@ from typing import Any
 
 from rbfflow.data.progress import announce
 from rbfflow.flows.chain import in_flow
+from rbfflow.io.source import Source
 from rbfflow.jobs.file import Job
 from rbfflow.jobs.kinds import TrainJob
 from rbfflow.jobs.study import StudyJob
-from rbfflow.sources.source import Source
-from rbfflow.tracking.abandoned import end_abandoned_runs
 from rbfflow.tracking.record import DESCRIPTION, LONGEST_VALUE
-from rbfflow.tracking.run import Run, tracked_run
+from rbfflow.tracking.run import Run, end_abandoned_runs, tracked_run
 from rbfflow.tracking.store import Store
 from rbfflow.training.recipe import Recipe
 

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from rbfflow.analysis.evaluation import read_labeled
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError
 from rbfflow.data.progress import announce
 from rbfflow.flows.chain import Chain, in_flow
 from rbfflow.flows.cluster import spread_of
+from rbfflow.io.reading import read_dataset
+from rbfflow.io.source import Source
 from rbfflow.model.model import Model
-from rbfflow.sources.reading import read_dataset
-from rbfflow.sources.source import Source
+from rbfflow.validation.evaluation import read_labeled
 
 
 def _may_pass(task: object, task_run: object, state: Any) -> bool:

@@ -1,6 +1,5 @@
 """A monitoring's stages, which are tasks in the monitor flow."""
 
-from rbfflow.analysis.monitoring import FIGURES, Monitoring, batches, compare, count, save_columns
 from rbfflow.data.display import in_markdown
 from rbfflow.data.errors import collected_notes
 from rbfflow.data.progress import announce
@@ -10,6 +9,7 @@ from rbfflow.flows.loading import RETRYING, password_of
 from rbfflow.flows.summary import summary_of_monitoring
 from rbfflow.jobs.kinds import MonitorJob
 from rbfflow.jobs.results import LimitError, MonitorResult
+from rbfflow.monitoring.drift import FIGURES, Monitoring, batches, compare, count, save_columns
 from rbfflow.tracking import record
 from rbfflow.tracking.finding import find_model
 from rbfflow.tracking.run import Run

@@ -2,12 +2,12 @@
 
 from prefect import flow
 
-from rbfflow.analysis.predicting import write_predictions
 from rbfflow.data.errors import collected_notes
 from rbfflow.flows.chain import Chain
 from rbfflow.flows.cluster import spread_of
 from rbfflow.flows.linking import flow_run_name, linked_run
 from rbfflow.flows.loading import RETRYING, password_of
+from rbfflow.io.predictions import write_predictions
 from rbfflow.jobs.kinds import PredictJob
 from rbfflow.jobs.results import PredictResult
 from rbfflow.tracking import record

@@ -2,8 +2,12 @@
 
 from contextlib import suppress
 
-from rbfflow.analysis.cross_validation import CrossValidation
-from rbfflow.analysis.gate import (
+from rbfflow.data.display import in_markdown
+from rbfflow.data.errors import InputError
+from rbfflow.flows.linking import publish
+from rbfflow.model.model import Model
+from rbfflow.promotion.gate import (
+    Promotion,
     Verdict,
     fingerprint,
     is_new_cut,
@@ -12,16 +16,12 @@ from rbfflow.analysis.gate import (
     judge_new_cut,
     terms,
 )
-from rbfflow.analysis.scores import CVScores
-from rbfflow.data.display import in_markdown
-from rbfflow.data.errors import InputError
-from rbfflow.flows.linking import publish
-from rbfflow.jobs.gate import Gate
-from rbfflow.jobs.results import Promotion
-from rbfflow.model.model import Model
+from rbfflow.promotion.keys import Gate
 from rbfflow.tracking import record
 from rbfflow.tracking.registry import Candidate, Registry
 from rbfflow.tracking.run import Run
+from rbfflow.validation.cross_validation import CrossValidation
+from rbfflow.validation.scores import CVScores
 
 
 def challenge(

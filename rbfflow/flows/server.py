@@ -17,7 +17,7 @@ from prefect.settings import (
 )
 
 from rbfflow.data.errors import InputError
-from rbfflow.flows.local_servers import Server, listen
+from rbfflow.servers.processes import Server, listen
 from rbfflow.tracking.workspace import awaited_servers, web_address
 
 _HOW_TO_GET_ONE = (

@@ -13,15 +13,16 @@ from rbfflow.flows.chain import Chain, in_flow
 from rbfflow.flows.linking import link_to, linked_run, publish, title_of
 from rbfflow.flows.loading import load
 from rbfflow.flows.study_cluster import on_cluster
-from rbfflow.jobs.results import CellResult, CellsFailedError, StudyResult
+from rbfflow.io.source import Source
+from rbfflow.jobs.results import CellsFailedError, StudyResult
 from rbfflow.jobs.study import StudyJob
-from rbfflow.sources.source import Source
-from rbfflow.study import report, summary
-from rbfflow.study.cells import Cell, Outcome
+from rbfflow.reports import study
+from rbfflow.study import summary
+from rbfflow.study.cells import Cell, CellResult, Outcome
 from rbfflow.study.findings import Findings
 from rbfflow.study.grid import Grid, report_folder
 from rbfflow.study.workers import in_processes
-from rbfflow.tracking.folds import read_folds
+from rbfflow.tracking.run import read_folds
 from rbfflow.tracking.study import CellError, StudyRun
 
 _PROGRESS_SECONDS = 5
@@ -95,10 +96,10 @@ def _progress_bar(countdown: Countdown) -> Callable[[], None]:
 
 
 def _report(run: StudyRun, findings: Findings) -> StudyResult:
-    files = report.render(findings, run.parent.id)
+    files = study.render(findings, run.parent.id)
     result = summary.summarize(findings, run.parent.id, run.parent.url)
     run.log_report(files, result)
-    report.save(files, report_folder(findings.grid.job))
-    run.parent.describe(f"{summary.conclusions(result)}\n\nSee {report.REPORT} under Artifacts.")
+    study.save(files, report_folder(findings.grid.job))
+    run.parent.describe(f"{summary.conclusions(result)}\n\nSee {study.REPORT} under Artifacts.")
     publish("study-report", f"{summary.markdown(result)}\n\n{link_to(run.parent)}")
     return result

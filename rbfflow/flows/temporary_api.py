@@ -12,7 +12,7 @@ import threading
 import uvicorn
 
 from rbfflow.flows.environment import long_lived_imports
-from rbfflow.flows.local_servers import HOST, sole_prefect_start
+from rbfflow.servers.processes import HOST, sole_prefect_start
 
 
 class _Server(uvicorn.Server):

@@ -5,15 +5,6 @@ from pathlib import Path
 from statistics import fmean
 from typing import TypedDict
 
-from rbfflow.analysis.comparison import beats_chance, chance_note, compare
-from rbfflow.analysis.cross_validation import CrossValidation, FoldResult
-from rbfflow.analysis.explanation.artifacts import save_explanation
-from rbfflow.analysis.leaks import audit
-from rbfflow.analysis.out_of_fold import pooled, save_out_of_fold
-from rbfflow.analysis.painter import Painter, painting
-from rbfflow.analysis.plots import plot_scores
-from rbfflow.analysis.scores import CVScores
-from rbfflow.analysis.segments import save_segments, score_segments
 from rbfflow.data.errors import collected_notes
 from rbfflow.data.files import replacing
 from rbfflow.data.progress import announce
@@ -25,14 +16,26 @@ from rbfflow.flows.promoting import challenge, register
 from rbfflow.flows.rescue import keeping
 from rbfflow.flows.summary import summary_of
 from rbfflow.jobs.kinds import TrainJob
-from rbfflow.jobs.results import Comparison, Leak, Segment, TrainResult
+from rbfflow.jobs.results import TrainResult
+from rbfflow.jobs.train import plan_training
 from rbfflow.model.model import Model
+from rbfflow.reports.painter import Painter, painting
+from rbfflow.reports.plots import plot_scores, save_explanation
 from rbfflow.tracking import record
-from rbfflow.tracking.folds import log_folds
 from rbfflow.tracking.models import log_model
 from rbfflow.tracking.registry import Registry
-from rbfflow.tracking.run import Run
+from rbfflow.tracking.run import Run, log_folds
 from rbfflow.training.fitting import Fit
+from rbfflow.validation.comparison import Comparison, beats_chance, chance_note, compare
+from rbfflow.validation.cross_validation import (
+    CrossValidation,
+    FoldResult,
+    pooled,
+    save_out_of_fold,
+)
+from rbfflow.validation.leaks import Leak, audit
+from rbfflow.validation.scores import CVScores
+from rbfflow.validation.segments import Segment, save_segments, score_segments
 
 
 class _Findings(TypedDict):
@@ -48,7 +51,7 @@ def run_train(job: TrainJob) -> TrainResult:
     chain = Chain()
     with linked_run("train", job) as run, painting() as painter:
         dataset = load(chain, job)
-        cv = chain("split", lambda: CrossValidation.prepare(job, dataset))
+        cv = chain("split", lambda: plan_training(job, dataset))
         run.rename(f"{dataset.name}: {recipe_title(job)}")
         run.log(record.of_cross_validation(cv))
         run.log_dataset(dataset, "training")
@@ -152,7 +155,7 @@ def _report(
         save_segments(result.segments, folder)
         if job.report is not None:
             # It loads matplotlib, which a training otherwise leaves to the painter.
-            from rbfflow.analysis.report import REPORT, render_report
+            from rbfflow.reports.training import REPORT, render_report
 
             page = render_report(job, cv, cv_scores, result, model)
             for path in (folder / REPORT, Path(job.report)):

@@ -8,9 +8,9 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from rbfflow.data.errors import InputError
+from rbfflow.io.source import validated
 from rbfflow.jobs.kinds import EvaluateJob, MonitorJob, PredictJob, TrainJob
 from rbfflow.jobs.study import StudyJob
-from rbfflow.sources.validating import validated
 
 
 class Schedule(BaseModel):

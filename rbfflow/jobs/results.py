@@ -1,111 +1,19 @@
 """What the flows return and `--json` prints, and the errors that carry it."""
 
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 from pydantic import BaseModel
 
 from rbfflow.data.display import as_html
-
-
-class ClassScores(BaseModel):
-    """One class's scores. They are None where none of its rows was held out."""
-
-    recall: float | None
-    precision: float | None
-    f1: float | None
-    support: int
-
-
-class Leak(BaseModel):
-    """Something that may flatter a training's scores.
-
-    Attributes:
-        column: None for rows that are on both sides of a fold.
-        reason: What was found, the fix and the effect on the score, in sentences.
-        score: One fold's ROC AUC.
-        score_without: The same fold's, fitted without all that was flagged, if enough is left.
-    """
-
-    column: str | None
-    reason: str
-    score: float | None = None
-    score_without: float | None = None
-
-
-Interval = tuple[float, float]
-
-
-class Cut(BaseModel):
-    """What one cut between the positive class and the rest does.
-
-    Attributes:
-        threshold: The rule that sets it.
-        role: `current` for the model's own cut, `chosen` for the one that was asked for, or
-            `cheapest single cut`.
-        alert_rate: The share of all rows that are flagged.
-        precision: None if no row is flagged.
-        cost: Per thousand rows.
-        intervals: The 95% interval of each figure.
-    """
-
-    threshold: str
-    role: str | None
-    alert_rate: float
-    recall: float
-    precision: float | None
-    cost: float
-    intervals: dict[str, Interval]
-
-    @property
-    def cells(self) -> list[tuple[str, str]]:
-        """Alerts per thousand, recall, precision and cost as text, each with its interval."""
-
-        def cell(name: str, scale: int, unit: str = "") -> tuple[str, str]:
-            if (value := getattr(self, name)) is None:
-                return "n/a", ""
-            form = ",.0f" if scale * value >= 10 or not value else ".1f"
-            figure, low, high = (format(scale * v, form) for v in (value, *self.intervals[name]))
-            return figure + unit, f"{low}–{high}"
-
-        shares = (cell(name, 100, "%") for name in ("recall", "precision"))
-        return [cell("alert_rate", 1000), *shares, cell("cost", 1)]
-
-
-class Segment(BaseModel):
-    """The scores of the rows that share a level, a range or a period of one column.
-
-    Attributes:
-        support: Its rows of the positive class.
-        metrics: None where its rows leave one undefined.
-        intervals: The 95% interval of each of the others.
-    """
-
-    FIGURES: ClassVar = ("gmean", "recall", "precision", "false_alarm_rate", "roc_auc")
-
-    column: str
-    segment: str
-    rows: int
-    support: int
-    metrics: dict[str, float | None]
-    intervals: dict[str, Interval]
-
-
-class Comparison(BaseModel):
-    """A model against a baseline on one metric, over the same folds.
-
-    Attributes:
-        score: The baseline's.
-        difference: The model's score less the baseline's.
-        interval: The difference's 95% interval.
-        verdict: Of the model.
-    """
-
-    baseline: str
-    metric: str
-    score: float
-    difference: float
-    interval: Interval
-    verdict: Literal["better", "worse", "no clear difference"]
+from rbfflow.monitoring.columns import ColumnShift
+from rbfflow.monitoring.tally import ClassEstimate
+from rbfflow.promotion.gate import Promotion
+from rbfflow.study.cells import CellResult
+from rbfflow.study.statistics import Standing
+from rbfflow.validation.comparison import Comparison
+from rbfflow.validation.leaks import Leak
+from rbfflow.validation.scores import ClassScores
+from rbfflow.validation.segments import Segment
 
 
 class NewVersion(BaseModel):
@@ -128,57 +36,6 @@ class NewVersion(BaseModel):
             f"Registered {self.model_uri}. It is no new cut of the champion's network, so {stays}. "
             f"To promote it all the same, run rbfflow rollback with --to {self.version}."
         )
-
-
-class Rollback(BaseModel):
-    """A move of the alias by hand.
-
-    Attributes:
-        champion: The version that has the alias now.
-        replaced: The version that had it.
-    """
-
-    name: str
-    champion: int
-    replaced: int | None
-
-    @property
-    def goes_back(self) -> bool:
-        return self.replaced is not None and self.replaced > self.champion
-
-    def __str__(self) -> str:
-        news = f"Version {self.champion} of {self.name} is the champion"
-        if not self.goes_back:
-            return f"{news}."
-        return (
-            f"{news} again. The gate holds back the recipe of version {self.replaced} until it is "
-            "clearly better on new rows. Restart whatever serves the model."
-        )
-
-
-class Promotion(BaseModel):
-    """What became of a model in the registry.
-
-    Attributes:
-        version: Its version. If the decision is `unchanged`, the earlier one that it repeats.
-        champion: The version that has the alias now.
-        figures: What the decision rests on.
-    """
-
-    name: str
-    version: int
-    decision: Literal["promoted", "rejected", "unchanged"]
-    reason: str
-    champion: int | None
-    figures: dict[str, float | None]
-
-    def __str__(self) -> str:
-        if self.decision == "promoted":
-            return f"Version {self.version} of {self.name} is the new champion. {self.reason}"
-        news = f"Version {self.version} of {self.name} is not promoted"
-        news = news if self.decision == "rejected" else f"No new version of {self.name}"
-        stays = f"version {self.champion} stays champion" if self.champion else "it has no champion"
-        return f"{news}; {stays}. {self.reason}"
 
 
 class Result(BaseModel):
@@ -270,38 +127,6 @@ class EvaluateResult(Result):
     breaches: list[str]
 
 
-class ColumnShift(BaseModel):
-    """How one feature has moved since training.
-
-    Attributes:
-        shift: Its population stability index.
-        effect: How much its drift changes a row's probability, on average. None unless it drifted.
-        change: The largest change in it, in words.
-        new_level_share: The share of rows with a level that training never saw.
-        new_levels: The commonest of those.
-    """
-
-    name: str
-    kind: str
-    drifted: bool
-    shift: float
-    p_value: float
-    effect: float | None = None
-    change: str
-    missing_share: float
-    training_missing_share: float
-    new_level_share: float = 0.0
-    new_levels: list[str] = []
-
-
-class ClassEstimate(BaseModel):
-    """The share of rows that are given one class, and what its probabilities promise of them."""
-
-    rate: float
-    estimated_precision: float | None
-    estimated_recall: float | None
-
-
 class MonitorResult(BaseModel):
     """What a table without labels tells of a model.
 
@@ -379,52 +204,6 @@ class PredictResult(BaseModel):
     model_uri: str
     rows: int
     notes: list[str]
-
-
-class CellResult(BaseModel):
-    """What one recipe or baseline scored on one data set.
-
-    Attributes:
-        metrics: The mean over folds. Empty if the cell failed.
-        units: The size of the model or, where none was made, the mean over folds.
-        fit_seconds: The mean time of a fold's fit.
-        cause: Why the cell failed.
-    """
-
-    dataset: str
-    recipe: str
-    status: Literal["done", "reused", "failed"]
-    run_id: str
-    metrics: dict[str, float | None] = {}
-    units: float | None = None
-    fit_seconds: float | None = None
-    model_uri: str | None = None
-    cause: str | None = None
-
-
-class Standing(BaseModel):
-    """A recipe's place among the others.
-
-    Attributes:
-        score: The mean of the study's metric.
-        p: Holm's adjusted p-value against the first, where there is a test.
-        worse: Whether it is significantly worse than the first.
-        too_few: Whether the data sets are so few that no result could be significant.
-    """
-
-    recipe: str
-    rank: float
-    score: float
-    p: float | None
-    worse: bool
-    too_few: bool = False
-
-    @property
-    def verdict(self) -> str:
-        if self.p is None:
-            return ""
-        undecided = "too few data sets to tell" if self.too_few else "no significant difference"
-        return "worse" if self.worse else undecided
 
 
 class StudyResult(BaseModel):

@@ -5,9 +5,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from rbfflow.jobs.kinds import Label, Tracking, Validation, anchor
-from rbfflow.sources.source import Source
+from rbfflow.io.source import Source
+from rbfflow.jobs.kinds import Tracking, anchor
 from rbfflow.training.recipe import Recipe, list_choices
+from rbfflow.validation.keys import Label, Validation
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 

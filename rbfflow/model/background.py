@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rbfflow.data.arrays import Floats, Ints
-from rbfflow.data.features import Kind, names_of
+from rbfflow.data.schema import Kind, names_of
 from rbfflow.model.encoding import Encoding
 from rbfflow.model.network import Units
 

@@ -6,9 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from rbfflow.data.arrays import Floats
-from rbfflow.data.features import Features
-from rbfflow.model.scaling import Lookup, Scaling
-from rbfflow.model.terms import Calendar, Crossing, Interval
+from rbfflow.data.schema import Features
+from rbfflow.model.terms import Calendar, Crossing, Interval, Lookup, Scaling
 from rbfflow.model.text import Vocabulary
 
 _BLOCK_CELLS = 1 << 16

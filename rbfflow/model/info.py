@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rbfflow.data.arrays import Bools, Floats, Ints
-from rbfflow.data.features import Features
 from rbfflow.data.sampling import balanced_sample
+from rbfflow.data.schema import Features
 from rbfflow.model.background import Background
 from rbfflow.model.encoding import Encoding
 from rbfflow.model.profile import Histogram

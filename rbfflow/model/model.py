@@ -12,12 +12,10 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
 
 from rbfflow.data.arrays import Floats, Ints
+from rbfflow.data.categories import as_text
 from rbfflow.data.display import as_html
-from rbfflow.data.features import Features, names_of
-from rbfflow.data.levels import as_text
-from rbfflow.data.schema import Schema
-from rbfflow.model.calibration import Calibration
-from rbfflow.model.costs import RowCosts
+from rbfflow.data.schema import Features, Schema, names_of
+from rbfflow.model.decision import Calibration, RowCosts
 from rbfflow.model.encoding import Encoding
 from rbfflow.model.file import read_parts, write_parts
 from rbfflow.model.info import TrainingInfo
@@ -186,3 +184,8 @@ def _kept_rows_agree(model: Model) -> bool:
         and all(len(kept.features.column(name)) == len(kept.y) for name in kept.features.kinds)
         and np.array_equal(np.unique(kept.y), np.arange(len(model.classes_)))
     )
+
+
+def for_scoring(model: Model) -> Model:
+    """Without what it remembers of training, which is large and of no use to a worker."""
+    return replace(model, info=TrainingInfo({}, 0, model.info.class_counts))

@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.special import chdtrc, rel_entr
 
 from rbfflow.data.arrays import Floats, Ints
-from rbfflow.data.features import Features
-from rbfflow.data.schema import Schema
+from rbfflow.data.schema import Features, Schema
 
 _MAX_ROWS = 20_000
 _CUTS = 9

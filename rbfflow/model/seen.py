@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from rbfflow.data.arrays import Bools
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.dates import as_seconds
-from rbfflow.data.features import Features, names_of
-from rbfflow.data.schema import Schema
+from rbfflow.data.schema import Features, Schema, names_of
 
 Hashes = NDArray[np.uint64]
 
@@ -23,7 +22,7 @@ _MAX_TWINS = 0.01
 
 
 @dataclass(frozen=True, eq=False)
-class Key:
+class SeenKey:
     """The distinct hashes, in order, that some columns had in training."""
 
     columns: tuple[str, ...]
@@ -49,20 +48,20 @@ class SeenRows:
         time: The time column's name, and its latest value.
     """
 
-    features: Key
+    features: SeenKey
     features_identify: bool
-    ids: Key | None = None
-    groups: Key | None = None
+    ids: SeenKey | None = None
+    groups: SeenKey | None = None
     time: tuple[str, float] | None = None
 
     @classmethod
     def of(cls, dataset: Dataset, features: Features) -> "SeenRows":
         rows, table = len(features), dataset.columns
 
-        def key(*columns: str) -> Key:
-            return Key(columns, _distinct(_hash_cells(table[list(columns)])))
+        def key(*columns: str) -> SeenKey:
+            return SeenKey(columns, _distinct(_hash_cells(table[list(columns)])))
 
-        contents = Key(tuple(features.kinds), _distinct(hash_features(features)))
+        contents = SeenKey(tuple(features.kinds), _distinct(hash_features(features)))
         ids = key(*dataset.schema.ids) if dataset.schema.ids else None
         times = dataset.times
         return cls(

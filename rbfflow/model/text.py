@@ -11,8 +11,8 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from rbfflow.data.arrays import Floats, Ints
-from rbfflow.data.features import Features, Texts
-from rbfflow.model.scaling import Scaling
+from rbfflow.data.schema import Features, Texts
+from rbfflow.model.terms import Scaling
 
 MAX_CHARACTERS = 5_000
 _WORD = re.compile(r"\w+|[!?$%]")

@@ -2,8 +2,8 @@
 
 from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.data.errors import InputError, listing, note, unknown
+from rbfflow.data.frames import Request, Table, check_shape
 from rbfflow.data.sampling import balanced_sample, equal_shares
-from rbfflow.data.tables import Request, Table, check_shape
 from rbfflow.model.network import Network, Units
 from rbfflow.model.parallel import parallel_map
 from rbfflow.plugin.arguments import (

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rbfflow.data.errors import InputError, PluginError
-from rbfflow.data.tables import Table
+from rbfflow.data.frames import Table
 from rbfflow.model.network import Units
 from rbfflow.plugin.arguments import Context, Design, Problem, Rows, Solution
 from rbfflow.plugin.hookspecs import Solver

@@ -9,7 +9,7 @@ from typing import Protocol, runtime_checkable
 import pluggy
 
 from rbfflow.data.arrays import Floats, Ints
-from rbfflow.data.tables import Request, Table
+from rbfflow.data.frames import Request, Table
 from rbfflow.plugin.arguments import (
     Context,
     Design,

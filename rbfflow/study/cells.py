@@ -1,27 +1,236 @@
-"""One recipe on one data set: all that a worker is sent, and all that it sends back."""
+"""A study's cells: the recipes, the data sets, and one recipe run on one data set."""
 
+import hashlib
 import sys
 import threading
 import traceback
 import warnings
-from collections.abc import Callable, Generator
+from collections import Counter
+from collections.abc import Callable, Generator, Mapping
 from contextlib import redirect_stdout
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from itertools import product
+from typing import Any, Literal
 
+import pandas as pd
+from pydantic import BaseModel
 from threadpoolctl import threadpool_limits
 
-from rbfflow.analysis import baselines
-from rbfflow.analysis.cross_validation import CrossValidation, FoldResult
-from rbfflow.analysis.scores import Metrics, choose_metrics
+from rbfflow.data.dataset import Dataset
+from rbfflow.data.digests import digest
 from rbfflow.data.errors import InputError, PluginError, collected_notes
+from rbfflow.data.progress import announce
+from rbfflow.io.locations import expand
+from rbfflow.io.source import Source
+from rbfflow.jobs.study import Entry, NamedRecipe, StudyJob
 from rbfflow.plugin import catalogue
-from rbfflow.plugin.provenance import first_source_digest, home_of
-from rbfflow.study.contenders import Contender
-from rbfflow.study.keys import cell_key, method_key
-from rbfflow.study.subjects import Subject
+from rbfflow.plugin.catalogue import code_digest, first_source_digest, home_of
 from rbfflow.training.fitting import Fit
-from rbfflow.training.plan import Plan
+from rbfflow.training.plan import Choice, Plan
 from rbfflow.training.recipe import Recipe
+from rbfflow.training.training_set import TrainingSet
+from rbfflow.validation import baselines
+from rbfflow.validation.cross_validation import CrossValidation, Folding, FoldResult, make_folds
+from rbfflow.validation.scores import Metrics, choose_metrics
+
+FACTORS = ("designer", "solver", "resampler", "encoding", "threshold")
+
+
+@dataclass(frozen=True, eq=False)
+class Contender:
+    """A recipe or, where there is none, the baseline of this name.
+
+    Attributes:
+        levels: The recipe's value for each factor, spelled one way however it was typed.
+    """
+
+    name: str
+    recipe: Recipe | None = None
+    levels: Mapping[str, str] = field(default_factory=dict)
+
+
+def make_contenders(job: StudyJob) -> list[Contender]:
+    for name in job.baselines:
+        baselines.check_name(name)
+    contenders = [*map(_contender, [*_grid(job), *job.recipes]), *map(Contender, job.baselines)]
+    by_name: dict[str, Contender] = {}
+    for contender in contenders:
+        if by_name.setdefault(contender.name, contender).levels != contender.levels:
+            raise InputError(
+                f"Two different recipes are called {contender.name!r}. "
+                "Give each entry of recipes a name of its own."
+            )
+    return list(by_name.values())
+
+
+def _grid(job: StudyJob) -> list[NamedRecipe]:
+    if not (job.designers or job.solvers or job.resamplers):
+        if job.encoding or job.threshold != "none":
+            raise InputError(
+                "encoding and threshold apply to a grid, and this study has none. "
+                "Add designers, or move them into each entry of recipes."
+            )
+        return [] if job.recipes else [NamedRecipe()]
+    default = Recipe()
+    return [
+        NamedRecipe(
+            designer=designer,
+            solver=solver,
+            resampler=resampler,
+            encoding=job.encoding,
+            threshold=job.threshold,
+        )
+        for designer, solver, resampler in product(
+            job.designers or [default.designer],
+            job.solvers or [default.solver],
+            job.resamplers or [default.resampler],
+        )
+    ]
+
+
+def _contender(recipe: NamedRecipe) -> Contender:
+    plan = Plan.from_recipe(recipe)
+    # The encoding stays as given, so that two designers that each take their own differ in one way.
+    levels = plan.specs | {"encoding": recipe.encoding or "default"}
+    return Contender(recipe.name or plan.title, recipe, levels)
+
+
+Reader = Callable[[Source], Dataset]
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """A data set with its folds.
+
+    Attributes:
+        dataset: Its name is unique in the study, and its notes include those of the split.
+    """
+
+    dataset: Dataset
+    training_set: TrainingSet
+    folding: Folding
+
+    @property
+    def name(self) -> str:
+        return self.dataset.name
+
+    @property
+    def family(self) -> str:
+        return self.dataset.family or self.name
+
+    @cached_property
+    def digest(self) -> str:
+        """Of all that a cell is handed: rows, rules, carried columns, positive class and folds."""
+        dataset, training_set = self.dataset, self.training_set
+        facts = (
+            dataset.digest,
+            digest(asdict(dataset.schema)),
+            list(dataset.carried),
+            training_set.positive,
+            training_set.dependence.gap,
+        )
+        hashed = hashlib.sha256(repr(facts).encode())
+        if len(dataset.carried.columns):
+            hashed.update(pd.util.hash_pandas_object(dataset.carried, index=False).to_numpy().data)
+        for fold in self.folding.folds:
+            for rows in (fold.train, fold.held_out):
+                hashed.update(b"|" + rows.astype("<i8").tobytes())
+        return hashed.hexdigest()
+
+    def imbalance(self, high_ir: float) -> str:
+        return "high" if self.dataset.imbalance_ratio >= high_ir else "low"
+
+
+def read_subjects(job: StudyJob, read: Reader) -> list[Subject]:
+    entries = _single_entries(job)
+    subjects = []
+    for index, entry in enumerate(entries):
+        announce("Reading", index, len(entries))
+        try:
+            subjects.append(_subject(entry, job, read))
+        except InputError as fault:
+            raise InputError(f"In the data set {entry.data}: {fault}") from None
+    return _told_apart(subjects)
+
+
+def _single_entries(job: StudyJob) -> list[Entry]:
+    """Globs and collections expanded, and a source that two of them hold kept once."""
+    entries: dict[str, Entry] = {}
+    for entry in job.data:
+        for data in expand(entry.data):
+            single = entry.model_copy(update={"data": data, "target": entry.target or job.target})
+            entries.setdefault(single.model_dump_json(), single)
+    return list(entries.values())
+
+
+def _subject(entry: Entry, job: StudyJob, read: Reader) -> Subject:
+    dataset = read(entry)
+    positive = job.positive if entry.positive is None else entry.positive
+    with collected_notes() as notes:
+        training_set = TrainingSet.from_dataset(dataset, positive, job.gap if entry.time else 0)
+        folding = make_folds(training_set, job, dataset.folds)
+    dataset = replace(
+        dataset,
+        name=entry.name or dataset.name,
+        family=entry.family or dataset.family,
+        notes=(*dataset.notes, *notes),
+    )
+    return Subject(dataset, training_set, folding)
+
+
+def _told_apart(subjects: list[Subject]) -> list[Subject]:
+    """Data sets of one name are numbered in the job's order."""
+    uses = Counter(subject.name for subject in subjects)
+    taken, renamed = set(uses), []
+    for subject in subjects:
+        name, number = subject.name, 0
+        while uses[subject.name] > 1 and name in taken:
+            number += 1
+            name = f"{subject.name} ({number})"
+        taken.add(name)
+        renamed.append(replace(subject, dataset=replace(subject.dataset, name=name)))
+    return renamed
+
+
+def method_key(contender: Contender, metrics: Metrics, sources: Callable[[str], str]) -> str:
+    """What a cell runs: its components, their options, and the code behind them."""
+    choices: list[Choice[Any]] = list(metrics.values())
+    method = contender.name
+    if contender.recipe is not None:
+        plan = Plan.from_recipe(contender.recipe)
+        method = plan.encoding
+        choices += plan.choices
+    # The order in which a job lists its metrics changes no score.
+    choices.sort(key=lambda choice: (choice.component.kind, choice.spec))
+    options = [(choice.name, dict(choice.options)) for choice in choices]
+    return digest(method, options, code_digest((c.component for c in choices), sources))
+
+
+def cell_key(subject: Subject, method: str, seed: int, with_model: bool) -> str:
+    return digest(subject.digest, method, seed, with_model)
+
+
+class CellResult(BaseModel):
+    """What one recipe or baseline scored on one data set.
+
+    Attributes:
+        metrics: The mean over folds. Empty if the cell failed.
+        units: The size of the model or, where none was made, the mean over folds.
+        fit_seconds: The mean time of a fold's fit.
+        cause: Why the cell failed.
+    """
+
+    dataset: str
+    recipe: str
+    status: Literal["done", "reused", "failed"]
+    run_id: str
+    metrics: dict[str, float | None] = {}
+    units: float | None = None
+    fit_seconds: float | None = None
+    model_uri: str | None = None
+    cause: str | None = None
+
 
 # Notes and thread limits belong to the process, so a worker's threads take turns.
 _ONE_AT_A_TIME = threading.Lock()

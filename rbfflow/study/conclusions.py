@@ -2,11 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from rbfflow.jobs.results import Standing
-from rbfflow.study.effects import Contrast
-from rbfflow.study.findings import ENOUGH_DATA_SETS, Findings
-from rbfflow.study.scopes import Scope
-from rbfflow.study.statistics import ALPHA
+from rbfflow.study.findings import ENOUGH_DATA_SETS, Contrast, Findings
+from rbfflow.study.statistics import ALPHA, Scope, Standing
 
 _MAX_NAMED = 5
 

@@ -8,15 +8,20 @@ from functools import cache
 from itertools import product
 from pathlib import Path
 
-from rbfflow.analysis import baselines
-from rbfflow.analysis.scores import Metrics, choose_metrics
 from rbfflow.data.errors import InputError, unknown
 from rbfflow.jobs.study import StudyJob
-from rbfflow.plugin.provenance import source_digest
-from rbfflow.study.cells import Cell
-from rbfflow.study.contenders import Contender, make_contenders
-from rbfflow.study.keys import method_key
-from rbfflow.study.subjects import Reader, Subject, read_subjects
+from rbfflow.plugin.catalogue import source_digest
+from rbfflow.study.cells import (
+    Cell,
+    Contender,
+    Reader,
+    Subject,
+    make_contenders,
+    method_key,
+    read_subjects,
+)
+from rbfflow.validation import baselines
+from rbfflow.validation.scores import Metrics, choose_metrics
 
 MAX_CONTENDERS = 200
 MAX_CELLS = 100_000

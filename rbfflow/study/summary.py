@@ -2,10 +2,10 @@
 
 from rbfflow.data.display import in_markdown
 from rbfflow.jobs.results import StudyResult
+from rbfflow.reports.study import REPORT
 from rbfflow.study.conclusions import main_conclusions
 from rbfflow.study.findings import Findings
 from rbfflow.study.grid import report_folder
-from rbfflow.study.report import REPORT
 
 _MAX_FAILURES = 10
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from rbfflow.data.errors import InputError
-from rbfflow.data.tables import Request, Table
+from rbfflow.data.frames import Request, Table
 from rbfflow.plugin.contracts import BreachError, check_table
 from rbfflow.plugin.hookspecs import Loader
 from rbfflow.testing.requirements import require

@@ -9,7 +9,15 @@ import pytest
 from rbfflow.data.errors import collected_notes
 from rbfflow.plugin.catalogue import METHODS
 from rbfflow.plugin.contracts import BreachError
-from rbfflow.testing import designers, loaders, metrics, options, resamplers, solvers, thresholds
+from rbfflow.testing import (
+    designers,
+    loaders,
+    metrics,
+    requirements,
+    resamplers,
+    solvers,
+    thresholds,
+)
 
 _CHECKS: dict[str, Sequence[Callable[..., None]]] = {
     "loader": loaders.CHECKS,
@@ -73,4 +81,4 @@ def checks_for(component: object, location: str = "", columns: Sequence[str] = (
         )
     given: dict[str, tuple[object, ...]] = {"loader": (location,), "metric": (columns,)}
     of_kinds = [Check(check, given.get(kind, ())) for kind in kinds for check in _CHECKS[kind]]
-    return [*map(Check, options.CHECKS), *of_kinds]
+    return [*map(Check, requirements.CHECKS), *of_kinds]

@@ -1,6 +1,6 @@
 """Registering a model at a new cut."""
 
-from rbfflow.analysis.decision import Decision
+from rbfflow.cuts.decision import Decision
 from rbfflow.jobs.kinds import DecideJob
 from rbfflow.jobs.results import NewVersion
 from rbfflow.tracking import record

@@ -1,16 +1,20 @@
 """A failure of MLflow, its database or its server, as one plain message."""
 
+import os
 import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
+import mlflow
 from mlflow.exceptions import MlflowException
 from requests import RequestException
+from sqlalchemy import URL, make_url
 from sqlalchemy.exc import SQLAlchemyError
 
 from rbfflow.data.files import NO_ROOM
-from rbfflow.tracking.uris import sqlite_file, tracking_uri
+from rbfflow.tracking.workspace import store_folder
 
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 _UNREACHABLE = re.compile(r"API request to (https?://[^/\s]+)\S* failed with (timeout )?exception")
@@ -81,3 +85,26 @@ def _status(fault: Exception) -> int | None:
     if isinstance(fault, MlflowException):
         return int(fault.get_http_status_code())
     return getattr(getattr(fault, "response", None), "status_code", None)
+
+
+def tracking_uri() -> str:
+    in_code = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
+    return (
+        os.environ.get("MLFLOW_TRACKING_URI") or in_code or sqlite_uri(store_folder() / "mlflow.db")
+    )
+
+
+def registry_uri() -> str:
+    """Where none is set, MLflow answers with its own tracking URI, which need not be ours."""
+    chosen = mlflow.get_registry_uri()
+    is_set = "MLFLOW_REGISTRY_URI" in os.environ or chosen != mlflow.get_tracking_uri()
+    return chosen if chosen and is_set else tracking_uri()
+
+
+def sqlite_uri(database: Path) -> str:
+    return URL.create("sqlite", database=str(database)).render_as_string()
+
+
+def sqlite_file(uri: str) -> Path | None:
+    name = make_url(uri).database if uri.startswith("sqlite") else None
+    return Path(name).resolve() if name and name != ":memory:" else None

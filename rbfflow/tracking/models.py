@@ -13,11 +13,18 @@ from mlflow.models import Model as MLmodel
 
 from rbfflow.data.errors import InputError
 from rbfflow.model.model import Model, load_model
-from rbfflow.tracking.environment import CODE, CONDA_ENV, PYTHON_ENV, write_code, write_environment
 from rbfflow.tracking.faults import first_line, plain_faults
+from rbfflow.tracking.packaging import (
+    CODE,
+    CONDA_ENV,
+    PYTHON_ENV,
+    signature_of,
+    write_code,
+    write_environment,
+    write_example,
+)
 from rbfflow.tracking.record import is_score
 from rbfflow.tracking.run import Run
-from rbfflow.tracking.signature import signature_of, write_example
 from rbfflow.tracking.store import Store
 
 _FILE = "model.rbf"

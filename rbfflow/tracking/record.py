@@ -1,25 +1,27 @@
 """What a run holds: its params, metrics and tags, under the keys that docs/tracking.md lists."""
 
+import hashlib
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from statistics import fmean
 from typing import Any
 
-from rbfflow.analysis.cross_validation import CrossValidation, FoldResult
-from rbfflow.analysis.decision import Decision
-from rbfflow.analysis.drift import FIGURES, Drift
-from rbfflow.analysis.evaluation import Evaluation
-from rbfflow.analysis.scores import CVScores, metric_column
+from rbfflow.cuts.decision import Decision
 from rbfflow.data.dataset import Dataset
 from rbfflow.jobs.kinds import MonitorJob, PredictJob
-from rbfflow.jobs.results import MonitorResult, Promotion, TrainResult
+from rbfflow.jobs.results import MonitorResult, TrainResult
+from rbfflow.monitoring.drift import SHIFT_FIGURES, Drift
 from rbfflow.plugin.components import parse_spec
-from rbfflow.tracking.keys import keys_for
+from rbfflow.promotion.gate import Promotion
 from rbfflow.training.fitting import Fit
 from rbfflow.training.plan import Choice
+from rbfflow.validation.cross_validation import CrossValidation, FoldResult
+from rbfflow.validation.evaluation import Evaluation
+from rbfflow.validation.scores import CVScores, metric_column
 
 # MLflow shows this tag, in Markdown, at the top of a run's page.
 DESCRIPTION = "mlflow.note.content"
@@ -34,7 +36,7 @@ _OWN_KEYS = {
     "resampled_imbalance_ratio",
     "units",
     "fit_seconds",
-    *FIGURES,
+    *SHIFT_FIGURES,
 }
 
 
@@ -243,3 +245,30 @@ def of_description(*parts: str) -> Record:
 def of_notes(notes: Iterable[str]) -> Record:
     text = "\n".join(notes)
     return Record(tags={"notes": text} if text else {})
+
+
+_WORDS = {"<=": "le_", ">=": "ge_", "<": "lt_", ">": "gt_", "=": "_", "+": "plus", "%": "pct"}
+_LONGEST = 80
+
+
+def keys_for(texts: Iterable[str]) -> dict[str, str]:
+    """A distinct, readable key for each text: `<=50K` is `le_50K`, and `fraud` stays `fraud`.
+
+    Keys that would collide, if only in a database that ignores case, end in a hash of the text.
+    """
+    keys = {text: _readable(text) for text in texts}
+    uses = Counter(key.casefold() for key in keys.values())
+    return {
+        text: key if key and uses[key.casefold()] == 1 else f"{key}_{_hash(text)}"
+        for text, key in keys.items()
+    }
+
+
+def _readable(text: str) -> str:
+    for sign, word in _WORDS.items():
+        text = text.replace(sign, word)
+    return re.sub(r"[^\w.\-]+|\.\.+|^\.$", "_", text)[:_LONGEST]
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:6]

@@ -8,10 +8,9 @@ from datetime import UTC, datetime
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 
-from rbfflow.analysis.gate import Verdict, is_new_cut
 from rbfflow.data.errors import InputError
-from rbfflow.jobs.results import Promotion, Rollback
 from rbfflow.model.model import Model
+from rbfflow.promotion.gate import Promotion, Rollback, Verdict, is_new_cut
 from rbfflow.tracking.faults import plain_faults
 from rbfflow.tracking.models import fetch_model, is_not_found
 from rbfflow.tracking.store import Store

@@ -2,22 +2,29 @@
 
 import getpass
 import json
+import socket
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
+import pandas as pd
+import psutil
 from mlflow import entities
+from mlflow.entities import RunTag
 from mlflow.exceptions import MlflowException
 
 from rbfflow.data.dataset import Dataset
-from rbfflow.tracking.abandoned import end_early, owner_tags
+from rbfflow.data.display import in_markdown
+from rbfflow.data.errors import InputError
 from rbfflow.tracking.faults import plain_faults
 from rbfflow.tracking.record import DESCRIPTION, LONGEST_VALUE, Record, of_description
 from rbfflow.tracking.store import Store
 from rbfflow.tracking.workspace import MLFLOW_VIEW
+from rbfflow.validation.cross_validation import FoldResult, fold_table
 
 
 @dataclass(frozen=True)
@@ -128,3 +135,89 @@ def _user() -> str:
     except (KeyError, OSError):
         # A container may run under an id that has no name.
         return "unknown"
+
+
+CAUSE = "Its process ended without closing it."
+# A process's start time is derived from the clock, which may be set in the meantime.
+_CLOCK_SLACK_SECONDS = 5
+
+
+def owner_tags() -> dict[str, str]:
+    """What marks a run as this process's. The start time tells it from a later one of its id."""
+    process = psutil.Process()
+    return {"host": socket.gethostname(), "process": f"{process.pid}@{process.create_time():.0f}"}
+
+
+def has_died(owner: Mapping[str, str]) -> bool:
+    """Whether these tags name a process of this host that is no more."""
+    is_ours = owner.get("host") == socket.gethostname() and "process" in owner
+    return is_ours and not _lives(owner["process"])
+
+
+@plain_faults()
+def end_abandoned_runs(store: Store, experiment_id: str | None = None) -> None:
+    """End this host's as KILLED. Given an experiment, a shared store's others are left alone."""
+    client = store.client
+    if store.database or experiment_id is None:
+        ids = [experiment.experiment_id for experiment in client.search_experiments()]
+    else:
+        ids = [experiment_id]
+    with store.lock():
+        for run in client.search_runs(ids, "attributes.status = 'RUNNING'"):
+            if has_died(run.data.tags):
+                end_early(store, run.info.run_id, "KILLED", CAUSE)
+
+
+def end_early(store: Store, run_id: str, status: Literal["FAILED", "KILLED"], cause: str) -> None:
+    """End a run and any model that it was logging. Its description says why, before all else."""
+    client = store.client
+    run = client.get_run(run_id)
+    for model in client.search_logged_models(
+        [run.info.experiment_id], f"source_run_id = '{run_id}'"
+    ):
+        if model.status == "PENDING":
+            client.finalize_logged_model(model.model_id, "FAILED")
+    why = f"**{status.capitalize()}.** {in_markdown(cause[:1_000])}"
+    tags = {"cause": cause, **of_description(why, run.data.tags.get(DESCRIPTION, "")).tags}
+    client.log_batch(run_id, tags=[RunTag(key, text[:LONGEST_VALUE]) for key, text in tags.items()])
+    client.set_terminated(run_id, status)
+
+
+def _lives(owner: str) -> bool:
+    pid, _, started = owner.partition("@")
+    try:
+        process = psutil.Process(int(pid))
+        is_same = abs(process.create_time() - float(started)) < _CLOCK_SLACK_SECONDS
+        return is_same and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+    except (psutil.AccessDenied, ValueError):
+        return True
+
+
+_FILE = "folds.json"
+
+
+@plain_faults()
+def log_folds(run: Run, results: list[FoldResult]) -> None:
+    """As a table that MLflow's artifact browser shows. Its own log_table reads the run first."""
+    client = run.store.client
+    text = fold_table(results).to_json(orient="split", index=False, double_precision=15)
+    client.log_text(run.id, text, _FILE)
+    client.set_tag(run.id, "mlflow.loggedArtifacts", json.dumps([{"path": _FILE, "type": "table"}]))
+
+
+@plain_faults()
+def read_folds(store: Store, run_id: str) -> pd.DataFrame:
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            file = store.client.download_artifacts(run_id, _FILE, folder)
+        except (MlflowException, FileNotFoundError):
+            if any(artifact.path == _FILE for artifact in store.client.list_artifacts(run_id)):
+                raise
+            raise InputError(
+                f"The folds of the MLflow run {run_id} are gone from its artifacts. "
+                "Delete that run, or run the study with --fresh."
+            ) from None
+        table = json.loads(Path(file).read_bytes())
+    return pd.DataFrame(table["data"], columns=table["columns"])

@@ -8,17 +8,16 @@ from typing import Literal
 
 from mlflow import entities
 
-from rbfflow.analysis.scores import CVScores
 from rbfflow.data.digests import digest
-from rbfflow.jobs.results import CellResult, StudyResult
-from rbfflow.study.cells import Cell, Failed, Finished, Outcome
+from rbfflow.jobs.results import StudyResult
+from rbfflow.study.cells import Cell, CellResult, Failed, Finished, Outcome
 from rbfflow.study.grid import Grid
 from rbfflow.tracking import record
 from rbfflow.tracking.faults import plain_faults
-from rbfflow.tracking.folds import log_folds
 from rbfflow.tracking.models import log_model
 from rbfflow.tracking.record import Record
-from rbfflow.tracking.run import Run
+from rbfflow.tracking.run import Run, log_folds
+from rbfflow.validation.scores import CVScores
 
 
 class CellError(Exception):

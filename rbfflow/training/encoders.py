@@ -1,19 +1,22 @@
 """The ways to fit an encoding: minmax, standard, robust and hvdm."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 
 from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.dates import is_year
-from rbfflow.data.errors import listing, note
-from rbfflow.data.features import names_of
+from rbfflow.data.errors import InputError, listing, note
+from rbfflow.data.schema import names_of
 from rbfflow.model.encoding import Encoding, Term
-from rbfflow.model.scaling import Levels, Lookup, Scaling
 from rbfflow.model.terms import (
     DAY,
     YEAR,
@@ -21,13 +24,20 @@ from rbfflow.model.terms import (
     Crossing,
     Interval,
     Key,
+    Levels,
+    Lookup,
+    Scaling,
     calendar_parts,
     days_between,
 )
 from rbfflow.model.text import Vocabulary
-from rbfflow.training.limits import check_encoded_size
-from rbfflow.training.target_encoding import CrossFitting, recurs, telling_pairs, telling_periods
-from rbfflow.training.text_encoding import fit_vocabulary
+from rbfflow.training.target_encoding import (
+    CrossFitting,
+    fit_vocabulary,
+    recurs,
+    telling_pairs,
+    telling_periods,
+)
 from rbfflow.training.training_set import TrainingSet
 
 MAX_ONE_HOT_LEVELS = 32
@@ -270,3 +280,33 @@ ENCODERS = {
     "robust": Encoder(_deciles, spread=0.7, tamed=True),
     "hvdm": Encoder(_four_deviations, spread=0.25, frequencies=True),
 }
+
+
+MAX_ENCODED_CELLS = 10**9
+# The encoded rows in float64, and the one copy of them that a stage may make.
+_BYTES_PER_CELL = 16
+_FIX = "Drop some columns, or train on a sample, as a lower --memory does."
+_SURELY_FREE = 200 * 2**20
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def check_encoded_size(rows: int, columns: int) -> None:
+    size = f"{rows:,} rows × {columns:,} encoded columns"
+    if rows * columns > MAX_ENCODED_CELLS:
+        raise InputError(f"{size} is past the limit of {MAX_ENCODED_CELLS:,} cells. {_FIX}")
+    needed = rows * columns * _BYTES_PER_CELL
+    if needed > _SURELY_FREE and needed > (free := _free_memory()):
+        raise InputError(
+            f"{size} need about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free. "
+            + _FIX
+        )
+
+
+def _free_memory() -> int:
+    """What the machine, a container and `ulimit -v` each leave this process."""
+    used, free = psutil.Process().memory_info(), [psutil.virtual_memory().available]
+    with suppress(OSError, ValueError):
+        free.append(int(_CONTAINER_LIMIT.read_text()) - used.rss)
+    if sys.platform == "linux" and (limit := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        free.append(limit - used.vms)
+    return max(min(free), 0)

@@ -6,14 +6,16 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize
 
 from rbfflow.data.arrays import Floats
 from rbfflow.data.errors import InputError, collected_notes, note
 from rbfflow.data.sampling import balanced_sample
-from rbfflow.model.calibration import Calibration
+from rbfflow.model.decision import Calibration, log_softmax
 from rbfflow.model.encoding import Encoding
 from rbfflow.model.info import HeldOutScores
 from rbfflow.model.network import Network
+from rbfflow.model.parallel import SERIAL_BLAS
 from rbfflow.plugin.arguments import (
     Context,
     Design,
@@ -26,7 +28,6 @@ from rbfflow.plugin.arguments import (
 )
 from rbfflow.plugin.contracts import blaming, check_design, check_offsets, check_solution, checked
 from rbfflow.plugin.hookspecs import Threshold
-from rbfflow.training.calibration import calibrate, recalibrate_in_the_large
 from rbfflow.training.encoders import ENCODERS
 from rbfflow.training.plan import Choice, Plan
 from rbfflow.training.resampling import resample
@@ -204,3 +205,72 @@ def _cross_validate(folds: InnerFolds, plan: Plan, context: Context) -> HeldOut 
         return None
     sample_weight = np.concatenate(weights) if weights else None
     return HeldOut(np.concatenate(classes), np.concatenate(outputs), sample_weight)
+
+
+# Rows × classes. Only hundreds of classes come to more.
+_MAX_OUTPUTS = 2_000_000
+# The training rows that may set the intercepts. Fewer would flatter the network.
+_FEWEST_ROWS, _MOST_ROWS = 40_000, 200_000
+
+
+def calibrate(validation: ValidationScores, slope: float | None = None) -> Calibration:
+    """The calibration of greatest likelihood. Its slope, unless given, keeps the rankings."""
+    validation = _thinned(validation)
+    counts, y = validation.counts, validation.y
+    outputs = np.ascontiguousarray(validation.outputs.T, dtype=np.float64)
+    outputs = outputs - outputs.mean(axis=0)
+    # A few wild outputs, as an unpenalized solver can give, must not set the slope.
+    reach = max(float(np.quantile(np.abs(outputs), 0.9)), 1e-3)
+    outputs = (outputs / reach).clip(-20, 20)
+    # Platt's targets fall just short of 0 and 1, which keeps separable classes' slope finite.
+    doubt = 1 / (counts[y] / _one_row(validation) + 2)
+    targets = np.tile(doubt / (len(counts) - 1), (len(counts), 1))
+    targets[y, np.arange(len(y))] = 1 - doubt
+    weights = validation.weights / counts.min()
+
+    def loss(parameters: Floats) -> tuple[float, Floats]:
+        logs = log_softmax(parameters[0] * outputs + parameters[1:, None])
+        errors = (np.exp(logs) - targets) * weights
+        gradient = np.append(np.vdot(errors, outputs), errors.sum(axis=1))
+        return -float((targets * logs).sum(axis=0) @ weights), gradient
+
+    start = np.append(1.0, np.log(counts / counts.sum()))
+    slopes = (1e-3, None) if slope is None else (slope * reach, slope * reach)
+    bounds = [slopes] + [(None, None)] * len(counts)
+    with SERIAL_BLAS:
+        best = minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-8).x
+    return Calibration(float(best[0] / reach), best[1:])
+
+
+def recalibrate_in_the_large(
+    calibration: Calibration, held_out: int, network: Network, rows: Rows, rng: np.random.Generator
+) -> Calibration:
+    """With intercepts fitted on the training rows, if those far outnumber the `held_out` ones.
+
+    A rare class's mean probability rests on the few common rows that score high. A small sample
+    has too many or too few of them, by a tenth or more.
+    """
+    size = min(len(rows), _MOST_ROWS, _MAX_OUTPUTS // rows.n_classes)
+    if size < max(2 * held_out, _FEWEST_ROWS):
+        return calibration
+    drawn = balanced_sample(rows.y, size, rng)
+    outputs = network.outputs_on_demand(len(drawn), lambda span: rows.X[drawn[span]])
+    weights = None if rows.sample_weight is None else rows.sample_weight[drawn]
+    scores = ValidationScores(rows.y[drawn], outputs, rows.totals, weights)
+    return calibrate(scores, calibration.slope)
+
+
+def _thinned(validation: ValidationScores) -> ValidationScores:
+    y, weights = validation.y, validation.sample_weight
+    rows = balanced_sample(y, _MAX_OUTPUTS // len(validation.counts), np.random.default_rng(0))
+    weights = None if weights is None else weights[rows]
+    return ValidationScores(y[rows], validation.outputs[rows], validation.counts, weights)
+
+
+def _one_row(validation: ValidationScores) -> float:
+    """The mean weight in the lightest class, which a doubt of one heavier row could swamp."""
+    if validation.sample_weight is None:
+        return 1.0
+    here = validation.sampled > 0
+    totals = np.bincount(validation.y, validation.sample_weight, len(here))
+    return float((totals[here] / validation.sampled[here]).min())

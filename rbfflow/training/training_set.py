@@ -9,12 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rbfflow.data.arrays import Floats, Ints
+from rbfflow.data.categories import LevelRule, as_text
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError, unknown
-from rbfflow.data.features import Features
 from rbfflow.data.inference import infer_schema
-from rbfflow.data.levels import LevelRule, as_text
-from rbfflow.data.schema import Schema
+from rbfflow.data.schema import Features, Schema
 from rbfflow.training.splits import Dependence
 
 

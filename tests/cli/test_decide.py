@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from rbfflow import InputError, RBFClassifier, load_model
+from rbfflow.io.source import validated
 from rbfflow.jobs.kinds import DecideJob
-from rbfflow.sources.validating import validated
 
 FORMAT_1 = Path(__file__).parents[1] / "model/formats/1.rbf"
 

@@ -13,8 +13,8 @@ from sklearn.metrics import recall_score
 
 import rbfflow
 from rbfflow import flows
-from rbfflow.analysis.report import command_of
 from rbfflow.jobs.file import read_job_file
+from rbfflow.reports.training import command_of
 from rbfflow.tracking.store import Store
 
 QUICK = {"designer": "kmeans:units=8", "folds": 3}

@@ -12,13 +12,13 @@ import pytest
 
 import rbfflow
 from rbfflow import flows
-from rbfflow.analysis.evaluation import read_labeled
-from rbfflow.analysis.predicting import write_predictions
 from rbfflow.data.errors import InputError, collected_notes
 from rbfflow.flows.cluster import _local_cluster, spread_of
+from rbfflow.io.predictions import write_predictions
+from rbfflow.io.source import validated
 from rbfflow.jobs.kinds import EvaluateJob, PredictJob
-from rbfflow.sources.validating import validated
 from rbfflow.tracking.store import Store
+from rbfflow.validation.evaluation import read_labeled
 
 FILES = 8
 

@@ -17,13 +17,13 @@ from threadpoolctl import threadpool_limits
 
 import rbfflow
 from rbfflow import flows
-from rbfflow.analysis.cross_validation import CrossValidation
 from rbfflow.data.progress import watched_by
 from rbfflow.flows.evaluate_stages import run_evaluate
 from rbfflow.flows.linking import title_of
 from rbfflow.flows.train_stages import run_train
 from rbfflow.tracking.store import Store
 from rbfflow.training import stages
+from rbfflow.validation.cross_validation import CrossValidation
 
 QUICK = {"designer": "kmeans:units=8", "folds": 2}
 

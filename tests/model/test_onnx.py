@@ -16,19 +16,28 @@ from hypothesis import strategies as st
 
 import rbfflow
 from rbfflow import InputError, Note, RBFClassifier
-from rbfflow.analysis.cross_validation import CrossValidation
 from rbfflow.data.errors import collected_notes
 from rbfflow.data.numbers import NumberRule
+from rbfflow.io.reading import read_dataset
 from rbfflow.jobs.kinds import TrainJob
+from rbfflow.jobs.train import plan_training
 from rbfflow.model import onnx as translation
-from rbfflow.model.costs import RowCosts
+from rbfflow.model.decision import RowCosts
 from rbfflow.model.encoding import Term
 from rbfflow.model.network import Network, Units
-from rbfflow.model.scaling import Levels, Scaling
-from rbfflow.model.terms import CALENDAR_PARTS, DAY, Calendar, Crossing, Interval, Key, cells_of
+from rbfflow.model.terms import (
+    CALENDAR_PARTS,
+    DAY,
+    Calendar,
+    Crossing,
+    Interval,
+    Key,
+    Levels,
+    Scaling,
+    cells_of,
+)
 from rbfflow.model.text import Vocabulary
 from rbfflow.plugin import catalogue
-from rbfflow.sources.reading import read_dataset
 
 pytestmark = pytest.mark.filterwarnings("ignore::rbfflow.Note")
 
@@ -190,7 +199,7 @@ def test_the_users_own_missing_values_are_gaps(tmp_path):
     job = TrainJob(
         data=str(tmp_path / "t.csv"), target="y", missing=missing, designer="kmeans:units=8"
     )
-    model = CrossValidation.prepare(job, read_dataset(job)).refit().model
+    model = plan_training(job, read_dataset(job)).refit().model
     model = with_every_term(model, X, np.random.default_rng(0))
     emptied = X.assign(**{name: X[name].mask(X.index % 7 == 0) for name in odd})
     found = Exported(model, tmp_path).run(marked)[1]

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from rbfflow.data.inference import infer_schema
+from rbfflow.io.reading import read_dataset
+from rbfflow.io.source import Source
 from rbfflow.model.model import load_model
 from rbfflow.model.seen import SeenRows, hash_features
-from rbfflow.sources.reading import read_dataset
-from rbfflow.sources.source import Source
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from rbfflow import InputError, PluginError, RBFClassifier, load
-from rbfflow.analysis.cross_validation import CrossValidation
 from rbfflow.jobs.kinds import TrainJob
+from rbfflow.jobs.train import plan_training
 from rbfflow.plugin import catalogue
 from rbfflow.plugin.catalogue import Catalogue
 
@@ -166,7 +166,7 @@ def test_a_wrong_score_is_named(install):
     install("sloppy", WRONG)
     job = TrainJob(data="sklearn:iris", designer="random:units=3", metric=["wrong"])
     with pytest.raises(PluginError, match="score stage, the metric 'wrong' of the package sloppy"):
-        CrossValidation.prepare(job, load(job.data)).run_fold(0)
+        plan_training(job, load(job.data)).run_fold(0)
 
 
 SHIFT = """

@@ -14,8 +14,8 @@ from prefect import get_client
 
 from rbfflow import InputError, Note, load_model
 from rbfflow.data.progress import watched_by
-from rbfflow.tracking.abandoned import end_abandoned_runs
 from rbfflow.tracking.finding import find_model
+from rbfflow.tracking.run import end_abandoned_runs
 from rbfflow.tracking.store import Store
 
 TRAIN = ["rbfflow", "train", "claims.csv", "--designer", "kmeans:units=10", "--folds", 2]

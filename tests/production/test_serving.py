@@ -20,12 +20,12 @@ from packaging.requirements import Requirement
 from sklearn.metrics import log_loss, recall_score, roc_auc_score
 
 import rbfflow
-from rbfflow.analysis.cross_validation import CrossValidation
 from rbfflow.data.numbers import NumberRule
+from rbfflow.io.reading import read_dataset
 from rbfflow.jobs.kinds import TrainJob
-from rbfflow.model.costs import RowCosts
-from rbfflow.sources.reading import read_dataset
-from rbfflow.tracking import environment
+from rbfflow.jobs.train import plan_training
+from rbfflow.model.decision import RowCosts
+from rbfflow.tracking import packaging
 from rbfflow.tracking.models import log_model
 from rbfflow.tracking.store import Store
 
@@ -48,7 +48,7 @@ def logged(tmp_path_factory, empty_store, make_claims):
     table.to_csv(folder / "claims.csv", index=False)
     keys = {"target": "status", "id": ["claim"], "designer": "kmeans:units=10", "keep_rows": 0}
     job = TrainJob(data=str(folder / "claims.csv"), **keys)
-    model = CrossValidation.prepare(job, read_dataset(job)).refit().model
+    model = plan_training(job, read_dataset(job)).refit().model
 
     (folder / "mlruns").mkdir()
     shutil.copy(empty_store, folder / "mlruns")
@@ -190,9 +190,9 @@ def test_its_own_code_scores_without_rbfflow_and_hides_none(logged, monkeypatch)
     assert {Requirement(line).name for line in lines} == light
 
     # Another version, whose answers can be told apart.
-    sources = dict(environment._sources())
+    sources = dict(packaging._sources())
     sources["model/model.py"] = sources["model/model.py"].replace(b'"prediction"', b'"other"')
-    monkeypatch.setattr(environment, "_sources", lambda: sources)
+    monkeypatch.setattr(packaging, "_sources", lambda: sources)
     script = """
 import sys
 absent = "rbfflow prefect imblearn sklearn numba matplotlib pluggy sqlalchemy filelock".split()

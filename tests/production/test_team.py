@@ -13,8 +13,8 @@ import sqlalchemy as sa
 
 from rbfflow import InputError, load_model
 from rbfflow.data.progress import watched_by
-from rbfflow.sources.reading import read_dataset
-from rbfflow.sources.source import Source
+from rbfflow.io.reading import read_dataset
+from rbfflow.io.source import Source
 
 
 def contents(folder):

@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from rbfflow.jobs.results import CellResult
+from rbfflow.io.reading import read_dataset
 from rbfflow.jobs.study import StudyJob
-from rbfflow.sources.reading import read_dataset
+from rbfflow.study.cells import CellResult
 from rbfflow.study.findings import Findings
 from rbfflow.study.grid import Grid
 

@@ -8,16 +8,16 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from rbfflow.analysis.baselines import BASELINES
-from rbfflow.analysis.cross_validation import CrossValidation
 from rbfflow.jobs.kinds import TrainJob
+from rbfflow.jobs.train import plan_training
 from rbfflow.study.cells import run_cell
+from rbfflow.validation.baselines import BASELINES
 
 
 def test_a_cell_scores_what_a_training_does(prepare):
     [cell] = prepare(designers=["kmeans:units=5"], solvers=["svd"], resamplers=["smote"]).cells
     job = TrainJob(data="-", designer="kmeans:units=5", solver="svd", resampler="smote")
-    cv = CrossValidation.prepare(job, cell.subject.dataset)
+    cv = plan_training(job, cell.subject.dataset)
     expected = [cv.run_fold(index).scored.scores for index in range(5)]
     assert [fold.scored.scores for fold in run_cell(cell).folds] == expected
 

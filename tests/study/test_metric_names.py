@@ -4,13 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from rbfflow.analysis.cross_validation import fold_table
-from rbfflow.analysis.scores import CVScores
-from rbfflow.jobs.results import CellResult
-from rbfflow.study.cells import run_cell
+from rbfflow.reports.study import render
+from rbfflow.study.cells import CellResult, run_cell
 from rbfflow.study.findings import Findings
-from rbfflow.study.report import render
 from rbfflow.tracking import record
+from rbfflow.validation.cross_validation import fold_table
+from rbfflow.validation.scores import CVScores
 
 
 @pytest.fixture(scope="module")

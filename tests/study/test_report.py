@@ -10,7 +10,8 @@ import pytest
 from markdown_it import MarkdownIt
 from selenium import webdriver
 
-from rbfflow.study import report, summary
+from rbfflow.reports import study
+from rbfflow.study import summary
 
 NAMES = ["<script>alert(1)</script>", "=1+1 | [a](b) $\\bad$", '"><img src=x onerror=alert(1)>']
 
@@ -45,7 +46,7 @@ def findings(imagine):
 
 @pytest.fixture(scope="module")
 def files(findings):
-    return report.render(findings, "run")
+    return study.render(findings, "run")
 
 
 def test_the_page_needs_nothing_else_and_names_stay_text(files):
@@ -79,11 +80,11 @@ def test_names_stay_text_in_markdown(findings):
 
 def test_a_single_holdout_is_reported_with_no_test(imagine):
     findings = imagine(lambda _, recipe: len(recipe) / 20, solvers=["ridge", "svd"], holdout=0.3)
-    assert "t-test" not in report.render(findings, "run")["report.html"]
+    assert "t-test" not in study.render(findings, "run")["report.html"]
 
 
 def test_a_study_in_which_everything_failed_has_a_report(imagine):
-    page = Page(report.render(imagine(lambda *_: None), "run")["report.html"])
+    page = Page(study.render(imagine(lambda *_: None), "run")["report.html"])
     assert "No gmean could be compared, so nothing is ranked." in page.texts
 
 
@@ -116,7 +117,7 @@ return {
 def test_a_browser_shows_the_verdicts_and_legible_charts(browser, files, tmp_path, width):
     screen = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
-    report.save(files, tmp_path)
+    study.save(files, tmp_path)
     browser.get((tmp_path / "report.html").as_uri())
     found = browser.execute_script(MEASURE)
     assert found["page"] <= width
@@ -138,7 +139,7 @@ def test_so_few_data_sets_that_no_test_could_tell_are_called_so(imagine, tables,
     findings = imagine(
         lambda n, recipe: 0.5 + (-1) ** n * len(recipe) / 99, data=data, solvers=["ridge", "svd"]
     )
-    page = report.render(findings, "run")["report.html"].partition("<h2>")[2]
+    page = study.render(findings, "run")["report.html"].partition("<h2>")[2]
     assert ("no significant difference" not in page) == too_few
     assert ("so few could never show a difference" in page) == too_few
     assert ("too few data sets to tell" in page) == too_few

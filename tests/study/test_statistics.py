@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from rbfflow.reports.study import cliques
 from rbfflow.study import statistics
-from rbfflow.study.figures import cliques
 
 SCORES = np.array([[0.9, 0.8, 0.7], [0.9, 0.7, 0.8], [0.6, 0.9, 0.5], [0.6, 0.5, 0.4]])
 

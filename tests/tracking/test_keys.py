@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mlflow.utils.validation import _validate_metric_name
 
-from rbfflow.tracking.keys import keys_for
+from rbfflow.tracking.record import keys_for
 
 
 def test_keys_stay_readable():

@@ -15,11 +15,10 @@ import pytest
 from mlflow.entities import LoggedModelOutput
 
 from rbfflow import Note
-from rbfflow.analysis.gate import Verdict
-from rbfflow.tracking.abandoned import end_abandoned_runs
+from rbfflow.promotion.gate import Verdict
 from rbfflow.tracking.finding import find_model
-from rbfflow.tracking.folds import read_folds
 from rbfflow.tracking.registry import Candidate, Registry
+from rbfflow.tracking.run import end_abandoned_runs, read_folds
 from rbfflow.tracking.store import Store
 
 FORMAT_1 = Path(__file__).parents[1] / "model/formats/1"

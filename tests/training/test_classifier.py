@@ -13,11 +13,11 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rbfflow
 from rbfflow import InputError, RBFClassifier
-from rbfflow.analysis.cross_validation import CrossValidation
 from rbfflow.builtin.designers import KMeans
+from rbfflow.io.reading import read_dataset
 from rbfflow.jobs.kinds import TrainJob
+from rbfflow.jobs.train import plan_training
 from rbfflow.plugin import Design, Problem
-from rbfflow.sources.reading import read_dataset
 
 QUICK = {"designer": "kmeans:units=10", "random_state": 0}
 
@@ -209,7 +209,7 @@ def test_a_frame_from_pandas_is_read_as_the_training_file_was(tmp_path, make_cla
     table.insert(0, "branch", np.where(table["amount"] > 300, "007", "012"))
     table.to_csv(tmp_path / "claims.csv", index=False)
     job = TrainJob(data=str(tmp_path / "claims.csv"), missing=["-999"], designer="kmeans:units=8")
-    cv = CrossValidation.prepare(job, read_dataset(job))
+    cv = plan_training(job, read_dataset(job))
     model = cv.refit().model
     as_pandas_reads_it = pd.read_csv(tmp_path / "claims.csv")
     assert as_pandas_reads_it["channel"].dtype == bool

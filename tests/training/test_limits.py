@@ -7,10 +7,10 @@ import pytest
 
 import rbfflow
 from rbfflow import InputError
-from rbfflow.analysis.cross_validation import CrossValidation
-from rbfflow.builtin.compiling import compiled
+from rbfflow.builtin.compiled import compiled
 from rbfflow.jobs.kinds import TrainJob
-from rbfflow.training import limits
+from rbfflow.jobs.train import plan_training
+from rbfflow.training import encoders
 
 CAPPED = """
 import resource
@@ -23,9 +23,9 @@ check_encoded_size(100_000, 5_000)
 
 def test_a_table_past_the_limit_is_refused_though_its_folds_are_within_it(monkeypatch):
     data = rbfflow.load(pd.DataFrame({"x": list("abcdefghij") * 10, "y": np.arange(100) % 3}))
-    monkeypatch.setattr(limits, "MAX_ENCODED_CELLS", 999)
+    monkeypatch.setattr(encoders, "MAX_ENCODED_CELLS", 999)
     with pytest.raises(InputError, match="100 rows × 10 encoded columns is past the limit"):
-        CrossValidation.prepare(TrainJob(data="unread.csv"), data)
+        plan_training(TrainJob(data="unread.csv"), data)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the cap.")

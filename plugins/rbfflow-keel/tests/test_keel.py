@@ -2,7 +2,7 @@ import pytest
 from rbfflow_keel.collections import family_of
 
 import rbfflow
-from rbfflow.sources.locations import expand
+from rbfflow.io.locations import expand
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ from pydantic import PositiveInt
 from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator
 
-from rbfflow.builtin.designers import fuzzy
 from rbfflow.builtin.designers.evolution import (
     INSIDE,
     Habitat,
@@ -97,14 +96,14 @@ def _offspring(network: Individual, habitat: Habitat) -> tuple[list[Unit], Solut
     units, columns = list(network.units), columns_of(network.units)
     inside, wrong = columns > INSIDE, predict(columns, solution) != habitat.rows.y
     credits = credit(geometry_of(units), solution.weights, inside, wrong)
-    odds = fuzzy.operator_probabilities(*credits)
+    odds = operator_probabilities(*credits)
     operators = (rng.random((len(units), 1)) > odds.cumsum(axis=1)[:, :-1]).sum(axis=1)
 
     # Mutants are judged first, while the network still has every unit that it was solved with.
     for i, operator in enumerate(operators):
-        if operator == fuzzy.RANDOM_MUTATION:
+        if operator == RANDOM_MUTATION:
             mutant = random_mutation(units[i], habitat)
-        elif operator == fuzzy.BIASED_MUTATION:
+        elif operator == BIASED_MUTATION:
             mutant = biased_mutation(units[i], int(solution.weights[i].argmax()), habitat)
         else:
             continue
@@ -113,10 +112,52 @@ def _offspring(network: Individual, habitat: Habitat) -> tuple[list[Unit], Solut
             units[i], score = mutant, mutant_score
         columns[i] = units[i].column
 
-    removed = operators == fuzzy.REMOVE
+    removed = operators == REMOVE
     for i in range(len(units)):
         if removed[i]:
             neglected = wrong & (columns.max(axis=0) <= INSIDE) if rng.random() < 0.5 else None
             units[i] = habitat.unit_on(neglected, beside=units)
             columns[i] = units[i].column
     return units, Solution(solution.weights * ~removed[:, None], solution.bias)
+
+
+REMOVE, RANDOM_MUTATION, BIASED_MUTATION, NULL = range(4)
+
+# The output labels are triangles on [0, 1], each reaching to its neighbors' peaks.
+_L, _ML, _MH, _H = range(4)
+_STEP = 1 / 3
+_PEAKS = np.arange(4) * _STEP
+
+# The label of each operator, for a unit that is poor, middling or good on a measure.
+_RULES = np.array(
+    [
+        [_MH, _MH, _L, _L],  # a is L; e is H; o is H
+        [_ML, _MH, _ML, _ML],  # a is M; e is M; o is M
+        [_L, _MH, _MH, _MH],  # a is H; e is L; o is L
+    ]
+)
+_CONCLUDES = np.eye(len(_PEAKS))[_RULES]
+
+
+def operator_probabilities(contribution: Floats, error: Floats, overlap: Floats) -> Floats:
+    """Each operator's probability, of shape (units, operators), for measures in [0, 1]."""
+    merits = np.array([contribution, 1 - error, 1 - overlap])
+    memberships = np.maximum(1 - 2 * np.abs(merits[..., None] - [0, 0.5, 1]), 0)
+    strengths = memberships.max(axis=0)
+    heights = (strengths[:, :, None, None] * _CONCLUDES).max(axis=1)
+    centroids = _centroid(heights)
+    return centroids / centroids.sum(axis=1, keepdims=True)
+
+
+def _centroid(heights: Floats) -> Floats:
+    """The exact centroid of the union of the output labels, each cut off at its height.
+
+    The union is the labels' sum less what neighbors share: a triangle half as high between them.
+    """
+    areas = _STEP * heights * (2 - heights) * [0.5, 1, 1, 0.5]
+    # The outer labels are half triangles, which lean inward from their peaks.
+    lean = _STEP**2 * (1 - (1 - heights) ** 3) / 6 @ [1, 0, 0, -1]
+    lower = np.minimum(np.minimum(heights[..., 1:], heights[..., :-1]), 0.5)
+    shared = _STEP * lower * (1 - lower)
+    moment = areas @ _PEAKS + lean - shared @ (_PEAKS[1:] - _STEP / 2)
+    return moment / (areas.sum(axis=-1) - shared.sum(axis=-1))

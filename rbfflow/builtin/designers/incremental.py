@@ -35,7 +35,7 @@ class Incremental(BaseEstimator):
     rate: Annotated[float, Field(gt=0, le=1)] = 0.3
 
     def design(self, rows: Rows, solver: Solver, context: Context) -> Design:
-        from rbfflow.builtin.designers.incremental_loop import learn_until_novel
+        from rbfflow.builtin.compiled import learn_until_novel
 
         # δ and the centers' step are lengths, set for features that span 0 to 1.
         scale = _typical_range(rows.X)

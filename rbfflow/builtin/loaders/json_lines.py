@@ -10,8 +10,7 @@ from typing import ClassVar
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from rbfflow.builtin.loaders.files import open_text, unpacked
-from rbfflow.builtin.loaders.records import frame_of, joined
+from rbfflow.builtin.loaders.files import frame_of, joined, open_text, unpacked
 from rbfflow.plugin import InputError, Request, Table, check_shape
 
 _BATCH_CELLS = 2**20

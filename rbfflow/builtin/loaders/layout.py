@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from rbfflow.builtin.loaders.records import TEXT
+from rbfflow.builtin.loaders.files import TEXT
 from rbfflow.plugin import InputError, Request, check_shape, note
 
 ROW_NAMES = "row.names"

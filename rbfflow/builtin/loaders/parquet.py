@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from sklearn.base import BaseEstimator
 
-from rbfflow.builtin.loaders.records import TEXT
+from rbfflow.builtin.loaders.files import TEXT
 from rbfflow.plugin import InputError, Request, Table, check_shape
 
 _BATCH_CELLS, _BATCH_ROWS = 2**23, 2**18

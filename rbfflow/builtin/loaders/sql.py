@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from rbfflow.builtin.loaders.records import frame_of, joined
+from rbfflow.builtin.loaders.files import frame_of, joined
 from rbfflow.plugin import InputError, Request, Table, unknown
 
 if TYPE_CHECKING:

@@ -11,14 +11,13 @@ import pandas as pd
 from pydantic import NonNegativeInt
 from sklearn.base import BaseEstimator
 
-from rbfflow.builtin.loaders.files import expansion_limit, too_expanded
+from rbfflow.builtin.loaders.files import TEXT, expansion_limit, too_expanded
 from rbfflow.builtin.loaders.layout import (
     SAMPLE_ROWS,
     find_layout,
     without_repeated_header,
     without_totals,
 )
-from rbfflow.builtin.loaders.records import TEXT
 from rbfflow.plugin import InputError, Request, Table, listing, note, unknown
 
 _MAX_CELLS = 100_000_000

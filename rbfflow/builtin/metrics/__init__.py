@@ -5,9 +5,8 @@ They agree with scikit-learn's, whose checks of their input cost many times the 
 
 from collections.abc import Callable
 
-from rbfflow.builtin.metrics.brier import Brier
 from rbfflow.builtin.metrics.labels import F1, MCC, Accuracy, BalancedAccuracy, GMean
-from rbfflow.builtin.metrics.ranking import AveragePrecision, PrecisionAt, RocAuc
+from rbfflow.builtin.metrics.ranking import AveragePrecision, Brier, PrecisionAt, RocAuc
 from rbfflow.plugin import Metric, hookimpl
 
 

@@ -1,4 +1,4 @@
-"""Metrics of how the scores order the rows, whatever the threshold."""
+"""Metrics of the scores and probabilities, whatever the threshold."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -84,3 +84,16 @@ def _average_precision(caught: Floats, false: Floats) -> float:
     steps = np.flatnonzero(np.diff(caught)) + 1
     precision = caught[steps] / (caught + false)[steps]
     return float(np.average(precision, weights=np.diff(caught)[steps - 1]))
+
+
+@dataclass
+class Brier(BaseEstimator):
+    """The mean squared error of the probabilities: 0 to 1 for two classes, 0 to 2 for more."""
+
+    higher_is_better: ClassVar[bool] = False
+
+    def score(self, predictions: Predictions) -> float | None:
+        classes = len(predictions.classes)
+        errors = predictions.probabilities - (predictions.truth[:, None] == np.arange(classes))
+        mean = np.average((errors**2).sum(axis=1), weights=predictions.sample_weight)
+        return float(mean / 2 if classes == 2 else mean)

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, PositiveInt
 from sklearn.base import BaseEstimator
 
-from rbfflow.builtin.solvers.descent import descend
+from rbfflow.builtin.solvers.lms import descend
 from rbfflow.plugin import Context, Ints, Problem, Rows, Solution
 
 

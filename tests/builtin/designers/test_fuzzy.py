@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rbfflow.builtin.designers.fuzzy import operator_probabilities
+from rbfflow.builtin.designers.co2rbfn import operator_probabilities
 
 
 def probabilities(a, e, o):

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 import rbfflow
 from rbfflow import InputError, Note
-from rbfflow.builtin.loaders.arff_syntax import parse
+from rbfflow.builtin.loaders.arff import parse
 from rbfflow.data.errors import collected_notes
-from rbfflow.sources.reading import read_dataset
-from rbfflow.sources.source import Source
+from rbfflow.io.reading import read_dataset
+from rbfflow.io.source import Source
 
 KEEL = """\
 @relation shapes

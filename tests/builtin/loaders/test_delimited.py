@@ -12,12 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rbfflow import InputError, Note
-from rbfflow.builtin.loaders import delimited_rows, files
+from rbfflow.builtin.loaders import delimited, files
 from rbfflow.builtin.loaders.delimited import Delimited
 from rbfflow.data.errors import collected_notes
+from rbfflow.io.reading import read_batches, read_dataset
+from rbfflow.io.source import Source
 from rbfflow.plugin import Request
-from rbfflow.sources.reading import read_batches, read_dataset
-from rbfflow.sources.source import Source
 
 CLEAN = """\
 size,town,count,label
@@ -201,7 +201,7 @@ def test_other_guesses_can_be_overruled(source):
 
 
 def test_batches_hold_each_row_once_when_a_late_row_is_irregular(source, monkeypatch):
-    monkeypatch.setattr(delimited_rows, "_PIECE_CHARACTERS", 2**10)
+    monkeypatch.setattr(delimited, "_PIECE_CHARACTERS", 2**10)
     rows = [f"{i}.5,{'ab'[i % 2]}\n" for i in range(1000)]
     rows[700] = '700.5,"a\n"\n'
     claims = source("x,y\n" + "".join(rows))
@@ -215,7 +215,7 @@ def read_both_ways(path, piece=16, **options):
     loader, request = Delimited(**options), Request(str(path))
     with collected_notes() as notes, pytest.MonkeyPatch.context() as patch:
         whole = loader.load(request).frame
-        patch.setattr(delimited_rows, "_PIECE_CHARACTERS", piece)
+        patch.setattr(delimited, "_PIECE_CHARACTERS", piece)
         batches = pd.concat([table.frame for table in loader.batches(request)], ignore_index=True)
     pd.testing.assert_frame_equal(batches, whole)
     return [list(whole), *whole.fillna("").to_numpy().tolist()], " ".join(notes)
@@ -250,7 +250,7 @@ def test_text_after_a_closing_quote_is_kept_with_a_note(source):
 @pytest.mark.parametrize("row", [0, 150, 900])
 @pytest.mark.parametrize("quote", ["", '"'])
 def test_row_has_one_limit_wherever_it_is(source, monkeypatch, row, quote):
-    monkeypatch.setattr(delimited_rows, "MAX_ROW_CHARACTERS", 200_000)
+    monkeypatch.setattr(delimited, "MAX_ROW_CHARACTERS", 200_000)
 
     def with_row_of(length):
         rows = ["1,a"] * 1000

@@ -5,9 +5,9 @@ import pytest
 
 from rbfflow import InputError
 from rbfflow.builtin.loaders import json_lines
+from rbfflow.io.reading import read_dataset
+from rbfflow.io.source import Source
 from rbfflow.plugin import Request
-from rbfflow.sources.reading import read_dataset
-from rbfflow.sources.source import Source
 
 CLAIMS = """\
 {"amount": 1.125, "town": "Köln", "status": "paid"}

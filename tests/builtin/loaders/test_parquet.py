@@ -9,9 +9,9 @@ import pytest
 import rbfflow
 from rbfflow import InputError
 from rbfflow.builtin.loaders import parquet
+from rbfflow.io.reading import read_batches, read_dataset
+from rbfflow.io.source import Source
 from rbfflow.plugin import Request
-from rbfflow.sources.reading import read_batches, read_dataset
-from rbfflow.sources.source import Source
 
 
 def test_types_are_kept_and_a_stored_index_is_not_the_target(tmp_path):

@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 
 from rbfflow import InputError
-from rbfflow.sources.reading import read_batches, read_dataset
-from rbfflow.sources.source import Source
+from rbfflow.io.reading import read_batches, read_dataset
+from rbfflow.io.source import Source
 
 ODD_NAME = 'claims"; drop table x; --'
 

@@ -8,9 +8,9 @@ import pytest
 
 from rbfflow import InputError, Note
 from rbfflow.builtin.loaders.workbook import Workbook
+from rbfflow.io.reading import read_batches, read_dataset
+from rbfflow.io.source import Source
 from rbfflow.plugin import Request
-from rbfflow.sources.reading import read_batches, read_dataset
-from rbfflow.sources.source import Source
 
 
 @pytest.fixture

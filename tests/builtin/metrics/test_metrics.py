@@ -9,12 +9,12 @@ from imblearn.metrics import geometric_mean_score
 from scipy.stats import mannwhitneyu
 from sklearn import metrics
 
-from rbfflow.analysis.scores import CVScores, Scored
 from rbfflow.builtin.metrics import rbfflow_metrics
 from rbfflow.builtin.metrics.ranking import PrecisionAt
 from rbfflow.plugin import Predictions
 from rbfflow.plugin.arguments import take
 from rbfflow.plugin.catalogue import installed
+from rbfflow.validation.scores import CVScores, Scored
 
 
 def predictions_of(truth, probabilities, positive=0):

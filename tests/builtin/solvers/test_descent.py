@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from rbfflow.builtin.solvers import LMS, Snowball, descent
+from rbfflow.builtin.solvers import LMS, Snowball, lms
 from rbfflow.plugin import Context, Problem, Rows, Solution, Units
 
 
@@ -57,7 +57,7 @@ def test_lms_makes_one_epoch_from_a_start_and_leaves_it_unchanged(problem):
 
 
 def test_lms_gives_the_same_weights_without_holding_the_activations(problem, monkeypatch):
-    monkeypatch.setattr(descent, "_KEPT_ACTIVATIONS", 100)
+    monkeypatch.setattr(lms, "_KEPT_ACTIVATIONS", 100)
     assert_weights(LMS().solve(problem, context()), row_by_row(problem, shuffles(10)))
 
 

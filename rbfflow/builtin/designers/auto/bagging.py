@@ -4,17 +4,24 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rbfflow.builtin.designers.auto.blending import Member, union
-from rbfflow.builtin.designers.auto.bumps import Bumps
-from rbfflow.builtin.designers.auto.grown import Grown, Sample, descend, per_class
-from rbfflow.builtin.designers.auto.growth import Stage, extend
-from rbfflow.builtin.designers.auto.sampling import (
+from rbfflow.builtin.designers.auto.blending import (
     FEW_RARE_ROWS,
     FOLDS,
+    Member,
     difficult_sample,
     difficulty,
     held_out_rows,
     rare_rows,
+    union,
+)
+from rbfflow.builtin.designers.auto.growth import (
+    Bumps,
+    Grown,
+    Sample,
+    Stage,
+    descend,
+    extend,
+    per_class,
 )
 from rbfflow.builtin.solvers.ridge import held_out_classes
 from rbfflow.plugin import Bools, Context, Floats, InnerFold, Ints, Network, Rows, parallel_map

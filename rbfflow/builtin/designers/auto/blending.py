@@ -8,9 +8,24 @@ from itertools import product
 import numpy as np
 from scipy.special import softmax
 
-from rbfflow.builtin.designers.auto.sampling import rare_rows
-from rbfflow.builtin.solvers.ridge import balanced_weights, hinge_loss
-from rbfflow.plugin import Floats, HeldOut, Network, Rows, Units
+from rbfflow.builtin.solvers.ridge import (
+    balanced_weights,
+    held_out_classes,
+    held_out_weights,
+    hinge_loss,
+    leads,
+)
+from rbfflow.plugin import (
+    Floats,
+    HeldOut,
+    InnerFold,
+    Ints,
+    Network,
+    Rows,
+    Units,
+    balanced_sample,
+    equal_shares,
+)
 
 # A member with less than this share of the largest's is not worth the time that it takes to score.
 _NEGLIGIBLE = 0.05
@@ -127,3 +142,60 @@ def _as_log_odds(member: Member) -> Member:
     held_out = replace(member.held_out, outputs=slope * member.held_out.outputs + shift)
     rescaled = Network(network.units, slope * network.weights, slope * network.bias + shift)
     return Member(rescaled, held_out)
+
+
+FOLDS = 5
+# With fewer, growth is cautious and the density network earns a share.
+FEW_RARE_ROWS = 150
+
+_LEAST_DIFFICULTY = 0.1
+
+
+def rare_rows(y: Ints) -> int:
+    """The rows outside the largest class. They, not the total, limit what can be learned."""
+    return len(y) - int(np.bincount(y, minlength=1).max())
+
+
+def held_out_rows(rows: Rows) -> Rows:
+    """The rows that members are judged on: all of them, or those that the inner folds hold out."""
+    if rows.inner_folds is None:
+        return rows
+    X = np.vstack([fold.held_out.X for fold in rows.inner_folds])
+    return Rows(X, held_out_classes(rows), rows.n_classes, sample_weight=held_out_weights(rows))
+
+
+def difficulty(y: Ints, outputs: Floats) -> Floats:
+    """The squared hinge of each row under a ridge network, with a floor that leaves no row out."""
+    return np.clip(1 - leads(y, outputs.T), 0, 2) ** 2 + _LEAST_DIFFICULTY
+
+
+def difficult_sample(
+    rows: Rows, odds: Floats, total: int, rng: np.random.Generator
+) -> tuple[Ints, Floats]:
+    """As `balanced_sample`, drawn by the rows' odds, and how many rows each one drawn stands for.
+
+    This is priority sampling, under which weighted sums are unbiased.
+    """
+    priority = odds / (1 - rng.random(len(rows)))
+    cuts = np.zeros(rows.n_classes)
+    for k, share in enumerate(equal_shares(total, rows.counts)):
+        if share < rows.counts[k]:
+            cuts[k] = -np.partition(-priority[rows.y == k], share)[share]
+    drawn = np.flatnonzero(priority > cuts[rows.y])
+    return drawn, np.maximum(1, cuts[rows.y[drawn]] / odds[drawn])
+
+
+def thinned(rows: Rows, most: int, rng: np.random.Generator) -> tuple[Rows, Ints]:
+    """At most about `most` of the rows, with their inner folds cut down alike, and their places."""
+
+    def part_of(part: Rows, size: int) -> Rows:
+        return replace(part.take(balanced_sample(part.y, size, rng)), inner_folds=None)
+
+    sampled = balanced_sample(rows.y, most, rng)
+    if rows.inner_folds is None:
+        return rows.take(sampled), sampled
+    folds = [
+        InnerFold(part_of(fold.train, most), part_of(fold.held_out, most // FOLDS))
+        for fold in rows.inner_folds
+    ]
+    return replace(rows.take(sampled), inner_folds=folds), sampled

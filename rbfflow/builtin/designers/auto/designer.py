@@ -1,5 +1,6 @@
 """The default designer: a blend of networks, weighted by how they score on held-out rows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -7,19 +8,29 @@ import numpy as np
 from pydantic import PositiveInt
 from sklearn.base import BaseEstimator
 
-from rbfflow.builtin.designers.auto.blending import Member, amended, average, blend, hinge_shares
-from rbfflow.builtin.designers.auto.density import density_member
-from rbfflow.builtin.designers.auto.forecast import with_forecast
-from rbfflow.builtin.designers.auto.ridges import ridge_members
-from rbfflow.builtin.designers.auto.sampling import FEW_RARE_ROWS, FOLDS, rare_rows, thinned
+from rbfflow.builtin.designers.auto.blending import (
+    FEW_RARE_ROWS,
+    FOLDS,
+    Member,
+    amended,
+    average,
+    blend,
+    hinge_shares,
+    rare_rows,
+    thinned,
+)
+from rbfflow.builtin.designers.auto.ridges import density_member, ridge_members
 from rbfflow.builtin.solvers.ridge import held_out_classes
 from rbfflow.plugin import (
     Context,
     Design,
+    Floats,
     Ints,
+    Network,
     Rows,
     Solution,
     Solver,
+    Units,
     note,
     parallel_map,
 )
@@ -99,3 +110,34 @@ def _blended(rows: Rows, sample: Rows, sampled: Ints, context: Context) -> Membe
         return blend(members)
     network = with_forecast(of_time[0].network, rows.X, rows.horizons)
     return amended(blend(members), replace(of_time[0], network=network))
+
+
+# Of a correction, in the column of the position: about a thousandth of the period.
+_WIDTH = 0.002
+_MOMENTS = 200
+# In log-odds.
+_NEGLIGIBLE = 1e-4
+
+
+def with_forecast(network: Network, X: Floats, horizons: Mapping[int, float]) -> Network:
+    """The network with corrections that are active only at the horizons of X's columns."""
+    parts = [network, *(_corrections(network, X[:, j], j, end) for j, end in horizons.items())]
+    units = Units(
+        np.vstack([part.units.centers for part in parts]),
+        np.vstack([part.units.widths for part in parts]),
+    )
+    return Network(units, np.vstack([part.weights for part in parts]), network.bias)
+
+
+def _corrections(network: Network, times: Floats, column: int, horizon: float) -> Network:
+    """A twin for each unit that reads the column, to make up its mean factor at the horizon."""
+    centers, widths = network.units.centers, network.units.widths
+    ranks = (np.arange(_MOMENTS) + 0.5) / _MOMENTS
+    moments = np.append(np.quantile(times, ranks), horizon)[:, None]
+    factors = np.exp(-(((moments - centers[:, column]) / widths[:, column]) ** 2))
+    shortfalls = factors[:-1].mean(axis=0) - factors[-1]
+    weights = shortfalls[:, None] * network.weights
+    needed = abs(weights).max(axis=1) > _NEGLIGIBLE
+    twins = Units(centers[needed], widths[needed])
+    twins.centers[:, column], twins.widths[:, column] = horizon, _WIDTH
+    return Network(twins, weights[needed], 0 * network.bias)

@@ -1,8 +1,4 @@
-"""How a network gains units, each on a few features, for sharp boundaries.
-
-A product of Gaussians is a Gaussian. So a new unit is an old one times a bump on one feature, as
-in Friedman's MARS, and histograms of the residuals score every such pair.
-"""
+"""Networks that grow units, each on a few features, for sharp boundaries."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,9 +6,222 @@ from functools import cached_property
 import numpy as np
 
 from rbfflow.builtin.designers.auto import loops
-from rbfflow.builtin.designers.auto.bumps import BINS, FAVOR, Bumps
-from rbfflow.builtin.designers.auto.grown import PENALTY, Grown, Sample
-from rbfflow.plugin import Bools, Floats, Ints
+from rbfflow.plugin import Bools, Floats, Ints, Network, Units
+
+BINS = 32
+
+# Each bump's center as a quantile of its feature, and its width as a share of the rows.
+_CENTERS = np.concatenate([np.linspace(0, 1, count) for count in (2, 5, 9)])
+_REACHES = np.repeat([0.5, 0.22, 0.08], (2, 5, 9))
+# What each bump's gain counts for. Narrow ones more often look good by chance.
+FAVOR = ((2 * _REACHES) ** 0.1).astype(np.float32)
+
+_FARTHEST = 20.0
+_NARROWEST = 0.01
+_SAMPLE_ROWS = 2_048
+
+
+@dataclass(frozen=True, eq=False)
+class Bumps:
+    """A few bumps for each feature, narrow where its values are dense.
+
+    Attributes:
+        edges: Of shape (features, BINS − 1). A value's bin is the number of edges below it.
+        usual: Each feature's fullest bin.
+        centers: Of shape (features, bumps).
+        precisions: 1/d², of the same shape.
+        values: Each bump in the middle of each bin, of shape (features, bumps, BINS).
+    """
+
+    edges: Floats
+    usual: Ints
+    centers: Floats
+    precisions: Floats
+    values: Floats
+
+    @classmethod
+    def covering(cls, X: Floats) -> "Bumps":
+        """For rows in random order, of shape (features, rows)."""
+        ordered = np.sort(X[:, :_SAMPLE_ROWS], axis=1)
+        ordered[:, 0], ordered[:, -1] = X.min(axis=1), X.max(axis=1)
+        edges = _edges(ordered)
+        places = (_bins(ordered, edges) + BINS * np.arange(len(X))[:, None]).ravel()
+        counts = np.bincount(places, minlength=BINS * len(X)).reshape(-1, BINS)
+        sums = np.bincount(places, ordered.ravel(), BINS * len(X)).reshape(-1, BINS)
+        centers, widths = _centers_and_widths(ordered)
+        gaps = abs((sums / np.maximum(counts, 1))[:, None] - centers[..., None])
+        # Among tied values a bump reaches halfway to the next one.
+        nearest = gaps.min(axis=2, where=(counts[:, None] > 0) & (gaps > 1e-5), initial=_FARTHEST)
+        precisions = np.maximum(widths, nearest / 2).clip(_NARROWEST) ** -2
+        values = np.exp(-np.minimum(precisions[..., None] * gaps**2, 18))
+        floats = (array.astype(np.float32) for array in (centers, precisions, values))
+        return cls(edges, counts.argmax(axis=1), *floats)
+
+    def bins(self, X: Floats) -> Ints:
+        """Each value's bin, in the shape of X: (features, rows)."""
+        return _bins(X, self.edges)
+
+
+def _quantiles(ordered: Floats, shares: Floats) -> Floats:
+    return ordered.take(np.rint(shares * (ordered.shape[1] - 1)).astype(int), axis=1)
+
+
+def _edges(ordered: Floats) -> Floats:
+    """Quantiles. Of tied ones the first moves just below, so that their value has its own bin."""
+    edges = _quantiles(ordered, np.arange(1, BINS) / BINS)
+    tied = np.diff(edges, append=np.inf) == 0
+    first = tied & (np.diff(edges, prepend=-np.inf) > 0)
+    return np.where(first, edges - np.float32(1e-6) * (1 + abs(edges)), edges)
+
+
+def _bins(X: Floats, edges: Floats) -> Ints:
+    loops.digitize(X, edges, bins := np.zeros(X.shape, np.uint8))
+    return bins
+
+
+def _centers_and_widths(ordered: Floats) -> tuple[Floats, Floats]:
+    below, middle, above = ((_CENTERS + side * _REACHES).clip(0.01, 0.99) for side in (-1, 0, 1))
+    centers = _quantiles(ordered, middle)
+    # Where nearly all values are alike, the few others get the widest bump on their side.
+    alike = centers[:, 0] == centers[:, 1]
+    centers[alike, :2] = ordered[alike][:, [0, -1]]
+    spans = _quantiles(ordered, above) - _quantiles(ordered, below)
+    return centers, spans * _REACHES / (above - below)
+
+
+# On the squared weights, against a loss that is summed over the rows.
+PENALTY = 1.5
+
+_BATCH_ROWS = 256
+_BLOCK_ROWS = 1024
+_RATE = 0.07
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows in random order, in float32 and on the last axis.
+
+    Attributes:
+        X: Of shape (features, rows).
+        bins: Each value's bin among the bumps', of the same shape.
+        targets: One-hot, of shape (outputs, rows). Two classes need only the second's output.
+    """
+
+    X: Floats
+    bins: Ints
+    targets: Floats
+    weights: Floats
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def take(self, index: Ints) -> "Sample":
+        X, targets, weights = (a.take(index, -1) for a in (self.X, self.targets, self.weights))
+        return Sample(X, self.bins.take(index, -1), targets, weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Grown:
+    """A network whose first unit ignores every feature, and so is the bias.
+
+    Attributes:
+        centers: Of shape (units, features).
+        precisions: 1/d², of the same shape, and zero for the features that a unit ignores.
+        weights: Of shape (units, outputs).
+    """
+
+    centers: Floats
+    precisions: Floats
+    weights: Floats
+
+    @classmethod
+    def seed(cls, sample: Sample) -> "Grown":
+        """The bias alone."""
+        hits, blank = sample.targets @ sample.weights + 1, np.zeros((1, len(sample.X)), np.float32)
+        rest = sample.weights.sum() + 2 - hits if len(hits) == 1 else hits.mean()
+        return cls(blank, blank, np.log(hits / rest)[None])
+
+    @cached_property
+    def cells(self) -> loops.Cells:
+        places = np.flatnonzero(self.precisions > 0)
+        units, width = self.centers.shape
+        starts = places.searchsorted(width * np.arange(units + 1))
+        return starts, places % width, self.centers.take(places), self.precisions.take(places)
+
+    def activations(self, X: Floats, first: int, rows: int) -> Floats:
+        """Of shape (units, rows), for that many of the columns of X from `first` on."""
+        activations = np.empty((len(self.weights), rows), np.float32)
+        loops.activate(X, first, self.cells, activations)
+        return activations
+
+    def logits(self, X: Floats) -> Floats:
+        """Of shape (outputs, rows)."""
+        logits = np.empty((self.weights.shape[1], X.shape[1]), np.float32)
+        for first in range(0, X.shape[1], _BLOCK_ROWS):
+            block = logits[:, first : first + _BLOCK_ROWS]
+            block[:] = self.weights.T @ self.activations(X, first, block.shape[1])
+        return logits
+
+    def loss(self, sample: Sample) -> float:
+        """The weighted sum of the rows' log losses."""
+        p = self.logits(sample.X)
+        loops.softmax(p)
+        right = (
+            abs(1 - sample.targets[0] - p[0]) if len(p) == 1 else (p * sample.targets).sum(axis=0)
+        )
+        return -float(np.log(right + 1e-7) @ sample.weights)
+
+    def take(self, units: Ints) -> "Grown":
+        return Grown(self.centers[units], self.precisions[units], self.weights[units])
+
+    def joined(self, other: "Grown") -> "Grown":
+        return Grown(
+            np.vstack([self.centers, other.centers]),
+            np.vstack([self.precisions, other.precisions]),
+            np.vstack([self.weights, other.weights]),
+        )
+
+    def after(self, units: int) -> "Grown":
+        """What the units after this many add, with a bias of zero."""
+        rest = self.take(np.append(0, np.arange(units, len(self.weights))))
+        rest.weights[0] = 0
+        return rest
+
+    def network(self, columns: Ints, n_features: int) -> Network:
+        """As an ordinary network, on a table in which this one's features are `columns`."""
+        shape = len(self.centers) - 1, n_features
+        units = Units(np.zeros(shape), np.full(shape, np.inf))
+        units.centers[:, columns] = self.centers[1:]
+        with np.errstate(divide="ignore"):
+            units.widths[:, columns] = self.precisions[1:] ** -0.5
+        weights = per_class(self.weights.astype(float))
+        return Network(units, weights[1:], weights[0])
+
+
+def per_class(outputs: Floats) -> Floats:
+    """With a column for each class, where two classes shared one."""
+    return outputs * [-0.5, 0.5] if outputs.shape[1] == 1 else outputs
+
+
+def descend(
+    grown: Grown, sample: Sample, steps: int, fixed: int, rng: np.random.Generator
+) -> Grown:
+    """Move centers, widths and weights by Adam, at a rate that falls over the last half.
+
+    The first `fixed` units stay as they are.
+    """
+    batch = min(_BATCH_ROWS, len(sample))
+    batches = -(-len(sample) // batch)
+    turns = (rng.integers(batches) + np.arange(steps)) % batches
+    firsts = turns * (len(sample) - batch) // max(batches - 1, 1)
+    rates = _RATE * np.minimum(1, 2 - 2 * np.arange(1, steps + 1) / (steps + 1))
+    moved, read = grown.take(np.arange(len(grown.weights))), grown.precisions > 0
+    room = np.empty((len(moved.weights), batch), np.float32)
+    arrays = sample.X, sample.targets, sample.weights
+    loops.descend(arrays, firsts, rates, moved.cells, moved.weights, room, PENALTY, fixed)
+    moved.centers[read], moved.precisions[read] = moved.cells[2:]
+    return moved
+
 
 _SEARCHED_ROWS = 16_384
 _SHORTLISTED_PER_UNIT = 4

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rbfflow.builtin.compiling import compiled
+from rbfflow.builtin.compiled import compiled
 from rbfflow.plugin import Floats, Ints
 
 # Parents are scored this many at once, a constant so that their loop becomes a few instructions.

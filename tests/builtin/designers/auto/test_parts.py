@@ -6,13 +6,18 @@ from sklearn.linear_model import LogisticRegression
 
 from rbfflow.builtin.designers.auto import loops
 from rbfflow.builtin.designers.auto.bagging import Effort, Fold, grow
-from rbfflow.builtin.designers.auto.blending import Member, blend, union
-from rbfflow.builtin.designers.auto.bumps import Bumps
-from rbfflow.builtin.designers.auto.density import density_member
-from rbfflow.builtin.designers.auto.forecast import with_forecast
-from rbfflow.builtin.designers.auto.grown import PENALTY, Grown, Sample, descend
-from rbfflow.builtin.designers.auto.growth import Stage, extend
-from rbfflow.builtin.designers.auto.sampling import difficult_sample
+from rbfflow.builtin.designers.auto.blending import Member, blend, difficult_sample, union
+from rbfflow.builtin.designers.auto.designer import with_forecast
+from rbfflow.builtin.designers.auto.growth import (
+    PENALTY,
+    Bumps,
+    Grown,
+    Sample,
+    Stage,
+    descend,
+    extend,
+)
+from rbfflow.builtin.designers.auto.ridges import density_member
 from rbfflow.plugin import Context, HeldOut, InnerFold, Network, Rows, Units
 
 

@@ -1,1 +1,0 @@
-"""What is asked of a recipe or a trained model: scores, drift, promotion and reasons."""

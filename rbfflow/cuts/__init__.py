@@ -1,0 +1,1 @@
+"""What each threshold would flag, catch and cost, and moving a model's threshold."""

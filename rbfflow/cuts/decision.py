@@ -1,0 +1,293 @@
+"""Choosing a trained model's cut, with no refit."""
+
+from dataclasses import dataclass, replace
+from os import PathLike, fspath
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import PositiveFloat
+from sklearn.utils.validation import check_is_fitted
+
+from rbfflow.cuts.table import Cut, CutTable, Prices
+from rbfflow.data.arrays import Floats
+from rbfflow.data.categories import as_levels, spelled_as
+from rbfflow.data.dataset import Dataset
+from rbfflow.data.errors import InputError, collected_notes, listing, note
+from rbfflow.data.frames import as_frame, find, is_frame, named, plain
+from rbfflow.data.numbers import Marks, NumberRule
+from rbfflow.io.reading import read_frame
+from rbfflow.io.source import IN_MEMORY, Source, validated
+from rbfflow.model.decision import RowCosts
+from rbfflow.model.model import Model
+from rbfflow.monitoring.drift import flattery_notes
+from rbfflow.plugin.arguments import ValidationScores
+from rbfflow.plugin.components import Component, parse_spec
+from rbfflow.plugin.hookspecs import Threshold
+from rbfflow.training.classifier import RBFClassifier, checked_rows, checked_weights
+from rbfflow.training.plan import Choice, choose, is_per_row
+from rbfflow.training.stages import fit_offsets
+from rbfflow.validation.evaluation import read_labeled
+
+_UNSPECIFIED = Source(data=IN_MEMORY)
+
+
+@dataclass(frozen=True, repr=False)
+class Decision:
+    """A table of cuts, and the model at the chosen one. It prints as the table.
+
+    Attributes:
+        model: The same network and probabilities, at the new cut if one was asked for.
+        cuts: From the fewest alerts to the most.
+        measured_on: The rows behind the figures, in words.
+        costs: What a cut's `cost` counts, in words.
+    """
+
+    model: Model
+    cuts: tuple[Cut, ...]
+    measured_on: str
+    costs: str
+
+    def to_json(self) -> dict[str, Any]:
+        """What `rbfflow decide --json` prints."""
+        return {
+            "positive": self.model.labels[self.model.positive],
+            "threshold": self.model.info.recipe["threshold"],
+            "measured_on": self.measured_on,
+            "costs": self.costs,
+            "cuts": [cut.model_dump(mode="json") for cut in self.cuts],
+        }
+
+    def __repr__(self) -> str:
+        rows = [["Threshold", "Alerts per 1,000", "Recall", "Precision", "Cost per 1,000", ""]]
+        for cut in self.cuts:
+            figures = [f"{value} ({bounds})" if bounds else value for value, bounds in cut.cells]
+            rows.append([cut.threshold, *figures, f"← {cut.role}" if cut.role else ""])
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        label = self.model.labels[self.model.positive]
+        heading = f"Cuts for {label!r} on {self.measured_on}, with 95% intervals."
+        return "\n".join([heading, "", *table, "", f"Costs are {self.costs}."])
+
+
+def decide(
+    model: Model | RBFClassifier,
+    data: Any = None,
+    y: Any = None,
+    *,
+    threshold: str | Threshold | None = None,
+    cost: str | None = None,
+    sample_weight: Any = None,
+) -> Decision:
+    """What each cut would flag, catch and cost; and, given a threshold, the model at that cut.
+
+    Args:
+        model: A fitted `RBFClassifier`, or what `load_model` returns. It is left as it is.
+        data: Labeled rows that the model has not seen: a path, a frame or a `Dataset`. Without
+            them, the held-out scores that the model keeps from its training.
+        y: The labels, if `data` holds only features.
+        threshold: Any threshold, or `cost:column=NAME,review=SUM` for a cut that follows each
+            row's amount.
+        cost: What the table counts as cost: `ratio=20`, or `column=NAME,review=SUM`.
+        sample_weight: How much each row of `data` counts.
+
+    Examples:
+        >>> import rbfflow
+        >>> data = rbfflow.load("sklearn:breast_cancer")
+        >>> model = rbfflow.RBFClassifier(designer="kmeans:units=8", random_state=0)
+        >>> decision = rbfflow.decide(model.fit(data.X, data.y), threshold="recall:minimum=0.95")
+        >>> [round(cut.recall, 2) for cut in decision.cuts if cut.role == "chosen"]
+        [0.95]
+        >>> bool((decision.model.predict_proba(data.X) == model.predict_proba(data.X)).all())
+        True
+    """
+    if isinstance(model, RBFClassifier) and data is not None and y is not None:
+        data = checked_rows(model, data)
+    trained = _model_of(model)
+    if data is None and (y is not None or sample_weight is not None):
+        raise InputError("y and sample_weight are about data, and none was given.")
+    rule, pricing = check_rules(threshold, cost)
+    rows = _stored(trained) if data is None else _scored(trained, data, y, sample_weight)
+    chosen = trained if rule is None else _at_cut(trained, rule, rows)
+    table = CutTable(rows.scores, trained.positive, _prices(pricing, chosen, rows))
+    marked = [_measure(table, trained, rows, trained.info.recipe["threshold"], "current")]
+    if rule is not None:
+        spec = threshold if isinstance(threshold, str) else rule.spec
+        marked.append(_measure(table, chosen, rows, spec, "chosen"))
+    cuts = table.cuts([cut for cut in marked if cut is not None])
+    return Decision(chosen, tuple(cuts), rows.description, table.prices.description)
+
+
+def _model_of(fitted: object) -> Model:
+    if isinstance(fitted, RBFClassifier):
+        check_is_fitted(fitted)
+        return fitted.model_
+    if not isinstance(fitted, Model):
+        raise InputError(
+            f"Cannot decide on a {type(fitted).__name__}. Give a fitted RBFClassifier, or what "
+            "rbfflow.load_model returns."
+        )
+    return fitted
+
+
+@dataclass(frozen=True)
+class ColumnCost:
+    """A missed row costs its amount, and a review a fixed sum."""
+
+    column: str
+    review: PositiveFloat
+
+
+def check_rules(
+    threshold: str | Threshold | None, cost: str | None
+) -> tuple[Choice[Any] | None, Choice[Any] | None]:
+    """The threshold and the costs as choices, which can be checked before any table is read."""
+    pricing = None if cost is None else _choose(f"cost:{cost.removeprefix('cost:')}")
+    return None if threshold is None else _choose(threshold), pricing
+
+
+def _choose(threshold: str | Threshold) -> Choice[Any]:
+    if not (isinstance(threshold, str) and is_per_row(threshold)):
+        return choose("threshold", threshold)
+    component, given = Component("threshold", "cost", ColumnCost), parse_spec(threshold)[1]
+    return Choice(component, component.resolve(given), component.create(given))
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """Scored rows, with their raw columns and how those are written, where that is known."""
+
+    scores: ValidationScores
+    description: str
+    columns: pd.DataFrame | None = None
+    source: Source = _UNSPECIFIED
+
+
+def _stored(model: Model) -> _Rows:
+    if (kept := model.info.held_out) is None:
+        raise InputError(
+            "This model keeps no held-out scores: it is of format 1, or its training held no rows "
+            "out, as with the threshold none. Give DATA: labeled rows that it has not seen."
+        )
+    weights = None if kept.sample_weight is None else kept.sample_weight.astype(np.float64)
+    y, outputs = kept.y.astype(np.int64), kept.outputs.astype(np.float64)
+    scores = ValidationScores(y, outputs, kept.counts, weights)
+    return _Rows(scores, f"{len(y):,} rows that were held out in training")
+
+
+def _scored(model: Model, data: Any, y: Any, sample_weight: Any) -> _Rows:
+    if y is not None:
+        outputs, name = model.outputs(data), "the table"
+        columns = named(as_frame(data)) if is_frame(data) else model.schema.read(data).to_frame()
+    else:
+        dataset = _dataset(model, data)
+        outputs, name = model.outputs(dataset.read_by(model.schema)), dataset.name
+        y, columns = dataset.y, dataset.columns
+        sample_weight = dataset.weights if sample_weight is None else sample_weight
+    weights = np.ones(len(outputs)) if sample_weight is None else checked_weights(sample_weight)
+    labels = spelled_as(as_levels(pd.Series(np.asarray(y).ravel())), model.labels)
+    if not len(outputs) == len(labels) == len(weights):
+        raise InputError(f"The table has {len(outputs):,} rows. Give each one label and weight.")
+    classes = pd.Index(model.labels).get_indexer(labels)
+    if (classes < 0).any():
+        note(f"Left out, as the model has no such class: {listing(labels[classes < 0].unique())}.")
+    kept = (classes >= 0) & (weights > 0)
+    classes, weights = classes[kept], weights[kept]
+    if not 0 < np.count_nonzero(classes == model.positive) < len(classes):
+        raise InputError(
+            f"A cut needs rows of {model.labels[model.positive]!r} and of another of the model's "
+            f"classes, and {name} holds {listing(labels.cat.categories)}. Give a table with both."
+        )
+    weights = weights / weights.mean()
+    totals = np.bincount(classes, weights, len(model.labels))
+    # Thresholds may divide by a class's size. With no rows here, it sways none of them.
+    counts = np.where(totals > 0, totals, 1e-9)
+    scores = ValidationScores(classes, outputs[kept], counts, weights if np.ptp(weights) else None)
+    source = data if isinstance(data, Source) else _UNSPECIFIED
+    return _Rows(scores, f"{len(classes):,} rows of {name}", columns[kept], source)
+
+
+def _dataset(model: Model, data: Any) -> Dataset:
+    if isinstance(data, str | PathLike):
+        data = validated(Source, {"data": fspath(data)})
+    if isinstance(data, Dataset):
+        dataset = replace(data, notes=())
+    elif isinstance(data, Source):
+        dataset = read_labeled(data, model)
+    elif model.schema.target is None or not is_frame(data):
+        raise InputError("The model cannot find the labels in this table. Give them as y.")
+    else:
+        dataset = read_frame(data, _UNSPECIFIED, model.schema)
+    seen = model.info.seen
+    share = float(seen.rows_in(dataset, model.schema).mean()) if seen else 0.0
+    for message in (*dataset.notes, *flattery_notes(share)):
+        note(message)
+    return dataset
+
+
+def _at_cut(model: Model, rule: Choice[Any], rows: _Rows) -> Model:
+    info = replace(model.info, recipe=model.info.recipe | {"threshold": rule.spec})
+    if isinstance(rule.instance, ColumnCost):
+        return replace(model, costs=_row_costs(rule.instance, model, rows), info=info)
+    offsets = fit_offsets(rule, rows.scores, model.positive)
+    return replace(model, offsets=offsets, costs=None, info=info)
+
+
+def _row_costs(cost: ColumnCost, model: Model, rows: _Rows) -> RowCosts:
+    """The column keeps the rule that the model has for it, or gets one from these rows."""
+    rules = model.input_schema.rules
+    if rows.columns is None and cost.column not in rules:
+        raise InputError(
+            f"{cost.column!r} is not one of the model's features, so it cannot tell how to read "
+            "that column. Give DATA that has it."
+        )
+    name = find(cost.column, list(rules if rows.columns is None else rows.columns))
+    rule = rules.get(name)
+    if rule is None and rows.columns is not None:
+        column, reading = plain(rows.columns[name]), model.schema.reading
+        missing = rows.source.missing or reading.get("missing") or ()
+        marks = Marks.of([column], missing, rows.source.decimal, settled="decimal" in reading)
+        marks = marks if marks.proven else Marks(frozenset(reading.get("decimal", "")))
+        found = NumberRule.infer(column, marks, missing, required=False)
+        rule = found[0] if found else None
+    if not isinstance(rule, NumberRule):
+        raise InputError(f"{name!r} does not hold amounts. Name a column of numbers.")
+    return RowCosts(name, rule, cost.review)
+
+
+def _prices(pricing: Choice[Any] | None, model: Model, rows: _Rows) -> Prices:
+    """Those asked for, or else those behind the model's cut, if it has any."""
+    own = model.info.recipe["threshold"]
+    if pricing is None and own.startswith("cost:") and not (model.costs and rows.columns is None):
+        pricing = _choose(own)
+    if pricing is None:
+        return Prices.balanced(rows.scores, model.positive)
+    if not isinstance(pricing.instance, ColumnCost):
+        return Prices.of_ratio(pricing.instance.ratio)
+    if rows.columns is None:
+        raise InputError("A model's held-out scores have no amounts. Give DATA that has them.")
+    costs = _row_costs(pricing.instance, model, rows)
+    amounts = costs.amounts(rows.columns)
+    if (unknown := np.isnan(amounts)).all():
+        raise InputError(f"{costs.column!r} is empty. Name a column of amounts.")
+    if unknown.any():
+        note(f"In the costs, a row with no value in {costs.column!r} has the median amount.")
+    words = (
+        f"in the units of {costs.column!r}: a miss costs its own, and a review {costs.review:,g}"
+    )
+    return Prices(np.where(unknown, np.nanmedian(amounts), amounts).clip(0), words, costs.review)
+
+
+def _measure(table: CutTable, model: Model, rows: _Rows, spec: str, role: str) -> Cut | None:
+    amounts = _amounts(model, rows)
+    if model.costs is not None and amounts is None:
+        note(f"Held-out scores have no amounts, so the table lacks {spec}. Give DATA to see it.")
+        return None
+    return table.measure(spec, model.winners(rows.scores.outputs, amounts) == model.positive, role)
+
+
+def _amounts(model: Model, rows: _Rows) -> Floats | None:
+    if model.costs is None or rows.columns is None:
+        return None
+    with collected_notes():  # The prices have told of this column.
+        return model.costs.amounts(rows.columns)

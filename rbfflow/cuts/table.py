@@ -1,0 +1,165 @@
+"""What each cut between the positive class and the rest would flag, catch and cost."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from pydantic import BaseModel
+from scipy.stats import norm
+
+from rbfflow.data.arrays import Bools, Floats
+from rbfflow.plugin.arguments import ValidationScores
+from rbfflow.training.plan import choose
+from rbfflow.training.stages import fit_offsets
+from rbfflow.validation.significance import (
+    LEVEL,
+    Interval,
+    draws_around,
+    effective_size,
+    interval,
+    share_draws,
+)
+
+
+class Cut(BaseModel):
+    """What one cut between the positive class and the rest does.
+
+    Attributes:
+        threshold: The rule that sets it.
+        role: `current` for the model's own cut, `chosen` for the one that was asked for, or
+            `cheapest single cut`.
+        alert_rate: The share of all rows that are flagged.
+        precision: None if no row is flagged.
+        cost: Per thousand rows.
+        intervals: The 95% interval of each figure.
+    """
+
+    threshold: str
+    role: str | None
+    alert_rate: float
+    recall: float
+    precision: float | None
+    cost: float
+    intervals: dict[str, Interval]
+
+    @property
+    def cells(self) -> list[tuple[str, str]]:
+        """Alerts per thousand, recall, precision and cost as text, each with its interval."""
+
+        def cell(name: str, scale: int, unit: str = "") -> tuple[str, str]:
+            if (value := getattr(self, name)) is None:
+                return "n/a", ""
+            form = ",.0f" if scale * value >= 10 or not value else ".1f"
+            figure, low, high = (format(scale * v, form) for v in (value, *self.intervals[name]))
+            return figure + unit, f"{low}–{high}"
+
+        shares = (cell(name, 100, "%") for name in ("recall", "precision"))
+        return [cell("alert_rate", 1000), *shares, cell("cost", 1)]
+
+
+_BUDGETS = (0.001, 0.01, 0.02, 0.05, 0.1, 0.2)
+_RECALLS = (0.5, 0.8, 0.9, 0.95, 0.99)
+_MIN_ALERTS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Prices:
+    """What the outcomes cost.
+
+    Attributes:
+        miss: Of any missed row, in false alarms; or of each row, in money.
+        review: Of any alert, right or wrong, where misses are in money.
+        description: The same in words.
+    """
+
+    miss: float | Floats
+    description: str
+    review: float = 0.0
+
+    @classmethod
+    def of_ratio(cls, ratio: float) -> "Prices":
+        return cls(ratio, f"in false alarms, where a miss costs as much as {ratio:,g} of them")
+
+    @classmethod
+    def balanced(cls, scores: ValidationScores, positive: int) -> "Prices":
+        """The ratio at which missing every positive row costs as much as flagging every other."""
+        share = np.average(scores.y == positive, weights=scores.weights)
+        return cls.of_ratio(float(f"{(1 - share) / share:.2g}"))
+
+
+@dataclass(frozen=True, eq=False)
+class CutTable:
+    """Measures cuts on scored rows, each of which may stand for several."""
+
+    scores: ValidationScores
+    positive: int
+    prices: Prices
+
+    def cuts(self, marked: list[Cut]) -> list[Cut]:
+        """These cuts among a ladder of others, from the fewest alerts to the most."""
+        roles = dict.fromkeys(self._ladder()) | {self._cheapest(): "cheapest single cut"}
+        ladder = (self.measure(spec, self._flagged(spec), role) for spec, role in roles.items())
+        distinct = {(cut.alert_rate, cut.recall): cut for cut in ladder}
+        for cut in marked:
+            distinct.pop((cut.alert_rate, cut.recall), None)
+        return sorted([*marked, *distinct.values()], key=lambda cut: cut.alert_rate)
+
+    def _flagged(self, spec: str) -> Bools:
+        offsets = fit_offsets(choose("threshold", spec), self.scores, self.positive)
+        return (self.scores.outputs + offsets).argmax(axis=1) == self.positive
+
+    def measure(self, spec: str, flagged: Bools, role: str | None = None) -> Cut:
+        weights, actual = self.scores.weights, self.scores.y == self.positive
+        rng = np.random.default_rng(0)
+        recall = share_draws(flagged[actual], weights[actual], rng)
+        alarms = share_draws(flagged[~actual], weights[~actual], rng)
+        rate = self._base_rate
+        alerts = rate * recall + (1 - rate) * alarms
+        figures = {"alert_rate": alerts, "recall": recall}
+        if flagged.any():
+            figures["precision"] = rate * recall / alerts
+        if isinstance(self.prices.miss, np.ndarray):
+            cost, bounds = self._cost_in_money(flagged)
+        else:
+            costs = 1000 * (self.prices.miss * rate * (1 - recall) + (1 - rate) * alarms)
+            cost, bounds = costs[0], interval(costs)
+        return Cut(
+            threshold=spec,
+            role=role,
+            **({"precision": None} | {name: draws[0] for name, draws in figures.items()}),
+            cost=cost,
+            intervals={name: interval(draws) for name, draws in figures.items()} | {"cost": bounds},
+        )
+
+    @cached_property
+    def _base_rate(self) -> Floats:
+        """The classes may be sampled at different rates, but their sizes come from all rows."""
+        scores, rows = self.scores, float(self.scores.counts.sum())
+        if scores.sample_weight is not None:
+            rows *= effective_size(scores.sample_weight) / len(scores.y)
+        share = float(np.average(scores.y == self.positive, weights=scores.weights))
+        return draws_around(share, rows, np.random.default_rng(1))
+
+    def _cost_in_money(self, flagged: Bools) -> tuple[float, tuple[float, float]]:
+        missed = (self.scores.y == self.positive) * self.prices.miss
+        costs = 1000 * np.where(flagged, self.prices.review, missed)
+        shares = self.scores.weights / self.scores.weights.sum()
+        mean = float(shares @ costs)
+        reach = norm.isf((1 - LEVEL) / 2) * float(np.linalg.norm(shares * (costs - mean)))
+        return mean, (max(mean - reach, 0.0), mean + reach)
+
+    def _ladder(self) -> list[str]:
+        """Thresholds that these rows are enough to set."""
+        positives, rows = self.scores.sampled[self.positive], len(self.scores.y)
+        budgets = [f"budget:share={s}" for s in _BUDGETS if s * rows >= _MIN_ALERTS]
+        recalls = [f"recall:minimum={r}" for r in _RECALLS if r <= positives / (positives + 1)]
+        return [*budgets, *recalls]
+
+    def _cheapest(self) -> str:
+        if not isinstance(self.prices.miss, np.ndarray):
+            return f"cost:ratio={self.prices.miss:g}"
+        order = np.argsort(-self.scores.leads[:, self.positive])
+        weights = self.scores.weights[order]
+        gains = ((self.scores.y == self.positive) * self.prices.miss - self.prices.review)[order]
+        flagged = (weights * gains).cumsum().argmax() + 1
+        return f"budget:share={weights[:flagged].sum() / weights.sum():.3g}"

@@ -1,0 +1,47 @@
+"""Why a model decides as it does: as a whole, and row by row."""
+
+from typing import Any, overload
+
+from sklearn.utils.validation import check_is_fitted
+
+from rbfflow.data.errors import InputError
+from rbfflow.explanation.of_model import ModelExplanation, explain_model
+from rbfflow.explanation.of_rows import Attribution, RowExplanations
+from rbfflow.model.model import Model
+from rbfflow.training.classifier import RBFClassifier, checked_rows
+
+
+@overload
+def explain(model: Model | RBFClassifier) -> ModelExplanation: ...
+@overload
+def explain(model: Model | RBFClassifier, X: Any) -> RowExplanations: ...
+def explain(model: Model | RBFClassifier, X: Any = None) -> ModelExplanation | RowExplanations:
+    """A model's relevant features, prototypes and rules; or, given rows, what drove each one.
+
+    Either result prints as a report, and has `to_json()`.
+
+    Args:
+        model: A fitted `RBFClassifier`, or what `load_model` returns.
+        X: Rows as `predict` takes them.
+
+    Examples:
+        >>> import rbfflow
+        >>> data = rbfflow.load("sklearn:iris")
+        >>> model = rbfflow.RBFClassifier(designer="kmeans:units=9", random_state=0)
+        >>> rbfflow.explain(model.fit(data.X, data.y)).relevance.index[0][:5]
+        'petal'
+        >>> each = rbfflow.explain(model, data.X[:1])
+        >>> total = each.features.sum(axis=1) + each.rows.baseline_score
+        >>> each.rows.prediction[0], bool(abs(total - each.rows.score)[0] < each.tolerance)
+        ('setosa', True)
+    """
+    if isinstance(model, RBFClassifier):
+        check_is_fitted(model)
+        X = None if X is None else checked_rows(model, X)
+        model = model.model_
+    if not isinstance(model, Model):
+        raise InputError(
+            f"Cannot explain a {type(model).__name__}. Give a fitted RBFClassifier, or what "
+            "rbfflow.load_model returns."
+        )
+    return explain_model(model) if X is None else Attribution(model).explain(X)

@@ -1,0 +1,231 @@
+"""From encoded columns back to the data's own numbers, levels, dates and words."""
+
+import calendar
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rbfflow.data.arrays import Floats
+from rbfflow.data.dates import from_seconds
+from rbfflow.data.schema import Features, names_of
+from rbfflow.model.background import Players
+from rbfflow.model.encoding import Term
+from rbfflow.model.info import ranges_of
+from rbfflow.model.model import Model
+from rbfflow.model.terms import DAY, Calendar, Crossing, Interval, Key, Scaling
+from rbfflow.model.text import Vocabulary, count_terms, words_of
+
+# A number; a level, a date or a text; or None for a missing value.
+Value = float | str | None
+
+
+def column_shares(model: Model) -> Floats:
+    """Of shape (encoded columns, features): how far each column comes from each feature."""
+    players = Players.of(model.encoding, model.schema.features)
+    return players.shares[players.of_columns]
+
+
+def as_frame(model: Model, features: Features) -> pd.DataFrame:
+    """The features as a table, in which a duration is no date."""
+    frame = features.to_frame()
+    for name in names_of(features.kinds, "date"):
+        if _is_duration(model, name):
+            frame[name] -= pd.Timestamp(0)
+    return frame
+
+
+def as_value(cell: Any) -> Value:
+    """A cell of such a table as a JSON value."""
+    if pd.isna(cell):
+        return None
+    if isinstance(cell, pd.Timestamp | pd.Timedelta):
+        return str(cell).removesuffix(" 00:00:00").removeprefix("0 days ")
+    return cell
+
+
+def typical_row(model: Model) -> dict[str, Value]:
+    """The training median of each number and date, and the commonest level. Text has none."""
+    kinds, encoding = model.schema.features, model.encoding
+    row: dict[str, Value] = dict.fromkeys(kinds)
+    row |= zip(names_of(kinds, "numeric"), encoding.scaling.fill.tolist(), strict=True)
+    for name in names_of(kinds, "nominal"):
+        *counts, _, missing = (histogram := model.info.profile[name]).counts
+        row[name] = [*(histogram.levels or ()), None][np.argmax([*counts, missing])]
+    for term in encoding.terms:
+        if isinstance(term, Calendar):
+            row[term.inputs[0]] = _date(model, term.inputs[0], term.scaling.fill[0])
+    return row
+
+
+class Decoder:
+    """Reads an encoded point as a row, within the range of the training rows."""
+
+    def __init__(self, model: Model) -> None:
+        kept = model.info.kept
+        self.model = model
+        self.ranges = model.info.ranges or ({} if kept is None else ranges_of(kept.features))
+
+    def row(self, point: Floats, precision: Floats) -> dict[str, Value]:
+        """A nominal feature takes its nearest level.
+
+        Args:
+            precision: How much each column counts in that nearness; 0 where the point says nothing.
+        """
+        encoding, kinds = self.model.encoding, self.model.schema.features
+        point, row = point * (precision > 0), dict[str, Value].fromkeys(kinds)
+        numbers = _numbers(encoding.scaling, point[: encoding.scaling.width])
+        for name, number in zip(names_of(kinds, "numeric"), numbers, strict=True):
+            row[name] = None if number is None else self._held(name, number)
+        nominal = zip(names_of(kinds, "nominal"), encoding.lookups, encoding.spans, strict=True)
+        told = set()
+        for name, lookup, span in nominal:
+            # If training saw no missing value, its row is that of an unseen level.
+            saw_missing = not lookup.levels or not np.array_equal(*lookup.table[-2:])
+            table = lookup.table[: len(lookup.levels) + saw_missing]
+            row[name] = (*lookup.levels, None)[_nearest(table, point[span], precision[span])]
+            told |= {name} if precision[span].any() else set()
+        # A feature's own columns come first, and say more of it than a pair's.
+        for term, span in zip(encoding.terms, encoding.term_spans, strict=True):
+            if precision[span].any():
+                values = dict(self._of_term(term, point[span], precision[span]))
+                row |= {name: value for name, value in values.items() if name not in told}
+                told |= set(values)
+        return row
+
+    def _of_term(self, term: Term, point: Floats, precision: Floats) -> Iterator[tuple[str, Value]]:
+        name = term.inputs[0]
+        match term:
+            case Calendar():
+                yield name, self._of_calendar(term, point, precision)
+            case Interval():
+                days, end = _numbers(term.scaling, point)[0], term.inputs[1]
+                yield name, None if days is None else _days_from(-days, end)
+                yield end, None if days is None else _days_from(days, name)
+            case Crossing():
+                cell = int(term.cells[_nearest(term.table[:-1], point, precision)])
+                for key, code in zip(
+                    term.keys, divmod(cell, 2**31)[-len(term.keys) :], strict=True
+                ):
+                    yield key.name, self._of_key(key, code)
+            case Vocabulary():
+                yield name, _of_text(term, point, precision)
+
+    def _of_calendar(self, term: Calendar, point: Floats, precision: Floats) -> Value:
+        """The date or, where only its place in some cycles is read, that."""
+        name, numbers = term.inputs[0], _numbers(term.scaling, point)
+        if numbers[0] is None:
+            return None
+        read = {p: n or 0.0 for p, n, on in zip(term.parts, numbers, precision, strict=False) if on}
+        if "position" in read or not read:
+            timed = "hour" in term.parts or np.mod(self.ranges.get(name, 0), DAY).any()
+            step = 1 if timed else DAY
+            return _date(self.model, name, self._held(name, round(numbers[0] / step) * step))
+        return ", ".join(_in_cycle(part, number) for part, number in read.items())
+
+    def _of_key(self, key: Key, code: int) -> Value:
+        if key.levels is not None:
+            return (*key.levels.levels, None, None)[code]
+        seconds = self._held(key.name, (code - 2**30) * key.step)
+        return _date(self.model, key.name, seconds) if code else None
+
+    def _held(self, name: str, number: float) -> float:
+        return float(np.clip(number, *self.ranges.get(name, (-np.inf, np.inf))))
+
+
+def _numbers(scaling: Scaling, point: Floats) -> list[float | None]:
+    scaled, flags = np.split(point, [len(scaling.center)])
+    # Rounding error in the scaling would make 0 read as 1e-17, and 27 as 26.999999999999996.
+    digits = (10 - np.log10(scaling.scale)).astype(int).tolist()
+    numbers, missing = scaling.invert(scaled).tolist(), set(scaling.flagged[flags > 0.5])
+    return [None if j in missing else round(n, digits[j]) + 0.0 for j, n in enumerate(numbers)]
+
+
+def _nearest(table: Floats, point: Floats, precision: Floats) -> int:
+    return int(((table - point) ** 2 @ precision).argmin())
+
+
+def _is_duration(model: Model, name: str) -> bool:
+    return bool(getattr(model.schema.rules[name], "duration", False))
+
+
+def _date(model: Model, name: str, seconds: float) -> Value:
+    moment = pd.Timestamp(from_seconds(np.array([seconds]))[0])
+    return as_value(moment - pd.Timestamp(0) if _is_duration(model, name) else moment)
+
+
+def _days_from(days: float, other: str) -> str:
+    return f"{abs(days):,.1f} days {'before' if days < 0 else 'after'} {other}"
+
+
+def _in_cycle(part: str, number: float) -> str:
+    if part == "weekday":
+        return f"a {calendar.day_name[np.clip(round(number), 0, 6)]}"
+    if part == "hour":
+        return f"about {np.clip(round(number), 0, 23):02}:00"
+    return f"day {np.clip(round(number), 0, 364) + 1} of a year"
+
+
+def _of_text(term: Vocabulary, point: Floats, precision: Floats) -> str:
+    scores = term.weights.shape[1]
+    if not precision[:scores].any():
+        return f"about {max(0, np.expm1(term.scaling.invert(point)[-1])):,.0f} characters"
+    # The scaled scores say how the text differs from a typical one.
+    direction = point[:scores] - term.scaling.scaled(term.scaling.fill[None])[0, :scores]
+    words = _common_words(term, direction * (precision[:scores] > 0), most=3)
+    return f"words like {', '.join(words)}" if words else "typical words"
+
+
+def vocabularies(model: Model) -> dict[str, Vocabulary]:
+    return {t.inputs[0]: t for t in model.encoding.terms if isinstance(t, Vocabulary)}
+
+
+def class_directions(model: Model) -> Floats:
+    """For each class, the direction of a vocabulary's scores that favors it."""
+    classes = len(model.labels)
+    return np.array([[-1.0], [1.0]]) if classes == 2 else np.eye(classes)
+
+
+def telling_words(model: Model, most: int) -> dict[str, dict[str, list[str]]]:
+    """For each text feature, the words that speak most for each class."""
+    directions = dict(zip(model.labels, class_directions(model), strict=True))
+    return {
+        name: {label: _common_words(vocabulary, way, most) for label, way in directions.items()}
+        for name, vocabulary in vocabularies(model).items()
+    }
+
+
+def _common_words(vocabulary: Vocabulary, direction: Floats, most: int) -> list[str]:
+    """The known words that move texts furthest that way: strong ones, the commoner the better."""
+    whole = [place for place, term in enumerate(vocabulary.terms) if not {" ", "~"} & set(term)]
+    words = [vocabulary.terms[place] for place in whole]
+    # The rarity is a log, so this is the root of a word's frequency.
+    pulls = _pulls(vocabulary, words) @ direction * np.exp(-vocabulary.rarity[whole] / 2)
+    return _strongest(words, pulls, most)
+
+
+def own_words(
+    vocabulary: Vocabulary, texts: Sequence[str], directions: Floats, most: int
+) -> list[list[str]]:
+    """The words of each text that move it furthest in its direction."""
+    documents = [list(dict.fromkeys(words_of(text))) for text in texts]
+    pulls = _pulls(vocabulary, [word for words in documents for word in words])
+    parts = np.split(pulls, np.cumsum([len(words) for words in documents], dtype=int))
+    return [
+        _strongest(words, part @ direction, most)
+        for words, part, direction in zip(documents, parts, directions, strict=False)
+    ]
+
+
+def _pulls(vocabulary: Vocabulary, words: list[str]) -> Floats:
+    """What each word adds to the scores, by itself and by its runs of letters."""
+    codes, distinct = pd.factorize(np.array(words, dtype=object))
+    counts = count_terms(distinct, vocabulary.places.get, lambda: len(vocabulary.terms))
+    return (counts @ (vocabulary.rarity[:, None] * vocabulary.weights))[codes]
+
+
+def _strongest(words: list[str], pulls: Floats, most: int) -> list[str]:
+    """Without those that are faint beside the first."""
+    order = np.argsort(-pulls, kind="stable")[:most]
+    return [words[j] for j in order if pulls[j] > 0.2 * pulls.max(initial=0)]

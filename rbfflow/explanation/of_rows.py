@@ -1,0 +1,318 @@
+"""The explanations of some rows: each one's score, itemized by feature and by unit."""
+
+import itertools
+import json
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass
+from functools import cache
+from typing import Any, NotRequired, TypedDict
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+from rbfflow.data.arrays import Floats, Ints
+from rbfflow.data.errors import InputError
+from rbfflow.data.schema import Features
+from rbfflow.explanation import decoding, phrases
+from rbfflow.explanation.decoding import Value, as_value
+from rbfflow.explanation.prototypes import Prototype, Prototypes, Reach
+from rbfflow.io.reading import read_batches
+from rbfflow.io.source import Source
+from rbfflow.model.model import Model
+from rbfflow.model.shapley import Reasons
+
+_FEATURES_PRINTED = 5
+_TYPICAL_PRINTED = 30
+
+
+class UnitPart(TypedDict):
+    """A unit's contribution. The unit None is all the units that are not named."""
+
+    unit: int | None
+    contribution: float
+
+
+class FeaturePart(TypedDict):
+    name: str
+    value: Value
+    contribution: float
+    words: NotRequired[list[str]]
+
+
+class Ledger(TypedDict):
+    """A row of `RowExplanations`, as JSON values."""
+
+    row: Any
+    ids: NotRequired[dict[str, Any]]
+    prediction: str
+    toward: str
+    against: str
+    score: float
+    threshold: float
+    far: bool
+    bias: float
+    baseline_score: float
+    units: list[UnitPart]
+    features: list[FeaturePart]
+
+
+def heading(typical: Mapping[str, Value], tolerance: float, canceling: int) -> Iterator[str]:
+    known = {name: value for name, value in typical.items() if value is not None}
+    shown = dict(itertools.islice(known.items(), _TYPICAL_PRINTED))
+    rest = f" and {len(known) - len(shown):,} more" if len(shown) < len(known) else ""
+    yield "Each feature has its Shapley value, against a background of ordinary training rows."
+    if shown:
+        yield f"A typical row, to compare with: {phrases.of_values(shown)}{rest}"
+    yield f"The lists add up to the score: by unit exactly, by feature within {tolerance:.0e}."
+    if canceling:
+        yield f"{canceling:,} units largely cancel each other, so the features say more."
+
+
+def lines(row: Ledger, prototype: Callable[[int], Prototype]) -> Iterator[str]:
+    ids = "".join(f", {name} {value}" for name, value in row.get("ids", {}).items())
+    yield ""
+    yield (
+        f"Row {row['row']}{ids}: {row['prediction']}. Its score is {row['score']:+.3f}; "
+        f"above {row['threshold']:+.3f}, {row['toward']} wins over {row['against']}."
+    )
+    if row["far"]:
+        yield "  This row is far from every unit, so the model has little to go on."
+    yield "  By feature"
+    named, rest = row["features"][:_FEATURES_PRINTED], row["features"][_FEATURES_PRINTED:]
+    for part in named:
+        value = phrases.of_values({part["name"]: part["value"]})
+        words = f" (words: {', '.join(part['words'])})" if part.get("words") else ""
+        yield _item(part["contribution"], " ".join(value.splitlines()) + words)
+    if rest:
+        yield _item(sum(part["contribution"] for part in rest), "the other features")
+    yield _item(row["baseline_score"], "the background's mean score")
+    yield "  By unit"
+    # Units that cancel each other often cancel a large bias too, so the two are shown as one.
+    others = [unit["contribution"] for unit in row["units"] if unit["unit"] is None]
+    for unit in row["units"]:
+        if unit["unit"] is not None:
+            center = phrases.of_prototype(prototype(unit["unit"]))
+            yield _item(unit["contribution"], f"unit {unit['unit']} at {center}")
+    yield _item(row["bias"] + sum(others), "the other units and the bias" if others else "the bias")
+
+
+def _item(amount: float, source: str) -> str:
+    return f"  {amount:>+z9.3f}  {source}"
+
+
+_UNITS_NAMED = 5
+_ROWS_PRINTED = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RowExplanations:
+    """What drove each row. The frames share the index of the rows that were explained.
+
+    A row's score is the raw output of the class `toward` less that of the class `against`: with
+    two classes the positive and the other, and with more the predicted and the runner-up.
+
+    Attributes:
+        rows: The columns `prediction`, `toward`, `against`, `score`, `threshold` (the score above
+            which `toward` wins), `far`, `bias` and `baseline_score` (the background's mean score).
+        units: Each unit's contribution. With the bias, they add up to the score.
+        features: Each feature's Shapley value. With the background's mean
+            score, they add up to the score within `tolerance`.
+        values: The rows' features, as the model read them.
+        words: For each text feature, the row's words that pull the way its contribution goes.
+        baseline: A typical training row, to compare the values with.
+        canceling: Units with large contributions that cancel each other. Reports sum them with
+            the other units, and name them only if there are no others.
+        prototype: Gives the unit of a number as a row in the data's own terms.
+    """
+
+    rows: pd.DataFrame
+    units: pd.DataFrame
+    features: pd.DataFrame
+    values: pd.DataFrame
+    words: pd.DataFrame
+    baseline: dict[str, Value]
+    tolerance: float
+    canceling: Ints
+    prototype: Callable[[int], Prototype]
+
+    def to_json(self) -> dict[str, Any]:
+        """The explanations as JSON values. Each row names its strongest units and sums the rest."""
+        rows = list(ledgers(self))
+        named = {part["unit"] for row in rows for part in row["units"] if part["unit"] is not None}
+        return {
+            "baseline": self.baseline,
+            "tolerance": self.tolerance,
+            "rows": rows,
+            "prototypes": [asdict(self.prototype(unit)) for unit in sorted(named)],
+        }
+
+    def __repr__(self) -> str:
+        report = list(heading(self.baseline, self.tolerance, len(self.canceling)))
+        for row in itertools.islice(ledgers(self), _ROWS_PRINTED):
+            report += lines(row, self.prototype)
+        if (more := len(self.rows) - _ROWS_PRINTED) > 0:
+            report += ["", f"And {more:,} more rows."]
+        return "\n".join(report)
+
+
+def ledgers(explained: RowExplanations) -> Iterator[Ledger]:
+    """Each row's explanation by itself, with the largest contributions first."""
+    index = [key if isinstance(key, int) else str(key) for key in explained.rows.index.tolist()]
+    names = list(explained.features.columns)
+    frames = (explained.units, explained.features, explained.values.astype(object), explained.words)
+    parts = [frame.to_numpy() for frame in frames]
+    telling = np.setdiff1d(explained.units.columns, explained.canceling)
+    telling = telling if len(telling) else explained.canceling
+    rows = explained.rows.to_dict("records")
+    for key, row, units, features, cells, words in zip(index, rows, *parts, strict=True):
+        order = telling[np.argsort(-np.abs(units[telling]), kind="stable")]
+        named = order[:_UNITS_NAMED].tolist()
+        by_unit: list[UnitPart] = [
+            {"unit": unit, "contribution": float(units[unit])} for unit in named
+        ]
+        if len(rest := np.delete(units, named)):
+            by_unit.append({"unit": None, "contribution": float(rest.sum())})
+        by_feature: list[FeaturePart] = [
+            {"name": name, "value": as_value(cell), "contribution": amount}
+            for name, cell, amount in zip(names, cells, features.tolist(), strict=True)
+        ]
+        for name, found in zip(explained.words, words, strict=True):
+            by_feature[names.index(name)]["words"] = found
+        by_feature.sort(key=lambda part: -abs(part["contribution"]))
+        yield Ledger(row=key, **row, units=by_unit, features=by_feature)  # type: ignore[typeddict-item]
+
+
+MAX_CONTRIBUTIONS = 250_000_000
+_BATCH_ROWS = 1_024
+_WORDS_NAMED = 3
+
+
+class Attribution:
+    """Explains rows for one model. What does not depend on the rows is worked out once."""
+
+    def __init__(self, model: Model) -> None:
+        prototypes = Prototypes.of(model)
+        self.model, self.units, self.reach = model, prototypes.units, Reach.of(model)
+        self.shapley, self.prototype = prototypes.shapley, cache(prototypes.describe)
+        self.canceling = self.units.canceling(prototypes.reference.X)
+        self.typical = decoding.typical_row(model)
+
+    def explain(self, X: Any) -> RowExplanations:
+        features, amounts = self.model.read(X)
+        count, names = len(features), list(features.kinds)
+        self._check_size(count)
+        of_units, of_features = np.empty((count, len(self.units))), np.empty((count, len(names)))
+        rows = []
+        for start in range(0, max(count, 1), _BATCH_ROWS):
+            part = slice(start, start + _BATCH_ROWS)
+            own = None if amounts is None else amounts[part]
+            summary, of_units[part], of_features[part] = self._divide(features.take(part), own)
+            rows.append(summary)
+        index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(count)
+        summary, reasons = pd.concat(rows).set_axis(index), pd.DataFrame(of_features, index, names)
+        return RowExplanations(
+            rows=summary,
+            units=pd.DataFrame(of_units, index, copy=False).rename_axis(columns="unit"),
+            features=reasons,
+            values=decoding.as_frame(self.model, features).set_axis(index),
+            words=self._words(features, summary, reasons),
+            baseline=self.typical,
+            tolerance=self.shapley.tolerance,
+            canceling=self.canceling,
+            prototype=self.prototype,
+        )
+
+    def _check_size(self, rows: int) -> None:
+        if rows * len(self.units) > MAX_CONTRIBUTIONS:
+            raise InputError(
+                f"{rows:,} rows × {len(self.units):,} units is past the limit of "
+                f"{MAX_CONTRIBUTIONS:,} contributions. Explain "
+                f"{MAX_CONTRIBUTIONS // len(self.units):,} rows or fewer at a time."
+            )
+
+    def _divide(
+        self, features: Features, amounts: Floats | None
+    ) -> tuple[pd.DataFrame, Floats, Floats]:
+        """The rows' summaries, and the contributions of the units and of the features."""
+        model, network, labels = self.model, self.model.network, np.array(self.model.labels)
+        X = model.encoding.transform(features)
+        reasons = self.shapley.reasons(X)
+        toward, against = reasons.toward, reasons.against
+        thresholds = _thresholds(model, reasons, amounts)
+        summary = {
+            "prediction": labels[model.winners(network.outputs(X), amounts)],
+            "toward": labels[toward],
+            "against": labels[against],
+            "score": reasons.scores,
+            "threshold": thresholds,
+            "far": self.reach.far(X),
+            "bias": network.bias[toward] - network.bias[against],
+            "baseline_score": reasons.background_scores,
+        }
+        weights = network.weights.T[toward] - network.weights.T[against]
+        return pd.DataFrame(summary), self.units.contributions(X, weights), reasons.values
+
+    def _words(self, features: Features, rows: pd.DataFrame, reasons: pd.DataFrame) -> pd.DataFrame:
+        """In each text, the words that pull the way that its contribution goes."""
+        directions, labels = decoding.class_directions(self.model), pd.Index(self.model.labels)
+        toward, against = (directions[labels.get_indexer(rows[k])] for k in ("toward", "against"))
+        words = {}
+        for name, vocabulary in decoding.vocabularies(self.model).items():
+            pull = (toward - against) * np.sign(reasons[[name]].to_numpy())
+            found = decoding.own_words(vocabulary, features.column(name), pull, _WORDS_NAMED)
+            words[name] = pd.Series(found, dtype=object).array
+        return pd.DataFrame(words, rows.index)
+
+
+def _thresholds(model: Model, reasons: Reasons, amounts: Floats | None) -> Floats:
+    """The score above which `toward` wins. With costs, it is where a review starts to pay."""
+    single = model.offsets[reasons.against] - model.offsets[reasons.toward]
+    if model.costs is None or amounts is None or len(model.labels) > 2:
+        return single
+    calibration = model.calibration
+    even = model.costs.review / np.maximum(amounts, model.costs.review)
+    prior = calibration.intercepts[reasons.toward] - calibration.intercepts[reasons.against]
+    own = (logit(even.clip(1e-15, 1 - 1e-15)) - prior) / max(calibration.slope, 1e-15)
+    return np.where(np.isnan(amounts), single, own)
+
+
+def text_lines(model: Model, source: Source) -> Iterator[str]:
+    attribution = Attribution(model)
+    rows = _read(attribution, source)
+    yield from heading(
+        attribution.typical, attribution.shapley.tolerance, len(attribution.canceling)
+    )
+    for row in rows:
+        yield from lines(row, attribution.prototype)
+
+
+def json_lines(model: Model, source: Source) -> Iterator[str]:
+    """One document, laid out as `RowExplanations.to_json` with a row on each line."""
+    attribution = Attribution(model)
+    rows, named = _read(attribution, source), set[int]()
+    yield f'{{"baseline": {json.dumps(attribution.typical)},'
+    yield f'"tolerance": {attribution.shapley.tolerance},'
+    yield '"rows": ['
+    for number, row in enumerate(rows):
+        named.update(part["unit"] for part in row["units"] if part["unit"] is not None)
+        yield ("," if number else " ") + json.dumps(row, allow_nan=False)
+    prototypes = [asdict(attribution.prototype(unit)) for unit in sorted(named)]
+    yield f'],\n"prototypes": {json.dumps(prototypes)}}}'
+
+
+def _read(attribution: Attribution, source: Source) -> Iterator[Ledger]:
+    """The first row is explained at once, so that a faulty table is refused before any output."""
+    rows = _explained(attribution, source)
+    return itertools.chain(list(itertools.islice(rows, 1)), rows)
+
+
+def _explained(attribution: Attribution, source: Source) -> Iterator[Ledger]:
+    numbers = itertools.count(1)
+    for X, ids in read_batches(source, attribution.model.input_schema):
+        texts = ids.astype("string").to_numpy(object, na_value=None)
+        for start in range(0, len(X), _BATCH_ROWS):
+            part = slice(start, start + _BATCH_ROWS)
+            rows = ledgers(attribution.explain(X.take(part)))
+            for row, cells in zip(rows, texts[part], strict=True):
+                yield row | {"row": next(numbers), "ids": dict(zip(ids, cells, strict=True))}

@@ -1,0 +1,49 @@
+"""Values, prototypes and conditions in words."""
+
+from collections.abc import Mapping
+
+from rbfflow.explanation.boxes import Between, Condition, Mentions
+from rbfflow.explanation.decoding import Value
+from rbfflow.explanation.prototypes import Prototype
+
+_MAX_CHARACTERS = 80
+
+
+def of_value(value: Value, digits: int = 4) -> str:
+    """A number keeps all its whole digits, and as many decimals as bring it to `digits`."""
+    if value is None:
+        return "(missing)"
+    if isinstance(value, str):
+        return value if len(value) <= _MAX_CHARACTERS else f"{value[:_MAX_CHARACTERS]}…"
+    if 10 ** (digits - 1) <= abs(value) < 1e15:
+        return f"{value:.0f}" if abs(value) < 1e4 else f"{value:,.0f}"
+    return f"{value:{',' if abs(value) >= 1e4 else ''}.{digits}g}"
+
+
+def of_values(values: Mapping[str, Value]) -> str:
+    return ", ".join(f"{name} = {of_value(value)}" for name, value in values.items())
+
+
+def of_prototype(prototype: Prototype) -> str:
+    return of_values({name: prototype.values[name] for name in prototype.main_features})
+
+
+def of_condition(condition: Condition) -> str:
+    name = condition.feature
+    if isinstance(condition, Between):
+        # A bound is given in full, so that the rule as read is the rule as measured.
+        low, high = (of_value(bound, digits=15) for bound in (condition.low, condition.high))
+        if condition.low is None:
+            return f"{name} ≤ {high}"
+        if condition.high is None:
+            return f"{name} ≥ {low}"
+        return f"{name} = {low}" if low == high else f"{low} ≤ {name} ≤ {high}"
+    if isinstance(condition, Mentions):
+        return f"{name} {'lacks' if condition.negated else 'has'} the word {condition.word}"
+    verb = "is not" if condition.negated else "is"
+    levels = ", ".join(map(of_value, condition.levels))
+    return f"{name} {verb} {levels if len(condition.levels) == 1 else f'one of [{levels}]'}"
+
+
+def of_share(share: float | None) -> str:
+    return "n/a" if share is None else f"{share:.1%}"

@@ -1,0 +1,214 @@
+"""IF–THEN rules that imitate a network: tuned on half of its kept rows, measured on the rest."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+import pandas as pd
+
+from rbfflow.data.arrays import Bools, Floats, Ints
+from rbfflow.explanation.boxes import Axis, Box, Condition, axes_of
+from rbfflow.explanation.decoding import as_frame, telling_words
+from rbfflow.explanation.prototypes import MergedUnits
+from rbfflow.model.info import KeptRows
+from rbfflow.model.model import Model
+
+_MAX_FEATURES = 20
+# A rule on a feature that hardly matters beside the first would only list the tuning rows.
+_MIN_RELEVANCE = 0.02
+_WORDS_PER_CLASS = 4
+
+
+@dataclass(frozen=True)
+class Rule:
+    """IF all the conditions hold, and no earlier rule's do, THEN the class is `label`.
+
+    Attributes:
+        unit: The unit that it grew from. None for the last rule, which has no conditions.
+        rows: How many of the measured rows it decides.
+        coverage: The share of all rows that it decides.
+        precision: The share of those that truly are of its class. None if it decides none.
+        agreement: The share of those that the network gives its class.
+    """
+
+    conditions: tuple[Condition, ...]
+    label: str
+    unit: int | None
+    rows: int
+    coverage: float
+    precision: float | None
+    agreement: float | None
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """How often the rules give the network's label, on rows that they were not tuned on.
+
+    Attributes:
+        overall: The share of all rows.
+        by_class: The share of the rows that the network gives each class.
+        rows: How many rows were measured.
+    """
+
+    overall: float
+    by_class: dict[str, float]
+    rows: int
+
+
+@dataclass(frozen=True, eq=False)
+class _Half:
+    """Kept rows with the network's answers, and the training rows that each stands for."""
+
+    frame: pd.DataFrame
+    X: Floats
+    y: Ints
+    predicted: Ints
+    weights: Floats
+
+
+@dataclass(frozen=True)
+class _Draft:
+    conditions: tuple[Condition, ...]
+    label: int
+    unit: int | None
+
+
+def draw_rules(
+    model: Model, kept: KeptRows, units: MergedUnits, relevance: pd.Series
+) -> tuple[list[Rule], Agreement]:
+    """The rules in the order that they are read. Shares are at the training class frequencies."""
+    # Each class's kept rows are in random order, so every other one is a stratified half.
+    tuning, measured = (_half(model, kept, slice(start, None, 2)) for start in (0, 1))
+    rules, given = [], np.full(len(measured.y), -1)
+    features = relevance.index[relevance >= _MIN_RELEVANCE * relevance.max()][:_MAX_FEATURES]
+    words = {
+        name: list(dict.fromkeys(chain.from_iterable(by_class.values())))
+        for name, by_class in telling_words(model, _WORDS_PER_CLASS).items()
+    }
+    axes = axes_of(tuning.frame[features], words)
+    for draft in _drafts(tuning, units, axes):
+        decided = (given < 0) & _meet(draft.conditions, measured.frame)
+        given[decided] = draft.label
+        weights = measured.weights * decided
+        rules.append(
+            Rule(
+                draft.conditions,
+                model.labels[draft.label],
+                draft.unit,
+                rows=int(decided.sum()),
+                coverage=float(weights.sum() / measured.weights.sum()),
+                precision=_share(measured.y == draft.label, weights),
+                agreement=_share(measured.predicted == draft.label, weights),
+            )
+        )
+    same = given == measured.predicted
+    by_class = {
+        label: share
+        for index, label in enumerate(model.labels)
+        if (share := _share(same, measured.weights * (measured.predicted == index))) is not None
+    }
+    return rules, Agreement(float(np.average(same, weights=measured.weights)), by_class, len(same))
+
+
+def _half(model: Model, kept: KeptRows, part: slice) -> _Half:
+    features, y = kept.features.take(part), kept.y[part]
+    X = model.encoding.transform(features)
+    weights = np.array(model.info.class_counts)[y] / np.bincount(y)[y]
+    return _Half(as_frame(model, features), X, y, model.winners(model.network.outputs(X)), weights)
+
+
+def _drafts(rows: _Half, units: MergedUnits, axes: Sequence[Axis]) -> Iterator[_Draft]:
+    """Boxes for each class from the least predicted up. The most predicted is what is left."""
+    totals = np.bincount(rows.predicted, rows.weights)
+    *boxed, otherwise = (k for k in np.argsort(totals, kind="stable").tolist() if totals[k])
+    neighbors = np.argsort(-units.cores.activations(rows.X).T).T
+    # Halfway, on a log scale, between counting rows and counting classes equally: the first
+    # would write no rule for a rare class, and the second would let it swallow its neighbors.
+    weights = rows.weights / np.sqrt(totals[rows.predicted])
+    undecided = np.ones(len(weights), dtype=bool)
+    for label in boxed if axes else ():
+        wanted = rows.predicted == label
+        gains = np.where(wanted, weights, -weights) * undecided
+        for unit, box in cover(axes, neighbors, gains, _price(weights[wanted])).items():
+            undecided &= ~box.inside
+            yield _Draft(box.conditions(), label, unit)
+    yield _Draft((), otherwise, None)
+
+
+def _price(weights: Floats) -> float:
+    """A term must win more than a row or so, and more than a small share of the class."""
+    return max(0.75 * float(weights.mean()), 0.004 * float(weights.sum()))
+
+
+def _meet(conditions: tuple[Condition, ...], rows: pd.DataFrame) -> Bools:
+    return np.all([np.ones(len(rows), dtype=bool), *(c.holds(rows) for c in conditions)], axis=0)
+
+
+def _share(hits: Bools, weights: Floats) -> float | None:
+    return float(np.average(hits, weights=weights)) if weights.any() else None
+
+
+_MAX_BOXES = 12
+_UNITS_TRIED = 8
+_SEED_ROWS = (3, 20)
+# Greed favors one large, impure box over several pure ones. So boxes are also grown with the rows
+# of other classes counting this many times, and then let out.
+_STRICTNESS = (1, 4)
+
+
+def cover(axes: Sequence[Axis], neighbors: Ints, gains: Floats, price: float) -> dict[int, Box]:
+    """Boxes by the unit that each grew from, the most valuable first.
+
+    Args:
+        neighbors: Of shape (rows, units): for each unit, the rows from the nearest on.
+        gains: What covering each row is worth: positive for the class, negative for others.
+        price: What a rule, and each term of it, must gain.
+    """
+    covers = (
+        _pruned(_grown(axes, neighbors, np.minimum(gains, gains * strictness), price), gains, price)
+        for strictness in _STRICTNESS
+    )
+    return max(covers, key=lambda boxes: _worth(boxes, gains, price))
+
+
+def _grown(axes: Sequence[Axis], neighbors: Ints, gains: Floats, price: float) -> dict[int, Box]:
+    """Add the best box that a promising unit grows into, for as long as one pays."""
+    boxes: dict[int, Box] = {}
+    while len(boxes) < _MAX_BOXES:
+        left = gains * ~_inside(boxes, len(gains))
+        promise = left[neighbors[: max(_SEED_ROWS)]].sum(axis=0)
+        ranked = np.argsort(-promise, kind="stable").tolist()
+        units = [unit for unit in ranked if unit not in boxes][:_UNITS_TRIED]
+        if not units or not (left > 0).any():
+            break
+        grown = []
+        for unit in units:
+            wanted = neighbors[:, unit][left[neighbors[:, unit]] > 0]
+            grown += [(unit, Box.around(axes, wanted[:n]).tuned(left, price)) for n in _SEED_ROWS]
+        unit, box = max(grown, key=lambda pair: pair[1].worth(left, price))
+        if box.worth(left, price) <= 0:
+            break
+        boxes[unit] = box
+    return boxes
+
+
+def _pruned(boxes: dict[int, Box], gains: Floats, price: float) -> dict[int, Box]:
+    """Tune each box again for what the others leave, and drop it if that no longer pays."""
+    for unit in 2 * list(boxes):
+        if unit not in boxes:
+            continue
+        box = boxes.pop(unit)
+        left = gains * ~_inside(boxes, len(gains))
+        if (box := box.tuned(left, price)).worth(left, price) > 0:
+            boxes[unit] = box
+    return dict(sorted(boxes.items(), key=lambda pair: -pair[1].worth(gains, price)))
+
+
+def _worth(boxes: dict[int, Box], gains: Floats, price: float) -> float:
+    covered = float(gains @ _inside(boxes, len(gains)))
+    return covered - price * sum(box.terms for box in boxes.values())
+
+
+def _inside(boxes: dict[int, Box], rows: int) -> Bools:
+    return np.any([np.zeros(rows, dtype=bool), *(box.inside for box in boxes.values())], axis=0)

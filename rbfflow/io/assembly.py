@@ -1,0 +1,367 @@
+"""From a loader's Table to a Dataset: each column's role, the labels and the features."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from rbfflow.data.arrays import Ints
+from rbfflow.data.categories import MISSING_WORDS, as_levels, merge_spellings, spelled_as
+from rbfflow.data.dataset import Dataset
+from rbfflow.data.dates import DateRule, from_seconds
+from rbfflow.data.errors import InputError, listing, note
+from rbfflow.data.frames import Table, blank_rows, find, is_blank, match, name_of, named, nameless
+from rbfflow.data.inference import Hints, infer_columns
+from rbfflow.data.numbers import Marks, NumberRule, finite
+from rbfflow.data.schema import KINDS, Features, Kind, Schema, as_typed, names_of
+from rbfflow.io.source import Source
+
+MAX_CLASSES = 1000
+
+_MANY_CLASSES = 20
+_MANY_NUMBERED_CLASSES = 100
+
+
+@dataclass(frozen=True)
+class Roles:
+    """A source's column options, as the table spells the names."""
+
+    target: str
+    drop: list[str]
+    ids: list[str]
+    kinds: dict[str, Kind]
+    group: str | None
+    time: str | None
+    weight: str | None
+
+    @classmethod
+    def of(
+        cls,
+        source: Source,
+        default_weight: str | None,
+        columns: list[str],
+        default_target: str | None,
+    ) -> Self:
+        def each(names: list[str]) -> list[str]:
+            return list(dict.fromkeys(find(name, columns) for name in names))
+
+        drop, ids = each(source.drop), each(source.id)
+        declared = {kind: each(getattr(source, kind)) for kind in KINDS}
+        single = {role: getattr(source, role) for role in ("group", "time", "weight")}
+        single["weight"] = single["weight"] or default_weight
+        single = {role: find(name, columns) for role, name in single.items() if name is not None}
+        # These are never trained on anyway, and folds and predictions need them.
+        drop = [name for name in drop if name not in (*ids, *single.values())]
+        taken = {
+            "drop": drop,
+            "id": ids,
+            **{str(k): v for k, v in declared.items() if k != "nominal"},
+        }
+        taken |= {role: [name] for role, name in single.items()}
+        free = [name for name in columns if not any(name in names for names in taken.values())]
+        if source.target is not None:
+            target = find(source.target, columns)
+        elif default_target is not None:
+            if not (found := match([default_target], columns)):
+                raise InputError(
+                    f"The table lacks the target column {default_target!r}. "
+                    "If it has another name here, give that with --target."
+                )
+            target = found[default_target]
+        elif free:
+            target = free[-1]
+        else:
+            raise InputError("No column is left to be the target. Name it with --target.")
+        for role, names in taken.items():
+            if target in names:
+                raise InputError(f"{target!r} is the target, so it cannot be given to --{role}.")
+        kinds: dict[str, Kind] = {}
+        for kind, names in declared.items():
+            for name in names:
+                if kinds.setdefault(name, kind) != kind:
+                    raise InputError(f"{name!r} cannot be both --{kinds[name]} and --{kind}.")
+        return cls(target, drop, ids, kinds, *map(single.get, ("group", "time", "weight")))
+
+    @property
+    def beside_features(self) -> list[str]:
+        """The columns that are kept but not trained on. With --date, the time is a feature too."""
+        time = None if self.kinds.get(self.time or "") == "date" else self.time
+        return list(dict.fromkeys(filter(None, [*self.ids, self.group, time, self.weight])))
+
+
+def weighted(
+    frame: pd.DataFrame, name: str | None, source: Source
+) -> tuple[pd.DataFrame, pd.Series | None]:
+    """The rows that count for anything, and their weights."""
+    if name is None:
+        return frame, None
+    frame = frame[~blank_rows(frame)]
+    weights = weights_of(frame[name], source)
+    if not weights.any():
+        raise InputError(f"The weight {name!r} is 0 in every row.")
+    if weightless := int((weights == 0).sum()):
+        note(f"Left out, as {name!r} gives them a weight of 0: {weightless:,} of the rows.")
+    return frame[weights > 0], weights.rename(name)
+
+
+def weights_of(column: pd.Series, source: Source) -> pd.Series:
+    marks = Marks.of([column], (), source.decimal)
+    weights = pd.Series(NumberRule(tuple(source.missing or ())).read(column, marks), column.index)
+    if (faulty := ~((weights >= 0) & (weights < np.inf))).any():
+        raise InputError(
+            f"The weight {column.name!r} is empty, negative or infinite in data row "
+            f"{faulty.idxmax() + 1:,}. Give every row a weight of 0 or more."
+        )
+    return weights
+
+
+def labels_of(column: pd.Series, missing: Collection[str]) -> pd.Series:
+    """As typed: `NA` and `None` are labels."""
+    return as_levels(column, ["?", *missing])
+
+
+def labeled(
+    frame: pd.DataFrame, target: str, missing: Collection[str]
+) -> tuple[pd.DataFrame, pd.Series]:
+    """The rows that have a label, and their labels."""
+    labels = labels_of(frame[target], missing)
+    if not (absent := labels.isna()).any():
+        return frame, labels
+    if absent.all():
+        raise InputError(f"The target {target!r} is empty. Name another with --target.")
+    if unlabeled := int((~blank_rows(frame[absent])).sum()):
+        rows = "1 row has" if unlabeled == 1 else f"{unlabeled:,} rows have"
+        note(f"Left out: {rows} no value in the target {target!r}.")
+    return frame[~absent], labels.dropna()
+
+
+def as_classes(
+    labels: pd.Series, declared_nominal: bool, stands_for: pd.Series | None
+) -> pd.Series:
+    """The labels, if a classifier can be trained on them."""
+    name, classes = labels.name, labels.cat.categories
+    if len(classes) > _MANY_CLASSES and not declared_nominal:
+        advice = "Name the column of labels with --target or, if these are classes, pass --nominal."
+        numbers = pd.to_numeric(classes.str.replace(",", "."), errors="coerce").dropna()
+        sparse = 2 * len(classes) > len(labels)
+        continuous = sparse or len(classes) > _MANY_NUMBERED_CLASSES or (numbers % 1 > 0).any()
+        if len(numbers) > 0.9 * len(classes) and continuous:
+            raise InputError(
+                f"The target {name!r} has {len(classes):,} distinct numbers: this looks like "
+                f"regression, and rbfflow classifies. {advice}"
+            )
+        if sparse:
+            raise InputError(
+                f"The target {name!r} has {len(classes):,} distinct values in {len(labels):,} "
+                f"rows, as an id or a date has. {advice}"
+            )
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"The target {name!r} has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}."
+        )
+    if not declared_nominal:
+        labels = merge_spellings(labels, stands_for)
+    classes = labels.cat.categories
+    if len(classes) < 2:
+        raise InputError(
+            f"The target {name!r} has one class, {listing(classes)}, and training needs two. "
+            "If the labels are in another column, name it with --target."
+        )
+    for label in classes.intersection(MISSING_WORDS) if len(classes) > 2 else ():
+        note(f"The label {label!r} was read as a class. If it is none, pass --missing {label!r}.")
+    return labels
+
+
+def assembled(table: Table, source: Source, like: Schema | None) -> Dataset:
+    return assemble(table, source) if like is None else assemble_like(table, source, like)
+
+
+def assemble(table: Table, source: Source, stands_for: pd.Series | None = None) -> Dataset:
+    """A table to train on. Each column has the role and the rule that its cells show.
+
+    A sample of labeled rows has `stands_for`, whose index tells their places in the whole table.
+    """
+    frame, headed = _without_padding(table), table.reading.get("header", True)
+    _require_rows(frame, table.name)
+    roles = _roles(table, source, frame)
+    frame = frame if stands_for is None else frame.set_axis(stands_for.index)
+    frame, weights = weighted(frame, roles.weight, source)
+    frame, labels = labeled(frame, roles.target, source.missing or ())
+    reported = list(match(source.reported, roles.drop).values())
+    rest = frame.drop(columns=[roles.target, *set(roles.drop).difference(reported)])
+    candidates = rest.drop(columns=[*roles.beside_features, *reported])
+    # A file that was not split has one column, and its labels are not the fault to name.
+    if candidates.columns.size:
+        labels = as_classes(labels, roles.kinds.get(roles.target) == "nominal", stands_for)
+    hints = Hints(roles.kinds, source.missing, source.decimal, source.date_format)
+    columns, marks = infer_columns(candidates, hints, nameless(table.frame) if headed else ())
+    rules = {name: column.rule for name, column in columns.items()}
+    if source.date_format and not roles.time and "date" not in (r.kind for r in rules.values()):
+        raise InputError(
+            "No column holds dates in that date format. Name one with --date or --time."
+        )
+
+    reading = {**table.reading, "decimal": marks.decimal, "missing": source.missing}
+    if not headed:
+        reading["width"] = int(frame.columns[-1].removeprefix("column_"))
+    reading = {option: value for option, value in reading.items() if value is not None}
+    schema = Schema(rules, roles.target, tuple(labels.cat.categories), tuple(roles.ids), reading)
+    typed = {
+        name: finite(values[:, None], [name])[:, 0] if rule.kind == "numeric" else values
+        for name, (rule, values) in columns.items()
+    }
+    features = pd.DataFrame({n: as_typed(typed[n], rules[n].kind) for n in rules}, copy=False)
+    hints.leave_in(features)
+    return replace(
+        _dataset(table, source, schema, features, labels, rest, weights),
+        groups=_groups(frame[roles.group], source, roles) if roles.group else None,
+        times=_times(frame[roles.time], source, marks) if roles.time else None,
+        folds=tuple(_kept(fold, frame.index) for fold in table.folds),
+    )
+
+
+def roles_of(table: Table, source: Source, like: Schema | None) -> Roles:
+    if like is not None:
+        return Roles.of(source, table.weight, list(as_trained(table, like).columns), like.target)
+    return _roles(table, source, _without_padding(table))
+
+
+def _roles(table: Table, source: Source, frame: pd.DataFrame) -> Roles:
+    target = table.target and name_of(table.target)
+    return Roles.of(source, table.weight, list(frame.columns), target)
+
+
+def assemble_like(table: Table, source: Source, like: Schema) -> Dataset:
+    """A table to evaluate on. Each column has the role and the rule that it had in training."""
+    frame, schema = as_trained(table, like), rules_for(table, source, like)
+    _require_rows(frame, table.name)
+    roles = Roles.of(source, table.weight, list(frame.columns), like.target)
+    frame, weights = weighted(frame, roles.weight, source)
+    frame, labels = labeled(frame, roles.target, missing_labels(source, like))
+    features = schema.apply(frame, schema.marks_of(frame, source.decimal)).to_frame()
+    labels, rest = spelled_as(labels, like.labels), frame.drop(columns=roles.target)
+    return _dataset(table, source, like, features, labels, rest, weights)
+
+
+def missing_labels(source: Source, like: Schema | None) -> list[str]:
+    inherited = like is not None and source.missing is None and like.reading.get("missing")
+    return inherited or source.missing or []
+
+
+class BatchRules:
+    """A model's rules for the batches of one file, whose decimal mark stays once it is proven."""
+
+    def __init__(self, source: Source, like: Schema) -> None:
+        self._source, self._like, self._marks = source, like, Marks()
+        self._schema: Schema | None = None
+
+    def apply(self, table: Table, frame: pd.DataFrame) -> Features:
+        """To the rows of `table` that are in `frame`, under the model's names."""
+        self._schema = self._schema or rules_for(table, self._source, self._like)
+        if not self._marks.proven:
+            self._marks = self._schema.marks_of(frame, self._source.decimal)
+        return self._schema.apply(frame, self._marks)
+
+
+def rules_for(table: Table, source: Source, like: Schema) -> Schema:
+    """A model's rules, with what the user says of this table in place of training's."""
+    # A file with another separator came from another program, which may have another mark.
+    separators = {like.reading.get("separator"), table.reading.get("separator")} - {None}
+    return like.respelled(source.missing, source.date_format, forget_marks=len(separators) > 1)
+
+
+def as_trained(table: Table, like: Schema) -> pd.DataFrame:
+    """The table under the names of a model's training table."""
+    frame, headed, name = named(table.frame), table.reading.get("header", True), table.name
+    if not headed and like.reading.get("header") is False:
+        frame = _by_position(frame, like, name)
+    found = match([*like.rules, *filter(None, [like.target]), *like.ids], list(frame.columns))
+    if absent := like.lacking(found):
+        held = f"It has {listing(frame.columns)}." if headed else "It has no header row."
+        raise InputError(
+            f"{name} lacks columns that the model needs: {listing(absent, 20)}. {held}"
+        )
+    return frame.rename(columns={column: trained for trained, column in found.items()})
+
+
+def _by_position(frame: pd.DataFrame, like: Schema, name: str) -> pd.DataFrame:
+    every = [f"column_{position + 1}" for position in range(like.reading["width"])]
+    while frame.shape[1] > len(every) and is_blank(frame.iloc[:, -1]).all():
+        frame = frame.iloc[:, :-1]
+    for names in (every, [column for column in every if column != like.target]):
+        if len(names) == frame.shape[1]:
+            return frame.set_axis(names, axis=1)
+    raise InputError(
+        f"{name} has {frame.shape[1]} columns and no header. The model was trained on a file with "
+        f"{len(every)}: give all of those, or all but the target."
+    )
+
+
+def _require_rows(frame: pd.DataFrame, name: str) -> None:
+    if blank_rows(frame.head(1)).all() and blank_rows(frame).all():
+        raise InputError(f"{name} has no rows of data.")
+
+
+def _dataset(
+    table: Table,
+    source: Source,
+    schema: Schema,
+    features: pd.DataFrame,
+    labels: pd.Series,
+    rest: pd.DataFrame,
+    weights: pd.Series | None,
+) -> Dataset:
+    in_X = names_of(schema.features, "numeric") + names_of(schema.features, "nominal")
+    return Dataset(
+        features=features,
+        y=pd.Series(labels.cat.categories.take(labels.cat.codes), name=labels.name),
+        name=table.name,
+        source=source.data,
+        schema=schema,
+        carried=rest.drop(columns=in_X, errors="ignore").reset_index(drop=True),
+        family=table.family,
+        weights=None if weights is None else weights[labels.index].reset_index(drop=True),
+    )
+
+
+def _without_padding(table: Table) -> pd.DataFrame:
+    """The table without the nameless, empty columns that spreadsheets leave around it."""
+    frame = named(table.frame)
+    empty = [name for name in nameless(table.frame) if is_blank(frame[name]).all()]
+    if empty and table.reading.get("header") is False:
+        note(f"Left out, as empty: {listing(empty)}.")
+    return frame.drop(columns=empty)
+
+
+def _groups(column: pd.Series, source: Source, roles: Roles) -> pd.Series:
+    levels = as_levels(column, MISSING_WORDS if source.missing is None else source.missing)
+    if roles.kinds.get(str(column.name)) != "nominal":
+        levels = merge_spellings(levels)
+    codes = levels.cat.codes.to_numpy(np.int64, True)
+    if alone := int((codes < 0).sum()):
+        note(f"{column.name!r} is empty in {alone:,} of the rows. Each is a group of its own.")
+        codes[codes < 0] = codes.max() + 1 + np.arange(alone)
+    return pd.Series(codes, name=column.name)
+
+
+def _times(column: pd.Series, source: Source, marks: Marks) -> pd.Series:
+    numbers = NumberRule.infer(column, marks, source.missing or (), required=False)
+    if numbers and not source.date_format:
+        times = pd.Series(finite(numbers[1][:, None], [str(column.name)])[:, 0], column.index)
+    else:
+        rule = DateRule.infer(column, MISSING_WORDS, source.date_format)
+        times = pd.Series(from_seconds(rule.read(column, strict=True)), column.index)
+    if times.hasnans:
+        raise InputError(
+            f"The time column {column.name!r} is empty in data row {times.isna().idxmax() + 1:,}, "
+            "so the row cannot be put in order. Fill it in, or remove the row."
+        )
+    return times.rename(column.name).reset_index(drop=True)
+
+
+def _kept(fold: Ints, rows: pd.Index) -> Ints:
+    """A fold's positions among the rows that were kept."""
+    positions = rows.get_indexer(fold)
+    return positions[positions >= 0]

@@ -1,0 +1,141 @@
+"""A model's predictions for a source, written a batch at a time: as one table, or file by file."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+import joblib
+import pandas as pd
+
+from rbfflow.data.digests import digest
+from rbfflow.data.errors import InputError, collected_notes, note
+from rbfflow.data.progress import Pace
+from rbfflow.io.locations import Partition, Spread, files_in, require_files
+from rbfflow.io.reader import Reader
+from rbfflow.io.reading import Batch, batches_of, read_batches
+from rbfflow.io.source import Source
+from rbfflow.io.writing import read_stamp, write_csv, write_stamped, write_table
+from rbfflow.jobs.kinds import PredictJob
+from rbfflow.model.model import Model, for_scoring
+
+# Hadoop's name, which schedulers wait for and readers pass over.
+FINISHED = "_SUCCESS"
+
+
+def write_predictions(
+    model: Model, job: PredictJob, password: str | None = None, spread: Spread | None = None
+) -> int:
+    """Write to the job's output, each file whole or not at all, or to stdout. Returns the rows."""
+    if job.folder is not None:
+        return _write_folder(for_scoring(model), job, job.folder, password, spread or map)
+    rows = 0
+
+    def answered() -> Iterator[pd.DataFrame]:
+        nonlocal rows
+        for batch in read_batches(job, model.input_schema, password=password):
+            rows += len(batch.features)
+            yield _answers(model, batch)
+
+    if job.output is None:
+        write_csv(answered(), sys.stdout)
+    else:
+        write_table(answered(), Path(job.output))
+    return rows
+
+
+def _answers(model: Model, batch: Batch) -> pd.DataFrame:
+    return pd.concat([model.answers(batch.features), batch.ids], axis="columns")
+
+
+@dataclass(frozen=True)
+class _Part:
+    """A file of predictions.
+
+    Attributes:
+        stamp: A hash of all that decides its content: the model, the options and the input file.
+    """
+
+    partition: Partition
+    path: Path
+    stamp: str
+
+    @property
+    def rows(self) -> int | None:
+        """None until it is written."""
+        stamp, rows = read_stamp(self.path)
+        return rows if stamp == self.stamp else None
+
+
+def _write_folder(
+    model: Model, job: PredictJob, folder: Path, password: str | None, spread: Spread
+) -> int:
+    reader, partitions = Reader.of(job, model.input_schema, password)
+    require_files(partitions, "An output folder and workers")
+    parts = _parts(model, job, folder.absolute(), partitions)
+    _check_own(folder.absolute(), parts)
+    reader.first_rows(partitions)
+    waiting, pace = [part for part in parts if part.rows is None], Pace("Scored")
+    if kept := len(parts) - len(waiting):
+        note(f"{kept:,} of the {len(parts):,} files were predicted before, and are kept.")
+    folder.mkdir(exist_ok=True)
+    (folder / FINISHED).unlink(missing_ok=True)
+    told: dict[str, None] = {}
+    for rows, notes in spread(partial(_write_part, model, job, reader), waiting) if waiting else ():
+        pace.advance(rows)
+        told |= dict.fromkeys(notes)
+    for message in told:
+        note(message)
+    total = sum(map(_written_rows, parts))
+    (folder / FINISHED).touch()
+    return total
+
+
+def _parts(model: Model, job: PredictJob, folder: Path, partitions: list[Partition]) -> list[_Part]:
+    options = job.model_dump(include={*Source.model_fields} - {"data"})
+    common = version("rbfflow"), joblib.hash(model), options
+    ending = "" if all(each.name.endswith(".parquet") for each in partitions) else ".parquet"
+
+    def part(partition: Partition) -> _Part:
+        file = Path(partition.location).stat()
+        stamp = digest(*common, partition.location, file.st_size, file.st_mtime_ns)
+        return _Part(partition, folder / (partition.name + ending), stamp)
+
+    return list(map(part, partitions))
+
+
+def _check_own(folder: Path, parts: Iterable[_Part]) -> None:
+    """Other files would be overwritten, or be read along with the predictions."""
+    if not folder.parent.is_dir() or folder.is_file():
+        raise InputError(f"Cannot make the folder {folder}. Name one in a folder that exists.")
+    paths = {part.path for part in parts}
+    for file in files_in(folder) if folder.exists() else ():
+        if file not in paths or read_stamp(file)[0] is None:
+            raise InputError(
+                f"The output folder holds {file}, which is no prediction for a file of this table. "
+                "Remove it, or name another folder."
+            )
+
+
+def _write_part(
+    model: Model, job: PredictJob, reader: Reader, part: _Part
+) -> tuple[int, list[str]]:
+    """Doing it twice does no harm, as may happen when a worker is lost."""
+    with collected_notes() as notes:
+        batches = batches_of(reader, part.partition, job, model.input_schema)
+        # An id that the path holds is in the output's path too, and readers refuse it twice.
+        keys = list(part.partition.keys)
+        batches = (Batch(X, ids.drop(columns=keys, errors="ignore")) for X, ids in batches)
+        write_stamped(map(partial(_answers, model), batches), part.path, part.stamp)
+    return _written_rows(part), notes
+
+
+def _written_rows(part: _Part) -> int:
+    if (rows := part.rows) is None:
+        raise InputError(
+            f"{part.path} was written, and is not here. Name a folder that this machine shares "
+            "with the workers, and that no other run writes to."
+        )
+    return rows

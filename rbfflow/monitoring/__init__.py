@@ -1,0 +1,1 @@
+"""How far a table has drifted from the one that a model was trained on."""

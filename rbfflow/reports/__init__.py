@@ -1,0 +1,1 @@
+"""All rendering: summaries, plots and HTML pages."""

@@ -1,0 +1,64 @@
+"""What the HTML reports share: templates in which users' text stays text, and SVG pictures."""
+
+import base64
+import io
+import math
+import warnings
+from collections.abc import Callable
+from functools import wraps
+from importlib.metadata import version
+from typing import Any, ParamSpec
+
+import matplotlib
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+
+P = ParamSpec("P")
+
+_STYLE: dict[Any, object] = {
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "svg.hashsalt": "rbfflow",
+}
+
+
+def render_page(template: str, **values: object) -> str:
+    """The template is a path inside the package. It may build on reports/page.html.jinja."""
+    pages = Environment(
+        loader=PackageLoader("rbfflow", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {"base64": _base64, "figure": _figure, "p": _p}
+    return pages.get_template(template).render(version=version("rbfflow"), **values)
+
+
+def svg(draw: Callable[P, Figure]) -> Callable[P, bytes]:
+    """Turn a function that draws a figure into one that returns the bytes of an SVG file."""
+
+    @wraps(draw)
+    def drawn(*arguments: P.args, **keywords: P.kwargs) -> bytes:
+        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing from")
+            file = io.BytesIO()
+            draw(*arguments, **keywords).savefig(file, format="svg", metadata={"Date": None})
+        return file.getvalue()
+
+    return drawn
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()
+
+
+def _figure(value: float | None, form: str = ",.3f") -> str:
+    return "" if value is None or math.isnan(value) else format(value, form)
+
+
+def _p(p: float | None) -> str:
+    return "< 0.001" if p is not None and p < 0.001 else _figure(p)

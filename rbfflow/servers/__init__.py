@@ -1,0 +1,1 @@
+"""Prefect's and MLflow's servers as processes on this machine."""

@@ -1,0 +1,164 @@
+"""The classifiers that a data scientist would otherwise pick, each made aware of the imbalance."""
+
+import time
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
+
+from rbfflow.data.arrays import Floats
+from rbfflow.data.dataset import Dataset
+from rbfflow.data.errors import InputError, collected_notes, unknown
+from rbfflow.plugin.arguments import ValidationScores
+from rbfflow.training.encoders import ENCODERS
+from rbfflow.training.splits import Fold, inner_splits
+from rbfflow.training.stages import calibrate
+from rbfflow.training.training_set import TrainingSet
+from rbfflow.validation.scores import Metrics, Scored, predictions_from
+
+# An SVC's time grows with the square of the rows, or faster.
+MAX_ROWS = {"svc": 100_000, "tuned_svc": 20_000}
+_MAX_LEVELS = 100
+
+
+def _svc(train: TrainingSet, seed: int) -> Any:
+    return SVC(class_weight="balanced")
+
+
+def _tuned_svc(train: TrainingSet, seed: int) -> Any:
+    folds = [(fold.train, fold.held_out) for fold in inner_splits(train.y, train.dependence, seed)]
+    if not folds:
+        return _svc(train, seed)
+    grid = {"C": [0.1, 1, 10, 100], "gamma": [0.003, 0.03, 0.1, 0.5]}
+    return GridSearchCV(_svc(train, seed), grid, scoring="balanced_accuracy", cv=folds)
+
+
+# These three are imported when asked for, which spares every other training half a second.
+def _balanced_random_forest(train: TrainingSet, seed: int) -> Any:
+    from imblearn.ensemble import BalancedRandomForestClassifier
+
+    return BalancedRandomForestClassifier(random_state=seed)
+
+
+def _gradient_boosting(train: TrainingSet, seed: int) -> Any:
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
+    return HistGradientBoostingClassifier(class_weight="balanced", random_state=seed)
+
+
+def _lightgbm(train: TrainingSet, seed: int) -> Any:
+    from lightgbm import LGBMClassifier
+
+    return LGBMClassifier(class_weight="balanced", random_state=seed, verbose=-1)
+
+
+BASELINES: dict[str, Callable[[TrainingSet, int], Any]] = {
+    "logistic_regression": lambda _, seed: LogisticRegression(
+        class_weight="balanced", max_iter=1000
+    ),
+    "svc": _svc,
+    "tuned_svc": _tuned_svc,
+    "balanced_random_forest": _balanced_random_forest,
+    "gradient_boosting": _gradient_boosting,
+    "lightgbm": _lightgbm,
+}
+
+
+def check_name(name: str) -> None:
+    if name not in BASELINES:
+        raise unknown("baseline", name, BASELINES)
+    if name == "lightgbm" and find_spec("lightgbm") is None:
+        raise InputError("The baseline lightgbm needs its package. Run: pip install lightgbm")
+
+
+def check_size(name: str, dataset: Dataset) -> None:
+    if name in MAX_ROWS and len(dataset.y) > MAX_ROWS[name]:
+        raise InputError(
+            f"The baseline {name} takes at most {MAX_ROWS[name]:,} rows, and {dataset.name} has "
+            f"{len(dataset.y):,}. Leave it out, or use gradient_boosting."
+        )
+
+
+def run_fold(
+    name: str, dataset: Dataset, training_set: TrainingSet, fold: Fold, metrics: Metrics, seed: int
+) -> tuple[Scored, float]:
+    """Fit on the fold's training rows and score as a recipe is scored. With the fit's seconds."""
+    train, start = training_set.take(fold.train), time.perf_counter()
+    X, held_out = _tables(dataset, train, fold, seed)
+    pipeline = Pipeline([("encode", _encoder()), ("peer", BASELINES[name](train, seed))])
+    pipeline.fit(X, train.y, **_weighting(train))
+    seconds = time.perf_counter() - start
+
+    outputs = _outputs(pipeline, held_out)
+    if hasattr(pipeline, "predict_proba"):
+        probabilities = outputs
+    else:
+        # As for a recipe that tunes nothing: a cheap fit on the training rows.
+        fitted, weights = _outputs(pipeline, X), train.sample_weight
+        validation = ValidationScores(train.y, fitted, np.bincount(train.y, weights), weights)
+        probabilities = calibrate(validation).probabilities(outputs)
+
+    predictions = predictions_from(
+        outputs,
+        probabilities,
+        known=np.unique(training_set.y[fold.train]),
+        classes=training_set.labels,
+        positive=training_set.positive,
+        dataset=dataset,
+        rows=fold.held_out,
+    )
+    return Scored.of(predictions, metrics), seconds
+
+
+def _tables(dataset: Dataset, train: TrainingSet, fold: Fold, seed: int) -> list[pd.DataFrame]:
+    """The training and held-out rows. Dates and text become the numbers that a network gets."""
+    tables = [dataset.X.iloc[rows] for rows in (fold.train, fold.held_out)]
+    if not (others := set(dataset.features) - set(dataset.X)):
+        return tables
+    with collected_notes():  # The network's own fit tells them.
+        encoding, X = ENCODERS["standard"].fit_transform(train, seed)
+    terms = zip(encoding.terms, encoding.term_spans, strict=True)
+    derived = [n for term, s in terms if others & set(term.inputs) for n in range(s.start, s.stop)]
+    encoded = X, encoding.transform(dataset.typed.take(fold.held_out))
+    extras = (pd.DataFrame(e[:, derived], t.index) for t, e in zip(tables, encoded, strict=True))
+    joined = (
+        pd.concat(pair, axis=1, ignore_index=True) for pair in zip(tables, extras, strict=True)
+    )
+    return [table.add_prefix("x") for table in joined]
+
+
+def _weighting(train: TrainingSet) -> dict[str, Floats]:
+    """Weights at a mean of 1 in each class, as some of the peers balance classes by their rows."""
+    if (weights := train.sample_weight) is None:
+        return {}
+    return {
+        "peer__sample_weight": weights * (train.counts / np.bincount(train.y, weights))[train.y]
+    }
+
+
+def _encoder() -> Any:
+    numbers = make_pipeline(
+        SimpleImputer(strategy="median", keep_empty_features=True), StandardScaler()
+    )
+    levels = OneHotEncoder(handle_unknown="ignore", max_categories=_MAX_LEVELS, sparse_output=False)
+    return make_column_transformer(
+        (numbers, make_column_selector(dtype_include="number")),
+        (levels, make_column_selector(dtype_exclude="number")),
+    )
+
+
+def _outputs(pipeline: Pipeline, X: pd.DataFrame) -> Floats:
+    """A column for each class, the largest of which wins."""
+    if hasattr(pipeline, "predict_proba"):
+        return pipeline.predict_proba(X)
+    decisions = pipeline.decision_function(X)
+    return np.column_stack([-decisions, decisions]) / 2 if decisions.ndim == 1 else decisions

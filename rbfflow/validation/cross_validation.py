@@ -1,0 +1,248 @@
+"""One recipe on one data set: its folds, and the fits and scores on them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rbfflow.data.arrays import Ints
+from rbfflow.data.dataset import Dataset
+from rbfflow.data.errors import InputError, listing, note
+from rbfflow.data.frames import as_ids
+from rbfflow.explanation.relevance import mean_importance, permutation_importance
+from rbfflow.io.writing import write_long_csv
+from rbfflow.model.seen import SeenRows
+from rbfflow.plugin.arguments import Predictions
+from rbfflow.training.fitting import Fit, Runner, fit, run_directly
+from rbfflow.training.plan import Plan
+from rbfflow.training.splits import Fold, holdout, k_folds
+from rbfflow.training.training_set import TrainingSet
+from rbfflow.validation.keys import Validation
+from rbfflow.validation.scores import (
+    CVScores,
+    Metrics,
+    Scored,
+    metric_column,
+    predict,
+)
+from rbfflow.validation.segments import Segmenting
+
+_DEFAULT_FOLDS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Folding:
+    """The folds of every repeat, one after the other, and how they were made in words."""
+
+    folds: tuple[Fold, ...]
+    repeats: int
+    description: str
+
+    @property
+    def held_out_ratio(self) -> float:
+        """Held-out rows over training rows."""
+        folds = self.folds
+        return sum(len(fold.held_out) for fold in folds) / sum(len(fold.train) for fold in folds)
+
+
+def make_folds(
+    training_set: TrainingSet, validation: Validation, given: tuple[Ints, ...] = ()
+) -> Folding:
+    """`given` is the source's own partition, which serves unless the job asks for another."""
+    y, dependence = training_set.y, training_set.dependence
+    rng = np.random.RandomState(validation.seed)
+    own = bool(given) and dependence.independent and not (validation.folds or validation.holdout)
+    repeats = validation.repeats
+    if repeats > 1 and (own or dependence.times is not None):
+        # Copies of one split would count as fresh evidence in a standard deviation or a test.
+        note("These folds are fixed, by time or by the source, so they were not repeated.")
+        repeats = 1
+    kind = "stratified" if dependence.independent else "grouped"
+    kind = kind if dependence.times is None else "time-ordered"
+    if (share := validation.holdout) is not None:
+        folds = [fold for _ in range(repeats) for fold in holdout(y, dependence, share, rng)]
+    elif own:
+        kind, every = "given", np.arange(len(y))
+        folds = [Fold(np.setdiff1d(every, rows), rows) for rows in given]
+    else:
+        count = validation.folds or _DEFAULT_FOLDS
+        folds = [fold for _ in range(repeats) for fold in k_folds(y, dependence, count, rng)]
+        if 0 < len(folds) < count * repeats:
+            note(f"The rows allow only {len(folds) // repeats} of the {count} folds.")
+    folds = _usable(folds, training_set)
+    if share is not None:
+        description = f"a {kind} holdout of {share * 100:g}%"
+    else:
+        count = round(len(folds) / repeats)
+        description = f"{count} {kind} fold{'' if count == 1 else 's'}"
+    times = f", {repeats} times" if repeats > 1 else ""
+    return Folding(tuple(folds), repeats, description + times)
+
+
+def _usable(folds: list[Fold], training_set: TrainingSet) -> list[Fold]:
+    def classes_in(rows: Ints) -> Ints:
+        return np.bincount(training_set.y[rows], minlength=len(training_set.classes)).clip(max=1)
+
+    usable = [fold for fold in folds if classes_in(fold.train).sum() > 1]
+    held_out = np.array([classes_in(fold.held_out) for fold in usable])
+    if not usable or held_out.sum(axis=1).max() < 2:
+        raise InputError(_why_unsplittable(training_set))
+    if len(usable) < len(folds):
+        note(f"Left out {len(folds) - len(usable)} folds whose training rows are of one class.")
+    labels = np.array(training_set.labels)
+    if len(never := labels[~held_out.any(axis=0)]):
+        note(f"No row of {listing(never)} could be held out, so the scores leave that class out.")
+    if len(scarce := labels[held_out.any(axis=0) & ~held_out.all(axis=0)]):
+        note(
+            f"Some folds hold out no row of {listing(scarce)}. Each fold is scored on the classes "
+            "that it has, and left out of a mean where a score is undefined."
+        )
+    return usable
+
+
+def _why_unsplittable(training_set: TrainingSet) -> str:
+    rarest = training_set.counts.argmin()
+    if training_set.dependence.times is not None:
+        fix = "It needs rows both early and late in time, further apart than any gap."
+    elif training_set.dependence.groups is not None:
+        fix = "It needs rows in at least two groups."
+    else:
+        fix = "It needs at least two."
+    return (
+        "No split leaves two classes on both sides, so nothing can be validated. The class "
+        f"{training_set.labels[rarest]!r} has {training_set.counts[rarest]:,} of the rows. {fix}"
+    )
+
+
+_FIGURES = re.compile(r"\d[\d,.]*")
+
+
+@dataclass(frozen=True, eq=False)
+class FoldResult:
+    """How one fold went."""
+
+    scored: Scored
+    train_rows: int
+    resampled_rows: int
+    units: int
+    fit_seconds: float
+    importance: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class CrossValidation:
+    """Everything that a training needs, checked and ready to run."""
+
+    dataset: Dataset
+    training_set: TrainingSet
+    folding: Folding
+    plan: Plan
+    metrics: Metrics
+    seed: int
+    keep_rows: int = 0
+    notes: tuple[str, ...] = ()
+    by: dict[str, Segmenting] = field(default_factory=dict)
+
+    def run_fold(
+        self, index: int, runner: Runner = run_directly, permute: bool = False
+    ) -> FoldResult:
+        """Fit on the fold's training rows, which are all that the fit is handed, and score it.
+
+        With `permute`, also measure each feature's importance on the held-out rows.
+        """
+        fold, training_set = self.folding.folds[index], self.training_set
+        fitted = fit(training_set.take(fold.train), self.plan, self.seed + 1 + index, runner)
+
+        def score() -> Scored:
+            labels, positive = training_set.labels, training_set.positive
+            predictions = predict(fitted.model, self.dataset, fold.held_out, labels, positive)
+            return Scored.of(predictions, self.metrics)
+
+        def shuffle() -> dict[str, float]:
+            count = len(self.folding.folds)
+            return permutation_importance(fitted.model, training_set, fold.held_out, count)
+
+        return FoldResult(
+            scored=runner("score", score),
+            train_rows=len(fold.train),
+            resampled_rows=int(fitted.resampled_counts.sum()),
+            units=len(fitted.model.network.units),
+            fit_seconds=fitted.seconds,
+            importance=runner("permute", shuffle) if permute else {},
+        )
+
+    def refit(self, results: Sequence[FoldResult] = (), runner: Runner = run_directly) -> Fit:
+        """The model of all rows: the one that RBFClassifier makes with the same seed."""
+        fitted = fit(self.training_set, self.plan, self.seed, runner, self.keep_rows)
+        seen = SeenRows.of(self.dataset, self.training_set.features)
+        importance = mean_importance([result.importance for result in results])
+        info = replace(fitted.model.info, seen=seen, importance=importance)
+        return replace(fitted, model=replace(fitted.model, info=info))
+
+    def all_notes(self, of_folds: list[str], of_refit: list[str]) -> list[str]:
+        """The folds' notes mostly repeat the refit's with other figures, so each is told once."""
+        told = {_FIGURES.sub("", text): text for text in of_refit}
+        for text in of_folds:
+            told.setdefault(_FIGURES.sub("", text), f"In a fold: {text}")
+        return [*self.notes, *told.values()]
+
+    def score_folds(self, results: list[FoldResult]) -> CVScores:
+        return CVScores(tuple(result.scored for result in results), self.folding.repeats)
+
+
+def fold_table(results: list[FoldResult]) -> pd.DataFrame:
+    """A row per fold: its sizes, its time and its scores."""
+    rows = []
+    for number, result in enumerate(results, start=1):
+        facts = {
+            "fold": number,
+            "train_rows": result.train_rows,
+            "resampled_rows": result.resampled_rows,
+            "held_out_rows": len(result.scored.predictions.truth),
+            "units": result.units,
+            "fit_seconds": result.fit_seconds,
+        }
+        scores = {metric_column(name, facts): v for name, v in result.scored.scores.items()}
+        rows.append({**facts, **scores})
+    return pd.DataFrame(rows)
+
+
+OUT_OF_FOLD = "out_of_fold.csv"
+
+
+def pooled(cv: CrossValidation, cv_scores: CVScores) -> tuple[Ints, Predictions]:
+    """The rows that were held out, and the first prediction of each. Repeats add no rows."""
+    held_out = np.concatenate([fold.held_out for fold in cv.folding.folds])
+    rows, first = np.unique(held_out, return_index=True)
+    folds = [fold.predictions for fold in cv_scores.folds]
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(fold, name) for fold in folds])[first]
+        for name in ("truth", "predicted", "scores", "probabilities", "sample_weight", "stands_for")
+        if getattr(folds[0], name) is not None
+    }
+    return rows, replace(folds[0], **arrays)
+
+
+def save_out_of_fold(cv: CrossValidation, cv_scores: CVScores, folder: Path) -> None:
+    """Fold by fold. `row` counts the table's labeled rows from 1, and ids come last."""
+    labels, ids = cv_scores.classes, as_ids(cv.dataset.carried[[*cv.dataset.schema.ids]])
+    sample = cv.dataset.sample
+
+    def table(index: int) -> pd.DataFrame:
+        rows, predictions = cv.folding.folds[index].held_out, cv_scores.folds[index].predictions
+        own = {
+            "row": (rows if sample is None else sample.rows[rows]) + 1,
+            "fold": index + 1,
+            "actual": pd.Categorical.from_codes(predictions.truth, labels),
+            "prediction": pd.Categorical.from_codes(predictions.predicted, labels),
+        }
+        own |= {f"probability_{k}": predictions.probabilities[:, n] for n, k in enumerate(labels)}
+        own |= {} if sample is None else {"stands_for": sample.stands_for[rows]}
+        theirs = {f"{n}_id" if n in own else n: ids[n].array[rows] for n in ids}
+        return pd.DataFrame(own | theirs)
+
+    write_long_csv(map(table, range(len(cv_scores.folds))), folder / OUT_OF_FOLD)

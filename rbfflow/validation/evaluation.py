@@ -1,0 +1,111 @@
+"""A trained model on a labeled table."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy.special import logit
+
+from rbfflow.data.arrays import Ints
+from rbfflow.data.dataset import Dataset
+from rbfflow.data.errors import InputError, listing
+from rbfflow.data.schema import Features
+from rbfflow.io.locations import Spread
+from rbfflow.io.reading import read_dataset
+from rbfflow.io.source import Source
+from rbfflow.jobs.kinds import EvaluateJob
+from rbfflow.model.model import Model, for_scoring
+from rbfflow.monitoring.drift import SHIFT_FIGURES
+from rbfflow.training.training_set import find_class
+from rbfflow.validation.scores import (
+    POSITIVE_SCORES,
+    CVScores,
+    Metrics,
+    Scored,
+    choose_metrics,
+    predict,
+)
+from rbfflow.validation.segments import Segment, Segmenting, score_segments, segment
+
+_LOG_ODDS = np.arange(-12, 5)
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """Everything that an evaluation needs, checked and ready to run.
+
+    Attributes:
+        classes: The model's classes, then those that only the table has.
+    """
+
+    model: Model
+    model_uri: str
+    dataset: Dataset
+    classes: tuple[str, ...]
+    positive: int
+    metrics: Metrics
+    notes: tuple[str, ...]
+    by: dict[str, Segmenting]
+
+    @classmethod
+    def prepare(cls, job: EvaluateJob, model: Model, uri: str, dataset: Dataset) -> "Evaluation":
+        strangers = [label for label in dataset.class_counts if label not in model.labels]
+        if len(strangers) == len(dataset.class_counts):
+            raise InputError(
+                f"The column {dataset.y.name!r} holds {listing(strangers)}, but the model's "
+                f"classes are {listing(model.labels)}. Name the right column with --target."
+            )
+        notes = list(dataset.notes)
+        if strangers:
+            notes.append(f"The model never saw {listing(strangers)}: those rows count as errors.")
+        if absent := [label for label in model.labels if label not in dataset.class_counts]:
+            notes.append(f"No row is of {listing(absent)}, so the scores leave that class out.")
+        classes = (*model.labels, *strangers)
+        positive = (
+            model.positive if job.positive is None else find_class(job.positive, np.array(classes))
+        )
+        metrics, by = choose_metrics(job.metric), segment(dataset, job.by, job)
+        return cls(model, uri, dataset, classes, positive, metrics, tuple(notes), by)
+
+    def score(self) -> CVScores:
+        predictions = predict(self.model, self.dataset, slice(None), self.classes, self.positive)
+        return CVScores((Scored.of(predictions, self.metrics),))
+
+    def segments(self, cv_scores: CVScores) -> list[Segment]:
+        rows = np.arange(len(self.dataset.y))
+        return score_segments(self.by, rows, cv_scores.folds[0].predictions)
+
+
+def read_labeled(
+    source: Source, model: Model, password: str | None = None, spread: Spread | None = None
+) -> Dataset:
+    """The table as the model reads it. Amounts that are no feature are carried as numbers."""
+    bands = partial(_bands, for_scoring(model))
+    dataset = read_dataset(source, model.input_schema, password, bands, spread)
+    if model.costs is None or model.input_schema is model.schema or dataset is source.in_memory:
+        return dataset
+    amounts = dataset.features[[model.costs.column]]
+    return replace(
+        dataset,
+        schema=model.schema,
+        features=dataset.features.drop(columns=amounts.columns),
+        carried=dataset.carried.join(amounts),
+    )
+
+
+def _bands(model: Model, columns: Features) -> Ints:
+    """The predicted class and the size of the odds, by which a large table is sampled.
+
+    Rows of one class and band are right or wrong together, so the confusion matrix is exact. The
+    few common rows that score high, which decide the precision, have bands to themselves.
+    """
+    features, amounts = model.read(columns)
+    outputs = model.outputs(features)
+    log_odds = logit(model.calibration.probabilities(outputs)[:, model.positive])
+    steps = np.searchsorted(_LOG_ODDS, log_odds)
+    return model.winners(outputs, amounts) * (len(_LOG_ODDS) + 1) + steps
+
+
+def check_limits(job: EvaluateJob) -> None:
+    """Refuse a limit on a figure that an evaluation does not have."""
+    job.check_names([*choose_metrics(job.metric), *POSITIVE_SCORES, *SHIFT_FIGURES])

@@ -1,0 +1,37 @@
+"""The job keys that say how rows are held out and scored."""
+
+from typing import Annotated, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    model_validator,
+)
+
+# In TOML, people write the label 1 or true without quotes.
+Label = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
+
+
+class Validation(BaseModel):
+    """How rows are held out."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    folds: Annotated[int, Field(ge=2, le=1000)] | None = None
+    """The number of folds. By default the source's own, or else 5."""
+    holdout: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """The share of rows to hold out, in place of folds."""
+    repeats: Annotated[int, Field(ge=1, le=1000)] = 1
+    """How many times to split anew."""
+    gap: str | float = 0.0
+    """With a time column, how long labels take to arrive: a number, or a duration such as 7d."""
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    """The seed of the splits and the fits."""
+
+    @model_validator(mode="after")
+    def _splits_one_way(self) -> Self:
+        if self.folds is not None and self.holdout is not None:
+            raise ValueError("Give either folds or holdout, not both")
+        return self

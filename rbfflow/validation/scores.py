@@ -1,0 +1,233 @@
+"""A model's predictions for labeled rows, their scores, and what those come to over folds."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+from rbfflow.data.arrays import Floats, Ints
+from rbfflow.data.dataset import Dataset
+from rbfflow.model.model import Model
+from rbfflow.plugin.arguments import Predictions, leads
+from rbfflow.plugin.contracts import blaming, check_score
+from rbfflow.plugin.hookspecs import Metric
+from rbfflow.training.plan import Choice, choose
+
+# Besides the metrics, a limit may name these scores of the positive class.
+POSITIVE_SCORES = ("recall", "precision")
+
+
+class ClassScores(BaseModel):
+    """One class's scores. They are None where none of its rows was held out."""
+
+    recall: float | None
+    precision: float | None
+    f1: float | None
+    support: int
+
+
+# Every run has these, so that any two can be compared.
+STANDARD_METRICS = (
+    "gmean",
+    "balanced_accuracy",
+    "roc_auc",
+    "average_precision",
+    "f1",
+    "mcc",
+    "accuracy",
+    "brier",
+)
+
+Metrics = Mapping[str, Choice[Metric]]
+
+
+def choose_metrics(extra: Iterable[str]) -> Metrics:
+    """The standard metrics and the extra ones, by name; by spec where a name comes twice."""
+    choices = (choose("metric", spec) for spec in (*STANDARD_METRICS, *extra))
+    distinct = {choice.spec: choice for choice in choices}
+    uses = Counter(choice.name for choice in distinct.values())
+    return {c.name if uses[c.name] == 1 else spec: c for spec, c in distinct.items()}
+
+
+def metric_column(name: str, taken: Iterable[str]) -> str:
+    """What a metric is called among other figures: `metric/units`, where `units` is one of them."""
+    return f"metric/{name}" if name.casefold() in taken else name
+
+
+def scores_in(table: pd.DataFrame, name: str) -> pd.Series:
+    """The column that `metric_column` gave this metric."""
+    return table[f"metric/{name}" if f"metric/{name}" in table else name]
+
+
+def predict(
+    model: Model, dataset: Dataset, rows: Ints | slice, classes: tuple[str, ...], positive: int
+) -> Predictions:
+    """Predictions over `classes`, which hold the model's and perhaps some that it never saw."""
+    outputs = model.outputs(dataset.read_by(model.schema).take(rows))
+    known = np.array([classes.index(label) for label in model.labels])
+    predictions = predictions_from(
+        outputs + model.offsets,
+        model.calibration.probabilities(outputs),
+        known=known,
+        classes=classes,
+        positive=positive,
+        dataset=dataset,
+        rows=rows,
+    )
+    if model.costs is None:
+        return predictions
+    # Amounts decide the labels. The ranking stays the network's.
+    amounts = model.costs.amounts(predictions.columns)
+    return replace(predictions, predicted=known[model.winners(outputs, amounts)])
+
+
+def predictions_from(
+    outputs: Floats,
+    probabilities: Floats,
+    *,
+    known: Ints,
+    classes: tuple[str, ...],
+    positive: int,
+    dataset: Dataset,
+    rows: Ints | slice,
+) -> Predictions:
+    """From a column for each `known` class, of which the largest output wins. Others come last."""
+
+    def widened(values: Floats, absent: float) -> Floats:
+        wide = np.full((len(values), len(classes)), absent)
+        wide[:, known] = values
+        return wide
+
+    scores = leads(outputs)
+    return Predictions(
+        classes=classes,
+        positive=positive,
+        truth=pd.Index(classes).get_indexer(dataset.y.iloc[rows]),
+        predicted=known[outputs.argmax(axis=1)],
+        scores=widened(scores, scores.min() - 1),
+        probabilities=widened(probabilities, 0.0),
+        columns=dataset.columns.iloc[rows],
+        sample_weight=None if dataset.weights is None else dataset.weights.to_numpy()[rows],
+        stands_for=None if dataset.stands_for is None else dataset.stands_for[rows],
+    )
+
+
+def score(predictions: Predictions, metric: Choice[Metric]) -> float | None:
+    with blaming(metric, "score"):
+        value = metric.instance.score(predictions)
+        check_score(value)
+    return None if value is None else float(value)
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """The predictions for one fold's held-out rows, with their scores."""
+
+    predictions: Predictions
+    scores: dict[str, float | None]
+
+    @classmethod
+    def of(cls, predictions: Predictions, metrics: Metrics) -> "Scored":
+        scores = {name: score(predictions, metric) for name, metric in metrics.items()}
+        # The raw columns were there for the metrics, and would keep a copy of the table alive.
+        return cls(replace(predictions, columns=pd.DataFrame()), scores)
+
+    @cached_property
+    def confusion(self) -> Floats:
+        """The table's rows by true class, then by predicted class."""
+        return self._tally(self.predictions.stands_for)
+
+    @cached_property
+    def weighted_confusion(self) -> Floats:
+        """The same, as sums of the rows' weights."""
+        return self._tally(self.predictions.sample_weight)
+
+    def _tally(self, weights: Floats | None) -> Any:
+        size = len(self.predictions.classes)
+        pairs = self.predictions.truth * size + self.predictions.predicted
+        return np.bincount(pairs, weights, size * size).reshape(size, size)
+
+
+@dataclass(frozen=True, eq=False)
+class CVScores:
+    """Each figure is the mean over the folds in which it is defined."""
+
+    folds: tuple[Scored, ...]
+    repeats: int = 1
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.folds[0].predictions.classes
+
+    @property
+    def positive(self) -> int:
+        return self.folds[0].predictions.positive
+
+    @cached_property
+    def means(self) -> dict[str, float | None]:
+        return {key: float(np.mean(v)) if v else None for key, v in self._defined.items()}
+
+    @cached_property
+    def std(self) -> dict[str, float]:
+        return {key: float(np.std(v, ddof=1)) for key, v in self._defined.items() if len(v) > 1}
+
+    @cached_property
+    def confusion(self) -> Ints:
+        """Summed over all folds and repeats."""
+        return np.sum([fold.confusion for fold in self.folds], axis=0).round().astype(np.int64)
+
+    @cached_property
+    def weighted_confusion(self) -> Floats:
+        return np.sum([fold.weighted_confusion for fold in self.folds], axis=0)
+
+    @cached_property
+    def per_class(self) -> dict[str, ClassScores]:
+        """The support is the class's held-out rows in one repeat, whatever their weights."""
+        confusions = np.array([fold.weighted_confusion for fold in self.folds])
+        supports = np.sum([fold.confusion for fold in self.folds], axis=(0, 2)) / self.repeats
+        per_class = {}
+        for index, label in enumerate(self.classes):
+            present = confusions[confusions[:, index].any(axis=1)]
+            if not len(present):
+                per_class[label] = ClassScores(recall=None, precision=None, f1=None, support=0)
+                continue
+            right = present[:, index, index]
+            actual, flagged = present[:, index].sum(axis=1), present[:, :, index].sum(axis=1)
+            per_class[label] = ClassScores(
+                recall=np.mean(right / actual),
+                precision=np.mean(right / np.where(flagged > 0, flagged, 1)),
+                f1=np.mean(2 * right / (actual + flagged)),
+                support=round(supports[index]),
+            )
+        return per_class
+
+    @property
+    def figures(self) -> dict[str, float | None]:
+        """The means, and the positive class's scores under names that any table shares."""
+        positive = self.per_class[self.classes[self.positive]]
+        own = {name: getattr(positive, name) for name in POSITIVE_SCORES if name not in self.means}
+        return self.means | own
+
+    def summary(self, dataset: Dataset) -> dict[str, Any]:
+        """The fields of a Result that come from the table and its scores."""
+        return {
+            "dataset": dataset.name,
+            "rows": dataset.rows,
+            "target": str(dataset.y.name),
+            "positive": self.classes[self.positive],
+            "imbalance_ratio": dataset.imbalance_ratio,
+            "metrics": self.means,
+            "per_class": self.per_class,
+        }
+
+    @property
+    def _defined(self) -> dict[str, list[float]]:
+        return {
+            key: [value for fold in self.folds if (value := fold.scores[key]) is not None]
+            for key in self.folds[0].scores
+        }

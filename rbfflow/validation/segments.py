@@ -1,0 +1,189 @@
+"""Scores for each segment of the rows: by a column's levels, ranges or periods."""
+
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+from sklearn.metrics import roc_auc_score
+
+from rbfflow.data.arrays import Bools, Floats, Ints
+from rbfflow.data.categories import as_levels, as_text
+from rbfflow.data.dataset import Dataset
+from rbfflow.data.dates import from_seconds
+from rbfflow.data.errors import InputError, collected_notes
+from rbfflow.data.frames import find
+from rbfflow.data.inference import Hints, NoFeaturesError, infer_columns
+from rbfflow.io.source import Source
+from rbfflow.io.writing import write_table
+from rbfflow.plugin.arguments import Predictions
+from rbfflow.validation.significance import (
+    Interval,
+    draws_around,
+    effective_size,
+    interval,
+    share_draws,
+)
+
+
+class Segment(BaseModel):
+    """The scores of the rows that share a level, a range or a period of one column.
+
+    Attributes:
+        support: Its rows of the positive class.
+        metrics: None where its rows leave one undefined.
+        intervals: The 95% interval of each of the others.
+    """
+
+    FIGURES: ClassVar = ("gmean", "recall", "precision", "false_alarm_rate", "roc_auc")
+
+    column: str
+    segment: str
+    rows: int
+    support: int
+    metrics: dict[str, float | None]
+    intervals: dict[str, Interval]
+
+
+MAX_SEGMENTS = 20
+_BINS = 5
+_MAX_UNBINNED = 12
+_PERIODS = ("D", "M", "Q", "Y")
+
+# Each row's segment as a code, and the segments' names.
+Segmenting = tuple[Ints, list[str]]
+
+
+def segment(dataset: Dataset, names: Iterable[str], source: Source) -> dict[str, Segmenting]:
+    """The rows' segments by each of these columns, which need not be features."""
+    columns = list(dict.fromkeys([*dataset.features, *dataset.carried, str(dataset.y.name)]))
+    found = {}
+    for name in (find(name, columns) for name in names):
+        if name == dataset.y.name:
+            raise InputError(f"{name!r} is the target, whose classes are scored anyway. Drop --by.")
+        found[name] = _segments(_typed(dataset, name, source))
+    return found
+
+
+def _typed(dataset: Dataset, name: str, source: Source) -> pd.Series:
+    """A column beside the features is read as it would be if it were one."""
+    if name in dataset.features:
+        return dataset.features[name]
+    if dataset.times is not None and dataset.times.name == name:
+        return dataset.times
+    decimal = source.decimal or dataset.schema.reading.get("decimal")
+    hints = Hints({}, source.missing, decimal, source.date_format)
+    try:
+        with collected_notes():  # They are about training on it.
+            rule, values = infer_columns(dataset.carried[[name]], hints)[0][name]
+    except NoFeaturesError:
+        return dataset.carried[name]
+    return pd.Series(from_seconds(values) if rule.kind == "date" else values)
+
+
+def _segments(column: pd.Series) -> Segmenting:
+    if column.dtype.kind == "M":
+        column = _periods(column.dt.tz_localize(None))
+    elif column.dtype.kind in "fiu" and column.nunique() > _MAX_UNBINNED:
+        column = _ranges(column.astype(np.float64))
+    levels = as_levels(column)
+    counts = levels.value_counts()
+    counts = counts[counts > 0]
+    room = MAX_SEGMENTS - levels.hasnans
+    names = list(counts.index[: room if len(counts) <= room else room - 1])
+    codes = pd.Index(names).get_indexer(levels)
+    others = f"({len(counts) - len(names):,} others)"
+    codes = np.where(codes >= 0, codes, len(names) + levels.isna().to_numpy())
+    return codes, [*names, others, "(missing)"]
+
+
+def _periods(times: pd.Series) -> pd.Series:
+    """The shortest periods of which there are not too many."""
+    options = (times.dt.to_period(length) for length in _PERIODS)
+    fitting = (periods for periods in options if periods.nunique() <= _MAX_UNBINNED)
+    return next(fitting, times.dt.year).astype("category").cat.rename_categories(as_text)
+
+
+def _ranges(numbers: pd.Series) -> pd.Series:
+    """Fifths of the rows, as far as ties allow, between round numbers."""
+    quantiles = numbers.quantile(np.arange(1, _BINS) / _BINS, interpolation="lower")
+    middle = np.ptp(quantiles) or numbers.max() - numbers.min()
+    edges = np.unique(quantiles.round(2 - int(np.floor(np.log10(middle)))))
+    texts = [f"{edge:,.12g}" for edge in edges]
+    between = (f"over {low} to {high}" for low, high in pairwise(texts))
+    names = [f"up to {texts[0]}", *between, f"over {texts[-1]}"]
+    return pd.cut(numbers, [-np.inf, *edges, np.inf], labels=names)
+
+
+def score_segments(
+    segmentings: Mapping[str, Segmenting], rows: Ints, predictions: Predictions
+) -> list[Segment]:
+    """For the predictions of these rows. Within a column, the lowest G-mean comes first."""
+    found = []
+    for column, (codes, names) in segmentings.items():
+        codes = codes[rows]
+        scored = [_score(column, names[n], codes == n, predictions) for n in np.unique(codes)]
+        found += sorted(scored, key=_weakness)
+    return found
+
+
+def save_segments(segments: list[Segment], folder: Path) -> None:
+    """Write segments.csv, if there are any."""
+    if not segments:
+        return
+    table = pd.DataFrame([each.model_dump(exclude={"metrics", "intervals"}) for each in segments])
+    for name in Segment.FIGURES:
+        figures = [(s.metrics[name], *s.intervals.get(name, (None, None))) for s in segments]
+        table[[name, f"{name}_low", f"{name}_high"]] = np.array(figures, np.float64)
+    write_table([table], folder / "segments.csv")
+
+
+def _weakness(segment: Segment) -> tuple[float, int]:
+    gmean = segment.metrics["gmean"]
+    return np.inf if gmean is None else gmean, -segment.rows
+
+
+def _score(column: str, name: str, among: Bools, predictions: Predictions) -> Segment:
+    truth, predicted = predictions.truth[among], predictions.predicted[among]
+    given, rng = predictions.sample_weight, np.random.default_rng(0)
+    weights = np.ones(len(truth)) if given is None else given[among]
+    rows = np.ones(len(truth)) if predictions.stands_for is None else predictions.stands_for[among]
+    actual, flagged = truth == predictions.positive, predicted == predictions.positive
+
+    def share(hits: Bools, of: Bools) -> Floats:
+        return share_draws(hits[of], weights[of], rng)
+
+    figures = {}
+    if len(classes := np.unique(truth)) > 1:
+        recalls = (share(predicted == label, truth == label) for label in classes)
+        figures["gmean"] = np.prod([recall ** (1 / len(classes)) for recall in recalls], axis=0)
+    if actual.any():
+        figures["recall"] = share(flagged, actual)
+    if flagged.any():
+        figures["precision"] = share(actual, flagged)
+    if not actual.all():
+        figures["false_alarm_rate"] = share(flagged, ~actual)
+    if actual.any() and not actual.all():
+        probability = predictions.probabilities[among, predictions.positive]
+        figures["roc_auc"] = _auc_draws(actual, probability, weights, rng)
+    return Segment(
+        column=column,
+        segment=name,
+        rows=round(rows.sum()),
+        support=round(rows[actual].sum()),
+        metrics={key: figures[key][0] if key in figures else None for key in Segment.FIGURES},
+        intervals={key: interval(draws) for key, draws in figures.items()},
+    )
+
+
+def _auc_draws(
+    actual: Bools, probability: Floats, weights: Floats, rng: np.random.Generator
+) -> Floats:
+    """As of a share that has Hanley and McNeil's variance."""
+    auc = float(np.clip(roc_auc_score(actual, probability, sample_weight=weights), 0, 1))
+    hits, others = effective_size(weights[actual]), effective_size(weights[~actual])
+    spread = 1 + (hits - 1) * (1 - auc) / (2 - auc) + (others - 1) * auc / (1 + auc)
+    return draws_around(auc, hits * others / spread, rng)

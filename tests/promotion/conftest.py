@@ -1,0 +1,18 @@
+import pytest
+
+from rbfflow.io.reading import read_dataset
+from rbfflow.jobs.kinds import TrainJob
+from rbfflow.jobs.train import plan_training
+
+
+@pytest.fixture
+def prepare(tmp_path):
+    """The job and the cross-validation of a cheap recipe on a table."""
+
+    def prepared(table, **keys):
+        table.to_csv(tmp_path / "claims.csv", index=False)
+        keys = {"designer": "kmeans:units=10", "folds": 2, "register": "fraud", **keys}
+        job = TrainJob(data=str(tmp_path / "claims.csv"), target="status", **keys)
+        return job, plan_training(job, read_dataset(job))
+
+    return prepared

@@ -1,0 +1,69 @@
+import numpy as np
+import pandas as pd
+import pytest
+from lightgbm import LGBMClassifier
+from sklearn.metrics import roc_auc_score
+
+from rbfflow import InputError
+from rbfflow.io.reading import read_frame
+from rbfflow.jobs.kinds import TrainJob
+from rbfflow.jobs.train import check_options, plan_training
+from rbfflow.validation.comparison import beats_chance, compare
+from rbfflow.validation.cross_validation import pooled
+
+
+def validated(table, **keys):
+    job = TrainJob(**{"data": "frame", "designer": "kmeans:units=12", **keys})
+    cv = plan_training(job, read_frame(table, job))
+    return cv, cv.score_folds([cv.run_fold(n) for n in range(len(cv.folding.folds))])
+
+
+def ring(rows=600):
+    """No straight line tells the classes apart."""
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(rows, 2)), columns=["a", "b"])
+    return table.assign(y=np.hypot(table["a"], table["b"]) > 1.8)
+
+
+@pytest.mark.parametrize("validation", [{}, {"holdout": 0.3}])
+def test_a_clear_lead_is_told_from_none(validation):
+    cv, scores = validated(ring(), **validation)
+    auc = compare(cv, scores, "logistic_regression")[0]
+    assert auc.verdict == "better"
+    assert 0 < auc.interval[0] < auc.difference < auc.interval[1]
+    assert auc.score + auc.difference == pytest.approx(scores.means["roc_auc"])
+
+
+def test_a_poor_recipe_is_worse_than_lightgbm_on_the_same_folds():
+    table = ring().assign(y=lambda t: t["a"] * t["b"] > 0.3)
+    cv, scores = validated(table, designer="kmeans:units=1")
+    X, y, theirs = table[["a", "b"]], table["y"], []
+    for fold in cv.folding.folds:
+        peer = LGBMClassifier(class_weight="balanced", verbose=-1)
+        peer.fit(X.iloc[fold.train], y[fold.train])
+        chances = peer.predict_proba(X.iloc[fold.held_out])[:, 1]
+        theirs.append(roc_auc_score(y[fold.held_out], chances))
+    auc = compare(cv, scores, "lightgbm")[0]
+    assert (auc.verdict, auc.score) == ("worse", pytest.approx(np.mean(theirs), abs=0.005))
+
+
+@pytest.mark.parametrize("kind", ["date", "text"])
+def test_a_baseline_learns_from_dates_and_text(kind):
+    rng = np.random.default_rng(0)
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 700, 400), "D")
+    y = days.day_of_week == 6
+    notes = [f"case {n} was {'odd' if hit else 'fine'} today" for n, hit in enumerate(y)]
+    table = pd.DataFrame({"x": days if kind == "date" else notes, "y": y})
+    cv, scores = validated(table, folds=3, **{kind: ["x"]})
+    assert compare(cv, scores, "logistic_regression")[0].score > 0.95
+
+
+def test_noise_is_no_better_than_chance():
+    table, rng = ring(300), np.random.default_rng(0)
+    shuffled = [table.assign(y=rng.permutation(table["y"])) for _ in range(8)]
+    found = [beats_chance(pooled(*validated(each, folds=3))[1]) for each in (table, *shuffled)]
+    assert found == [True] + [False] * 8
+
+
+def test_an_unknown_baseline_is_refused_before_any_reading():
+    with pytest.raises(InputError, match="Did you mean 'lightgbm'"):
+        check_options(TrainJob(data="absent.csv", baseline=["lightgmb"]))
