@@ -14,8 +14,8 @@ from benchmarks.markdown import print_table
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.numbers import NumberRule
 from rbfflow.data.schema import Schema
-from rbfflow.jobs.kinds import TrainJob
 from rbfflow.jobs.train import plan_training
+from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.model.model import Model
 from rbfflow.promotion.gate import judge
 from rbfflow.validation.cross_validation import CrossValidation

@@ -30,8 +30,8 @@ from benchmarks.markdown import print_table
 from benchmarks.parts import parse_with_parts
 from rbfflow.data.errors import Note
 from rbfflow.io.reading import read_dataset
-from rbfflow.jobs.kinds import TrainJob
 from rbfflow.jobs.train import plan_training
+from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.model.model import Model
 
 FILE_ROWS, FILES = 500_000, 40

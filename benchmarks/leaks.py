@@ -17,8 +17,8 @@ from threadpoolctl import threadpool_limits
 import rbfflow
 from benchmarks.markdown import print_table
 from benchmarks.parts import parse_with_parts
-from rbfflow.jobs.kinds import TrainJob
 from rbfflow.jobs.train import plan_training
+from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.validation.cross_validation import CrossValidation
 from rbfflow.validation.leaks import audit, screen
 

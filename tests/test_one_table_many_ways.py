@@ -17,8 +17,8 @@ import rbfflow
 from rbfflow import RBFClassifier
 from rbfflow.io.reading import read_batches, read_dataset
 from rbfflow.io.source import Source
-from rbfflow.jobs.kinds import TrainJob
 from rbfflow.jobs.train import plan_training
+from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.tracking.pyfunc import _load_pyfunc
 
 pytestmark = pytest.mark.filterwarnings("ignore::rbfflow.Note")

@@ -6,7 +6,7 @@ from rbfflow.cli.flags import Json, flags_of
 from rbfflow.cli.terminal import out, plain, print_json, print_note
 from rbfflow.data.errors import collected_notes
 from rbfflow.data.files import check_writable
-from rbfflow.jobs.kinds import DecideJob
+from rbfflow.jobs.decide_keys import DecideJob
 
 
 def run_decision(job: DecideJob, *, json: Json = False) -> None:

@@ -4,7 +4,7 @@ from rbfflow.cli import terminal
 from rbfflow.cli.flags import Direct, Json, flags_of
 from rbfflow.cli.results import print_result
 from rbfflow.flows.launching import launch, quick_to_read
-from rbfflow.jobs.kinds import EvaluateJob
+from rbfflow.jobs.evaluate_keys import EvaluateJob
 from rbfflow.jobs.results import LimitError
 
 

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from rbfflow.cli.flags import Json, flags_of
 from rbfflow.cli.terminal import plain, print_json
-from rbfflow.jobs.kinds import PredictJob
+from rbfflow.jobs.predict_keys import PredictJob
 
 
 class _Arguments(PredictJob):

@@ -7,7 +7,7 @@ from rbfflow.cli.flags import Direct, Json, flags_of
 from rbfflow.cli.results import place_of
 from rbfflow.cli.terminal import figure, out, plain, table_of
 from rbfflow.flows.launching import launch, quick_to_read
-from rbfflow.jobs.kinds import MonitorJob
+from rbfflow.jobs.monitor_keys import MonitorJob
 from rbfflow.jobs.results import LimitError, MonitorResult
 
 _MAX_COLUMNS = 20

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from rbfflow.cli import terminal
 from rbfflow.cli.flags import flags_of
 from rbfflow.data.errors import InputError
-from rbfflow.jobs.kinds import PredictJob
+from rbfflow.jobs.predict_keys import PredictJob
 
 
 def run_prediction(job: PredictJob, *, json: bool = False) -> None:

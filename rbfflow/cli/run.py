@@ -13,9 +13,12 @@ from rbfflow.cli.study import run_study
 from rbfflow.cli.train import run_training
 from rbfflow.data.errors import InputError
 from rbfflow.io.source import validated
+from rbfflow.jobs.evaluate_keys import EvaluateJob
 from rbfflow.jobs.file import read_job_file
-from rbfflow.jobs.kinds import EvaluateJob, MonitorJob, PredictJob, TrainJob
-from rbfflow.jobs.study import StudyJob
+from rbfflow.jobs.monitor_keys import MonitorJob
+from rbfflow.jobs.predict_keys import PredictJob
+from rbfflow.jobs.study_keys import StudyJob
+from rbfflow.jobs.train_keys import TrainJob
 
 Workers = Annotated[
     int | None,

@@ -10,7 +10,7 @@ from rbfflow.cli.results import place_of
 from rbfflow.cli.terminal import out, plain, table_of
 from rbfflow.flows.launching import launch, quick_to_read
 from rbfflow.jobs.results import CellsFailedError, StudyResult
-from rbfflow.jobs.study import StudyJob
+from rbfflow.jobs.study_keys import StudyJob
 
 _MAX_NOTES = 8
 

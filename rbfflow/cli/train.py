@@ -4,8 +4,8 @@ from rbfflow.cli import terminal
 from rbfflow.cli.flags import Direct, Json, flags_of
 from rbfflow.cli.results import print_result
 from rbfflow.flows.launching import launch, quick_to_read
-from rbfflow.jobs.kinds import TrainJob
 from rbfflow.jobs.train import plan_training
+from rbfflow.jobs.train_keys import TrainJob
 
 
 def run_training(job: TrainJob, *, direct: Direct = False, json: Json = False) -> None:

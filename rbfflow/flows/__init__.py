@@ -4,7 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from rbfflow.flows.environment import configure_prefect
-from rbfflow.jobs.kinds import EvaluateJob, MonitorJob, PredictJob, TrainJob
+from rbfflow.jobs.evaluate_keys import EvaluateJob
+from rbfflow.jobs.monitor_keys import MonitorJob
+from rbfflow.jobs.predict_keys import PredictJob
 from rbfflow.jobs.results import (
     CellsFailedError,
     EvaluateResult,
@@ -14,7 +16,8 @@ from rbfflow.jobs.results import (
     StudyResult,
     TrainResult,
 )
-from rbfflow.jobs.study import StudyJob
+from rbfflow.jobs.study_keys import StudyJob
+from rbfflow.jobs.train_keys import TrainJob
 
 if TYPE_CHECKING:
     from rbfflow.flows.evaluating import evaluate

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from rbfflow.data.errors import InputError
 from rbfflow.data.progress import announce
 from rbfflow.io.locations import Spread
-from rbfflow.jobs.kinds import OnWorkers
+from rbfflow.jobs.keys import OnWorkers
 
 T = TypeVar("T")
 R = TypeVar("R")

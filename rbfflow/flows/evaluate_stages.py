@@ -6,7 +6,7 @@ from rbfflow.flows.chain import Chain
 from rbfflow.flows.linking import linked_run, publish
 from rbfflow.flows.loading import load
 from rbfflow.flows.summary import summary_of
-from rbfflow.jobs.kinds import EvaluateJob
+from rbfflow.jobs.evaluate_keys import EvaluateJob
 from rbfflow.jobs.results import EvaluateResult, LimitError
 from rbfflow.monitoring.drift import Drift
 from rbfflow.reports.painter import Painter, painting

@@ -4,7 +4,7 @@ from prefect import flow
 
 from rbfflow.flows.evaluate_stages import run_evaluate
 from rbfflow.flows.linking import flow_run_name
-from rbfflow.jobs.kinds import EvaluateJob
+from rbfflow.jobs.evaluate_keys import EvaluateJob
 from rbfflow.jobs.results import EvaluateResult
 
 

@@ -9,8 +9,8 @@ from rbfflow.data.progress import announce
 from rbfflow.flows.chain import in_flow
 from rbfflow.io.source import Source
 from rbfflow.jobs.file import Job
-from rbfflow.jobs.kinds import TrainJob
-from rbfflow.jobs.study import StudyJob
+from rbfflow.jobs.study_keys import StudyJob
+from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.tracking.record import DESCRIPTION, LONGEST_VALUE
 from rbfflow.tracking.run import Run, end_abandoned_runs, tracked_run
 from rbfflow.tracking.store import Store

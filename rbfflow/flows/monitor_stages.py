@@ -7,7 +7,7 @@ from rbfflow.flows.chain import Chain
 from rbfflow.flows.linking import linked_run, publish, tell, title_of
 from rbfflow.flows.loading import RETRYING, password_of
 from rbfflow.flows.summary import summary_of_monitoring
-from rbfflow.jobs.kinds import MonitorJob
+from rbfflow.jobs.monitor_keys import MonitorJob
 from rbfflow.jobs.results import LimitError, MonitorResult
 from rbfflow.monitoring.drift import FIGURES, Monitoring, batches, compare, count, save_columns
 from rbfflow.tracking import record

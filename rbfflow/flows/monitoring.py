@@ -4,7 +4,7 @@ from prefect import flow
 
 from rbfflow.flows.linking import flow_run_name
 from rbfflow.flows.monitor_stages import run_monitor
-from rbfflow.jobs.kinds import MonitorJob
+from rbfflow.jobs.monitor_keys import MonitorJob
 from rbfflow.jobs.results import MonitorResult
 
 

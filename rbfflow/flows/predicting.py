@@ -8,7 +8,7 @@ from rbfflow.flows.cluster import spread_of
 from rbfflow.flows.linking import flow_run_name, linked_run
 from rbfflow.flows.loading import RETRYING, password_of
 from rbfflow.io.predictions import write_predictions
-from rbfflow.jobs.kinds import PredictJob
+from rbfflow.jobs.predict_keys import PredictJob
 from rbfflow.jobs.results import PredictResult
 from rbfflow.tracking import record
 from rbfflow.tracking.finding import find_model

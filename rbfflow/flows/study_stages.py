@@ -15,7 +15,7 @@ from rbfflow.flows.loading import load
 from rbfflow.flows.study_cluster import on_cluster
 from rbfflow.io.source import Source
 from rbfflow.jobs.results import CellsFailedError, StudyResult
-from rbfflow.jobs.study import StudyJob
+from rbfflow.jobs.study_keys import StudyJob
 from rbfflow.reports import study
 from rbfflow.study import summary
 from rbfflow.study.cells import Cell, CellResult, Outcome

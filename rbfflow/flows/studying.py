@@ -5,7 +5,7 @@ from prefect import flow
 from rbfflow.flows.linking import flow_run_name
 from rbfflow.flows.study_stages import run_study
 from rbfflow.jobs.results import StudyResult
-from rbfflow.jobs.study import StudyJob
+from rbfflow.jobs.study_keys import StudyJob
 
 
 @flow(

@@ -15,9 +15,9 @@ from rbfflow.flows.loading import load
 from rbfflow.flows.promoting import challenge, register
 from rbfflow.flows.rescue import keeping
 from rbfflow.flows.summary import summary_of
-from rbfflow.jobs.kinds import TrainJob
 from rbfflow.jobs.results import TrainResult
 from rbfflow.jobs.train import plan_training
+from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.model.model import Model
 from rbfflow.reports.painter import Painter, painting
 from rbfflow.reports.plots import plot_scores, save_explanation

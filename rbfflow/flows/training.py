@@ -4,8 +4,8 @@ from prefect import flow
 
 from rbfflow.flows.linking import flow_run_name
 from rbfflow.flows.train_stages import run_train
-from rbfflow.jobs.kinds import TrainJob
 from rbfflow.jobs.results import TrainResult
+from rbfflow.jobs.train_keys import TrainJob
 
 
 @flow(name="train", description=TrainJob.__doc__, flow_run_name=flow_run_name, persist_result=False)

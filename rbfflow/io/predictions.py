@@ -18,7 +18,7 @@ from rbfflow.io.reader import Reader
 from rbfflow.io.reading import Batch, batches_of, read_batches
 from rbfflow.io.source import Source
 from rbfflow.io.writing import read_stamp, write_csv, write_stamped, write_table
-from rbfflow.jobs.kinds import PredictJob
+from rbfflow.jobs.predict_keys import PredictJob
 from rbfflow.model.model import Model, for_scoring
 
 # Hadoop's name, which schedulers wait for and readers pass over.

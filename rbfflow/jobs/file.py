@@ -9,8 +9,11 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from rbfflow.data.errors import InputError
 from rbfflow.io.source import validated
-from rbfflow.jobs.kinds import EvaluateJob, MonitorJob, PredictJob, TrainJob
-from rbfflow.jobs.study import StudyJob
+from rbfflow.jobs.evaluate_keys import EvaluateJob
+from rbfflow.jobs.monitor_keys import MonitorJob
+from rbfflow.jobs.predict_keys import PredictJob
+from rbfflow.jobs.study_keys import StudyJob
+from rbfflow.jobs.train_keys import TrainJob
 
 
 class Schedule(BaseModel):

@@ -5,7 +5,7 @@ from pathlib import Path
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import collected_notes, unknown
 from rbfflow.data.files import check_writable
-from rbfflow.jobs.kinds import TrainJob
+from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.training.encoders import ENCODERS
 from rbfflow.training.plan import Plan
 from rbfflow.training.stages import check_asked_size

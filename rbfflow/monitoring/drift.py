@@ -15,7 +15,7 @@ from rbfflow.data.schema import Features
 from rbfflow.explanation.prototypes import Reach
 from rbfflow.io.reading import read_batches
 from rbfflow.io.writing import write_table
-from rbfflow.jobs.kinds import MonitorJob
+from rbfflow.jobs.monitor_keys import MonitorJob
 from rbfflow.model.model import Model
 from rbfflow.model.profile import Shift, shifts
 from rbfflow.monitoring.columns import ColumnShift, column_shift, effects

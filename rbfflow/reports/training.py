@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rbfflow.cuts.table import Cut, CutTable, Prices
-from rbfflow.jobs.kinds import TrainJob
 from rbfflow.jobs.results import TrainResult
+from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.model.model import Model
 from rbfflow.plugin.arguments import Predictions, ValidationScores
 from rbfflow.plugin.hookspecs import Threshold

@@ -23,7 +23,7 @@ from rbfflow.data.errors import InputError, PluginError, collected_notes
 from rbfflow.data.progress import announce
 from rbfflow.io.locations import expand
 from rbfflow.io.source import Source
-from rbfflow.jobs.study import Entry, NamedRecipe, StudyJob
+from rbfflow.jobs.study_keys import Entry, NamedRecipe, StudyJob
 from rbfflow.plugin import catalogue
 from rbfflow.plugin.catalogue import code_digest, first_source_digest, home_of
 from rbfflow.training.fitting import Fit

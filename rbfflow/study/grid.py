@@ -9,7 +9,7 @@ from itertools import product
 from pathlib import Path
 
 from rbfflow.data.errors import InputError, unknown
-from rbfflow.jobs.study import StudyJob
+from rbfflow.jobs.study_keys import StudyJob
 from rbfflow.plugin.catalogue import source_digest
 from rbfflow.study.cells import (
     Cell,

@@ -1,7 +1,7 @@
 """Registering a model at a new cut."""
 
 from rbfflow.cuts.decision import Decision
-from rbfflow.jobs.kinds import DecideJob
+from rbfflow.jobs.decide_keys import DecideJob
 from rbfflow.jobs.results import NewVersion
 from rbfflow.tracking import record
 from rbfflow.tracking.models import log_model

@@ -3,7 +3,7 @@
 from os import PathLike
 from pathlib import Path
 
-from rbfflow.jobs.kinds import is_tracked
+from rbfflow.jobs.keys import is_tracked
 from rbfflow.model.model import Model
 from rbfflow.model.model import load_model as read_model
 

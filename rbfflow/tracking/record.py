@@ -12,7 +12,8 @@ from typing import Any
 
 from rbfflow.cuts.decision import Decision
 from rbfflow.data.dataset import Dataset
-from rbfflow.jobs.kinds import MonitorJob, PredictJob
+from rbfflow.jobs.monitor_keys import MonitorJob
+from rbfflow.jobs.predict_keys import PredictJob
 from rbfflow.jobs.results import MonitorResult, TrainResult
 from rbfflow.monitoring.drift import SHIFT_FIGURES, Drift
 from rbfflow.plugin.components import parse_spec

@@ -13,7 +13,7 @@ from rbfflow.data.schema import Features
 from rbfflow.io.locations import Spread
 from rbfflow.io.reading import read_dataset
 from rbfflow.io.source import Source
-from rbfflow.jobs.kinds import EvaluateJob
+from rbfflow.jobs.evaluate_keys import EvaluateJob
 from rbfflow.model.model import Model, for_scoring
 from rbfflow.monitoring.drift import SHIFT_FIGURES
 from rbfflow.training.training_set import find_class

@@ -6,7 +6,7 @@ import pytest
 
 from rbfflow import InputError, RBFClassifier, load_model
 from rbfflow.io.source import validated
-from rbfflow.jobs.kinds import DecideJob
+from rbfflow.jobs.decide_keys import DecideJob
 
 FORMAT_1 = Path(__file__).parents[1] / "model/formats/1.rbf"
 

@@ -16,7 +16,8 @@ from rbfflow.data.errors import InputError, collected_notes
 from rbfflow.flows.cluster import _local_cluster, spread_of
 from rbfflow.io.predictions import write_predictions
 from rbfflow.io.source import validated
-from rbfflow.jobs.kinds import EvaluateJob, PredictJob
+from rbfflow.jobs.evaluate_keys import EvaluateJob
+from rbfflow.jobs.predict_keys import PredictJob
 from rbfflow.tracking.store import Store
 from rbfflow.validation.evaluation import read_labeled
 

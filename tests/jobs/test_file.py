@@ -2,8 +2,8 @@ import pytest
 
 from rbfflow import InputError
 from rbfflow.jobs.file import read_job_file
-from rbfflow.jobs.kinds import PredictJob
-from rbfflow.jobs.study import StudyJob
+from rbfflow.jobs.predict_keys import PredictJob
+from rbfflow.jobs.study_keys import StudyJob
 
 
 def read(tmp_path, text):

@@ -19,8 +19,8 @@ from rbfflow import InputError, Note, RBFClassifier
 from rbfflow.data.errors import collected_notes
 from rbfflow.data.numbers import NumberRule
 from rbfflow.io.reading import read_dataset
-from rbfflow.jobs.kinds import TrainJob
 from rbfflow.jobs.train import plan_training
+from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.model import onnx as translation
 from rbfflow.model.decision import RowCosts
 from rbfflow.model.encoding import Term

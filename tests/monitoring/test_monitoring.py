@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from rbfflow import InputError, RBFClassifier, decide, load, load_model
 from rbfflow.data.errors import collected_notes
-from rbfflow.jobs.kinds import MonitorJob
+from rbfflow.jobs.monitor_keys import MonitorJob
 from rbfflow.monitoring.drift import FIGURES, batches, compare, count
 
 WORDS = ["car", "broke", "window", "stolen", "urgent", "cash", "please", "help", "water", "kitchen"]

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from rbfflow import InputError, PluginError, RBFClassifier, load
-from rbfflow.jobs.kinds import TrainJob
 from rbfflow.jobs.train import plan_training
+from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.plugin import catalogue
 from rbfflow.plugin.catalogue import Catalogue
 

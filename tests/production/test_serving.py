@@ -22,8 +22,8 @@ from sklearn.metrics import log_loss, recall_score, roc_auc_score
 import rbfflow
 from rbfflow.data.numbers import NumberRule
 from rbfflow.io.reading import read_dataset
-from rbfflow.jobs.kinds import TrainJob
 from rbfflow.jobs.train import plan_training
+from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.model.decision import RowCosts
 from rbfflow.tracking import packaging
 from rbfflow.tracking.models import log_model

@@ -1,8 +1,8 @@
 import pytest
 
 from rbfflow.io.reading import read_dataset
-from rbfflow.jobs.kinds import TrainJob
 from rbfflow.jobs.train import plan_training
+from rbfflow.jobs.train_keys import TrainJob
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from rbfflow.io.reading import read_dataset
-from rbfflow.jobs.study import StudyJob
+from rbfflow.jobs.study_keys import StudyJob
 from rbfflow.study.cells import CellResult
 from rbfflow.study.findings import Findings
 from rbfflow.study.grid import Grid

@@ -3,7 +3,7 @@ import pytest
 
 from rbfflow.data.errors import InputError
 from rbfflow.jobs.file import read_job_file
-from rbfflow.jobs.study import StudyJob
+from rbfflow.jobs.study_keys import StudyJob
 from rbfflow.study.grid import check_options
 
 

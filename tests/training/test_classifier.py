@@ -15,8 +15,8 @@ import rbfflow
 from rbfflow import InputError, RBFClassifier
 from rbfflow.builtin.designers import KMeans
 from rbfflow.io.reading import read_dataset
-from rbfflow.jobs.kinds import TrainJob
 from rbfflow.jobs.train import plan_training
+from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.plugin import Design, Problem
 
 QUICK = {"designer": "kmeans:units=10", "random_state": 0}

@@ -8,8 +8,8 @@ import pytest
 import rbfflow
 from rbfflow import InputError
 from rbfflow.builtin.compiled import compiled
-from rbfflow.jobs.kinds import TrainJob
 from rbfflow.jobs.train import plan_training
+from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.training import encoders
 
 CAPPED = """

@@ -6,8 +6,8 @@ from sklearn.metrics import roc_auc_score
 
 from rbfflow import InputError
 from rbfflow.io.reading import read_frame
-from rbfflow.jobs.kinds import TrainJob
 from rbfflow.jobs.train import check_options, plan_training
+from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.validation.comparison import beats_chance, compare
 from rbfflow.validation.cross_validation import pooled
 

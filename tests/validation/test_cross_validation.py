@@ -6,8 +6,8 @@ from sklearn.model_selection import StratifiedKFold
 
 import rbfflow
 from rbfflow.io.reading import read_dataset
-from rbfflow.jobs.kinds import TrainJob
 from rbfflow.jobs.train import plan_training
+from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.validation.scores import CVScores, Scored
 
 DESIGNER = "kmeans:units=8"

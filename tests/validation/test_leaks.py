@@ -4,8 +4,8 @@ import pytest
 
 import rbfflow
 from benchmarks.leaks import CASES, expected, honest, planted, prepared
-from rbfflow.jobs.kinds import TrainJob
 from rbfflow.jobs.train import plan_training
+from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.validation.leaks import audit, screen, suspect_columns
 
 pytestmark = pytest.mark.filterwarnings("ignore::rbfflow.Note", "error::RuntimeWarning")

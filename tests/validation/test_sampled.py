@@ -7,8 +7,9 @@ import pytest
 from rbfflow.cuts.decision import decide
 from rbfflow.data.errors import InputError
 from rbfflow.io.reading import read_dataset
-from rbfflow.jobs.kinds import EvaluateJob, TrainJob
+from rbfflow.jobs.evaluate_keys import EvaluateJob
 from rbfflow.jobs.train import plan_training
+from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.model.profile import shifts
 from rbfflow.monitoring.drift import Drift
 from rbfflow.training.fitting import fit

@@ -5,7 +5,7 @@ from sklearn.metrics import precision_score, recall_score, roc_auc_score
 
 from rbfflow import InputError
 from rbfflow.io.reading import read_frame
-from rbfflow.jobs.kinds import TrainJob
+from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.plugin import Predictions
 from rbfflow.validation.segments import score_segments, segment
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from rbfflow.io.source import Source
-from rbfflow.jobs.kinds import Tracking, anchor
+from rbfflow.jobs.keys import Tracking, anchor
 from rbfflow.training.recipe import Recipe, list_choices
 from rbfflow.validation.keys import Label, Validation
 

@@ -1,0 +1,42 @@
+"""The keys of `decide`."""
+
+from typing import Self
+
+from pydantic import (
+    model_validator,
+)
+
+from rbfflow.io.source import Source
+from rbfflow.jobs.keys import _FOR_TRAINING, Experiment, _check_model_output, _ModelJob
+from rbfflow.promotion.keys import RegisteredName
+
+
+class DecideJob(_ModelJob):
+    """Show what each cut of a trained model would do, and keep the model at a new one."""
+
+    unused = ("id", "password_secret", *_FOR_TRAINING)
+
+    data: str = ""
+    """Labeled rows that the model has not seen. By default, the held-out scores that it keeps."""
+    threshold: str | None = None
+    """The new cut: any threshold of train, or cost:column=NAME,review=SUM, which flags a row
+    when its probability times its amount exceeds the cost of a review."""
+    cost: str | None = None
+    """What the table counts as cost: ratio=R, where a miss costs R false alarms, or
+    column=NAME,review=SUM. By default the threshold's costs, or else the odds against the class."""
+    output: str | None = None
+    """The model file to write."""
+    registered_name: RegisteredName = None
+    """The registered model to add a version to. A new cut of the champion becomes @champion."""
+    experiment: Experiment = "rbfflow"
+    """The MLflow experiment in which a registered cut is recorded."""
+
+    @model_validator(mode="after")
+    def _ignores_no_flag(self) -> Self:
+        reading = sorted(self.model_fields_set & Source.model_fields.keys() - {"data"})
+        if reading and not self.data:
+            raise ValueError(f"--{reading[0].replace('_', '-')} is about DATA, and none was given")
+        if self.threshold is None and (self.output or self.registered_name):
+            raise ValueError("Name the new cut with --threshold, such as recall:minimum=0.9")
+        _check_model_output(self.output, self.data, self.model)
+        return self
