@@ -50,6 +50,9 @@ def parallel_map(threaded: bool = True) -> Iterator[Map]:
     BLAS's own threads do nothing for exponentials and little for small products, and they round
     differently as their number changes. With `threaded` False, the map is the built-in one.
 
+    Leaving the block cancels the work that has not started. It waits for the work under way,
+    unless it is left by an interruption such as Ctrl-C.
+
     Examples:
         >>> with parallel_map() as mapped:
         ...     list(mapped(abs, [-1, 2]))
@@ -60,11 +63,15 @@ def parallel_map(threaded: bool = True) -> Iterator[Map]:
             yield map
             return
         pool, context = ThreadPoolExecutor(allowed), copy_context()
+        interrupted = False
         try:
             # In the caller's context, so that a note reaches the fit that it is about.
             yield lambda work, items: pool.map(lambda item: context.copy().run(work, item), items)
+        except BaseException as stop:
+            interrupted = not isinstance(stop, Exception)
+            raise
         finally:
-            pool.shutdown(cancel_futures=True)
+            pool.shutdown(wait=not interrupted, cancel_futures=True)
 
 
 @cache

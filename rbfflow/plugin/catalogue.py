@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
-from functools import cache, partial
+from functools import cache
 from importlib import metadata
 from importlib.metadata import version
 from pathlib import Path
@@ -163,10 +163,7 @@ def code_digest(
 
 def home_of(component: Component) -> str:
     """The top-level package or module that defines it."""
-    factory = component.factory
-    while isinstance(factory, partial):
-        factory = factory.func
-    return factory.__module__.partition(".")[0]
+    return component.maker.__module__.partition(".")[0]
 
 
 @cache

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, dataclass, fields, is_dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from types import GenericAlias
 from typing import Any
 
@@ -86,6 +86,22 @@ class Component:
     def description(self) -> str:
         """The first line of the docstring."""
         return (inspect.getdoc(self.factory) or "").partition("\n")[0]
+
+    @property
+    def maker(self) -> Callable[..., Any]:
+        """The class or function behind the factory, which may be a `functools.partial` of it."""
+        factory = self.factory
+        while isinstance(factory, partial):
+            factory = factory.func
+        return factory
+
+    @property
+    def thread_safe(self) -> bool:
+        """Whether the class itself declares that one instance may run on several threads at once.
+
+        The declaration is not inherited, because a base class cannot vouch for a subclass's code.
+        """
+        return getattr(self.maker, "__dict__", {}).get("thread_safe") is True
 
     @cached_property
     def options(self) -> dict[str, Option]:

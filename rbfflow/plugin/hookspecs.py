@@ -1,6 +1,7 @@
 """The hooks, and what the components that they name must offer. None needs a base class.
 
-Each hook returns components by name: classes whose keywords are their options.
+Each hook returns components by name: classes whose keywords are their options. A class may set
+`thread_safe = True` to let one instance serve several folds at once.
 """
 
 from collections.abc import Callable, Mapping

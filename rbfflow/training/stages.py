@@ -96,10 +96,7 @@ MAX_ACTIVATIONS = 2 * 10**10
 
 def design(rows: Rows, plan: Plan, context: Context) -> Design:
     check_asked_size(plan, len(rows))
-    solver = plan.solver.instance
-    if plan.solver.component.package != "rbfflow":
-        # So that a fault inside the designer's loop is laid at the solver's door.
-        solver = checked(solver, plan.solver)
+    solver = checked(plan.solver.instance, plan.solver)
     with blaming(f"{plan.designer}, given the solver {plan.solver.name!r},", "design"):
         result = plan.designer.instance.design(rows, solver, context)
         check_design(result, rows)

@@ -30,3 +30,29 @@ def test_a_failure_reaches_the_caller_and_restores_the_limit():
         with pytest.raises(np.linalg.LinAlgError), parallel_map() as mapped:
             list(mapped(np.linalg.inv, [np.zeros((2, 2))]))
         assert blas_threads() == {2}
+
+
+@pytest.mark.parametrize(("stop", "waits"), [(ValueError, True), (KeyboardInterrupt, False)])
+def test_leaving_the_block_cancels_the_rest_and_only_a_failure_waits(stop, waits):
+    busy, release = threading.Barrier(3, timeout=30), threading.Event()
+    threads, finished = [], []
+
+    def work(item):
+        threads.append(threading.current_thread())
+        busy.wait()
+        release.wait(0.2 if waits else 30)
+        finished.append(item)
+
+    def leave():
+        with threadpool_limits(2), parallel_map() as mapped:
+            _results = mapped(work, range(6))
+            busy.wait()
+            raise stop
+
+    with pytest.raises(stop):
+        leave()
+    assert len(finished) == (2 if waits else 0)
+    release.set()
+    for thread in threads:
+        thread.join()
+    assert sorted(finished) == [0, 1]

@@ -1,10 +1,12 @@
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 import pytest
 
 from rbfflow import InputError
 from rbfflow.builtin.designers import KMeans
+from rbfflow.plugin import catalogue
 from rbfflow.plugin.components import Component, parse_spec
 
 
@@ -38,3 +40,17 @@ def test_an_option_without_a_type_is_read_as_json_if_it_can_be():
 def test_a_refusal_spells_the_choices_as_they_must_be_typed():
     with pytest.raises(InputError, match="mode=fast: input should be 'Fast' or 'Slow'"):
         LAYERED.create({"mode": "fast"})
+
+
+def test_a_class_is_thread_safe_only_if_it_says_so_itself():
+    class Derived(KMeans):
+        pass
+
+    assert Component("designer", "few", partial(KMeans, units=3)).thread_safe
+    assert not LAYERED.thread_safe
+    assert not Component("designer", "derived", Derived).thread_safe
+
+
+def test_every_built_in_that_a_fold_uses_is_thread_safe():
+    used = [c for c in catalogue.installed() if c.package == "rbfflow" and c.kind != "loader"]
+    assert {component.thread_safe for component in used} == {True}

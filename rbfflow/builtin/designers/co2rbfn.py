@@ -1,6 +1,7 @@
 """The cooperative-competitive designer, after Pérez-Godoy et al. (2010)."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from pydantic import PositiveInt
@@ -35,6 +36,8 @@ class CO2RBFN(BaseEstimator):
 
     units: PositiveInt = 5
     generations: PositiveInt = 200
+
+    thread_safe: ClassVar[bool] = True
 
     def design(self, rows: Rows, solver: Solver, context: Context) -> Design:
         habitat = Habitat(rows, solver, context)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -39,6 +39,8 @@ class Genetic(BaseEstimator):
     tournament: PositiveInt = 3
     crossover: Probability = 0.6
     mutation: Probability = 0.1
+
+    thread_safe: ClassVar[bool] = True
 
     def design(self, rows: Rows, solver: Solver, context: Context) -> Design:
         habitat = Habitat(rows, solver, context)

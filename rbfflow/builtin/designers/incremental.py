@@ -1,7 +1,7 @@
 """The incremental designer, after Pérez-Godoy et al. (2014): a resource-allocating network."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -33,6 +33,8 @@ class Incremental(BaseEstimator):
     epsilon: Annotated[float, Field(ge=0, lt=1)] = 0.1
     delta: PositiveFloat = 0.5
     rate: Annotated[float, Field(gt=0, le=1)] = 0.3
+
+    thread_safe: ClassVar[bool] = True
 
     def design(self, rows: Rows, solver: Solver, context: Context) -> Design:
         from rbfflow.builtin.compiled import learn_until_novel

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import PositiveInt
@@ -29,6 +29,8 @@ class KMeans(BaseEstimator):
     units: PositiveInt = 50
     width: Literal["average", "cluster"] = "average"
     per_class: bool = False
+
+    thread_safe: ClassVar[bool] = True
 
     @property
     def reads_labels(self) -> bool:

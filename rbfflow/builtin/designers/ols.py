@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -43,6 +43,8 @@ class OLS(BaseEstimator):
     tolerance: Annotated[float, Field(ge=0, lt=1)] = 0.01
     candidates: PositiveInt = 200
     sample: PositiveInt = 10_000
+
+    thread_safe: ClassVar[bool] = True
 
     def design(self, rows: Rows, solver: Solver, context: Context) -> Design:
         rows = within_limit(rows, self.sample, "ols", context.rng)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -40,6 +40,8 @@ class Purity(BaseEstimator):
     overlap: Literal["small", "large"] = "small"
     units: PositiveInt = 1000
     sample: PositiveInt = 10_000
+
+    thread_safe: ClassVar[bool] = True
 
     def design(self, rows: Rows, solver: Solver, context: Context) -> Design:
         rows = within_limit(rows, self.sample, "purity", context.rng)

@@ -22,6 +22,7 @@ class Random(BaseEstimator):
     units: PositiveInt = 50
 
     reads_labels: ClassVar[bool] = False
+    thread_safe: ClassVar[bool] = True
 
     def design(self, rows: Rows, solver: Solver, context: Context) -> Design:
         centers = rows.X[distinct_rows(rows.X, self.units, context.rng)]

@@ -52,6 +52,7 @@ class GMean(BaseEstimator):
     """The geometric mean of the per-class recalls: zero if any class is never found."""
 
     higher_is_better: ClassVar[bool] = True
+    thread_safe: ClassVar[bool] = True
 
     def score(self, predictions: Predictions) -> float | None:
         if not has_two_classes(predictions):
@@ -64,6 +65,7 @@ class BalancedAccuracy(BaseEstimator):
     """The mean of the per-class recalls, which KEEL's papers call AUC."""
 
     higher_is_better: ClassVar[bool] = True
+    thread_safe: ClassVar[bool] = True
 
     def score(self, predictions: Predictions) -> float | None:
         if not has_two_classes(predictions):
@@ -77,6 +79,7 @@ class F1(BaseEstimator):
     """The harmonic mean of precision and recall: the positive class's, or the mean of many."""
 
     higher_is_better: ClassVar[bool] = True
+    thread_safe: ClassVar[bool] = True
 
     def score(self, predictions: Predictions) -> float | None:
         if not has_two_classes(predictions):
@@ -90,6 +93,7 @@ class MCC(BaseEstimator):
     """Matthews' correlation between the true and the predicted classes, from −1 to 1."""
 
     higher_is_better: ClassVar[bool] = True
+    thread_safe: ClassVar[bool] = True
 
     def score(self, predictions: Predictions) -> float | None:
         if not has_two_classes(predictions):
@@ -107,6 +111,7 @@ class Accuracy(BaseEstimator):
     """The share of rows predicted correctly, which ignoring a rare class hardly lowers."""
 
     higher_is_better: ClassVar[bool] = True
+    thread_safe: ClassVar[bool] = True
 
     def score(self, predictions: Predictions) -> float | None:
         right = predictions.truth == predictions.predicted

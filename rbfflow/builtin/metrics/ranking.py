@@ -17,6 +17,7 @@ class RocAuc(BaseEstimator):
     """The area under the ROC curve; with many classes, the mean of each against the rest."""
 
     higher_is_better: ClassVar[bool] = True
+    thread_safe: ClassVar[bool] = True
 
     def score(self, predictions: Predictions) -> float | None:
         return _against_the_rest(_roc_auc, predictions)
@@ -27,6 +28,7 @@ class AveragePrecision(BaseEstimator):
     """The area under the precision-recall curve: the positive class's, or the mean of many."""
 
     higher_is_better: ClassVar[bool] = True
+    thread_safe: ClassVar[bool] = True
 
     def score(self, predictions: Predictions) -> float | None:
         return _against_the_rest(_average_precision, predictions)
@@ -46,6 +48,7 @@ class PrecisionAt(BaseEstimator):
     alerts: PositiveInt | Annotated[float, Field(gt=0, lt=1)] = 0.05
 
     higher_is_better: ClassVar[bool] = True
+    thread_safe: ClassVar[bool] = True
 
     def score(self, predictions: Predictions) -> float | None:
         hits = predictions.truth == predictions.positive
@@ -91,6 +94,7 @@ class Brier(BaseEstimator):
     """The mean squared error of the probabilities: 0 to 1 for two classes, 0 to 2 for more."""
 
     higher_is_better: ClassVar[bool] = False
+    thread_safe: ClassVar[bool] = True
 
     def score(self, predictions: Predictions) -> float | None:
         classes = len(predictions.classes)

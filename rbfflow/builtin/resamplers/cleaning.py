@@ -1,7 +1,7 @@
 """Resamplers that drop rows which lie among another class, alone or after SMOTE."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import PositiveInt
@@ -14,6 +14,8 @@ from rbfflow.plugin import Floats, Ints, note
 @dataclass
 class Tomek(BaseEstimator):
     """Tomek links: drop rows, never the minority's, that pair as nearest with another class's."""
+
+    thread_safe: ClassVar[bool] = True
 
     def fit_resample(self, X: Floats, y: Ints) -> tuple[Floats, Ints]:
         return _without_links(X, y, "not minority")
@@ -29,6 +31,8 @@ class Enn(BaseEstimator):
 
     neighbors: PositiveInt = 3
 
+    thread_safe: ClassVar[bool] = True
+
     def fit_resample(self, X: Floats, y: Ints) -> tuple[Floats, Ints]:
         return _edited(X, y, "not minority", self.neighbors)
 
@@ -43,6 +47,8 @@ class SmoteTomek(Smote):
         random_state: The seed; by default, the run's.
     """
 
+    thread_safe: ClassVar[bool] = True
+
     def fit_resample(self, X: Floats, y: Ints) -> tuple[Floats, Ints]:
         return _without_links(*super().fit_resample(X, y), "all")
 
@@ -56,6 +62,8 @@ class SmoteEnn(Smote):
         neighbors: Among how many neighbors a partner is drawn; fewer if the class is too small.
         random_state: The seed; by default, the run's.
     """
+
+    thread_safe: ClassVar[bool] = True
 
     def fit_resample(self, X: Floats, y: Ints) -> tuple[Floats, Ints]:
         return _edited(*super().fit_resample(X, y), "all", neighbors=3)

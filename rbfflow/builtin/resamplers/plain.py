@@ -1,7 +1,7 @@
 """Resamplers that keep, copy or drop rows without looking at their features."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -16,6 +16,8 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)] | None
 @dataclass
 class NoResampling(BaseEstimator):
     """Leave the rows as they are."""
+
+    thread_safe: ClassVar[bool] = True
 
     def fit_resample(self, X: Floats, y: Ints) -> tuple[Floats, Ints]:
         return X, y
@@ -32,6 +34,8 @@ class Duplicate(BaseEstimator):
 
     ratio: Ratio = 1.0
     random_state: Seed = None
+
+    thread_safe: ClassVar[bool] = True
 
     def fit_resample(self, X: Floats, y: Ints) -> tuple[Floats, Ints]:
         from imblearn.over_sampling import RandomOverSampler
@@ -53,6 +57,8 @@ class Undersample(BaseEstimator):
 
     ratio: Ratio = 1.0
     random_state: Seed = None
+
+    thread_safe: ClassVar[bool] = True
 
     def fit_resample(self, X: Floats, y: Ints) -> tuple[Floats, Ints]:
         from imblearn.under_sampling import RandomUnderSampler

@@ -26,6 +26,7 @@ class Smote(BaseEstimator):
     random_state: Seed = None
 
     _title: ClassVar[str] = "SMOTE"
+    thread_safe: ClassVar[bool] = True
 
     def fit_resample(self, X: Floats, y: Ints) -> tuple[Floats, Ints]:
         X = np.asarray(X, dtype=np.float64)
@@ -74,6 +75,7 @@ class BorderlineSmote(Smote):
     border_neighbors: PositiveInt = 10
 
     _title: ClassVar[str] = "Borderline-SMOTE"
+    thread_safe: ClassVar[bool] = True
 
     def _new_rows(self, X: Floats, y: Ints, sizes: dict[int, int], neighbors: int) -> Floats:
         from imblearn.over_sampling import BorderlineSMOTE
@@ -104,6 +106,7 @@ class Adasyn(Smote):
     """
 
     _title: ClassVar[str] = "ADASYN"
+    thread_safe: ClassVar[bool] = True
 
     def _new_rows(self, X: Floats, y: Ints, sizes: dict[int, int], neighbors: int) -> Floats:
         from imblearn.over_sampling import ADASYN

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -30,6 +30,8 @@ class LMS(BaseEstimator):
     epochs: PositiveInt = 10
     balanced: bool = False
     bias: bool = False
+
+    thread_safe: ClassVar[bool] = True
 
     def solve(self, problem: Problem, context: Context, start: Solution | None = None) -> Solution:
         rows = problem.rows

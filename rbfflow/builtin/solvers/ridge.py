@@ -54,6 +54,7 @@ class Ridge(BaseEstimator):
     penalty: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
 
     threshold: ClassVar[str] = "gmean"
+    thread_safe: ClassVar[bool] = True
 
     @property
     def defers(self) -> bool:

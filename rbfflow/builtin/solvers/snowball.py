@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -28,6 +28,8 @@ class Snowball(BaseEstimator):
     epochs: PositiveInt = 2
     rate: Annotated[float, Field(gt=0, lt=2)] = 0.3
     bias: bool = False
+
+    thread_safe: ClassVar[bool] = True
 
     def solve(self, problem: Problem, context: Context, start: Solution | None = None) -> Solution:
         epochs = self._epochs(problem.rows, self.epochs if start is None else 1, context.rng)

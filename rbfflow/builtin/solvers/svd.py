@@ -1,6 +1,7 @@
 """The global solver of Pérez-Godoy et al. (2014)."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy.linalg import lapack
@@ -20,6 +21,8 @@ class SVD(BaseEstimator):
     """
 
     bias: bool = False
+
+    thread_safe: ClassVar[bool] = True
 
     def solve(self, problem: Problem, context: Context, start: Solution | None = None) -> Solution:
         return least_squares(problem, self.bias, problem.rows.sample_weight)

@@ -1,7 +1,7 @@
 """The class-weighted solver of Fu, Wang, Chua and Chu (2002), equations 10 to 17."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import PositiveFloat
@@ -25,6 +25,8 @@ class Weighted(BaseEstimator):
 
     costs: dict[Any, PositiveFloat] | list[PositiveFloat] | None = None
     bias: bool = True
+
+    thread_safe: ClassVar[bool] = True
 
     def solve(self, problem: Problem, context: Context, start: Solution | None = None) -> Solution:
         return least_squares(problem, self.bias, self._row_weights(problem.rows))

@@ -1,6 +1,7 @@
 """Decision rules that treat every class alike."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import expit
@@ -16,6 +17,8 @@ _MANY_CLASSES = 100
 class LargestOutput(BaseEstimator):
     """The largest raw output wins, as in the papers."""
 
+    thread_safe: ClassVar[bool] = True
+
     def offsets(self, validation: ValidationScores, positive: int) -> Floats:
         return np.zeros(len(validation.counts))
 
@@ -27,6 +30,8 @@ class BestGMean(BaseEstimator):
     With few minority rows the exact G-mean is a staircase whose top step is mostly luck, so each
     row counts as a sigmoid of its distance from the cut. Many classes are shifted in turn.
     """
+
+    thread_safe: ClassVar[bool] = True
 
     def offsets(self, validation: ValidationScores, positive: int) -> Floats:
         offsets = np.zeros(len(validation.counts))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field, PositiveFloat
@@ -33,6 +33,8 @@ class _Flagging(BaseEstimator, ABC):
 class BestF1(_Flagging):
     """The best F1 of the positive class."""
 
+    thread_safe: ClassVar[bool] = True
+
     def cut(self, lead: Floats, hits: Floats, validation: ValidationScores) -> float:
         cuts, caught, flagged = _sweep(lead, hits, validation.weights)
         return float(cuts[(caught / (flagged + caught[-1])).argmax()])
@@ -48,6 +50,8 @@ class LeastCost(_Flagging):
 
     ratio: PositiveFloat
 
+    thread_safe: ClassVar[bool] = True
+
     def cut(self, lead: Floats, hits: Floats, validation: ValidationScores) -> float:
         cuts, caught, flagged = _sweep(lead, hits, validation.weights)
         return float(cuts[(self.ratio * caught - (flagged - caught)).argmax()])
@@ -62,6 +66,8 @@ class MinimumRecall(_Flagging):
     """
 
     minimum: _Share = 0.9
+
+    thread_safe: ClassVar[bool] = True
 
     def cut(self, lead: Floats, hits: Floats, validation: ValidationScores) -> float:
         # A new row falls under the k-th lowest of n with probability k/(n + 1): Weibull's rule.
@@ -84,6 +90,8 @@ class MinimumPrecision(_Flagging):
 
     minimum: _Share = 0.5
 
+    thread_safe: ClassVar[bool] = True
+
     def cut(self, lead: Floats, hits: Floats, validation: ValidationScores) -> float:
         cuts, caught, flagged = (curve[1:] for curve in _sweep(lead, hits, validation.weights))
         # Sums of weights carry rounding, by which a precision that is just reached could be missed.
@@ -104,6 +112,8 @@ class AlertBudget(_Flagging):
     """
 
     share: _Share
+
+    thread_safe: ClassVar[bool] = True
 
     def cut(self, lead: Floats, hits: Floats, validation: ValidationScores) -> float:
         cuts, _, flagged = _sweep(lead, hits, validation.weights)

@@ -58,6 +58,7 @@ class Auto(BaseEstimator):
 
     encoding: ClassVar[str] = "robust"
     holds_rows_out: ClassVar[bool] = True
+    thread_safe: ClassVar[bool] = True
 
     def design(self, rows: Rows, solver: Solver, context: Context) -> Design:
         # BLAS's own threads would slow these small products, and change how they round.
