@@ -13,7 +13,7 @@ from scipy.special import expit
 from benchmarks.markdown import print_table
 from rbfflow import RBFClassifier
 from rbfflow.model.model import Model
-from rbfflow.monitoring.drift import Monitoring, compare, count
+from rbfflow.monitoring.drift import measure_drift
 
 # Batches for each model, by their rows.
 BATCHES = {200: 50, 20_000: 5}
@@ -65,18 +65,15 @@ def draw(
     return table, rng.random(rows) < expit(odds)
 
 
-def monitor(model: Model, table: pd.DataFrame) -> Monitoring:
-    return compare(count(model, [table]))
-
-
 def alarms(model: Model, rng: np.random.Generator) -> Iterator[dict[str, object]]:
     for rows, batches in BATCHES.items():
         for number in range(batches):
             table = draw(rows, rng)[0]
-            yield {"case": "false alarm", "rows": rows, "share": monitor(model, table).drifted}
+            drifted = measure_drift(model, [table]).drifted
+            yield {"case": "false alarm", "rows": rows, "share": drifted}
             case, (prefix, damage) = list(BREAKS.items())[number % len(BREAKS)]
             name = rng.choice([name for name in table if name.startswith(prefix)])
-            first = monitor(model, table.assign(**{name: damage(table[name])})).columns[0]
+            first = measure_drift(model, [table.assign(**{name: damage(table[name])})]).columns[0]
             named = first.name == name and first.drifted
             yield {"case": f"named first: {case}", "rows": rows, "share": named}
 
@@ -85,7 +82,7 @@ def errors(model: Model, rng: np.random.Generator) -> dict[str, str]:
     found = {}
     for shift in SHIFTS:
         table, fraud = draw(20_000, rng, shift)
-        estimate = count(model, [table]).scores.estimates()["fraud"].estimated_precision
+        estimate = measure_drift(model, [table]).per_class["fraud"].estimated_precision
         flagged = fraud[model.predict(table) == "fraud"]
         found[shift] = f"{estimate:.3f} / {flagged.mean():.3f}" if len(flagged) else "no alerts"
     return found

@@ -1,23 +1,18 @@
-"""What a table without labels tells of a model: what has drifted, and what that does to it."""
+"""Measure how far a table has drifted from a model's training table, with or without labels."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
+from pydantic import BaseModel
 
 from rbfflow.data.arrays import Bools
 from rbfflow.data.dataset import Dataset
-from rbfflow.data.errors import InputError, note
+from rbfflow.data.errors import InputError, collected_notes, note
 from rbfflow.data.sampling import typical_rows
-from rbfflow.data.schema import Features
 from rbfflow.explanation.prototypes import Reach
-from rbfflow.io.reading import read_batches
-from rbfflow.io.writing import write_table
-from rbfflow.jobs.monitor_keys import MonitorJob
 from rbfflow.model.model import Model
-from rbfflow.model.profile import Shift, shifts
+from rbfflow.model.profile import Shift
 from rbfflow.monitoring.columns import ColumnShift, column_shift, effects
 from rbfflow.monitoring.tally import ClassEstimate, Tally
 
@@ -35,18 +30,31 @@ FIGURES = (
     "estimated_recall",
     "rows",
 )
-# Drift is more than luck, which is what binds on a few rows, and also large, which binds on many.
-# The level is for all of a table's tests together.
-_LEVEL = 0.01
-_LEAST_SHIFT = 0.1
-# The training table's scores are known only roughly.
-_LEAST_SCORE_SHIFT = 0.25
-_MANY_FAR = 0.1
+LABELED_FIGURES = ("imbalance_shift", "feature_shift", "far_share", "seen_share")
+SHIFT_FIGURES = LABELED_FIGURES
+
+# A shift counts as drift only if it is both significant, which protects small tables from false
+# alarms, and large, which protects large ones. The significance level is for all tests together.
+_SIGNIFICANCE = 0.01
+_MIN_FEATURE_SHIFT = 0.1
+# Higher, because the training table's scores are known only roughly.
+_MIN_SCORE_SHIFT = 0.25
+_FAR_SHARE_TO_NOTE = 0.1
+# How much the positive class's share of seen rows must exceed the table's to get its own note.
+_SEEN_POSITIVE_MARGIN = 0.25
 
 
-@dataclass(frozen=True, eq=False)
-class Monitoring:
-    """The fields of a `MonitorResult` that the rows decide."""
+class Drift(BaseModel):
+    """How a table's columns and scores differ from those of the training table.
+
+    Attributes:
+        positive: The label of the positive class.
+        drifted: Whether any column or the scores have drifted.
+        columns: Every feature. Those that drifted come first, by their effect on the scores.
+        figures: A value for each of `FIGURES`, or None where it cannot be measured.
+        per_class: For each label, how often it is predicted and its estimated precision and recall.
+        training: The same for the training table. Empty if the model cannot reproduce it.
+    """
 
     rows: int
     positive: str
@@ -58,67 +66,104 @@ class Monitoring:
     training: dict[str, ClassEstimate]
 
 
-def batches(job: MonitorJob, model: Model, password: str | None = None) -> Iterator[object]:
-    if isinstance(table := job.in_memory, Dataset):
-        yield table.read_by(model.input_schema)
-    elif table is not None:
-        yield table
-    else:
-        yield from (batch.features for batch in read_batches(job, model.input_schema, password))
+@dataclass(frozen=True)
+class LabeledDrift:
+    """The drift that an evaluation reports beside its scores.
+
+    Attributes:
+        figures: A value for each of `LABELED_FIGURES`, or None where it cannot be measured.
+        notes: Warnings that the model was trained on some of the rows.
+    """
+
+    figures: dict[str, float | None]
+    columns: list[ColumnShift]
+    notes: list[str]
+
+    @property
+    def feature_shifts(self) -> dict[str, float]:
+        """Each feature's population stability index, the largest first."""
+        columns = sorted(self.columns, key=lambda column: -column.shift)
+        return {column.name: column.shift for column in columns}
 
 
-def count(model: Model, tables: Iterable[object]) -> Tally:
-    """One pass over the batches of a table."""
+def measure_drift(model: Model, tables: Iterable[object]) -> Drift:
+    """Compare a table, given as one or more batches, with the model's training table.
+
+    The batches are read once and not kept. A figure that cannot be measured, or should not be
+    trusted, is explained in a `Note`.
+    """
     tally = Tally(model)
     for table in tables:
         tally.add(table)
     if not tally.rows:
         raise InputError("The table has no rows to monitor. Check its source.")
-    return tally
 
-
-def compare(tally: Tally) -> Monitoring:
-    """What cannot be reported, or trusted, is warned as a `Note`."""
-    model, positive = tally.model, tally.model.labels[tally.model.positive]
-    level = _LEVEL / (len(tally.counts) + len(tally.new_rows) + 2)
-    columns = _columns(tally, level)
-    score_shift, scores_drifted = _score_shift(tally, level)
+    positive = model.labels[model.positive]
+    tests = len(tally.counts) + len(tally.new_rows) + 2
+    columns = _column_shifts(tally, _SIGNIFICANCE / tests)
+    score_shift, scores_drifted = _score_shift(tally, _SIGNIFICANCE / tests)
+    drifted_columns = sum(column.drifted for column in columns)
+    drifted = bool(drifted_columns) or scores_drifted
     per_class = tally.scores.estimates()
     training = tally.training[0].estimates() if tally.training and model.costs is None else {}
-    drifted_columns = sum(column.drifted for column in columns)
-    drifted, now = bool(drifted_columns) or scores_drifted, per_class[positive]
-    usual_rate = training[positive].rate if training else None
+    now = per_class[positive]
+    training_rate = training[positive].rate if training else None
+    far_share = float(Reach.of(model).far(tally.sample).mean())
+    _note_limitations(model, far_share)
+    return Drift(
+        rows=tally.rows,
+        positive=positive,
+        drifted=drifted,
+        scores_drifted=scores_drifted,
+        columns=columns,
+        figures={
+            "drifted": float(drifted),
+            "drifted_columns": drifted_columns,
+            "effect": columns[0].effect if drifted_columns else 0.0,
+            "feature_shift": max((column.shift for column in columns), default=None),
+            "new_level_share": max(tally.new_rows.values(), default=0) / tally.rows,
+            "score_shift": score_shift,
+            "alert_rate": now.rate,
+            "alert_shift": now.rate / training_rate if training_rate else None,
+            "far_share": far_share,
+            "estimated_precision": now.estimated_precision,
+            "estimated_recall": now.estimated_recall,
+            "rows": tally.rows,
+        },
+        per_class=per_class,
+        training=training,
+    )
+
+
+def labeled_drift(model: Model, dataset: Dataset) -> LabeledDrift:
+    """Measure a labeled table's drift, its change in imbalance, and its overlap with training."""
+    info = model.info
+    rows = dataset.read_by(model.input_schema).take(typical_rows(dataset.stands_for))
+    with collected_notes():  # They concern the estimates, which labels make needless.
+        drift = measure_drift(model, [rows])
+
+    seen = info.seen.rows_in(dataset, model.schema) if info.seen else None
+    seen_share = _share(seen, dataset)
+    notes = flattery_notes(seen_share or 0)
+    # A model of a sampled table has seen few of its rows, but all of the rare ones.
+    seen_positive_share = _share(seen, dataset, among=drift.positive) or 0
+    if seen_positive_share > (seen_share or 0) + _SEEN_POSITIVE_MARGIN:
+        notes += flattery_notes(seen_positive_share, "the positive class's rows here")
+
+    has_every_class = set(model.labels) <= set(dataset.class_counts)
+    imbalance_shift = dataset.imbalance_ratio / info.imbalance_ratio if has_every_class else None
     figures = {
-        "drifted": float(drifted),
-        "drifted_columns": drifted_columns,
-        "effect": columns[0].effect if drifted_columns else 0.0,
-        "feature_shift": max((column.shift for column in columns), default=None),
-        "new_level_share": max(tally.new_rows.values(), default=0) / tally.rows,
-        "score_shift": score_shift,
-        "alert_rate": now.rate,
-        "alert_shift": now.rate / usual_rate if usual_rate else None,
-        "far_share": float(Reach.of(model).far(tally.sample).mean()),
-        "estimated_precision": now.estimated_precision,
-        "estimated_recall": now.estimated_recall,
-        "rows": tally.rows,
+        "imbalance_shift": imbalance_shift,
+        "feature_shift": drift.figures["feature_shift"],
+        "far_share": drift.figures["far_share"],
+        "seen_share": seen_share,
     }
-    _note_doubts(model, figures["far_share"] or 0)
-    return Monitoring(
-        tally.rows, positive, drifted, scores_drifted, columns, figures, per_class, training
-    )
+    return LabeledDrift(figures, drift.columns, notes)
 
 
-def save_columns(columns: list[ColumnShift], folder: Path) -> None:
-    """Write columns.csv."""
-    table = pd.DataFrame(
-        [dict(column) | {"new_levels": ", ".join(column.new_levels)} for column in columns]
-    )
-    write_table([table], folder / "columns.csv")
-
-
-def _columns(tally: Tally, level: float) -> list[ColumnShift]:
+def _column_shifts(tally: Tally, significance: float) -> list[ColumnShift]:
     def is_drift(shift: Shift) -> bool:
-        return shift.p_value < level and shift.index >= _LEAST_SHIFT
+        return shift.p_value < significance and shift.index >= _MIN_FEATURE_SHIFT
 
     columns = [column_shift(name, tally, is_drift) for name in tally.counts]
     columns.sort(key=lambda column: (not column.drifted, -column.shift))
@@ -128,22 +173,30 @@ def _columns(tally: Tally, level: float) -> list[ColumnShift]:
     return sorted(columns, key=lambda column: -found.get(column.name, 0))
 
 
-def _score_shift(tally: Tally, level: float) -> tuple[float | None, bool]:
-    """The shift from the nearest account of the training scores, and whether it is from all."""
-    shifts = [tally.scores.shifts_from(training) for training in tally.training]
-    if not shifts:
+def _score_shift(tally: Tally, significance: float) -> tuple[float | None, bool]:
+    """Return the shift of the scores, and whether it counts as drift.
+
+    A model may hold two samples of training scores. The shift is measured from the nearer one,
+    and counts as drift only if the scores have moved away from both.
+    """
+
+    def is_drift(shift: Shift) -> bool:
+        return shift.p_value < significance and shift.index >= _MIN_SCORE_SHIFT
+
+    by_sample = [tally.scores.shifts_from(training) for training in tally.training]
+    if not by_sample:
         return None, False
-    drifted = tally.model.info.held_out is not None and all(
-        any(s.p_value < level and s.index >= _LEAST_SCORE_SHIFT for s in some) for some in shifts
-    )
-    return min(max(shift.index for shift in some) for some in shifts), drifted
+    nearest = min(max(shift.index for shift in shifts) for shifts in by_sample)
+    moved = all(any(map(is_drift, shifts)) for shifts in by_sample)
+    return nearest, moved and tally.model.info.held_out is not None
 
 
-def _note_doubts(model: Model, far_share: float) -> None:
+def _note_limitations(model: Model, far_share: float) -> None:
     info = model.info
     if info.held_out is None and info.kept is None:
         lacking = "the shift in scores and in the alert rate"
-        lacking += ", and the columns' effects," * (info.background is None)
+        if info.background is None:
+            lacking += ", and the columns' effects,"
         note(f"The model keeps no training rows or scores, so {lacking} cannot be reported.")
     elif info.held_out is None:
         note(
@@ -151,86 +204,26 @@ def _note_doubts(model: Model, far_share: float) -> None:
             "it has learned, and a shift in the scores alone does not count as drift."
         )
     if model.costs is not None:
-        note("The cut goes by amounts, which the training scores lack, so alert_shift is unknown.")
-    if far_share >= _MANY_FAR:
         note(
-            f"{far_share:.0%} of the rows are far from every center. The probabilities mean little "
-            "there, and so do the estimates."
+            "The threshold depends on each row's amount, and the training scores have no amounts, "
+            "so alert_shift is unknown."
         )
-
-
-SHIFT_FIGURES = ("imbalance_shift", "feature_shift", "far_share", "seen_share")
-_FLATTERING_SHARE = 0.01
-_LOPSIDED_SHARE = 0.25
-# A share of this many rows is within about 0.002 of the whole table's.
-_MAX_ROWS = 50_000
-_MAX_CELLS = 20_000_000
-
-
-@dataclass(frozen=True)
-class Drift:
-    """A figure is None where it cannot be measured.
-
-    Attributes:
-        imbalance_shift: The table's imbalance ratio over the training table's.
-        far_share: The share of rows that are far from every unit.
-        seen_share: The share of rows that the model was trained on.
-        feature_shifts: Each feature's population stability index, the largest first.
-    """
-
-    imbalance_shift: float | None
-    far_share: float
-    seen_share: float | None
-    feature_shifts: dict[str, float]
-    seen_positive_share: float | None = None
-
-    @classmethod
-    def measure(cls, model: Model, dataset: Dataset) -> "Drift":
-        info = model.info
-        features = dataset.read_by(model.schema).take(typical_rows(dataset.stands_for))
-        has_every_class = set(model.labels) <= set(dataset.class_counts)
-        seen = info.seen.rows_in(dataset, model.schema) if info.seen else None
-        return cls(
-            dataset.imbalance_ratio / info.imbalance_ratio if has_every_class else None,
-            _far_share(model, features),
-            _share(seen, dataset),
-            shifts(info.profile, features) if info.profile else {},
-            _share(seen, dataset, among=model.labels[model.positive]),
+    if far_share >= _FAR_SHARE_TO_NOTE:
+        note(
+            f"{far_share:.0%} of the rows are far from every center. Their probabilities are "
+            "unreliable, and so are the estimated precision and recall."
         )
-
-    @property
-    def feature_shift(self) -> float | None:
-        return max(self.feature_shifts.values(), default=None)
-
-    @property
-    def figures(self) -> dict[str, float | None]:
-        return {name: getattr(self, name) for name in SHIFT_FIGURES}
-
-    @property
-    def notes(self) -> list[str]:
-        notes = flattery_notes(self.seen_share or 0)
-        # A model of a sampled table has seen few of its rows, but all of the rare ones.
-        if (positive := self.seen_positive_share or 0) > (self.seen_share or 0) + _LOPSIDED_SHARE:
-            notes += flattery_notes(positive, "the positive class's rows here")
-        return notes
 
 
 def _share(hits: Bools | None, dataset: Dataset, among: str | None = None) -> float | None:
+    """Return the share of the whole table's rows, or of one class's, that `hits` marks."""
     weights = np.ones(len(dataset.y)) if dataset.stands_for is None else dataset.stands_for
-    weights = weights if among is None else weights * (dataset.y == among).to_numpy()
+    if among is not None:
+        weights = weights * (dataset.y == among).to_numpy()
     return None if hits is None or not weights.any() else float(np.average(hits, weights=weights))
 
 
 def flattery_notes(seen_share: float, rows: str = "these rows") -> list[str]:
-    if seen_share < _FLATTERING_SHARE:
+    if seen_share < 0.01:
         return []
     return [f"The model was trained on {seen_share:.0%} of {rows}, which flatters its scores."]
-
-
-def _far_share(model: Model, features: Features) -> float:
-    most = min(_MAX_ROWS, _MAX_CELLS // model.encoding.width)
-    if len(features) > most:
-        features = features.take(
-            np.random.default_rng(0).choice(len(features), most, replace=False)
-        )
-    return float(Reach.of(model).far(model.encoding.transform(features)).mean())

@@ -10,8 +10,7 @@ from rbfflow.io.reading import read_dataset
 from rbfflow.jobs.evaluate_keys import EvaluateJob
 from rbfflow.jobs.train import plan_training
 from rbfflow.jobs.train_keys import TrainJob
-from rbfflow.model.profile import shifts
-from rbfflow.monitoring.drift import Drift
+from rbfflow.monitoring.drift import labeled_drift, measure_drift
 from rbfflow.training.fitting import fit
 from rbfflow.validation.cross_validation import (
     OUT_OF_FOLD,
@@ -80,7 +79,7 @@ def test_the_scores_of_a_training_are_those_of_the_whole_table(cv, scores, model
 def test_the_model_remembers_the_whole_table(model, table):
     assert model.info.class_counts == (4_000, 36_000)
     assert model.predict_proba(table)[:, 0].mean() == pytest.approx(0.1, rel=0.1)
-    assert max(shifts(model.info.profile, model.schema.read(table)).values()) < 0.02
+    assert measure_drift(model, [table]).figures["feature_shift"] < 0.02
     current = next(cut for cut in decide(model).cuts if cut.role == "current")
     assert current.alert_rate == pytest.approx((model.predict(table) == "fraud").mean(), rel=0.1)
 
@@ -95,7 +94,7 @@ def test_held_out_rows_are_numbered_as_in_the_table(cv, scores, table, tmp_path)
 def evaluated(model, path, **keys):
     job = EvaluateJob(model="m.rbf", data=str(path), **keys)
     evaluation = Evaluation.prepare(job, model, job.model, read_labeled(job, model))
-    return evaluation, evaluation.score(), Drift.measure(model, evaluation.dataset)
+    return evaluation, evaluation.score(), labeled_drift(model, evaluation.dataset)
 
 
 @pytest.mark.parametrize("weight", [None, "exposure"])
@@ -111,13 +110,13 @@ def test_a_streamed_evaluation_scores_labels_exactly(model, make_claims, tmp_pat
     for name, value in whole.figures.items():
         estimated = name in ("roc_auc", "average_precision", "brier")
         assert ours.figures[name] == pytest.approx(value, abs=0.005 if estimated else 1e-9), name
-    assert drift.imbalance_shift == whole_drift.imbalance_shift
-    assert drift.feature_shift < 0.05
+    assert drift.figures["imbalance_shift"] == whole_drift.figures["imbalance_shift"]
+    assert drift.figures["feature_shift"] < 0.05
 
 
 def test_the_rare_rows_that_a_sample_held_are_said_to_flatter(model, path):
     *_, drift = evaluated(model, path)
-    assert drift.seen_share < 0.15
+    assert drift.figures["seen_share"] < 0.15
     assert "of the positive class's rows here, which flatters" in drift.notes[-1]
 
 

@@ -8,8 +8,7 @@ from scipy.special import expit
 
 from rbfflow import InputError, RBFClassifier, decide, load, load_model
 from rbfflow.data.errors import collected_notes
-from rbfflow.jobs.monitor_keys import MonitorJob
-from rbfflow.monitoring.drift import FIGURES, batches, compare, count
+from rbfflow.monitoring.drift import FIGURES, measure_drift
 
 WORDS = ["car", "broke", "window", "stolen", "urgent", "cash", "please", "help", "water", "kitchen"]
 
@@ -52,7 +51,7 @@ def later():
 
 def monitor(model, *tables):
     with collected_notes() as notes:
-        return compare(count(model, tables)), notes
+        return measure_drift(model, tables), notes
 
 
 def drifted(found):
@@ -126,14 +125,6 @@ def test_batches_add_up_to_the_whole(model, later, monkeypatch):
     assert [(c.name, c.shift, c.change) for c in parts.columns] == [
         (c.name, c.shift, c.change) for c in whole.columns
     ]
-
-
-def test_a_file_a_frame_and_a_dataset_agree(model, later, tmp_path):
-    later.to_csv(path := tmp_path / "later.csv", index=False)
-    with collected_notes():
-        jobs = [MonitorJob(model="m", data=d) for d in (path, later, load(path, target="status"))]
-    first, *others = (monitor(model, *batches(job, model))[0].figures for job in jobs)
-    assert others == [pytest.approx(first)] * 2
 
 
 def test_a_table_without_rows_is_refused(model, later):
