@@ -26,7 +26,8 @@ from rbfflow.data.schema import Features, Rule, Schema, TextRule, names_of
 from rbfflow.model.background import Background
 from rbfflow.model.decision import Calibration, RowCosts
 from rbfflow.model.encoding import Encoding
-from rbfflow.model.info import HeldOutScores, KeptRows, TrainingInfo
+from rbfflow.model.held_out import ValidationScores
+from rbfflow.model.info import KeptRows, TrainingInfo
 from rbfflow.model.network import Network, Units
 from rbfflow.model.profile import Histogram
 from rbfflow.model.seen import SeenKey, SeenRows
@@ -58,7 +59,7 @@ PARTS: dict[str, type] = {
     "training info": TrainingInfo,
     "kept rows": KeptRows,
     "background": Background,
-    "held-out scores": HeldOutScores,
+    "held-out scores": ValidationScores,
     "features": Features,
     "histogram": Histogram,
     "seen rows": SeenRows,

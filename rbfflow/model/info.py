@@ -9,15 +9,13 @@ from rbfflow.data.sampling import balanced_sample
 from rbfflow.data.schema import Features
 from rbfflow.model.background import Background
 from rbfflow.model.encoding import Encoding
+from rbfflow.model.held_out import ValidationScores
 from rbfflow.model.profile import Histogram
 from rbfflow.model.seen import SeenRows
 from rbfflow.model.terms import Calendar, Interval
 
 _MAX_KEPT_CELLS = 1_000_000
 _RANGED_ROWS = 50_000
-# 200 kB of outputs. With fewer rows of a class than this, a cut would be set by luck.
-_MAX_SCORES = 50_000
-_MIN_SCORED_PER_CLASS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,37 +80,6 @@ def ranges_of(features: Features) -> dict[str, tuple[float, float]]:
 
 
 @dataclass(frozen=True, eq=False)
-class HeldOutScores:
-    """The held-out outputs that the threshold was set on, from which another can be set.
-
-    Attributes:
-        y: Each row's class.
-        outputs: Of shape (rows, classes), on the scale of the final network's.
-        counts: The training rows of each class or, where rows have weights, their sums.
-    """
-
-    y: Ints
-    outputs: Floats
-    counts: Ints | Floats
-    sample_weight: Floats | None = None
-
-    def compact(self, seed: int) -> "HeldOutScores | None":
-        """In single precision, and a sample of each class if need be. None if it cannot be."""
-        classes = len(self.counts)
-        size = _MAX_SCORES // classes
-        if size < min(len(self.y), _MIN_SCORED_PER_CLASS * classes):
-            return None
-        rows = balanced_sample(self.y, size, np.random.default_rng(seed))
-        weights = self.sample_weight
-        return HeldOutScores(
-            self.y[rows].astype(np.min_scalar_type(classes)),
-            self.outputs[rows].astype(np.float32),
-            self.counts,
-            None if weights is None else weights[rows].astype(np.float32),
-        )
-
-
-@dataclass(frozen=True, eq=False)
 class TrainingInfo:
     """How a model was trained, and on what. Prediction needs none of it.
 
@@ -134,7 +101,7 @@ class TrainingInfo:
     kept: KeptRows | None = None
     profile: dict[str, Histogram] = field(default_factory=dict)
     seen: SeenRows | None = None
-    held_out: HeldOutScores | None = None
+    held_out: ValidationScores | None = None
     background: Background | None = None
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     importance: dict[str, float] = field(default_factory=dict)

@@ -12,7 +12,6 @@ from rbfflow.data.arrays import Bools, Floats
 from rbfflow.model.parallel import parallel_map
 
 BLOCK_ROWS = 1024
-# From this many rows × units on, threads and float32 are worth their setting up.
 MANY_ACTIVATIONS = 30_000_000
 
 _SPAN_ROWS = 4 * BLOCK_ROWS
@@ -62,6 +61,10 @@ class Units:
         for start in range(0, len(X), BLOCK_ROWS):
             block = slice(start, start + BLOCK_ROWS)
             yield block, self.activations(X[block], dtype)
+
+    def is_large_job(self, rows: int) -> bool:
+        """Return whether this many rows make threads and float32 worth their setting up."""
+        return rows * len(self) >= MANY_ACTIVATIONS
 
     @cached_property
     def float32_error(self) -> Floats:
@@ -120,7 +123,7 @@ class Network:
 
         A large job runs on several threads, and in float32 for the units that it suits.
         """
-        many = rows * len(self.units) >= MANY_ACTIVATIONS
+        many = self.units.is_large_job(rows)
         parts = self._mixed_parts if many else self._float64_parts
         outputs = np.full((rows, len(self.bias)), self.bias, np.float64)
 

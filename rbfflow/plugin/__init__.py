@@ -4,6 +4,7 @@ from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.data.errors import InputError, listing, note, unknown
 from rbfflow.data.frames import Request, Table, check_shape
 from rbfflow.data.sampling import balanced_sample, equal_shares
+from rbfflow.model.held_out import ValidationScores
 from rbfflow.model.network import Network, Units
 from rbfflow.model.parallel import parallel_map
 from rbfflow.plugin.arguments import (
@@ -15,7 +16,7 @@ from rbfflow.plugin.arguments import (
     Problem,
     Rows,
     Solution,
-    ValidationScores,
+    balanced_weights,
 )
 from rbfflow.plugin.hookspecs import (
     Designer,
@@ -52,6 +53,7 @@ __all__ = [
     "Units",
     "ValidationScores",
     "balanced_sample",
+    "balanced_weights",
     "check_shape",
     "equal_shares",
     "hookimpl",

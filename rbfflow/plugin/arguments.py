@@ -8,6 +8,9 @@ import numpy as np
 import pandas as pd
 
 from rbfflow.data.arrays import Floats, Ints
+from rbfflow.model.held_out import ValidationScores as ValidationScores
+from rbfflow.model.held_out import leads as leads
+from rbfflow.model.held_out import share_out
 from rbfflow.model.network import Units
 
 
@@ -60,7 +63,7 @@ class Rows:
 
         Within a class, they are in proportion to `sample_weight`.
         """
-        return _shared_out(np.full(self.n_classes, len(self)), self.y, self.sample_weight)
+        return share_out(np.full(self.n_classes, len(self)), self.y, self.sample_weight)
 
     def take(self, index: Ints) -> "Rows":
         """Some of the rows. The inner folds stay those of the whole."""
@@ -169,45 +172,6 @@ class Context:
 
 
 @dataclass(frozen=True, eq=False)
-class ValidationScores:
-    """A network's outputs for a sample of the original rows.
-
-    Attributes:
-        counts: The rows of each class in the whole, before any sampling or resampling. Where
-            rows have weights, their sums, at a mean weight of 1.
-        sample_weight: The weights of the rows that are here, if they have any.
-    """
-
-    y: Ints
-    outputs: Floats
-    counts: Ints | Floats
-    sample_weight: Floats | None = None
-
-    @cached_property
-    def sampled(self) -> Ints:
-        """The rows of each class that are here."""
-        return np.bincount(self.y, minlength=len(self.counts))
-
-    @cached_property
-    def weights(self) -> Floats:
-        """How many rows of the whole each row stands for."""
-        return _shared_out(self.counts, self.y, self.sample_weight)
-
-    @cached_property
-    def leads(self) -> Floats:
-        """How far each class's output is above the best of the others', as (rows, classes)."""
-        return leads(self.outputs)
-
-
-def leads(outputs: Floats) -> Floats:
-    """How far each class's output is above the best of the others'."""
-    if outputs.shape[1] == 2:
-        return outputs - outputs[:, ::-1]
-    second, first = np.partition(outputs, -2, axis=1)[:, -2:].T[:, :, None]
-    return outputs - np.where(outputs == first, second, first)
-
-
-@dataclass(frozen=True, eq=False)
 class Predictions:
     """A model's answers for held-out rows, beside the truth. Classes are indices into `classes`.
 
@@ -249,12 +213,16 @@ def take(predictions: Predictions, rows: Ints) -> Predictions:
     )
 
 
+def balanced_weights(y: Ints, sample_weight: Floats | None = None) -> Floats:
+    """Return row weights that sum to 1, under which every class that is present counts the same.
+
+    Examples:
+        >>> balanced_weights(np.array([0, 0, 1])).tolist()
+        [0.25, 0.25, 0.5]
+    """
+    weights = (1 if sample_weight is None else sample_weight) / np.bincount(y, sample_weight)[y]
+    return weights / weights.sum()
+
+
 def _at(sample_weight: Floats | None, rows: Ints) -> Floats | None:
     return None if sample_weight is None else sample_weight[rows]
-
-
-def _shared_out(totals: Ints | Floats, y: Ints, sample_weight: Floats | None) -> Floats:
-    """Each class's total, divided among its rows by their weights."""
-    sums = np.bincount(y, sample_weight, len(totals))
-    shares = (totals / np.where(sums > 0, sums, 1))[y]
-    return shares if sample_weight is None else shares * sample_weight

@@ -13,7 +13,7 @@ import docstring_parser
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from rbfflow.data.errors import InputError, unknown
-from rbfflow.plugin.contracts import blaming, check_metric
+from rbfflow.plugin.contracts import check_metric, wrap_plugin_errors
 
 # A comma starts a new option only before `name=`, so that a value may hold commas.
 _NEXT_OPTION = re.compile(r",(?=\s*\w+\s*=)")
@@ -146,7 +146,7 @@ class Component:
     def create(self, given: Mapping[str, object]) -> Any:
         """An instance with these options."""
         values = self.resolve(given)
-        with blaming(self, "setup"):
+        with wrap_plugin_errors(self, "setup"):
             instance = self.factory(**{name: values[name] for name in given})
             if self.kind == "metric":
                 check_metric(instance)

@@ -24,7 +24,7 @@ class BreachError(Exception):
 
 
 @contextmanager
-def blaming(culprit: object, stage: str) -> Iterator[None]:
+def wrap_plugin_errors(culprit: object, stage: str) -> Iterator[None]:
     """Turn a breach or a crash in the block into an error that names the component."""
     try:
         yield
@@ -46,7 +46,7 @@ class _CheckedSolver:
     culprit: object
 
     def solve(self, problem: Problem, context: Context, start: Solution | None = None) -> Solution:
-        with blaming(self.culprit, "solve"):
+        with wrap_plugin_errors(self.culprit, "solve"):
             solution = self.solver.solve(problem, context, start)
             check_solution(solution, len(problem.units), problem.rows)
         return solution
@@ -156,3 +156,6 @@ def _check_array(what: str, array: Any, shape: tuple[int | None, ...], finite: b
         raise BreachError(f"returned {what} of shape {array.shape} in place of {expected}")
     if finite and not np.isfinite(array).all():
         raise BreachError(f"returned {what} with NaN or infinity")
+
+
+blaming = wrap_plugin_errors

@@ -11,6 +11,7 @@ import pluggy
 
 from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.frames import Request, Table
+from rbfflow.model.held_out import ValidationScores
 from rbfflow.plugin.arguments import (
     Context,
     Design,
@@ -18,7 +19,6 @@ from rbfflow.plugin.arguments import (
     Problem,
     Rows,
     Solution,
-    ValidationScores,
 )
 
 hookspec = pluggy.HookspecMarker("rbfflow")

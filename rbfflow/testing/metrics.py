@@ -9,7 +9,8 @@ import pandas as pd
 from scipy.special import softmax
 
 from rbfflow.data.arrays import Floats, Ints
-from rbfflow.plugin.arguments import Predictions, leads, take
+from rbfflow.model.held_out import leads
+from rbfflow.plugin.arguments import Predictions, take
 from rbfflow.plugin.contracts import check_metric, check_score
 from rbfflow.plugin.hookspecs import Metric
 from rbfflow.testing.requirements import given, require

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rbfflow.data.arrays import Floats
-from rbfflow.plugin.arguments import ValidationScores
+from rbfflow.model.held_out import ValidationScores
 from rbfflow.plugin.contracts import check_offsets
 from rbfflow.plugin.hookspecs import Threshold
 from rbfflow.testing.requirements import given, require

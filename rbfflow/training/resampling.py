@@ -15,7 +15,7 @@ import pandas as pd
 from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.errors import InputError, listing, note
 from rbfflow.plugin.arguments import Rows
-from rbfflow.plugin.contracts import blaming, check_resampled
+from rbfflow.plugin.contracts import check_resampled, wrap_plugin_errors
 from rbfflow.training.plan import Plan
 from rbfflow.training.training_set import TrainingSet, find_class
 
@@ -34,7 +34,7 @@ def resample(rows: Rows, plan: Plan, seed: int, whole: TrainingSet) -> Rows:
     """`whole` holds all the rows of the fit, of which these may be an inner fold's."""
     if not plan.resamples:
         return rows
-    with blaming(plan.resampler, "resample"):
+    with wrap_plugin_errors(plan.resampler, "resample"):
         sampler = copy.deepcopy(plan.resampler.instance)
         for part in _parts(sampler):
             if getattr(part, "random_state", seed) is None:

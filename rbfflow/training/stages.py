@@ -13,7 +13,7 @@ from rbfflow.data.errors import InputError, collected_notes, note
 from rbfflow.data.sampling import balanced_sample
 from rbfflow.model.decision import Calibration, log_softmax
 from rbfflow.model.encoding import Encoding
-from rbfflow.model.info import HeldOutScores
+from rbfflow.model.held_out import ValidationScores
 from rbfflow.model.network import Network
 from rbfflow.model.parallel import SERIAL_BLAS
 from rbfflow.plugin.arguments import (
@@ -24,9 +24,14 @@ from rbfflow.plugin.arguments import (
     Problem,
     Rows,
     Solution,
-    ValidationScores,
 )
-from rbfflow.plugin.contracts import blaming, check_design, check_offsets, check_solution, checked
+from rbfflow.plugin.contracts import (
+    check_design,
+    check_offsets,
+    check_solution,
+    checked,
+    wrap_plugin_errors,
+)
 from rbfflow.plugin.hookspecs import Threshold
 from rbfflow.training.encoders import ENCODERS
 from rbfflow.training.plan import Choice, Plan
@@ -97,7 +102,7 @@ MAX_ACTIVATIONS = 2 * 10**10
 def design(rows: Rows, plan: Plan, context: Context) -> Design:
     check_asked_size(plan, len(rows))
     solver = checked(plan.solver.instance, plan.solver)
-    with blaming(f"{plan.designer}, given the solver {plan.solver.name!r},", "design"):
+    with wrap_plugin_errors(f"{plan.designer}, given the solver {plan.solver.name!r},", "design"):
         result = plan.designer.instance.design(rows, solver, context)
         check_design(result, rows)
     return result
@@ -112,7 +117,7 @@ def solve(rows: Rows, design: Design, plan: Plan, context: Context) -> Solution:
     designer, solution = plan.designer.instance, design.solution
     if solution is None:
         _check_size(len(design.units), len(rows))
-        with blaming(plan.solver, "solve"):
+        with wrap_plugin_errors(plan.solver, "solve"):
             solution = plan.solver.instance.solve(Problem(rows, design.units), context)
             check_solution(solution, len(design.units), rows)
     elif getattr(designer, "holds_rows_out", False):
@@ -149,7 +154,7 @@ def decide(
     plan: Plan,
     positive: int,
     context: Context,
-) -> tuple[Floats, Calibration, HeldOutScores | None]:
+) -> tuple[Floats, Calibration, ValidationScores | None]:
     """The threshold's offsets, the calibration, and the scores behind both if they were held out.
 
     With the threshold `none` no label depends on these scores, so no inner folds are paid for.
@@ -161,24 +166,23 @@ def decide(
         held_out = _cross_validate(folds, plan, context)
     if held_out is not None and positive in held_out.y and (held_out.y != positive).any():
         y, outputs, weights = held_out.y, held_out.outputs, held_out.sample_weight
-        scores = HeldOutScores(y, outputs, original.totals, weights)
     else:
         if plan.tunes_threshold:
             note("Too few rows to hold any out, so the threshold was set on the training rows.")
         sample = original.take(balanced_sample(original.y, _MAX_ROWS, context.rng))
         y, outputs, weights = sample.y, network.outputs(sample.X), sample.sample_weight
-        scores = None
+        held_out = None
     validation = ValidationScores(y, outputs, original.totals, weights)
     offsets = fit_offsets(plan.threshold, validation, positive)
     calibration = calibrate(validation)
     calibration = recalibrate_in_the_large(calibration, len(y), network, original, context.rng)
-    return offsets, calibration, scores
+    return offsets, calibration, None if held_out is None else validation
 
 
 def fit_offsets(
     threshold: Choice[Threshold], validation: ValidationScores, positive: int
 ) -> Floats:
-    with blaming(threshold, "decide"):
+    with wrap_plugin_errors(threshold, "decide"):
         offsets = threshold.instance.offsets(validation, positive)
         check_offsets(offsets, len(validation.counts))
     return offsets.astype(np.float64)
@@ -212,7 +216,7 @@ _FEWEST_ROWS, _MOST_ROWS = 40_000, 200_000
 
 def calibrate(validation: ValidationScores, slope: float | None = None) -> Calibration:
     """The calibration of greatest likelihood. Its slope, unless given, keeps the rankings."""
-    validation = _thinned(validation)
+    validation = validation.sample(_MAX_OUTPUTS // len(validation.counts), seed=0)
     counts, y = validation.counts, validation.y
     outputs = np.ascontiguousarray(validation.outputs.T, dtype=np.float64)
     outputs = outputs - outputs.mean(axis=0)
@@ -255,13 +259,6 @@ def recalibrate_in_the_large(
     weights = None if rows.sample_weight is None else rows.sample_weight[drawn]
     scores = ValidationScores(rows.y[drawn], outputs, rows.totals, weights)
     return calibrate(scores, calibration.slope)
-
-
-def _thinned(validation: ValidationScores) -> ValidationScores:
-    y, weights = validation.y, validation.sample_weight
-    rows = balanced_sample(y, _MAX_OUTPUTS // len(validation.counts), np.random.default_rng(0))
-    weights = None if weights is None else weights[rows]
-    return ValidationScores(y[rows], validation.outputs[rows], validation.counts, weights)
 
 
 def _one_row(validation: ValidationScores) -> float:

@@ -16,7 +16,7 @@ from rbfflow.builtin.thresholds import (
     MinimumPrecision,
     MinimumRecall,
 )
-from rbfflow.plugin.arguments import ValidationScores
+from rbfflow.model.held_out import ValidationScores
 
 
 def evidence_of(counts, sampled=None, seed=0):

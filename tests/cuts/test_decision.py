@@ -8,7 +8,7 @@ from scipy.stats import binomtest
 
 import rbfflow
 from rbfflow import InputError, Note, RBFClassifier, decide, load_model
-from rbfflow.model.info import HeldOutScores
+from rbfflow.model.held_out import ValidationScores
 
 BY_AMOUNT = "cost:column=amount,review=40"
 FORMAT_1 = Path(__file__).parents[1] / "model/formats/1"
@@ -176,7 +176,7 @@ def test_many_classes_even_if_the_table_lacks_one():
 
 def test_stored_scores_are_bounded_and_keep_the_rare_class():
     y = (np.arange(500_000) % 1000 == 0).astype(int)
-    kept = HeldOutScores(y, np.zeros((len(y), 2)), np.bincount(y), np.ones(len(y))).compact(0)
+    kept = ValidationScores(y, np.zeros((len(y), 2)), np.bincount(y), np.ones(len(y))).compact(0)
     assert kept.y.sum() == 500
     assert kept.y.nbytes + kept.outputs.nbytes + kept.sample_weight.nbytes < 330_000
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit, softmax
 
 from rbfflow import RBFClassifier
-from rbfflow.plugin.arguments import ValidationScores
+from rbfflow.model.held_out import ValidationScores
 from rbfflow.training.stages import calibrate
 
 

@@ -20,6 +20,7 @@ from rbfflow.plugin import (
     Solution,
     Units,
     balanced_sample,
+    balanced_weights,
     parallel_map,
 )
 
@@ -34,8 +35,6 @@ _MAX_OUTPUTS = 10_000_000
 # Keeps the penalty positive along directions in which units duplicate each other.
 _JITTER = 1e-7
 _BLOCK_ROWS = 4096
-# From this many rows × units on, threads and float32 are worth their setting up.
-_MANY_ACTIVATIONS = 30_000_000
 
 
 @dataclass
@@ -162,12 +161,6 @@ def held_out_weights(rows: Rows) -> Floats | None:
     return np.concatenate(weights) if weights else None
 
 
-def balanced_weights(y: Ints, sample_weight: Floats | None) -> Floats:
-    """Weights that sum to 1, under which every class that is present counts the same."""
-    weights = (1 if sample_weight is None else sample_weight) / np.bincount(y, sample_weight)[y]
-    return weights / weights.sum()
-
-
 def leads(y: Ints, outputs: Floats) -> Floats:
     """How far each row's own class is above its best rival. `outputs` is (classes, ..., rows)."""
     if len(outputs) == 2:
@@ -207,7 +200,7 @@ def _products(problem: Problem, row_weight: Floats, least_penalty: Floats) -> tu
     if the penalty is large in every direction beside the rounding, and summed in float64.
     """
     rows, units, known = problem.rows, problem.units, problem.known_activations
-    many = len(rows) * len(units) >= _MANY_ACTIVATIONS
+    many = units.is_large_job(len(rows))
     coarse = many and np.linalg.eigvalsh(least_penalty)[0] > 10 * units.float32_error.max()
     dtype = np.float32 if coarse else np.float64
 

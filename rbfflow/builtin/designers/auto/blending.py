@@ -9,7 +9,6 @@ import numpy as np
 from scipy.special import softmax
 
 from rbfflow.builtin.solvers.ridge import (
-    balanced_weights,
     held_out_classes,
     held_out_weights,
     hinge_loss,
@@ -24,6 +23,7 @@ from rbfflow.plugin import (
     Rows,
     Units,
     balanced_sample,
+    balanced_weights,
     equal_shares,
 )
 

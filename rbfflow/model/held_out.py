@@ -1,0 +1,85 @@
+"""Held-out outputs, on which a model's threshold and calibration are fitted, and which it keeps."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from rbfflow.data.arrays import Floats, Ints
+from rbfflow.data.sampling import balanced_sample
+
+# A model stores at most this many outputs: 200 kB.
+_MAX_STORED_OUTPUTS = 50_000
+# With fewer rows of a class than this, a threshold would be set by luck.
+_MIN_STORED_PER_CLASS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class ValidationScores:
+    """A network's outputs for a sample of the original rows, drawn at any rate for each class.
+
+    Attributes:
+        y: Each row's class.
+        outputs: Of shape (rows, classes).
+        counts: The rows of each class in the whole, before any sampling or resampling. Where
+            rows have weights, their sums, at a mean weight of 1.
+        sample_weight: The weights of the rows that are here, if they have any.
+    """
+
+    y: Ints
+    outputs: Floats
+    counts: Ints | Floats
+    sample_weight: Floats | None = None
+
+    @cached_property
+    def sampled(self) -> Ints:
+        """The rows of each class that are here."""
+        return np.bincount(self.y, minlength=len(self.counts))
+
+    @cached_property
+    def weights(self) -> Floats:
+        """How many rows of the whole each row stands for."""
+        return share_out(self.counts, self.y, self.sample_weight)
+
+    @cached_property
+    def leads(self) -> Floats:
+        """How far each class's output is above the best of the others', as (rows, classes)."""
+        return leads(self.outputs)
+
+    def sample(self, size: int, seed: int) -> "ValidationScores":
+        """Draw at most `size` rows, equally many of each class where possible."""
+        rows = balanced_sample(self.y, size, np.random.default_rng(seed))
+        weights = None if self.sample_weight is None else self.sample_weight[rows]
+        return replace(self, y=self.y[rows], outputs=self.outputs[rows], sample_weight=weights)
+
+    def compact(self, seed: int) -> "ValidationScores | None":
+        """Shrink the scores for a model to store, or return None if too few rows would fit."""
+        classes = len(self.counts)
+        size = _MAX_STORED_OUTPUTS // classes
+        if size < min(len(self.y), _MIN_STORED_PER_CLASS * classes):
+            return None
+        return self.sample(size, seed)._typed(np.min_scalar_type(classes).type, np.float32)
+
+    def widened(self) -> "ValidationScores":
+        """Convert compact scores to 64-bit types, in which arithmetic does not overflow."""
+        return self._typed(np.int64, np.float64)
+
+    def _typed(self, integer: type, real: type) -> "ValidationScores":
+        weights = None if self.sample_weight is None else self.sample_weight.astype(real)
+        outputs: Floats = self.outputs.astype(real)
+        return ValidationScores(self.y.astype(integer), outputs, self.counts, weights)
+
+
+def leads(outputs: Floats) -> Floats:
+    """Return how far each class's output is above the best of the others'."""
+    if outputs.shape[1] == 2:
+        return outputs - outputs[:, ::-1]
+    second, first = np.partition(outputs, -2, axis=1)[:, -2:].T[:, :, None]
+    return outputs - np.where(outputs == first, second, first)
+
+
+def share_out(totals: Ints | Floats, y: Ints, sample_weight: Floats | None) -> Floats:
+    """Divide each class's total among its rows, in proportion to their weights."""
+    sums = np.bincount(y, sample_weight, len(totals))
+    shares = (totals / np.where(sums > 0, sums, 1))[y]
+    return shares if sample_weight is None else shares * sample_weight
