@@ -40,7 +40,8 @@ class Dataset:
         name: A short name for tables and runs.
         source: Where the data came from, with any secret left out.
         schema: How it was read.
-        carried: The columns that are not in `X`, as the source has them: ids, dates and text.
+        carried: The columns that are not trained on, such as ids, as the source wrote them. It also
+            has the original cells of dates and text, which another model may read differently.
         groups: For grouped folds, each row's group as a code.
         times: For time-ordered folds, each row's time as float64 or datetime64.
         folds: The held-out rows of each fold, where the source brings its own partition.
@@ -74,11 +75,10 @@ class Dataset:
         """The table's labeled rows."""
         return len(self.y) if self.sample is None else sum(self.class_counts.values())
 
-    @cached_property
+    @property
     def X(self) -> pd.DataFrame:
-        """The numeric and nominal features."""
-        others = [n for n, kind in self.schema.features.items() if kind in ("date", "text")]
-        return self.features.drop(columns=others) if others else self.features
+        """`features`, under scikit-learn's name for them."""
+        return self.features
 
     @cached_property
     def typed(self) -> Features:
@@ -94,9 +94,9 @@ class Dataset:
 
     @property
     def columns(self) -> pd.DataFrame:
-        """`X`, and the columns carried beside it."""
-        carried = self.carried.drop(columns=self.X.columns, errors="ignore")
-        return pd.concat([self.X, carried], axis="columns") if carried.columns.size else self.X
+        """Every column but the target. Dates and text are as the source wrote them."""
+        typed = self.features.drop(columns=self.carried.columns, errors="ignore")
+        return pd.concat([typed, self.carried], axis=1) if self.carried.columns.size else typed
 
     @cached_property
     def class_counts(self) -> dict[str, int]:

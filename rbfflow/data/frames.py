@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -222,3 +222,37 @@ def find(name: str, present: Sequence[str]) -> str:
 
 def _key(name: str) -> str:
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
+
+
+def join_tables(tables: Sequence[Table]) -> Table:
+    """Join the batches of one table. All but the rows is taken from the first."""
+    return replace(tables[0], frame=join_frames([table.frame for table in tables]))
+
+
+def join_frames(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Join frames of the same columns, giving each column the type that one read would give it."""
+    if all(frame.dtypes.tolist() == frames[0].dtypes.tolist() for frame in frames):
+        return pd.concat(frames, ignore_index=True)
+    pieces = zip(*([column for _, column in frame.items()] for frame in frames), strict=True)
+    columns = pd.DataFrame(dict(enumerate(map(_joined_column, pieces))), copy=False)
+    return columns.set_axis(frames[0].columns, axis=1)
+
+
+def _joined_column(pieces: Sequence[pd.Series]) -> pd.Series:
+    """Join as `pd.concat` does, but keep the type where categories differ or a piece is null."""
+    if any(piece.dtype != pieces[0].dtype for piece in pieces):
+        filled = [piece for piece in pieces if not is_empty(piece)] or pieces
+        if any(isinstance(piece.dtype, pd.CategoricalDtype) for piece in filled):
+            levels = pd.concat([pd.Series(piece.dropna().unique().tolist()) for piece in filled])
+            pieces = [piece.astype(pd.CategoricalDtype(levels.unique())) for piece in pieces]
+        else:
+            none = filled[0].iloc[:0]
+            # As floats, long ids would lose their last digits.
+            none = none.convert_dtypes() if none.dtype.kind in "iu" else none
+            pieces = [none.reindex(piece.index) if is_empty(piece) else piece for piece in pieces]
+    return pd.concat(pieces, ignore_index=True)
+
+
+def is_empty(column: pd.Series) -> bool:
+    """Return whether a column has no value at all."""
+    return column.empty or (pd.isna(column.iloc[0]) is True and not column.count())

@@ -1,7 +1,7 @@
 """The rules of a table's columns, and the typed features that they make of any table."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
@@ -157,11 +157,8 @@ class Schema:
         return {name: rule.kind for name, rule in self.rules.items()}
 
     def lacking(self, present: Collection[str]) -> list[str]:
-        """The features that a table cannot do without. An absent date or text counts as missing."""
-        needed = self._plain_names
-        if not needed and not any(name in present for name in self.rules):
-            return list(self.rules)
-        return [name for name in needed if name not in present]
+        """Return the features that are not among these columns."""
+        return [name for name in self.rules if name not in present]
 
     def read(self, X: Any) -> Features:
         """The features of a frame, matched by name, or of an array, matched by position."""
@@ -178,17 +175,13 @@ class Schema:
 
     def apply(self, frame: pd.DataFrame, marks: Marks | None = None) -> Features:
         """The features of a frame whose columns already have the model's names."""
-        present = set(frame.columns)
-        if absent := [name for name in self.rules if name not in present]:
-            note(f"The table lacks {listing(absent)}, so every row counts as missing there.")
-            frame = frame.assign(**dict.fromkeys(absent))
         raw = {name: plain(column) for name, column in frame.items() if name in self.rules}
         marks = marks or self.marks_of(raw)
         columns = {
             name: rule.read(raw[name], marks) if rule.kind == "numeric" else rule.read(raw[name])
             for name, rule in self.rules.items()
         }
-        return self._checked(Features.of(self.features, columns, len(frame)), absent)
+        return self._checked(Features.of(self.features, columns, len(frame)))
 
     def marks_of(
         self, table: Mapping[str, pd.Series] | pd.DataFrame, decimal: str | None = None
@@ -215,23 +208,19 @@ class Schema:
         return replace(self, rules=rules)
 
     @cached_property
-    def _plain_names(self) -> list[str]:
-        return [name for name, kind in self.features.items() if kind in ("numeric", "nominal")]
-
-    @cached_property
     def _plain_shape(self) -> tuple[int] | None:
         is_plain = (
             r.kind == "numeric" and r.takes_numbers_as_they_are for r in self.rules.values()
         )
         return (len(self.rules),) if all(is_plain) else None
 
-    def _checked(self, features: Features, absent: Collection[str] = ()) -> Features:
+    def _checked(self, features: Features) -> Features:
         numeric = finite(features.numeric, names_of(self.features, "numeric"))
         if numeric is not features.numeric:
             features = replace(features, numeric=numeric)
         # In a single row, a missing value says nothing of its column.
         if len(features) > 1:
-            empty = [n for n in self.rules if n not in absent and _is_empty(features.column(n))]
+            empty = [name for name in self.rules if _is_empty(features.column(name))]
             if empty:
                 note(f"No row here has a value in {listing(empty)}. Check the table's source.")
         return features
@@ -273,11 +262,10 @@ class Schema:
             raise InputError(
                 f"The model needs the columns {listing(self.rules)}. Add them to the table."
             )
-        orders: list[Sequence[str]] = [self.inputs, list(self.rules), self._plain_names]
-        for names in orders:
+        for names in (self.inputs, tuple(self.rules)):
             if names and len(names) == frame.shape[1]:
                 return frame.set_axis(list(names), axis=1)
-        names = self.inputs or list(self.rules)
+        names = self.inputs or tuple(self.rules)
         raise InputError(
             f"Unnamed columns are matched by position, so the table must have the shape "
             f"(rows, {len(names)}), not {frame.shape}. Give the model's columns: {listing(names)}."

@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from pandas.api.types import infer_dtype
 
 from rbfflow.data.errors import InputError, listing, note, unknown
-from rbfflow.data.frames import Table, blank_rows
+from rbfflow.data.frames import Table, blank_rows, is_empty
 from rbfflow.plugin.catalogue import installed
 from rbfflow.plugin.components import Component
 
@@ -146,39 +146,11 @@ def _differing(how: str) -> InputError:
 
 def _content(column: pd.Series) -> str | None:
     """None if the column is empty, as writers then give it any type."""
-    if _is_empty(column):
+    if is_empty(column):
         return None
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.cat.categories
     return _CONTENTS.get(infer_dtype(column), "other values")
-
-
-def _is_empty(column: pd.Series) -> bool:
-    return column.empty or (pd.isna(column.iloc[0]) is True and not column.count())
-
-
-def joined(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Frames of the same columns end to end, each column with the type that one file would give."""
-    if len(frames) == 1:
-        return frames[0].reset_index(drop=True)
-    pieces = zip(*([column for _, column in frame.items()] for frame in frames), strict=True)
-    columns = pd.DataFrame(dict(enumerate(map(_joined_column, pieces))), copy=False)
-    return columns.set_axis(frames[0].columns, axis=1)
-
-
-def _joined_column(pieces: Sequence[pd.Series]) -> pd.Series:
-    """pandas alone makes objects of categories that differ, and of any type beside nulls."""
-    if any(piece.dtype != pieces[0].dtype for piece in pieces):
-        filled = [piece for piece in pieces if not _is_empty(piece)] or pieces
-        if any(isinstance(piece.dtype, pd.CategoricalDtype) for piece in filled):
-            levels = pd.concat([pd.Series(piece.dropna().unique().tolist()) for piece in filled])
-            pieces = [piece.astype(pd.CategoricalDtype(levels.unique())) for piece in pieces]
-        else:
-            none = filled[0].iloc[:0]
-            # As floats, long ids would lose their last digits.
-            none = none.convert_dtypes() if none.dtype.kind in "iu" else none
-            pieces = [none.reindex(piece.index) if _is_empty(piece) else piece for piece in pieces]
-    return pd.concat(pieces, ignore_index=True)
 
 
 # A scheme has two letters or more, so that C:\data.csv is a path.

@@ -13,9 +13,9 @@ import pandas as pd
 
 from rbfflow.data.arrays import Ints
 from rbfflow.data.errors import InputError, PluginError, note
-from rbfflow.data.frames import Request, Table, check_shape
+from rbfflow.data.frames import Request, Table, check_shape, join_frames
 from rbfflow.data.schema import Schema
-from rbfflow.io.locations import TEXT, Layout, Partition, joined, locate_partitions
+from rbfflow.io.locations import TEXT, Layout, Partition, locate_partitions
 from rbfflow.io.source import Source
 from rbfflow.plugin.components import Component, parse_spec
 from rbfflow.plugin.contracts import blaming, check_table
@@ -121,7 +121,7 @@ def spelled_out(table: Table, rows: Ints | None = None) -> Table:
 def as_one(tables: list[Table]) -> Table:
     if len(tables) == 1:
         return tables[0]
-    return replace(tables[0], frame=joined([table.frame for table in tables]))
+    return replace(tables[0], frame=join_frames([table.frame for table in tables]))
 
 
 @contextmanager

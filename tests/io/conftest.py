@@ -9,7 +9,7 @@ from rbfflow.io.source import Source
 def read(tmp_path):
     """Reads text as a CSV file."""
 
-    def read(text, like=None, **fields):
+    def read(text, /, like=None, **fields):
         (tmp_path / "table.csv").write_text(text, encoding="utf-8")
         return read_dataset(Source(data=str(tmp_path / "table.csv"), **fields), like)
 

@@ -226,3 +226,30 @@ def test_a_file_that_is_overwritten_between_batches_fails(tmp_path, make_claims,
     write(30)
     with pytest.raises(InputError, match="changed while it was read"):
         list(batches)
+
+
+@pytest.fixture
+def dated(read):
+    rows = [f"{n % 7 / 2},2024-01-{n + 1:02},shop {n % 3},{'ab'[n % 2]}" for n in range(20)]
+    return read("\n".join(["amount,filed,remark,y", *rows]), text=["remark"])
+
+
+def test_X_holds_every_feature_and_carried_the_original_dates_and_text(dated):
+    assert list(dated.X) == ["amount", "filed", "remark"]
+    assert dated.X["filed"].dt.day[1] == 2
+    assert dated.carried.iloc[1].tolist() == ["2024-01-02", "shop 1"]
+
+
+@pytest.mark.parametrize("absent", ["amount", "filed", "remark"])
+def test_an_absent_column_of_any_kind_is_refused(read_new, dated, absent):
+    rest = dated.X.drop(columns=absent)
+    with pytest.raises(InputError, match=f"needs the columns '{absent}'"):
+        dated.schema.read(rest)
+    with pytest.raises(InputError, match=f"lacks columns that the model needs: '{absent}'"):
+        read_new(rest.to_csv(index=False), dated.schema)
+
+
+def test_an_array_needs_the_dates_and_text_too(dated):
+    assert dated.schema.read(dated.X.to_numpy()).to_frame().equals(dated.X)
+    with pytest.raises(InputError, match=r"shape \(rows, 3\), not \(20, 1\)"):
+        dated.schema.read(dated.X[["amount"]].to_numpy())

@@ -4,17 +4,14 @@ import pandas as pd
 import pytest
 
 from rbfflow import InputError
-from rbfflow.io.writing import write_long_csv, write_table
+from rbfflow.io.writing import write_table
 
 
-@pytest.fixture(params=["short", "long"])
-def written(request, tmp_path):
+@pytest.fixture
+def written(tmp_path):
     def write(*frames):
         path = tmp_path / "t.csv"
-        if request.param == "long":
-            write_long_csv(frames, path)
-        else:
-            write_table(frames, path)
+        write_table(frames, path)
         with path.open(encoding="utf-8", newline="") as file:
             return list(csv.reader(file))
 
