@@ -35,27 +35,27 @@ __all__ = [
 
 # Names load on first use, so that the command line answers --help without importing numpy.
 _HOMES = {
-    "Dataset": "data.dataset",
-    "Decision": "cuts.decision",
-    "InputError": "data.errors",
-    "Model": "model.model",
-    "ModelExplanation": "explanation.of_model",
-    "Note": "data.errors",
-    "PluginError": "data.errors",
-    "RBFClassifier": "training.classifier",
-    "RowExplanations": "explanation.of_rows",
-    "decide": "cuts.decision",
-    "explain": "explanation",
-    "export": "model.onnx",
-    "load": "io.reading",
-    "load_model": "tracking.finding",
+    "Dataset": "rbfflow.data.dataset",
+    "Decision": "rbfflow.cuts.decision",
+    "InputError": "rbfflow.data.errors",
+    "Model": "rbfflow.model.model",
+    "ModelExplanation": "rbfflow.explanation.of_model",
+    "Note": "rbfflow.data.errors",
+    "PluginError": "rbfflow.data.errors",
+    "RBFClassifier": "rbfflow.training.classifier",
+    "RowExplanations": "rbfflow.explanation.of_rows",
+    "decide": "rbfflow.cuts.decision",
+    "explain": "rbfflow.explanation",
+    "export": "rbfflow.model.onnx",
+    "load": "rbfflow.io.reading",
+    "load_model": "rbfflow.tracking.finding",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'rbfflow' has no attribute {name!r}")
-    return getattr(import_module(f"rbfflow.{_HOMES[name]}"), name)
+    return getattr(import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:

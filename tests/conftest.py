@@ -1,7 +1,7 @@
 """Real servers, stores and commands for the tests, all private to this test process."""
 
 import atexit
-import gc
+import io
 import json
 import os
 import shutil
@@ -10,7 +10,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+import warnings
+from contextlib import chdir, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,6 +22,7 @@ import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
+from rbfflow.cli import run_command
 from rbfflow.servers import processes
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -44,8 +46,16 @@ os.environ.update(
     PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
 )
 threadpool_limits(1)
-# Prefect and MLflow make a million objects, which the collector would walk again and again.
-gc.set_threshold(50_000)
+
+_SERVICES = {"prefect_api", "postgres", "mlflow_server", "browser", "start", "cluster"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test that uses a server, a browser or a background process is an integration test."""
+    for item in items:
+        if _SERVICES & set(item.fixturenames):
+            item.add_marker("integration")
 
 
 @pytest.fixture(scope="session")
@@ -79,8 +89,8 @@ def empty_store(tmp_path_factory):
 
 
 @pytest.fixture
-def project(tmp_path, monkeypatch, empty_store, prefect_api):
-    """The current folder, with an empty MLflow store in it and Prefect running."""
+def project(tmp_path, monkeypatch, empty_store):
+    """The current folder, with an empty MLflow store in it."""
     (tmp_path / "mlruns").mkdir()
     shutil.copy(empty_store, tmp_path / "mlruns")
     monkeypatch.chdir(tmp_path)
@@ -105,7 +115,20 @@ def _environment(added):
 
 @pytest.fixture(scope="session")
 def cli():
-    """Runs the real command in the current folder. `env` adds variables; "" unsets one."""
+    """Runs a command in this process, in the current folder or in `cwd`."""
+
+    def run(*arguments, cwd="."):
+        out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+        with chdir(cwd), warnings.catch_warnings(), redirect_stdout(out), redirect_stderr(err):
+            status = run_command(list(map(str, arguments)))
+        return Outcome(status, *(stream.buffer.getvalue().decode() for stream in (out, err)))
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Runs a command in a process of its own. `env` adds variables; "" unsets one."""
 
     def run(*arguments, env=None, cwd=None):
         command = ["rbfflow", *map(str, arguments)]

@@ -33,7 +33,7 @@ def anchors(page):
 
 
 @pages_with("python")
-def test_python_examples_run(page, project):
+def test_python_examples_run(page, project, prefect_api):
     exec("\n".join(blocks(page, "python")), {})
 
 
@@ -44,7 +44,7 @@ def test_job_examples_are_valid(page, tmp_path):
         assert read_job_file(tmp_path / "job.toml").job.data
 
 
-def test_the_example_commands_run(cli, project):
+def test_the_example_commands_run(cli, project, prefect_api):
     (block,) = blocks(ROOT / "docs/commands.md", "console")
     for line in block.splitlines():
         outcome = cli(*shlex.split(line)[2:])

@@ -11,7 +11,7 @@ import rbfflow
 NOTEBOOK = Path(__file__).parents[1] / "docs/claims.ipynb"
 
 
-def test_it_runs_and_shows_tables(project):
+def test_it_runs_and_shows_tables(project, prefect_api):
     notebook = NotebookClient(nbformat.read(NOTEBOOK, 4), timeout=400).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     shown = [output.data for output in outputs if output.output_type == "execute_result"]

@@ -1,6 +1,5 @@
 """The command line: arguments in, results out. Results go to stdout and all else to stderr."""
 
-import gc
 import os
 import signal
 import sys
@@ -11,25 +10,34 @@ from typing import cast
 
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
-from rbfflow.cli import terminal
+from rbfflow.cli import inspect, jobs, models, plugins, servers, terminal
 from rbfflow.data.errors import InputError, Note, PluginError, listing
-from rbfflow.jobs.results import LimitError
+from rbfflow.jobs.results import JobFailedError
 
-# A command's module is imported only when it is run, which keeps --help quick.
+# Each imports numpy and the rest only when it is run, which keeps --help quick.
 _COMMANDS = {
-    "inspect": "Show how a table is read: its columns, classes and warnings.",
-    "train": "Cross-validate a recipe, refit it on all rows, and log the run.",
-    "evaluate": "Score a trained model on a labeled table, and log the run.",
-    "monitor": "Look for drift in a table that has no labels, and log the run.",
-    "predict": "Write a model's labels and probabilities for a table.",
-    "decide": "Show what each cut would flag, catch and cost, and move a model's cut.",
-    "explain": "Show what a model has learned, or what drove each row of a table.",
-    "export": "Write a model as an ONNX file.",
-    "rollback": "Make an earlier version of a registered model its champion again.",
-    "run": "Run a job file now.",
-    "schedule": "Run job files on their schedules, as Prefect deployments.",
-    "up": "Start a Prefect server and the MLflow UI for this folder.",
-    "plugins": "List the installed components, or show one's options.",
+    "inspect": (inspect.inspect, "Show how a table is read: its columns, classes and warnings."),
+    "train": (jobs.train, "Cross-validate a recipe, refit it on all rows, and log the run."),
+    "evaluate": (jobs.evaluate, "Score a trained model on a labeled table, and log the run."),
+    "monitor": (jobs.monitor, "Look for drift in a table that has no labels, and log the run."),
+    "predict": (jobs.predict, "Write a model's labels and probabilities for a table."),
+    "decide": (
+        models.decide,
+        "Show what each cut would flag, catch and cost, and move a model's cut.",
+    ),
+    "explain": (
+        models.explain,
+        "Show what a model has learned, or what drove each row of a table.",
+    ),
+    "export": (models.export, "Write a model as an ONNX file."),
+    "rollback": (
+        models.rollback,
+        "Make an earlier version of a registered model its champion again.",
+    ),
+    "run": (jobs.run, "Run a job file now."),
+    "schedule": (servers.schedule, "Run job files on their schedules, as Prefect deployments."),
+    "up": (servers.up, "Start a Prefect server and the MLflow UI for this folder."),
+    "plugins": (plugins.plugins, "List the installed components, or show one's options."),
 }
 _SETTINGS = {
     # MLflow would wait four minutes for a server that has gone. This is half a minute.
@@ -42,7 +50,7 @@ _SETTINGS = {
 
 
 def main() -> None:
-    """Exits 0 on success, 2 for a fault in the user's input, and 1 otherwise."""
+    """Set this process up as the command's own, run the command, and exit."""
     for name, value in _SETTINGS.items():
         os.environ.setdefault(name, value)
     for stream in (sys.stdout, sys.stderr):
@@ -50,33 +58,36 @@ def main() -> None:
         cast(TextIOWrapper, stream).reconfigure(encoding="utf-8", errors="backslashreplace")
     # Unwinding closes the run, removes half-written files and stops servers.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(run_command(sys.argv[1:]))
+
+
+def run_command(arguments: list[str]) -> int:
+    """Run a command. Return 0 on success, 2 for a fault in the user's input, and 1 otherwise."""
     warnings.simplefilter("ignore")
     warnings.simplefilter("default", Note)
     warnings.showwarning = lambda message, *_, **__: terminal.print_note(str(message))
     try:
-        _app()(exit_on_error=False, print_error=False)
+        _app()(arguments, exit_on_error=False, print_error=False)
     except UnusedCliTokensError as fault:
         extra = listing(fault.unused_tokens or ())
         terminal.print_error(f"Too many arguments: {extra}. A flag takes one value at most.")
-        sys.exit(2)
+        return 2
     except (InputError, CycloptsError) as fault:
         terminal.print_error(str(fault))
-        sys.exit(2)
+        return 2
     except BrokenPipeError:
         # The reader, such as `head`, has all it wants. Python would complain at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (LimitError, PluginError, OSError) as fault:
+    except (JobFailedError, PluginError, OSError) as fault:
         terminal.print_error(str(fault))
-        sys.exit(1)
+        return 1
     except MemoryError as fault:
         terminal.print_error(f"Out of memory. {fault} Drop some columns, or lower --memory.")
-        sys.exit(1)
+        return 1
     except KeyboardInterrupt:
         terminal.print_error("Interrupted.")
-        sys.exit(1)
-    finally:
-        # Python would spend half a second looking for garbage on its way out.
-        gc.freeze()
+        return 1
+    return 0
 
 
 def _app() -> App:
@@ -89,6 +100,6 @@ def _app() -> App:
         suppress_keyboard_interrupt=False,
         result_action="return_none",
     )
-    for place, (name, summary) in enumerate(_COMMANDS.items()):
-        app.command(f"rbfflow.cli.{name}:{name}", name=name, help=summary, sort_key=place)
+    for place, (name, (command, summary)) in enumerate(_COMMANDS.items()):
+        app.command(command, name=name, help=summary, sort_key=place)
     return app

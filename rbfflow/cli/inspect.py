@@ -1,19 +1,14 @@
 """rbfflow inspect"""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from rich.table import Table
-from rich.text import Text
-
 from rbfflow.cli.flags import Json, flags_of
-from rbfflow.cli.terminal import out, plain, print_headline, print_json, showing_progress, table_of
+from rbfflow.cli.terminal import out, print_json, showing_progress
 from rbfflow.io.source import BoundedSource
+from rbfflow.reports.summary import Line, Summary, Table
 
 if TYPE_CHECKING:
     from rbfflow.validation.inspection import Inspection
-
-_MAX_ROWS = 60
 
 
 @flags_of(BoundedSource, "data", without=["password_secret"])
@@ -26,37 +21,27 @@ def inspect(source: BoundedSource, *, json: Json = False) -> None:
     if json:
         print_json(inspection.to_json())
     else:
-        _print(inspection)
+        _summary(inspection).print_to(out)
 
 
-def _print(inspection: "Inspection") -> None:
+def _summary(found: "Inspection") -> Summary:
     """The reading, the classes, the features, and last what deserves a second look."""
-    size = f"{inspection.rows:,} rows, {len(inspection.features):,} features"
-    print_headline(inspection.dataset, size, inspection.target, inspection.imbalance_ratio)
-    options = [f"{option}={value!r}" for option, value in inspection.reading.items()]
-    out.print(plain(f"Read with {', '.join(options)}", "dim"))
-    if inspection.folds:
-        out.print(plain(f"The source brings its own {inspection.folds} folds.", "dim"))
-    if inspection.carried:
-        out.print(plain(f"Not trained on: {', '.join(inspection.carried)}", "dim"))
-
-    classes = [
-        (label, f"{count:,}", f"{count / inspection.rows:.1%}")
-        for label, count in inspection.classes.items()
+    options = [f"{option}={value!r}" for option, value in found.reading.items()]
+    parts: list[Table | Line] = [Line(f"Read with {', '.join(options)}", "dim")]
+    if found.folds:
+        parts.append(Line(f"The source brings its own {found.folds} folds.", "dim"))
+    if found.carried:
+        parts.append(Line(f"Not trained on: {', '.join(found.carried)}", "dim"))
+    classes = [(label, rows, f"{rows / found.rows:.1%}") for label, rows in found.classes.items()]
+    features = [(each.name, each.kind, each.distinct, each.missing) for each in found.features]
+    parts += [
+        Table(("Class", "Rows", "Share"), classes),
+        Table(("Feature", "Kind", "Distinct", "Missing"), features),
+        *(Line(f"Note: {message}") for message in found.notes),
+        *(Line(f"Warning: {message}", "yellow") for message in found.warnings),
     ]
-    out.print(_filled(table_of("Class", "Rows", "Share"), classes))
-    features = [(f.name, f.kind, f"{f.distinct:,}", f"{f.missing:,}") for f in inspection.features]
-    out.print(_filled(table_of("Feature", "Kind", "Distinct", "Missing"), features))
-
-    for message in inspection.notes:
-        out.print(Text.assemble(("Note: ", "cyan"), plain(message)))
-    for message in inspection.warnings:
-        out.print(Text.assemble(("Warning: ", "yellow"), plain(message)))
-
-
-def _filled(table: Table, rows: Sequence[Sequence[str]]) -> Table:
-    for row in rows[:_MAX_ROWS]:
-        table.add_row(*map(plain, row))
-    if len(rows) > _MAX_ROWS:
-        table.add_row(plain(f"and {len(rows) - _MAX_ROWS:,} more: see --json", "dim"))
-    return table
+    title = (
+        f"{found.dataset}: {found.rows:,} rows, {len(features):,} features, "
+        f"target {found.target}, imbalance ratio {found.imbalance_ratio:,.1f}"
+    )
+    return Summary(title, parts)

@@ -7,8 +7,9 @@ from rich import box
 from rich.table import Table
 
 from rbfflow.cli.flags import Json
-from rbfflow.cli.terminal import out, plain, print_json
+from rbfflow.cli.terminal import out, print_json
 from rbfflow.data.errors import unknown
+from rbfflow.reports.summary import plain
 
 if TYPE_CHECKING:
     from rbfflow.plugin.components import Component

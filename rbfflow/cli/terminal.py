@@ -6,12 +6,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rich import box
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from rbfflow.data.progress import watched_by
+from rbfflow.reports.summary import plain
 
 _LOG_SECONDS = 10
 
@@ -20,29 +19,6 @@ out = Console(
     markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 160
 )
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
-
-
-def plain(text: str, style: str = "") -> Text:
-    """Users' text with any terminal codes in it made visible."""
-    return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in text), style)
-
-
-def figure(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:,.3f}"
-
-
-def table_of(subject: str, *figures: str) -> Table:
-    """An empty table: a column of names, then columns of figures."""
-    table = Table(box=box.SIMPLE_HEAD)
-    table.add_column(subject, overflow="fold")
-    for heading in figures:
-        table.add_column(plain(heading), justify="right", no_wrap=True)
-    return table
-
-
-def print_headline(dataset: str, size: str, target: str, imbalance_ratio: float) -> None:
-    name, ratio = plain(dataset, "bold"), f", imbalance ratio {imbalance_ratio:,.1f}"
-    out.print(Text.assemble(name, f": {size}, target ", plain(target, "bold"), ratio))
 
 
 def print_json(value: object) -> None:
@@ -60,7 +36,7 @@ def print_error(message: str) -> None:
 
 @contextmanager
 def showing_progress(activity: str, lasting: bool = False) -> Iterator[None]:
-    """On a terminal, a line that follows what the flow announces and goes when it ends.
+    """On a terminal, show what the job announces, in a line that goes when the block ends.
 
     Lasting work also leaves a line now and then in a log, as does a count with no known end.
     """

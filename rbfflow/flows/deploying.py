@@ -23,15 +23,11 @@ from rbfflow import flows
 from rbfflow.data.errors import InputError
 from rbfflow.flows.abandoned import end_abandoned_flow_runs
 from rbfflow.flows.server import check_answers, lasting_server
-from rbfflow.io.writing import check_table_path
+from rbfflow.jobs import steps_of
 from rbfflow.jobs.file import JobFile, read_job_file
-from rbfflow.jobs.train import check_options
-from rbfflow.monitoring import drift
 from rbfflow.servers.watchdog import stop_descendants
-from rbfflow.study import grid
 from rbfflow.tracking.run import end_abandoned_runs
 from rbfflow.tracking.store import Store
-from rbfflow.validation.evaluation import check_limits
 
 # A run that falls due while the last one still works is skipped. Queued, they would pile up.
 _ONE_AT_A_TIME = ConcurrencyLimitConfig(
@@ -53,7 +49,7 @@ class _Runner(Runner):
 
 
 def _stop_now() -> None:
-    """What could not be reported to Prefect is closed by the next start."""
+    """Exit at once. What could not be reported to Prefect is closed by the next start."""
     stop_descendants(grace_seconds=2)
     os._exit(0)
 
@@ -77,7 +73,7 @@ def serve_jobs(jobs: Sequence[tuple[Path, JobFile]], ready: Callable[[], None]) 
 
 
 def _add(runner: Runner, deployment: RunnerDeployment) -> UUID:
-    """Prefect renews the runs to come. Those that are overdue would run the job as it once was."""
+    """Add the deployment, and bring its overdue runs up to date. Prefect renews the rest."""
     deployment_id = cast(UUID, runner.add_deployment(deployment))
     waiting = FlowRunFilter.model_validate(
         {"deployment_id": {"any_": [deployment_id]}, "state": {"type": {"any_": ["SCHEDULED"]}}}
@@ -90,7 +86,7 @@ def _add(runner: Runner, deployment: RunnerDeployment) -> UUID:
 
 
 def read_job(path: str) -> dict[str, Any]:
-    """A build step for prefect.yaml, so that a job is written down in one place only."""
+    """Read a job file as a build step of prefect.yaml, so that a job is written down only once."""
     file = read_job_file(Path(path))
     schedule = file.schedule.model_dump() if file.schedule else {}
     return {"job": _parameters(file), "folder": str(Path.cwd()), **schedule}
@@ -113,7 +109,7 @@ def _deployment(path: Path, file: JobFile) -> RunnerDeployment:
             f'In {path}: schedule.cron: It should be a cron line, such as "0 3 * * *".'
         ) from None
     try:
-        deployment: RunnerDeployment = getattr(flows, file.kind).to_deployment(
+        deployment: RunnerDeployment = getattr(flows, file.job.kind).to_deployment(
             path.stem,
             schedule=schedule,
             parameters={"job": _parameters(file)},
@@ -127,6 +123,7 @@ def _deployment(path: Path, file: JobFile) -> RunnerDeployment:
 
 
 def read_scheduled_jobs(paths: Sequence[Path]) -> list[tuple[Path, JobFile]]:
+    """Read the job files, and refuse any that could never run."""
     jobs: dict[tuple[str, str], tuple[Path, JobFile]] = {}
     for path in paths:
         file = read_job_file(path)
@@ -134,31 +131,22 @@ def read_scheduled_jobs(paths: Sequence[Path]) -> list[tuple[Path, JobFile]]:
             _check(file)
         except InputError as fault:
             raise InputError(f"In {path}: {fault}") from None
-        if twin := jobs.get((file.kind, path.stem)):
+        if twin := jobs.get((file.job.kind, path.stem)):
             raise InputError(
-                f"{twin[0]} and {path} would both be the deployment {file.kind}/{path.stem}. "
+                f"{twin[0]} and {path} would both be the deployment {file.job.kind}/{path.stem}. "
                 "Rename one."
             )
-        jobs[file.kind, path.stem] = path, file
+        jobs[file.job.kind, path.stem] = path, file
     return list(jobs.values())
 
 
 def _check(file: JobFile) -> None:
-    """Not the data or the model, which may well appear before the first run."""
+    """Check the keys, but not the data or the model, which may appear before the first run."""
     if file.schedule is None:
         raise InputError(
             'The job has no [schedule] table. Add one, with cron = "0 3 * * *" or '
             "interval = SECONDS."
         )
-    if file.train is not None:
-        check_options(file.train)
-    if file.evaluate is not None:
-        check_limits(file.evaluate)
-    if file.monitor is not None:
-        file.monitor.check_names(drift.FIGURES)
-    if file.study is not None:
-        grid.check_options(file.study)
-    if file.predict is not None:
-        if file.predict.output is None:
-            raise InputError("A scheduled prediction needs an output file. Add one.")
-        check_table_path(Path(file.predict.output))
+    if file.predict is not None and file.predict.output is None:
+        raise InputError("A scheduled prediction needs an output file. Add one.")
+    steps_of(file.job.kind).check(file.job)

@@ -1,12 +1,11 @@
-"""The Prefect server that a command talks to."""
+"""The Prefect server that a flow or a schedule talks to."""
 
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 
 from httpx import HTTPError
 from prefect import get_client
+from prefect.context import FlowRunContext
 from prefect.events.worker import EventsWorker
 from prefect.exceptions import PrefectHTTPStatusError
 from prefect.settings import (
@@ -17,7 +16,8 @@ from prefect.settings import (
 )
 
 from rbfflow.data.errors import InputError
-from rbfflow.servers.processes import Server, listen
+from rbfflow.data.progress import announce
+from rbfflow.servers.lone import lone_server
 from rbfflow.tracking.workspace import awaited_servers, web_address
 
 _HOW_TO_GET_ONE = (
@@ -27,32 +27,28 @@ _HOW_TO_GET_ONE = (
 
 
 @contextmanager
-def any_server(spare: Server | None) -> Iterator[Callable[[], None]]:
-    """The configured server, or else the spare one. Gives what waits until it answers.
-
-    Prefect's own temporary server outlives a killed command, and races others for its database.
-    """
-    if url := get_current_settings().api.url:
-        if spare is not None:
-            spare.process.kill()
+def any_server() -> Iterator[None]:
+    """Use the server of the calling flow, or the configured one, or else one of our own."""
+    if FlowRunContext.get() is not None:
+        yield
+    elif url := get_current_settings().api.url:
         with _plain_faults(url):
-            yield partial(check_answers, url)
-        return
-    assert spare is not None
-    url = listen(spare)
-    with temporary_settings({PREFECT_API_URL: url, PREFECT_UI_URL: ""}), _plain_faults(url):
-        # For worker processes, each of which would start a server of its own.
-        os.environ["PREFECT_API_URL"] = url
-        try:
-            yield spare.wait_until_up
-        finally:
-            del os.environ["PREFECT_API_URL"]
-            EventsWorker.drain_all(timeout=10)
+            check_answers(url)
+            yield
+    else:
+        announce("Starting Prefect")
+        url = lone_server()
+        with temporary_settings({PREFECT_API_URL: url, PREFECT_UI_URL: ""}), _plain_faults(url):
+            try:
+                yield
+            finally:
+                # The server may be stopped next, and would miss the last tasks' states.
+                EventsWorker.drain_all(timeout=10)
 
 
 @contextmanager
 def lasting_server() -> Iterator[str]:
-    """A temporary server has no scheduler: deployments on it look healthy and never run."""
+    """Use a server that has a scheduler. On any other, deployments look healthy and never run."""
     if not (url := get_current_settings().api.url):
         if not (servers := awaited_servers()):
             raise InputError(
@@ -79,7 +75,7 @@ def _plain_faults(url: str) -> Iterator[None]:
 
 
 def ui_url() -> str | None:
-    """Where the server can be browsed. A temporary one cannot."""
+    """Return where the server can be browsed, if it can."""
     settings = get_current_settings()
     return web_address(settings.ui_url) if settings.api.url and settings.ui_url else None
 

@@ -1,5 +1,6 @@
 """A model's predictions for a source, written a batch at a time: as one table, or file by file."""
 
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -18,7 +19,6 @@ from rbfflow.io.reader import Reader
 from rbfflow.io.reading import Batch, batches_of, read_batches
 from rbfflow.io.source import Source
 from rbfflow.io.writing import read_stamp, write_csv, write_stamped, write_table
-from rbfflow.jobs.predict_keys import PredictJob
 from rbfflow.model.model import Model, for_scoring
 
 # Hadoop's name, which schedulers wait for and readers pass over.
@@ -26,23 +26,27 @@ FINISHED = "_SUCCESS"
 
 
 def write_predictions(
-    model: Model, job: PredictJob, password: str | None = None, spread: Spread | None = None
+    model: Model,
+    source: Source,
+    output: str | None,
+    password: str | None = None,
+    spread: Spread | None = None,
 ) -> int:
-    """Write to the job's output, each file whole or not at all, or to stdout. Returns the rows."""
-    if job.folder is not None:
-        return _write_folder(for_scoring(model), job, job.folder, password, spread or map)
+    """Write each file whole or not at all, or else to stdout. Return the number of rows."""
+    if output is not None and output.endswith(("/", os.sep)):
+        return _write_folder(for_scoring(model), source, Path(output), password, spread or map)
     rows = 0
 
     def answered() -> Iterator[pd.DataFrame]:
         nonlocal rows
-        for batch in read_batches(job, model.input_schema, password=password):
+        for batch in read_batches(source, model.input_schema, password=password):
             rows += len(batch.features)
             yield _answers(model, batch)
 
-    if job.output is None:
+    if output is None:
         write_csv(answered(), sys.stdout)
     else:
-        write_table(answered(), Path(job.output))
+        write_table(answered(), Path(output))
     return rows
 
 
@@ -70,11 +74,11 @@ class _Part:
 
 
 def _write_folder(
-    model: Model, job: PredictJob, folder: Path, password: str | None, spread: Spread
+    model: Model, source: Source, folder: Path, password: str | None, spread: Spread
 ) -> int:
-    reader, partitions = Reader.of(job, model.input_schema, password)
+    reader, partitions = Reader.of(source, model.input_schema, password)
     require_files(partitions, "An output folder and workers")
-    parts = _parts(model, job, folder.absolute(), partitions)
+    parts = _parts(model, source, folder.absolute(), partitions)
     _check_own(folder.absolute(), parts)
     reader.first_rows(partitions)
     waiting, pace = [part for part in parts if part.rows is None], Pace("Scored")
@@ -83,7 +87,9 @@ def _write_folder(
     folder.mkdir(exist_ok=True)
     (folder / FINISHED).unlink(missing_ok=True)
     told: dict[str, None] = {}
-    for rows, notes in spread(partial(_write_part, model, job, reader), waiting) if waiting else ():
+    for rows, notes in (
+        spread(partial(_write_part, model, source, reader), waiting) if waiting else ()
+    ):
         pace.advance(rows)
         told |= dict.fromkeys(notes)
     for message in told:
@@ -93,8 +99,8 @@ def _write_folder(
     return total
 
 
-def _parts(model: Model, job: PredictJob, folder: Path, partitions: list[Partition]) -> list[_Part]:
-    options = job.model_dump(include={*Source.model_fields} - {"data"})
+def _parts(model: Model, source: Source, folder: Path, partitions: list[Partition]) -> list[_Part]:
+    options = source.model_dump(include={*Source.model_fields} - {"data"})
     common = version("rbfflow"), joblib.hash(model), options
     ending = "" if all(each.name.endswith(".parquet") for each in partitions) else ".parquet"
 
@@ -107,7 +113,7 @@ def _parts(model: Model, job: PredictJob, folder: Path, partitions: list[Partiti
 
 
 def _check_own(folder: Path, parts: Iterable[_Part]) -> None:
-    """Other files would be overwritten, or be read along with the predictions."""
+    """Refuse a folder with other files, which would be overwritten or read as predictions."""
     if not folder.parent.is_dir() or folder.is_file():
         raise InputError(f"Cannot make the folder {folder}. Name one in a folder that exists.")
     paths = {part.path for part in parts}
@@ -119,12 +125,10 @@ def _check_own(folder: Path, parts: Iterable[_Part]) -> None:
             )
 
 
-def _write_part(
-    model: Model, job: PredictJob, reader: Reader, part: _Part
-) -> tuple[int, list[str]]:
-    """Doing it twice does no harm, as may happen when a worker is lost."""
+def _write_part(model: Model, source: Source, reader: Reader, part: _Part) -> tuple[int, list[str]]:
+    """Predict one file. Doing it twice does no harm, as may happen when a worker is lost."""
     with collected_notes() as notes:
-        batches = batches_of(reader, part.partition, job, model.input_schema)
+        batches = batches_of(reader, part.partition, source, model.input_schema)
         # An id that the path holds is in the output's path too, and readers refuse it twice.
         keys = list(part.partition.keys)
         batches = (Batch(X, ids.drop(columns=keys, errors="ignore")) for X, ids in batches)

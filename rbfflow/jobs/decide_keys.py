@@ -7,14 +7,14 @@ from pydantic import (
 )
 
 from rbfflow.io.source import Source
-from rbfflow.jobs.keys import _FOR_TRAINING, Experiment, _check_model_output, _ModelJob
+from rbfflow.jobs.keys import TRAINING_KEYS, Experiment, UsesModel, check_model_output
 from rbfflow.promotion.keys import RegisteredName
 
 
-class DecideJob(_ModelJob):
+class DecideJob(UsesModel):
     """Show what each cut of a trained model would do, and keep the model at a new one."""
 
-    unused = ("id", "password_secret", *_FOR_TRAINING)
+    unused = ("id", "password_secret", *TRAINING_KEYS)
 
     data: str = ""
     """Labeled rows that the model has not seen. By default, the held-out scores that it keeps."""
@@ -38,5 +38,5 @@ class DecideJob(_ModelJob):
             raise ValueError(f"--{reading[0].replace('_', '-')} is about DATA, and none was given")
         if self.threshold is None and (self.output or self.registered_name):
             raise ValueError("Name the new cut with --threshold, such as recall:minimum=0.9")
-        _check_model_output(self.output, self.data, self.model)
+        check_model_output(self.output, self.data, self.model)
         return self

@@ -1,18 +1,15 @@
 """The keys of `evaluate`."""
 
 from rbfflow.io.source import BoundedSource
-from rbfflow.jobs.keys import (
-    _FOR_TRAINING,
-    OnWorkers,
-    Tracking,
-    _ModelJob,
-    _Segmented,
-    _TakesFrames,
-)
+from rbfflow.jobs.keys import TRAINING_KEYS, Job, OnWorkers, Segmented, TakesFrames, UsesModel
 from rbfflow.promotion.keys import Limits
+from rbfflow.validation.keys import Scoring
 
 
-class EvaluateJob(OnWorkers, Limits, _Segmented, Tracking, _ModelJob, _TakesFrames, BoundedSource):
+class EvaluateJob(
+    OnWorkers, Limits, Segmented, Job, Scoring, UsesModel, TakesFrames, BoundedSource
+):
     """Score a trained model on a labeled table, and log the run."""
 
-    unused = ("id", *_FOR_TRAINING)
+    kind = "evaluate"
+    unused = ("id", *TRAINING_KEYS)

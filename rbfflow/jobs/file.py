@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from rbfflow.data.errors import InputError
 from rbfflow.io.source import validated
 from rbfflow.jobs.evaluate_keys import EvaluateJob
+from rbfflow.jobs.keys import Job
 from rbfflow.jobs.monitor_keys import MonitorJob
 from rbfflow.jobs.predict_keys import PredictJob
 from rbfflow.jobs.study_keys import StudyJob
@@ -49,10 +50,9 @@ class Schedule(BaseModel):
         return f"cron {self.cron} ({self.timezone})"
 
 
-Job = TrainJob | EvaluateJob | MonitorJob | PredictJob | StudyJob
-
-
 class JobFile(BaseModel):
+    """The tables of a job file."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
     train: TrainJob | None = None
@@ -63,12 +63,7 @@ class JobFile(BaseModel):
     schedule: Schedule | None = None
 
     @property
-    def kind(self) -> str:
-        """The name of the job's table, which is also its flow's."""
-        return next(kind for kind, value in self if isinstance(value, Job))
-
-    @property
-    def job(self) -> Job:
+    def job(self) -> Any:
         return next(value for _, value in self if isinstance(value, Job))
 
     @model_validator(mode="after")
@@ -82,7 +77,7 @@ class JobFile(BaseModel):
 
 
 def read_job_file(path: Path) -> JobFile:
-    """The file's tables, with the job's paths taken from the file's own folder."""
+    """Read a job file, with the job's paths taken from the file's own folder."""
     try:
         tables = validated(JobFile, tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except OSError as fault:
@@ -92,5 +87,4 @@ def read_job_file(path: Path) -> JobFile:
     except ValueError as fault:
         raise InputError(f"{path} is not valid TOML in UTF-8: {fault}.") from None
     folder = path.resolve().parent
-    jobs = {kind: job.anchored(folder) for kind, job in tables if isinstance(job, Job)}
-    return tables.model_copy(update=jobs)
+    return tables.model_copy(update={tables.job.kind: tables.job.anchored(folder)})

@@ -1,48 +1,63 @@
-"""The jobs that train, evaluate, monitor, predict and decide."""
+"""The keys that several jobs share.
+
+Every `*_keys` module stays free of numpy, since the command line builds its flags from them.
+"""
 
 import os
 import re
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    model_validator,
-)
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic.functional_validators import ModelWrapValidatorHandler
 
 from rbfflow.io.source import IN_MEMORY, Source
-from rbfflow.validation.keys import Label
+from rbfflow.tracking.workspace import is_tracked
 
-_FOR_TRAINING = ("drop", "nominal", "numeric", "date", "text", "group", "time")
+# The keys of a source that a trained model has settled for itself.
+TRAINING_KEYS = ("drop", "nominal", "numeric", "date", "text", "group", "time")
 
 Experiment = Annotated[str, Field(min_length=1, max_length=250)]
 
 
-class Tracking(BaseModel):
-    """What is scored, and where it is recorded."""
+class Job(BaseModel):
+    """A job that can run as a flow, and is recorded in MLflow."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, use_attribute_docstrings=True, hide_input_in_errors=True
-    )
+    model_config = ConfigDict(use_attribute_docstrings=True)
 
-    positive: Label | None = None
-    """The class that two-class metrics and thresholds are about: by default the minority,
-    or in an evaluation the model's."""
-    metric: list[str] = []
-    """Metrics to add to the standard ones, such as precision_at."""
+    # The name of its table in a job file, which is also its flow's.
+    kind: ClassVar[str]
+
     experiment: Experiment = "rbfflow"
     """The MLflow experiment."""
 
+    @property
+    def title(self) -> str:
+        """The name of its runs."""
+        assert isinstance(self, Source)
+        return table_name(self)
 
-class _Segmented(BaseModel):
+    def as_tag(self) -> str:
+        """Return the keys that were set, as JSON, without those that could quote a secret."""
+        hidden = {"query", "password_env", "password_secret"}
+        exclude: Any = dict.fromkeys(hidden, True) | {"data": {"__all__": hidden}}
+        return self.model_dump_json(by_alias=True, exclude_defaults=True, exclude=exclude)
+
+
+def table_name(source: Source) -> str:
+    """Return a short name for the source's table, such as "claims.csv"."""
+    name = source.table or getattr(source.in_memory, "source", source.data)
+    return PurePath(name if isinstance(name, str) else source.data).name.strip("<>")
+
+
+class Segmented(BaseModel):
+    """Scores that are broken down by columns."""
+
     model_config = ConfigDict(use_attribute_docstrings=True)
 
     by: list[str] = []
-    """Columns whose levels, ranges or periods are each scored apart. They need not be features."""
+    """Columns whose categories, ranges or periods are scored apart. They need not be features."""
 
     @property
     def reported(self) -> list[str]:
@@ -51,12 +66,13 @@ class _Segmented(BaseModel):
 
 @dataclass(frozen=True, eq=False)
 class _Held:
-    """Compared by identity, as frames have no plain answer to `==`."""
+    """The table that `data` names. Compared by identity, as `==` on frames gives no bool."""
 
+    data: str
     table: Any
 
 
-class _TakesFrames(Source):
+class TakesFrames(Source):
     """From Python, `data` may be a frame or a Dataset.
 
     It is kept out of the fields, which Prefect sends to its server and shows in its page.
@@ -66,7 +82,13 @@ class _TakesFrames(Source):
 
     @property
     def in_memory(self) -> Any:
-        return self._held.table if self._held and self.data == IN_MEMORY else None
+        return self._held.table if self._held and self._held.data == self.data else None
+
+    def holding(self, table: Any) -> Self:
+        """Return a copy that carries its table, which is then not read again."""
+        job = self.model_copy()
+        job._held = _Held(self.data, table)
+        return job
 
     @model_validator(mode="wrap")
     @classmethod
@@ -86,11 +108,13 @@ class _TakesFrames(Source):
             raise ValueError(
                 f"The Dataset is already read. Give {', '.join(reading)} to rbfflow.load"
             )
-        job._held = _Held(table)
+        job._held = _Held(IN_MEMORY, table)
         return job
 
 
-class _ModelJob(Source):
+class UsesModel(Source):
+    """A table that is read as a trained model says."""
+
     # The keys of a source that this job has no use for.
     unused: ClassVar[tuple[str, ...]]
 
@@ -114,7 +138,7 @@ class OnWorkers(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
     workers: Annotated[int, Field(ge=1, le=1024)] | None = None
-    """How many Dask workers to start on this machine, which share out the table's files."""
+    """How many processes of this machine share out the table's files."""
     dask: str | None = None
     """The address of a Dask scheduler, whose workers share out the table's files."""
 
@@ -125,32 +149,29 @@ class OnWorkers(BaseModel):
         return self
 
     @property
-    def uses_dask(self) -> bool:
+    def has_workers(self) -> bool:
         return self.dask is not None or self.workers is not None
 
 
-def is_tracked(model: str) -> bool:
-    """Whether MODEL names something in MLflow, by a URI or a run id, and not a file."""
-    is_run_id = len(model) == 32 and set(model) <= set("0123456789abcdef")
-    return model.startswith(("models:/", "runs:/")) or is_run_id
-
-
 def anchor(path: str | None, folder: Path) -> str | None:
+    """Return the path as taken from `folder`."""
     return None if path is None else str(folder / Path(path).expanduser())
 
 
-def _place(path: str) -> str:
+def real_path(path: str) -> str:
     return os.path.realpath(Path(path).expanduser())
 
 
-def _check_model_output(output: str | None, *inputs: str) -> None:
-    _check_apart(output, *inputs)
+def check_model_output(output: str | None, *inputs: str) -> None:
+    """Refuse a model file that would replace an input, or that is named as ONNX."""
+    check_apart(output, *inputs)
     if output is not None and output.lower().endswith(".onnx"):
         raise ValueError("A model file is not ONNX. Name it .rbf, and then use `rbfflow export`")
 
 
-def _check_apart(output: str | None, *inputs: str) -> None:
+def check_apart(output: str | None, *inputs: str) -> None:
+    """Refuse an output that would replace one of the inputs."""
     # An input may have a loader's name before its path, as csv:claims.txt and a SQLite URL do.
     paths = {re.sub(r"^(sql:sqlite[+\w]*:///|[\w-]{2,}:)", "", name) for name in inputs} | {*inputs}
-    if output is not None and _place(output) in map(_place, paths):
+    if output is not None and real_path(output) in map(real_path, paths):
         raise ValueError("The output would replace the file that is read. Name another")

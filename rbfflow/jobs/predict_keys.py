@@ -9,37 +9,36 @@ from pydantic import (
 )
 
 from rbfflow.jobs.keys import (
-    _FOR_TRAINING,
-    Experiment,
+    TRAINING_KEYS,
+    Job,
     OnWorkers,
-    _check_apart,
-    _ModelJob,
-    _place,
+    UsesModel,
     anchor,
+    check_apart,
+    real_path,
 )
 
 
-class PredictJob(OnWorkers, _ModelJob):
+class PredictJob(OnWorkers, Job, UsesModel):
     """Write a model's predictions for a table."""
 
-    unused = ("target", "weight", *_FOR_TRAINING)
+    kind = "predict"
+    unused = ("target", "weight", *TRAINING_KEYS)
 
     output: str | None = None
     """The file to write: .csv, .tsv, .jsonl or .parquet. By default, CSV on standard output.
     A folder, such as scores/, gets a Parquet file for each of the table's, and can be resumed."""
-    experiment: Experiment = "rbfflow"
-    """The MLflow experiment in which a job's prediction is recorded."""
 
     @model_validator(mode="after")
     def _spares_its_input(self) -> Self:
-        _check_apart(self.output, self.data, self.model)
-        if self.folder and Path(_place(str(self.folder))).is_relative_to(_place(self.data)):
+        check_apart(self.output, self.data, self.model)
+        if self.folder and Path(real_path(str(self.folder))).is_relative_to(real_path(self.data)):
             raise ValueError("The output would become part of the table. Name a folder outside it")
         return self
 
     @model_validator(mode="after")
     def _has_a_folder_for_workers(self) -> Self:
-        if self.uses_dask and self.folder is None:
+        if self.has_workers and self.folder is None:
             raise ValueError("Workers write a file each. Name a folder as the output: scores/")
         return self
 

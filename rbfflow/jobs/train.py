@@ -1,27 +1,135 @@
-"""A training."""
+"""A training: cross-validate a recipe, check it, refit it on all rows, and log it."""
 
+import tempfile
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
+from statistics import fmean
+from typing import TypeVar
 
 from rbfflow.data.dataset import Dataset
-from rbfflow.data.errors import collected_notes, unknown
-from rbfflow.data.files import check_writable
+from rbfflow.data.display import in_markdown
+from rbfflow.data.errors import InputError, collected_notes, note, unknown
+from rbfflow.data.files import check_writable, replacing
+from rbfflow.data.progress import announce
+from rbfflow.io.reading import read_dataset
+from rbfflow.jobs.registering import challenge, register
+from rbfflow.jobs.scored import ScoredResult
+from rbfflow.jobs.stages import DIRECT, Stages, is_quick_to_read
 from rbfflow.jobs.train_keys import TrainJob
+from rbfflow.model.model import Model
+from rbfflow.model.parallel import parallel_map
+from rbfflow.promotion.gate import Promotion
+from rbfflow.reports.plots import plot_scores, save_explanation
+from rbfflow.reports.summary import Line, Summary, Table
+from rbfflow.reports.training import REPORT, render_report
+from rbfflow.tracking import record
+from rbfflow.tracking.models import log_model
+from rbfflow.tracking.record import Record
+from rbfflow.tracking.registry import Registry
+from rbfflow.tracking.run import Run, log_folds
+from rbfflow.tracking.workspace import store_folder
 from rbfflow.training.encoders import ENCODERS
+from rbfflow.training.fitting import Fit
 from rbfflow.training.plan import Plan
 from rbfflow.training.stages import check_asked_size
 from rbfflow.training.training_set import TrainingSet
 from rbfflow.validation import baselines
-from rbfflow.validation.cross_validation import CrossValidation, make_folds
-from rbfflow.validation.scores import (
-    POSITIVE_SCORES,
-    Metrics,
-    choose_metrics,
+from rbfflow.validation.comparison import Comparison, beats_chance, chance_note, compare
+from rbfflow.validation.cross_validation import (
+    CrossValidation,
+    FoldResult,
+    make_folds,
+    pooled,
+    save_out_of_fold,
 )
-from rbfflow.validation.segments import segment
+from rbfflow.validation.leaks import Leak, audit
+from rbfflow.validation.scores import POSITIVE_SCORES, CVScores, Metrics, choose_metrics
+from rbfflow.validation.segments import save_segments, score_segments, segment
+
+T = TypeVar("T")
+
+# Folds run on threads between these sizes. Smaller fits spend their time in the interpreter. Larger
+# ones keep the cores busy by themselves, and each would hold its own copy of the rows.
+_MIN_THREADED_ROWS = 5_000
+_MAX_THREADED_CELLS = 5_000_000
 
 
-def check_options(job: TrainJob) -> tuple[Plan, Metrics]:
-    """What can be checked without reading the table."""
+class TrainResult(ScoredResult):
+    """What a training found.
+
+    Attributes:
+        std: Each metric's standard deviation over folds, where there are two or more.
+        validation: How rows were held out, in words.
+        recipe: The recipe as it was resolved.
+        units: The size of the model refitted on all rows.
+        fit_seconds: The mean time of a fold's fit.
+        leaks: What the audit suspects.
+        beats_chance: Whether held-out rows are ranked better than luck would explain.
+        promotion: None unless the job registers its model.
+    """
+
+    std: dict[str, float]
+    validation: str
+    recipe: dict[str, str]
+    units: int
+    fit_seconds: float
+    leaks: list[Leak]
+    beats_chance: bool
+    baselines: list[Comparison]
+    promotion: Promotion | None = None
+
+    def summary(self) -> Summary:
+        parts: list[Table | Line] = [
+            Line(", ".join(f"{kind} {spec}" for kind, spec in self.recipe.items())),
+            Line(
+                f"{self.units:,} units, {self.fit_seconds:.2f} s a fit, scored on {self.validation}"
+            ),
+            *self.score_tables(self.std),
+        ]
+        if self.baselines:
+            parts.append(_baseline_table(self.baselines))
+        parts += [Line.warning(f"Possible leak: {leak.reason}") for leak in self.leaks]
+        if not self.beats_chance:
+            parts.append(Line.warning("The model is no better than chance."))
+        if not self.leaks:
+            parts.append(Line("The audit found no sign of a leak."))
+        if self.promotion:
+            parts.append(Line(str(self.promotion)))
+        places = {"Run": self.run_place, "Model": self.model_uri}
+        return Summary(self.headline, parts, places, self.notes)
+
+    def record(self) -> Record:
+        """Return the findings for MLflow: leaks, and the verdicts against chance and baselines."""
+        metrics: dict[str, float] = {"audit/leaks": len(self.leaks)}
+        for each in self.baselines:
+            metrics[f"baseline/{each.baseline}/{each.metric}"] = each.score
+            metrics[f"difference/{each.baseline}/{each.metric}"] = each.difference
+        tags = {"beats_chance": str(self.beats_chance).lower()}
+        if self.leaks:
+            tags["leaks"] = "\n".join(leak.reason for leak in self.leaks)
+        return Record(metrics=metrics, tags=tags) | record.notes_tag(self.notes)
+
+
+def _baseline_table(comparisons: list[Comparison]) -> Table:
+    rows = [
+        (
+            f"{each.baseline}, {each.metric}",
+            each.score,
+            "{:+.3f} ({:+.3f} to {:+.3f})".format(each.difference, *each.interval),
+            each.verdict.replace("no clear difference", "not clearly apart"),
+        )
+        for each in comparisons
+    ]
+    return Table(("Baseline", "Its score", "Our lead (95%)", "We are"), rows, remark=True)
+
+
+def check(job: TrainJob) -> tuple[Plan, Metrics]:
+    """Refuse what is wrong with the keys. Return the components and the metrics that they name."""
     for path in (job.output, job.report):
         if path is not None:
             check_writable(Path(path))
@@ -34,9 +142,17 @@ def check_options(job: TrainJob) -> tuple[Plan, Metrics]:
     return plan, metrics
 
 
+def check_input(job: TrainJob) -> TrainJob:
+    """Check a small table too. Return the job, which then carries it."""
+    check(job)
+    if not is_quick_to_read(job):
+        return job
+    return job.holding(plan_training(job, read_dataset(job)).dataset)
+
+
 def plan_training(job: TrainJob, dataset: Dataset) -> CrossValidation:
-    """Raises InputError for whatever is wrong with the job, before any fitting."""
-    plan, metrics = check_options(job)
+    """Split the table into folds. Whatever is wrong with the job is refused here."""
+    plan, metrics = check(job)
     with collected_notes() as notes:
         training_set = TrainingSet.from_dataset(dataset, job.positive, job.gap)
         folding = make_folds(training_set, job, dataset.folds)
@@ -48,3 +164,174 @@ def plan_training(job: TrainJob, dataset: Dataset) -> CrossValidation:
     return CrossValidation(
         dataset, training_set, folding, plan, metrics, job.seed, job.keep_rows, told, by
     )
+
+
+def run(job: TrainJob, stages: Stages = DIRECT) -> TrainResult:
+    """Take a training's steps in order."""
+    with stages.tracked(job) as tracked:
+        announce("Loading")
+        dataset = stages("load", lambda: read_dataset(job, None, stages.password(job)), retry=True)
+        cv = stages("split", lambda: plan_training(job, dataset))
+        tracked.rename(f"{dataset.name}: {job.recipe_title}")
+        tracked.log(record.setup_record(cv))
+        tracked.log_dataset(dataset, "training")
+
+        count = len(cv.folding.folds)
+        folds, fold_notes = _run_folds(cv, stages)
+        scores = cv.score_folds(folds)
+        announce("Looking for leaks", count, count + 2)
+        leaks = stages("audit", lambda: audit(cv, scores))
+        comparisons = []
+        for name in dict.fromkeys(job.baseline):
+            announce(f"Comparing with {name}", count, count + 2)
+            comparisons += stages(f"baseline {name}", partial(compare, cv, scores, name))
+
+        announce("Refitting on all rows", count, count + 2)
+        all_rows = stages.branch("all rows")
+        with collected_notes() as refit_notes:
+            fit = cv.refit(folds, all_rows)
+        stages.join([all_rows])
+
+        with _save_on_failure(fit.model, job.output, tracked.id):
+            if registry := job.registered_name and Registry(tracked.store, job.registered_name):
+                announce("Judging", count + 1, count + 2)
+                candidate = stages("judge", lambda: challenge(registry, job, cv, scores, fit.model))
+            announce("Logging", count + 1, count + 2)
+            notes = cv.all_notes(fold_notes, refit_notes)
+            result = stages("log", lambda: _log(tracked, cv, folds, fit, leaks, comparisons, notes))
+            stages("report", lambda: _log_artifacts(tracked, job, cv, scores, fit.model, result))
+            if registry:
+                result.promotion = stages(
+                    "register", lambda: register(registry, candidate, tracked, result.model_uri)
+                )
+                stages.publish("promotion", in_markdown(str(result.promotion)))
+                stages.log_message(str(result.promotion))
+            stages.publish_summary("summary", result, tracked)
+        return result
+
+
+def _run_folds(cv: CrossValidation, stages: Stages) -> tuple[list[FoldResult], list[str]]:
+    """Fit and score each fold, side by side where that pays. Return their results and notes."""
+    count, abandoned = len(cv.folding.folds), threading.Event()
+    branches = [stages.branch(f"fold {index + 1}") for index in range(count)]
+
+    def run_fold(index: int) -> tuple[FoldResult, list[str]]:
+        def run_stage(stage: str, work: Callable[[], T], /) -> T:
+            if abandoned.is_set():
+                raise CancelledError
+            return branches[index](stage, work)
+
+        with collected_notes() as notes:
+            return cv.run_fold(index, run_stage, permute=True), notes
+
+    outcomes, threaded = [], _gains_from_threads(cv)
+    # Threads that each set a warning filter for a moment can leave one another's behind.
+    with warnings.catch_warnings(), parallel_map() if threaded else nullcontext(map) as mapped:
+        try:
+            coming = mapped(run_fold, range(count))
+            for index in range(count):
+                announce(f"Fold {index + 1} of {count}", index, count + 2)
+                outcomes.append(next(coming))
+        except BaseException as fault:
+            abandoned.set()
+            if threaded and not isinstance(fault, Exception):
+                stages.abandon()
+            raise
+    stages.join(branches)
+    return [result for result, _ in outcomes], [text for _, notes in outcomes for text in notes]
+
+
+def _gains_from_threads(cv: CrossValidation) -> bool:
+    choices, features = (*cv.plan.choices, *cv.metrics.values()), cv.dataset.features
+    is_safe = all(choice.component.thread_safe for choice in choices)
+    return is_safe and len(features) >= _MIN_THREADED_ROWS and features.size <= _MAX_THREADED_CELLS
+
+
+def _log(
+    tracked: Run,
+    cv: CrossValidation,
+    folds: list[FoldResult],
+    fit: Fit,
+    leaks: list[Leak],
+    comparisons: list[Comparison],
+    notes: list[str],
+) -> TrainResult:
+    """Log the scores, the model and the findings, and return them as the result."""
+    scores = cv.score_folds(folds)
+    rows, predictions = pooled(cv, scores)
+    is_skilled = beats_chance(predictions)
+    tracked.log(record.score_metrics(scores) | record.fold_metrics(folds) | record.fit_metrics(fit))
+    result = TrainResult(
+        run_id=tracked.id,
+        run_url=tracked.url,
+        model_uri=log_model(tracked, fit.model),
+        notes=notes if is_skilled else [*notes, chance_note(scores)],
+        **ScoredResult.fields_from(cv.dataset, scores),
+        segments=score_segments(cv.by, rows, predictions),
+        std=scores.std,
+        validation=cv.folding.description,
+        recipe=cv.plan.specs,
+        units=len(fit.model.network.units),
+        fit_seconds=fmean(fold.fit_seconds for fold in folds),
+        leaks=leaks,
+        beats_chance=is_skilled,
+        baselines=comparisons,
+    )
+    tracked.log(result.record())
+    log_folds(tracked, folds)
+    return result
+
+
+def _log_artifacts(
+    tracked: Run,
+    job: TrainJob,
+    cv: CrossValidation,
+    scores: CVScores,
+    model: Model,
+    result: TrainResult,
+) -> None:
+    """Log the pictures, the tables and any report."""
+    with tracked.artifacts() as folder:
+        plot_scores(scores, folder)
+        save_explanation(model, cv.training_set, folder)
+        save_out_of_fold(cv, scores, folder)
+        save_segments(result.segments, folder)
+        if job.report is not None:
+            page = render_report(cv, scores, model, result, job.command)
+            for path in (folder / REPORT, Path(job.report)):
+                with replacing(path) as draft:
+                    draft.write_text(page, encoding="utf-8")
+
+
+@contextmanager
+def _save_on_failure(model: Model, output: str | None, name: str) -> Iterator[None]:
+    """Write the job's model file, if any. If that or the block fails, say where the model is."""
+    kept = None
+    try:
+        if output is not None:
+            model.save(output)
+            kept = Path(output)
+        yield
+    except BaseException as fault:
+        if (kept := kept or _save_somewhere(model, f"{name}.rbf")) is None:
+            raise
+        message = f"The trained model is saved as {kept}."
+        if isinstance(fault, OSError):
+            raise OSError(f"{str(fault).rstrip('.')}. {message}") from fault
+        fault.add_note(message)
+        note(message)
+        raise
+
+
+def _save_somewhere(model: Model, name: str) -> Path | None:
+    """Save beside the store, or else in the temporary folder, which may be on another disk."""
+    with suppress(OSError, InputError):
+        (folder := store_folder() / "unlogged").mkdir(parents=True, exist_ok=True)
+        model.save(folder / name)
+        return folder / name
+    with suppress(OSError, InputError):
+        # A folder that only its owner can read, since a model holds training rows.
+        folder = Path(tempfile.mkdtemp(prefix="rbfflow-"))
+        model.save(folder / name)
+        return folder / name
+    return None

@@ -1,5 +1,8 @@
 """The keys of `train`."""
 
+import re
+import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -10,26 +13,33 @@ from pydantic import (
 
 from rbfflow.io.source import BoundedSource
 from rbfflow.jobs.keys import (
-    Tracking,
-    _check_apart,
-    _check_model_output,
-    _Segmented,
-    _TakesFrames,
+    Job,
+    Segmented,
+    TakesFrames,
     anchor,
+    check_apart,
+    check_model_output,
+    table_name,
 )
 from rbfflow.promotion.keys import Gate
 from rbfflow.training.recipe import KEEP_ROWS, Recipe
-from rbfflow.validation.keys import Validation
+from rbfflow.validation.keys import Scoring, Validation
+
+# They say where results go or where a password is, and change no figure.
+_NOT_REPRODUCED = {"data", "output", "report", "experiment", "password_env", "password_secret"}
+_URL_SECRETS = re.compile(r"(?<=://)[^/?]*@|\?.*", re.DOTALL)
 
 
-class TrainJob(Gate, _Segmented, Tracking, Validation, Recipe, _TakesFrames, BoundedSource):
+class TrainJob(Gate, Segmented, Job, Scoring, Validation, Recipe, TakesFrames, BoundedSource):
     """Cross-validate a recipe on a table, refit it on all rows, and log the run."""
+
+    kind = "train"
 
     output: str | None = None
     """A model file to write as well."""
     keep_rows: Annotated[int, Field(ge=0)] = KEEP_ROWS
     """How many training rows the model keeps, to measure its explanations on. 0 keeps none."""
-    baseline: list[str] = []
+    baseline: list[str] = Field(default=[])
     """Other classifiers to compare with on the same folds: logistic_regression, svc, tuned_svc,
     balanced_random_forest, gradient_boosting or lightgbm."""
     report: str | None = None
@@ -37,8 +47,8 @@ class TrainJob(Gate, _Segmented, Tracking, Validation, Recipe, _TakesFrames, Bou
 
     @model_validator(mode="after")
     def _can_write(self) -> Self:
-        _check_model_output(self.output, self.data)
-        _check_apart(self.report, self.data)
+        check_model_output(self.output, self.data)
+        check_apart(self.report, self.data)
         if self.report is not None and not self.report.lower().endswith((".html", ".htm")):
             raise ValueError(
                 "A report is a web page, so end its name in .html. A browser prints it"
@@ -51,6 +61,41 @@ class TrainJob(Gate, _Segmented, Tracking, Validation, Recipe, _TakesFrames, Bou
             raise ValueError("The report would replace the model file. Name another")
         return self
 
+    @property
+    def title(self) -> str:
+        return f"{table_name(self)}: {self.recipe_title}"
+
+    @property
+    def recipe_title(self) -> str:
+        """Such as "smote + auto + ridge, threshold f1". Different recipes have different titles."""
+        stages = [self.designer, self.solver]
+        if self.resampler != "none":
+            stages.insert(0, self.resampler)
+        given = {"encoding": self.encoding, "threshold": self.threshold}
+        return ", ".join([" + ".join(stages), *(f"{k} {v}" for k, v in given.items() if v)])
+
+    @property
+    def command(self) -> str:
+        """The command that trains the same model, without what could hold a secret."""
+        data = _URL_SECRETS.sub("", self.data) if "://" in self.data else self.data
+        keys = self.model_dump(
+            exclude_defaults=True, exclude={*_NOT_REPRODUCED, *Gate.model_fields}
+        )
+        if "query" in keys:
+            keys["query"] = "QUERY"
+        flags = (word for key, value in keys.items() for word in _as_flags(key, value))
+        return shlex.join(["rbfflow", "train", data, *flags])
+
     def anchored(self, folder: Path) -> Self:
         paths = {"output": anchor(self.output, folder), "report": anchor(self.report, folder)}
         return super().anchored(folder).model_copy(update=paths)
+
+
+def _as_flags(key: str, value: object) -> Iterator[str]:
+    flag = key.replace("_", "-")
+    if isinstance(value, bool):
+        yield f"--{flag}" if value else f"--no-{flag}"
+        return
+    for item in map(str, value if isinstance(value, list) else [value]):
+        # After a space, a value with a leading dash would be taken for a flag.
+        yield from [f"--{flag}={item}"] if item.startswith("-") else [f"--{flag}", item]

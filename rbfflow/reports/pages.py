@@ -4,7 +4,8 @@ import base64
 import io
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from importlib.metadata import version
 from typing import Any, ParamSpec
@@ -16,7 +17,6 @@ from matplotlib.figure import Figure
 P = ParamSpec("P")
 
 _STYLE: dict[Any, object] = {
-    "text.parse_math": False,
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -26,7 +26,7 @@ _STYLE: dict[Any, object] = {
 
 
 def render_page(template: str, **values: object) -> str:
-    """The template is a path inside the package. It may build on reports/page.html.jinja."""
+    """Fill in a template, which is a path inside the package and may extend page.html.jinja."""
     pages = Environment(
         loader=PackageLoader("rbfflow", "."),
         autoescape=True,
@@ -38,13 +38,20 @@ def render_page(template: str, **values: object) -> str:
     return pages.get_template(template).render(version=version("rbfflow"), **values)
 
 
+@contextmanager
+def drawing(style: dict[Any, object]) -> Iterator[None]:
+    """Draw in this style. A label with $ signs stays text, and any script is accepted."""
+    with matplotlib.rc_context({"text.parse_math": False, **style}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield
+
+
 def svg(draw: Callable[P, Figure]) -> Callable[P, bytes]:
     """Turn a function that draws a figure into one that returns the bytes of an SVG file."""
 
     @wraps(draw)
     def drawn(*arguments: P.args, **keywords: P.kwargs) -> bytes:
-        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing from")
+        with drawing(_STYLE):
             file = io.BytesIO()
             draw(*arguments, **keywords).savefig(file, format="svg", metadata={"Date": None})
         return file.getvalue()

@@ -1,14 +1,15 @@
-"""The pictures of a run, all drawn from held-out rows."""
-
-from __future__ import annotations
+"""The pictures of a run: its scores on held-out rows, and what its model has learned."""
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from scipy.stats import beta
 from sklearn.metrics import precision_recall_curve, roc_curve
 from sklearn.utils.extmath import randomized_svd
@@ -20,12 +21,9 @@ from rbfflow.io.writing import write_table
 from rbfflow.model.info import KeptRows
 from rbfflow.model.model import Model
 from rbfflow.model.parallel import SERIAL_BLAS
-from rbfflow.reports.painter import Painter
+from rbfflow.reports.pages import drawing
 from rbfflow.training.training_set import TrainingSet
 from rbfflow.validation.scores import CVScores
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MAX_CURVES = 8
 # Points of a curve that are closer than one part in so many are drawn as one.
@@ -33,19 +31,36 @@ _RESOLUTION = 2_000
 # With more classes than this, the confusion matrix has no room for its figures.
 _MAX_ANNOTATED = 15
 _GUIDE = {"color": "0.6", "linestyle": "--", "linewidth": 1}
+_MAX_BARS = 20
+# The rarest class is red, and gray is left for classes past these.
+_COLORS = ("C3", "C0", "C1", "C2", "C4", "C5", "C6", "C8", "C9")
+_MAX_CROSSES = 200
 
 
-def plot_scores(cv_scores: CVScores, painter: Painter) -> None:
+def plot_scores(cv_scores: CVScores, folder: Path) -> None:
+    """Write the confusion matrix and each of the `curves` as a PNG file."""
     for name, draw in {"confusion_matrix": _confusion, **curves(cv_scores)}.items():
-        with painter.picture(f"{name}.png") as axes:
+        with _picture(folder / f"{name}.png") as axes:
             draw(axes, cv_scores)
 
 
 def curves(cv_scores: CVScores) -> dict[str, Callable[[Axes, CVScores], None]]:
-    """What draws each curve, by name. There are none for rows of one class."""
+    """Return the function that draws each curve, by name. There are none for rows of one class."""
     if not _curved_classes(cv_scores):
         return {}
     return {"precision_recall": _precision_recall, "roc": _roc, "reliability": _reliability}
+
+
+@contextmanager
+def _picture(path: Path, size: tuple[float, float] = (6, 5)) -> Iterator[Axes]:
+    """Give the axes of a figure that is saved at the end of the block."""
+    # A title at a fixed height, and margins set once, halve the time of measuring text.
+    with drawing({"axes.titley": 1}):
+        figure = Figure(size, dpi=110)
+        yield figure.subplots()
+        figure.tight_layout(pad=0.8)
+        figure.set_layout_engine(None)
+        figure.savefig(path)
 
 
 def _confusion(axes: Axes, cv_scores: CVScores) -> None:
@@ -121,7 +136,7 @@ def _reliability(axes: Axes, cv_scores: CVScores) -> None:
 
 
 def _curved_classes(cv_scores: CVScores) -> list[int]:
-    """The positive class; with many classes, the rarest others too, each against the rest."""
+    """Return the positive class and, with many classes, the rarest others."""
     rows = cv_scores.confusion.sum(axis=1)
     others = np.argsort(rows, kind="stable").tolist() if len(rows) > 2 else []
     wanted = dict.fromkeys([cv_scores.positive, *others])
@@ -129,7 +144,7 @@ def _curved_classes(cv_scores: CVScores) -> list[int]:
 
 
 def _curves(cv_scores: CVScores) -> Iterator[tuple[str, Bools, Bools, Floats, Floats]]:
-    """Folds are pooled by probability, the one score that means the same in all of them."""
+    """Yield each class's name, hits, flags, probabilities and weights, pooled over the folds."""
     folds = [fold.predictions for fold in cv_scores.folds]
     weights = np.concatenate(
         [np.ones(len(f.truth)) if f.sample_weight is None else f.sample_weight for f in folds]
@@ -149,7 +164,7 @@ def _curves(cv_scores: CVScores) -> Iterator[tuple[str, Bools, Bools, Floats, Fl
 
 
 def _visible(x: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """Of a long curve, the points at which it has moved, and its ends."""
+    """Thin a long curve to its ends and the points at which it has visibly moved."""
     if len(x) <= _RESOLUTION:
         return x, y
     cells = (np.array([x, y]) * _RESOLUTION).astype(int)
@@ -168,30 +183,21 @@ def _finish(axes: Axes, title: str, corner: str) -> None:
 
 
 def short_label(label: str) -> str:
-    """Long names often differ only at their ends."""
+    """Shorten a long name in the middle, as such names often differ only at their ends."""
     return label if len(label) <= 24 else f"{label[:14]}…{label[-9:]}"
 
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-_MAX_BARS = 20
-# The rarest class is red, and gray is left for classes past these.
-_COLORS = ("C3", "C0", "C1", "C2", "C4", "C5", "C6", "C8", "C9")
-_MAX_CROSSES = 200
-
-
-def save_explanation(model: Model, training_set: TrainingSet, painter: Painter) -> None:
+def save_explanation(model: Model, training_set: TrainingSet, folder: Path) -> None:
     """Write feature_relevance.csv, feature_relevance.png and map.png, from a sample of rows."""
     if model.info.kept is None:
         kept = KeptRows.draw(training_set.features, training_set.y, MAX_ROWS, model.info.seed)
         model = replace(model, info=replace(model.info, kept=kept))
     prototypes = Prototypes.of(model)
-    write_table([prototypes.relevance.reset_index()], painter.folder / "feature_relevance.csv")
+    write_table([prototypes.relevance.reset_index()], folder / "feature_relevance.csv")
     shown = prototypes.relevance[:_MAX_BARS]
-    with painter.picture("feature_relevance.png", (6, 1.2 + 0.26 * len(shown))) as axes:
+    with _picture(folder / "feature_relevance.png", (6, 1.2 + 0.26 * len(shown))) as axes:
         _draw_relevance(axes, shown, len(prototypes.relevance), relevance_method(model))
-    with SERIAL_BLAS, painter.picture("map.png", (8, 6)) as axes:
+    with SERIAL_BLAS, _picture(folder / "map.png", (8, 6)) as axes:
         _draw_map(axes, prototypes)
 
 
@@ -233,7 +239,7 @@ def _draw_map(axes: Axes, prototypes: Prototypes) -> None:
 
 
 def _project(prototypes: Prototypes) -> tuple[Floats, Floats, list[str]]:
-    """Rows and centers on two principal components, in which features count by their relevance."""
+    """Project rows and centers on two principal components, with features weighted by relevance."""
     model, X, cores = prototypes.model, prototypes.reference.X, prototypes.units.cores
     features = np.array(list(model.schema.features))
     mean, variance = X.mean(axis=0), X.var(axis=0) @ prototypes.shares

@@ -1,9 +1,8 @@
 """A training's report: one HTML page for a manager or an auditor, which needs nothing else."""
 
-import re
-import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import UTC, datetime
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,8 +10,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rbfflow.cuts.table import Cut, CutTable, Prices
-from rbfflow.jobs.results import TrainResult
-from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.model.model import Model
 from rbfflow.plugin.arguments import Predictions, ValidationScores
 from rbfflow.plugin.hookspecs import Threshold
@@ -26,15 +23,12 @@ from rbfflow.validation.scores import CVScores
 REPORT = "report.html"
 # As wide as a phone's page, so that a chart's text is never scaled down.
 _INCHES = 3.4
-# They say where results go or where a password is, and change no figure.
-_NOT_REPRODUCED = {"data", "output", "report", "experiment", "password_env", "password_secret"}
-_GATE = {"register", "compare", "min_positive", "confidence", "floor", "ceiling"}
-_URL_SECRETS = re.compile(r"(?<=://)[^/?]*@|\?.*", re.DOTALL)
 
 
 def render_report(
-    job: TrainJob, cv: CrossValidation, cv_scores: CVScores, result: TrainResult, model: Model
+    cv: CrossValidation, cv_scores: CVScores, model: Model, result: Any, command: str
 ) -> str:
+    """Return the page. `result` is the training's, and `command` trains the same model again."""
     _, predictions = pooled(cv, cv_scores)
     is_positive = predictions.truth == predictions.positive
     cuts, costs = _cuts(predictions, cv.plan.threshold) if is_positive.any() else ([], "")
@@ -50,15 +44,15 @@ def render_report(
         verdicts=_verdicts(result.baselines),
         charts={name: _chart(draw, cv_scores) for name, draw in plots.curves(cv_scores).items()},
         drivers=_drivers(model),
-        command=command_of(job),
+        command=command,
         remarks=[text for text in result.notes if text != chance_note(cv_scores)],
-        seed=job.seed,
+        seed=cv.seed,
         today=datetime.now(UTC).date(),
     )
 
 
 def _cuts(predictions: Predictions, threshold: Choice[Threshold]) -> tuple[list[Cut], str]:
-    """With their costs in words. Folds are pooled by probability, which means the same in all."""
+    """Return the thresholds, and their costs in words. Folds are pooled by probability."""
     y, weights = predictions.truth, predictions.sample_weight
     counts = np.bincount(y, weights, len(predictions.classes))
     outputs = np.log(predictions.probabilities.clip(1e-300))
@@ -73,7 +67,7 @@ def _cuts(predictions: Predictions, threshold: Choice[Threshold]) -> tuple[list[
 
 
 def _verdicts(comparisons: list[Comparison]) -> dict[str, set[str]]:
-    """Whether the model ranks rows clearly better than each baseline, worse, or both by turns."""
+    """Return the clear verdicts on the ranking, better or worse, against each baseline."""
     found: dict[str, set[str]] = {each.baseline: set() for each in comparisons}
     for each in comparisons:
         if each.metric != "gmean" and each.verdict != "no clear difference":
@@ -82,7 +76,7 @@ def _verdicts(comparisons: list[Comparison]) -> dict[str, set[str]]:
 
 
 def _drivers(model: Model) -> pd.Series:
-    """Each feature's share of the held-out permutation importance, if it has any."""
+    """Return each feature's share of the held-out permutation importance, if it has any."""
     importance = pd.Series(model.info.importance, dtype=np.float64)
     importance = importance[importance > 0].sort_values(ascending=False)
     return importance / importance.sum()
@@ -104,22 +98,3 @@ def _chart(draw: Callable[[Axes, CVScores], None], cv_scores: CVScores) -> Figur
     figure.legend(handles, labels, loc="outside lower center", ncols=columns)
     figure.set_size_inches(_INCHES, 3 + 0.19 * -(-len(labels) // columns))
     return figure
-
-
-def command_of(job: TrainJob) -> str:
-    """The command that trains the same model. A query, or a URL's extras, could hold a secret."""
-    data = _URL_SECRETS.sub("", job.data) if "://" in job.data else job.data
-    return shlex.join(["rbfflow", "train", data, *_flags(job)])
-
-
-def _flags(job: TrainJob) -> Iterator[str]:
-    for key, value in job.model_dump(exclude_defaults=True).items():
-        flag = key.replace("_", "-")
-        if key in _NOT_REPRODUCED | _GATE:
-            continue
-        if isinstance(value, bool):
-            yield f"--{flag}" if value else f"--no-{flag}"
-            continue
-        for item in value if isinstance(value, list) else ["QUERY" if key == "query" else value]:
-            # After a space, a value with a leading dash would be taken for a flag.
-            yield from [f"--{flag}={item}"] if str(item)[:1] == "-" else [f"--{flag}", str(item)]

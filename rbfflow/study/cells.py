@@ -6,7 +6,7 @@ import threading
 import traceback
 import warnings
 from collections import Counter
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import redirect_stdout
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -23,9 +23,9 @@ from rbfflow.data.errors import InputError, PluginError, collected_notes
 from rbfflow.data.progress import announce
 from rbfflow.io.locations import expand
 from rbfflow.io.source import Source
-from rbfflow.jobs.study_keys import Entry, NamedRecipe, StudyJob
 from rbfflow.plugin import catalogue
 from rbfflow.plugin.catalogue import code_digest, first_source_digest, home_of
+from rbfflow.study.design import Design, Entry, NamedRecipe
 from rbfflow.training.fitting import Fit
 from rbfflow.training.plan import Choice, Plan
 from rbfflow.training.recipe import Recipe
@@ -50,7 +50,7 @@ class Contender:
     levels: Mapping[str, str] = field(default_factory=dict)
 
 
-def make_contenders(job: StudyJob) -> list[Contender]:
+def make_contenders(job: Design) -> list[Contender]:
     for name in job.baselines:
         baselines.check_name(name)
     contenders = [*map(_contender, [*_grid(job), *job.recipes]), *map(Contender, job.baselines)]
@@ -64,7 +64,7 @@ def make_contenders(job: StudyJob) -> list[Contender]:
     return list(by_name.values())
 
 
-def _grid(job: StudyJob) -> list[NamedRecipe]:
+def _grid(job: Design) -> list[NamedRecipe]:
     if not (job.designers or job.solvers or job.resamplers):
         if job.encoding or job.threshold != "none":
             raise InputError(
@@ -142,7 +142,7 @@ class Subject:
         return "high" if self.dataset.imbalance_ratio >= high_ir else "low"
 
 
-def read_subjects(job: StudyJob, read: Reader) -> list[Subject]:
+def read_subjects(job: Design, read: Reader) -> list[Subject]:
     entries = _single_entries(job)
     subjects = []
     for index, entry in enumerate(entries):
@@ -154,7 +154,7 @@ def read_subjects(job: StudyJob, read: Reader) -> list[Subject]:
     return _told_apart(subjects)
 
 
-def _single_entries(job: StudyJob) -> list[Entry]:
+def _single_entries(job: Design) -> list[Entry]:
     """Globs and collections expanded, and a source that two of them hold kept once."""
     entries: dict[str, Entry] = {}
     for entry in job.data:
@@ -164,7 +164,7 @@ def _single_entries(job: StudyJob) -> list[Entry]:
     return list(entries.values())
 
 
-def _subject(entry: Entry, job: StudyJob, read: Reader) -> Subject:
+def _subject(entry: Entry, job: Design, read: Reader) -> Subject:
     dataset = read(entry)
     positive = job.positive if entry.positive is None else entry.positive
     with collected_notes() as notes:
@@ -286,8 +286,6 @@ class Failed:
 
 
 Outcome = Finished | Failed
-# Cells in the order that they finish. Closing it stops those that are still running.
-Outcomes = Generator[tuple[Cell, Outcome], None, None]
 
 
 def run_cell(cell: Cell) -> Outcome:

@@ -1,15 +1,11 @@
 """A study's job resolved to its cells."""
 
 import math
-import os
-import re
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
-from pathlib import Path
 
 from rbfflow.data.errors import InputError, unknown
-from rbfflow.jobs.study_keys import StudyJob
 from rbfflow.plugin.catalogue import source_digest
 from rbfflow.study.cells import (
     Cell,
@@ -20,6 +16,7 @@ from rbfflow.study.cells import (
     method_key,
     read_subjects,
 )
+from rbfflow.study.design import Design
 from rbfflow.validation import baselines
 from rbfflow.validation.scores import Metrics, choose_metrics
 
@@ -35,14 +32,14 @@ class Grid:
         cells: Data set by data set, so that the cells done so far cost about what the rest will.
     """
 
-    job: StudyJob
+    job: Design
     subjects: list[Subject]
     contenders: list[Contender]
     metrics: Metrics
     cells: list[Cell]
 
     @classmethod
-    def prepare(cls, job: StudyJob, read: Reader) -> "Grid":
+    def prepare(cls, job: Design, read: Reader) -> "Grid":
         """Raises InputError for whatever is wrong with the job, before any fitting."""
         contenders, metrics = check_options(job)
         subjects = read_subjects(job, read)
@@ -74,7 +71,7 @@ class Grid:
         return [f"{s.name}: {text}" for s in self.subjects for text in s.dataset.notes]
 
 
-def check_options(job: StudyJob) -> tuple[list[Contender], Metrics]:
+def check_options(job: Design) -> tuple[list[Contender], Metrics]:
     """What can be checked without reading the tables."""
     sides = (job.designers, job.solvers, job.resamplers)
     size = len(job.recipes) + (math.prod(len(side) or 1 for side in sides) if any(sides) else 0)
@@ -89,13 +86,4 @@ def check_options(job: StudyJob) -> tuple[list[Contender], Metrics]:
     if job.rank_by not in metrics:
         fault = unknown("rank_by metric", job.rank_by, metrics)
         raise InputError(f"{fault} A metric beyond the standard ones must be listed in metric.")
-    folder = report_folder(job)
-    nearest = next(place for place in (folder, *folder.parents) if place.exists())
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise InputError(f"Cannot write the report under {nearest}. Set output to another folder.")
     return contenders, metrics
-
-
-def report_folder(job: StudyJob) -> Path:
-    default = Path("reports", re.sub(r"[^\w-]+", "_", job.name)[:60])
-    return Path(job.output or default).absolute()

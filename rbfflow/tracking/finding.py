@@ -3,9 +3,9 @@
 from os import PathLike
 from pathlib import Path
 
-from rbfflow.jobs.keys import is_tracked
 from rbfflow.model.model import Model
 from rbfflow.model.model import load_model as read_model
+from rbfflow.tracking.workspace import is_tracked
 
 
 def load_model(path: str | PathLike[str]) -> Model:

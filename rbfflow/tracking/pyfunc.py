@@ -112,8 +112,11 @@ def _installed_reads_our_format() -> bool:
 def _adapt_mlflow(callers_variables: Mapping[str, Any]) -> None:
     """Change two things in MLflow's description of this one model, in memory only.
 
-    MLflow has a setting for neither, and hands a loader only a path, so the description is taken
-    from the caller. Were it not found, the model would still answer frames and JSON records.
+    This is the one place that leans on MLflow's internals. MLflow hands a loader only a path, so
+    the description is taken from the caller's variables. A signature without inputs would let raw
+    rows through by public means, but would name no columns, and nothing public makes
+    `mlflow.models.evaluate` ask for probabilities. Were the description not found, the model would
+    still answer frames and JSON records. tests/production/test_serving.py holds both changes.
     """
     for description in (value for value in callers_variables.values() if type(value) is MLmodel):
         flavor = description.flavors.get("python_function", {})

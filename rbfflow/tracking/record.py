@@ -10,24 +10,17 @@ from importlib.metadata import version
 from statistics import fmean
 from typing import Any
 
-from rbfflow.cuts.decision import Decision
 from rbfflow.data.dataset import Dataset
-from rbfflow.jobs.monitor_keys import MonitorJob
-from rbfflow.jobs.predict_keys import PredictJob
-from rbfflow.jobs.results import MonitorResult, TrainResult
-from rbfflow.monitoring.drift import SHIFT_FIGURES, Drift
-from rbfflow.plugin.components import parse_spec
-from rbfflow.promotion.gate import Promotion
+from rbfflow.monitoring.drift import LABELED_FIGURES
 from rbfflow.training.fitting import Fit
 from rbfflow.training.plan import Choice
 from rbfflow.validation.cross_validation import CrossValidation, FoldResult
-from rbfflow.validation.evaluation import Evaluation
 from rbfflow.validation.scores import CVScores, metric_column
 
 # MLflow shows this tag, in Markdown, at the top of a run's page.
 DESCRIPTION = "mlflow.note.content"
 LONGEST_VALUE = 5_000
-_MAX_SHIFTS = 100
+_MAX_KEYED = 100
 # The keys without a slash that a run logs beside its scores.
 _OWN_KEYS = {
     "imbalance_ratio",
@@ -37,7 +30,7 @@ _OWN_KEYS = {
     "resampled_imbalance_ratio",
     "units",
     "fit_seconds",
-    *SHIFT_FIGURES,
+    *LABELED_FIGURES,
 }
 
 
@@ -64,7 +57,8 @@ class Record:
         )
 
 
-def of_dataset(dataset: Dataset, classes: tuple[str, ...]) -> Record:
+def dataset_record(dataset: Dataset, classes: tuple[str, ...]) -> Record:
+    """Return the table's name, size, classes and digest."""
     keys = keys_for(classes)
     return Record(
         params={"dataset": dataset.name, "target": dataset.y.name},
@@ -86,8 +80,8 @@ def of_dataset(dataset: Dataset, classes: tuple[str, ...]) -> Record:
     )
 
 
-def of_choices(choices: Iterable[Choice[Any]]) -> Record:
-    """Each component by its bare name, so that runs group by it, and each option apart."""
+def component_params(choices: Iterable[Choice[Any]]) -> Record:
+    """Return each component by its bare name, so that runs group by it, and its options."""
     params: dict[str, object] = {}
     tags = {}
     for choice in choices:
@@ -99,7 +93,8 @@ def of_choices(choices: Iterable[Choice[Any]]) -> Record:
     return Record(params, tags=tags)
 
 
-def of_metric_choices(metrics: Mapping[str, Choice[Any]]) -> Record:
+def metric_params(metrics: Mapping[str, Choice[Any]]) -> Record:
+    """Return the metrics' options, and the versions of the plugins that they come from."""
     params: dict[str, object] = {}
     tags = {}
     for name, key in keys_for(metrics).items():
@@ -110,37 +105,30 @@ def of_metric_choices(metrics: Mapping[str, Choice[Any]]) -> Record:
     return Record(params, tags=tags)
 
 
-def of_cross_validation(cv: CrossValidation) -> Record:
-    """All that is known before fitting, so that a failed run shows what was tried."""
+def setup_record(cv: CrossValidation) -> Record:
+    """Return all that is known before fitting, so that a failed run shows what was tried."""
     params = {
         "encoding": cv.plan.encoding,
         "validation": cv.folding.description,
         "positive": cv.training_set.labels[cv.training_set.positive],
         "seed": cv.seed,
     }
-    dataset = of_dataset(cv.dataset, cv.training_set.labels)
-    return dataset | of_choices(cv.plan.choices) | of_metric_choices(cv.metrics) | Record(params)
-
-
-def of_evaluation(evaluation: Evaluation) -> Record:
-    model, classes = evaluation.model, evaluation.classes
-    recipe = {kind: spec.partition(":")[0] for kind, spec in model.info.recipe.items()}
-    params = {**recipe, "model": evaluation.model_uri, "positive": classes[evaluation.positive]}
-    own = Record(params, {"units": len(model.network.units)})
-    return of_dataset(evaluation.dataset, classes) | of_metric_choices(evaluation.metrics) | own
+    dataset = dataset_record(cv.dataset, cv.training_set.labels)
+    return dataset | component_params(cv.plan.choices) | metric_params(cv.metrics) | Record(params)
 
 
 def metric_keys(names: Iterable[str]) -> dict[str, str]:
-    """The key that each metric's mean is logged under."""
+    """Return the key that each metric's mean is logged under."""
     return {name: metric_column(key, _OWN_KEYS) for name, key in keys_for(names).items()}
 
 
 def is_score(key: str) -> bool:
-    """Whether a metric's key is that of a mean score."""
+    """Return whether a metric's key is that of a mean score."""
     return key.startswith("metric/") or ("/" not in key and key not in _OWN_KEYS)
 
 
-def of_scores(cv_scores: CVScores) -> Record:
+def score_metrics(cv_scores: CVScores) -> Record:
+    """Return the mean scores, their deviations over folds, and each class's scores."""
     keys = metric_keys(cv_scores.means)
     metrics = {keys.get(name, name): value for name, value in cv_scores.figures.items()}
     metrics |= {f"std/{keys[name]}": std for name, std in cv_scores.std.items()}
@@ -149,12 +137,12 @@ def of_scores(cv_scores: CVScores) -> Record:
     return Record(metrics=metrics)
 
 
-def of_folds(results: list[FoldResult]) -> Record:
+def fold_metrics(results: list[FoldResult]) -> Record:
     return Record(metrics={"fit_seconds": fmean(result.fit_seconds for result in results)})
 
 
-def of_fit(fit: Fit) -> Record:
-    """The refit on all rows."""
+def fit_metrics(fit: Fit) -> Record:
+    """Return the size, the resampled class counts and the learning curves of the final fit."""
     counts, keys = fit.resampled_counts, keys_for(fit.model.labels).values()
     names = keys_for(name for report in fit.reports for name in report.values)
     return Record(
@@ -171,79 +159,13 @@ def of_fit(fit: Fit) -> Record:
     )
 
 
-def of_findings(result: TrainResult) -> Record:
-    """What a training's checks found: leaks, and how it stands against chance and baselines."""
-    metrics: dict[str, float] = {"audit/leaks": len(result.leaks)}
-    for each in result.baselines:
-        metrics[f"baseline/{each.baseline}/{each.metric}"] = each.score
-        metrics[f"difference/{each.baseline}/{each.metric}"] = each.difference
-    tags = {"beats_chance": str(result.beats_chance).lower()}
-    if result.leaks:
-        tags["leaks"] = "\n".join(leak.reason for leak in result.leaks)
-    return Record(metrics=metrics, tags=tags)
-
-
-def of_decision(decision: Decision, origin: str, source: str) -> Record:
-    model = decision.model
-    name, options = parse_spec(model.info.recipe["threshold"])
-    params = {"model": origin, "positive": model.labels[model.positive], "threshold": name}
-    figures = {"alert_rate", "recall", "precision", "cost"}
-    chosen = (cut.model_dump(include=figures) for cut in decision.cuts if cut.role == "chosen")
-    return Record(
-        params | {f"threshold.{option}": value for option, value in options.items()},
-        next(chosen, {}),
-        {"version.rbfflow": version("rbfflow")} | ({"dataset.source": source} if source else {}),
-    )
-
-
-def of_promotion(promotion: Promotion) -> Record:
-    figures = {}
-    for name, value in promotion.figures.items():
-        figures["gate/" + "/".join(keys_for(name.split("/", 1)).values())] = value
-    tags = {
-        "gate.model": f"models:/{promotion.name}/{promotion.version}",
-        "gate.decision": promotion.decision,
-        "gate.reason": promotion.reason,
-    }
-    return Record(metrics=figures, tags=tags)
-
-
-def of_drift(drift: Drift) -> Record:
-    keys = keys_for(drift.feature_shifts)
-    largest = list(drift.feature_shifts.items())[:_MAX_SHIFTS]
-    return Record(metrics=drift.figures | {f"feature_shift/{keys[k]}": v for k, v in largest})
-
-
-def of_monitor_job(job: MonitorJob, dataset: str, model_uri: str) -> Record:
-    tags = {"dataset.source": job.data, "version.rbfflow": version("rbfflow")}
-    return Record({"model": model_uri, "dataset": dataset}, tags=tags)
-
-
-def of_monitoring(result: MonitorResult) -> Record:
-    metrics = dict(result.figures)
-    metrics |= {f"training/{name}": then for name, _, then in result.comparison}
-    keys = keys_for(column.name for column in result.columns)
-    for column in result.columns[:_MAX_SHIFTS]:
-        metrics[f"feature_shift/{keys[column.name]}"] = column.shift
-        metrics[f"effect/{keys[column.name]}"] = column.effect
-    if len(result.per_class) > 2:
-        for label, key in list(keys_for(result.per_class).items())[:_MAX_SHIFTS]:
-            metrics |= {f"{name}/{key}": value for name, value in result.per_class[label]}
-    return Record({"positive": result.positive}, metrics)
-
-
-def of_prediction(job: PredictJob, model_uri: str) -> Record:
-    tags = {"dataset.source": job.data, "version.rbfflow": version("rbfflow")}
-    return Record({"model": model_uri, "output": job.output}, tags=tags)
-
-
-def of_description(*parts: str) -> Record:
-    """Paragraphs of Markdown. MLflow's page shows some backslashes, but reads every entity."""
+def description_tag(*parts: str) -> Record:
+    """Join paragraphs of Markdown. Escapes become entities, as MLflow shows some backslashes."""
     text = "\n\n".join(filter(None, parts))
     return Record(tags={DESCRIPTION: re.sub(r"\\(.)", lambda sign: f"&#{ord(sign[1])};", text)})
 
 
-def of_notes(notes: Iterable[str]) -> Record:
+def notes_tag(notes: Iterable[str]) -> Record:
     text = "\n".join(notes)
     return Record(tags={"notes": text} if text else {})
 
@@ -273,3 +195,17 @@ def _readable(text: str) -> str:
 
 def _hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:6]
+
+
+def keyed_metrics(name: str, values: Mapping[str, float | None]) -> dict[str, float | None]:
+    """Return the first values as metrics named `name/key`, such as one for each column."""
+    keys = keys_for(values)
+    return {f"{name}/{keys[text]}": values[text] for text in list(values)[:_MAX_KEYED]}
+
+
+def model_use_record(model_uri: str, source: str, **params: object) -> Record:
+    """Return which model was used on which table."""
+    tags = {"dataset.source": source} if source else {}
+    return Record(
+        {"model": model_uri, **params}, tags=tags | {"version.rbfflow": version("rbfflow")}
+    )

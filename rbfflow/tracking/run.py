@@ -21,7 +21,7 @@ from rbfflow.data.dataset import Dataset
 from rbfflow.data.display import in_markdown
 from rbfflow.data.errors import InputError
 from rbfflow.tracking.faults import plain_faults
-from rbfflow.tracking.record import DESCRIPTION, LONGEST_VALUE, Record, of_description
+from rbfflow.tracking.record import DESCRIPTION, LONGEST_VALUE, Record, description_tag
 from rbfflow.tracking.store import Store
 from rbfflow.tracking.workspace import MLFLOW_VIEW
 from rbfflow.validation.cross_validation import FoldResult, fold_table
@@ -37,6 +37,13 @@ class Run:
     def url(self) -> str | None:
         ui = self.store.ui_url
         return ui and f"{ui}/#/experiments/{self.experiment_id}/runs/{self.id}{MLFLOW_VIEW}"
+
+    @property
+    def link(self) -> str:
+        """The way to its page, in Markdown."""
+        if self.url:
+            return f"[MLflow run {self.id}]({self.url})"
+        return f"MLflow run `{self.id}`. To see it, run `rbfflow up` in the job's folder."
 
     @plain_faults()
     def log(self, record: Record) -> None:
@@ -59,7 +66,7 @@ class Run:
     def describe(self, markdown: str) -> None:
         """Put this at the top of the run's page, above what is there."""
         earlier = self.store.client.get_run(self.id).data.tags.get(DESCRIPTION, "")
-        self.log(of_description(markdown, earlier))
+        self.log(description_tag(markdown, earlier))
 
     @plain_faults()
     def log_dataset(self, dataset: Dataset, context: str) -> None:
@@ -178,7 +185,7 @@ def end_early(store: Store, run_id: str, status: Literal["FAILED", "KILLED"], ca
         if model.status == "PENDING":
             client.finalize_logged_model(model.model_id, "FAILED")
     why = f"**{status.capitalize()}.** {in_markdown(cause[:1_000])}"
-    tags = {"cause": cause, **of_description(why, run.data.tags.get(DESCRIPTION, "")).tags}
+    tags = {"cause": cause, **description_tag(why, run.data.tags.get(DESCRIPTION, "")).tags}
     client.log_batch(run_id, tags=[RunTag(key, text[:LONGEST_VALUE]) for key, text in tags.items()])
     client.set_terminated(run_id, status)
 

@@ -9,7 +9,6 @@ from typing import Literal
 from mlflow import entities
 
 from rbfflow.data.digests import digest
-from rbfflow.jobs.results import StudyResult
 from rbfflow.study.cells import Cell, CellResult, Failed, Finished, Outcome
 from rbfflow.study.grid import Grid
 from rbfflow.tracking import record
@@ -36,8 +35,11 @@ class StudyRun:
         self.parent.log(Record(params | sizes, tags={"study": job.name}))
 
     @plain_faults()
-    def reuse(self) -> dict[Cell, CellResult]:
-        """Move the cells that earlier runs of this study finished under this one."""
+    def reuse(self, fresh: bool) -> dict[Cell, CellResult]:
+        """Move the cells that earlier runs of this study finished under this one.
+
+        With `fresh`, none is reused.
+        """
         finished: dict[str, list[entities.Run]] = {}
         for run in self._earlier_cells():
             if run.info.status == "FINISHED":
@@ -46,7 +48,7 @@ class StudyRun:
                 # It was cut short while being logged, and would show as that cell twice.
                 self.parent.store.client.delete_run(run.info.run_id)
         reused = {}
-        for cell in [] if self.grid.job.fresh else self.grid.cells:
+        for cell in [] if fresh else self.grid.cells:
             if runs := finished.get(cell.key):
                 # One table may be in a study under two names.
                 run = next((run for run in runs if run.info.run_name == cell.title), runs[0])
@@ -73,10 +75,10 @@ class StudyRun:
             cause=outcome.cause,
         )
 
-    def log_report(self, files: Mapping[str, str], result: StudyResult) -> None:
-        statuses = [cell.status for cell in result.cells]
+    def log_report(self, files: Mapping[str, str], cells: list[CellResult]) -> None:
+        statuses = [cell.status for cell in cells]
         counts = {f"cells/{s}": statuses.count(s) for s in ("done", "reused", "failed")}
-        self.parent.log(Record(metrics=counts) | record.of_notes(result.notes))
+        self.parent.log(Record(metrics=counts) | record.notes_tag(self.grid.notes))
         with self.parent.artifacts() as folder:
             for name, text in files.items():
                 (folder / name).write_text(text, encoding="utf-8", newline="")
@@ -86,12 +88,12 @@ class StudyRun:
         cv_scores = CVScores(tuple(fold.scored for fold in folds), cell.subject.folding.repeats)
         facts = (
             self._of_cell(cell)
-            | record.of_scores(cv_scores)
-            | record.of_folds(folds)
-            | record.of_notes(outcome.notes)
+            | record.score_metrics(cv_scores)
+            | record.fold_metrics(folds)
+            | record.notes_tag(outcome.notes)
         )
         if refit is not None:
-            facts |= record.of_fit(refit)
+            facts |= record.fit_metrics(refit)
         elif cell.contender.recipe is not None:
             facts |= Record(metrics={"units": fmean(fold.units for fold in folds)})
         run.log(facts)
@@ -102,15 +104,15 @@ class StudyRun:
     def _of_cell(self, cell: Cell) -> Record:
         subject, metrics = cell.subject, self.grid.metrics
         if (recipe := cell.contender.recipe) is not None:
-            return record.of_cross_validation(cell.cv(recipe, metrics))
+            return record.setup_record(cell.cv(recipe, metrics))
         params = {
             "baseline": cell.contender.name,
             "validation": subject.folding.description,
             "positive": subject.training_set.labels[subject.training_set.positive],
             "seed": cell.seed,
         }
-        dataset = record.of_dataset(subject.dataset, subject.training_set.labels)
-        return dataset | record.of_metric_choices(metrics) | Record(params)
+        dataset = record.dataset_record(subject.dataset, subject.training_set.labels)
+        return dataset | record.metric_params(metrics) | Record(params)
 
     def _adopt(self, cell: Cell, run: entities.Run) -> CellResult:
         run_id = run.info.run_id

@@ -119,3 +119,9 @@ def _exempt_loopback_from_proxies() -> None:
     if proxies and "*" not in exempt:
         hosts = ",".join(dict.fromkeys([*exempt, "127.0.0.1", "localhost"]))
         os.environ.update(no_proxy=hosts, NO_PROXY=hosts)
+
+
+def is_tracked(model: str) -> bool:
+    """Whether MODEL names something in MLflow, by a URI or a run id, and not a file."""
+    is_run_id = len(model) == 32 and set(model) <= set("0123456789abcdef")
+    return model.startswith(("models:/", "runs:/")) or is_run_id

@@ -13,20 +13,19 @@ from rbfflow.data.schema import Features
 from rbfflow.io.locations import Spread
 from rbfflow.io.reading import read_dataset
 from rbfflow.io.source import Source
-from rbfflow.jobs.evaluate_keys import EvaluateJob
 from rbfflow.model.model import Model, for_scoring
-from rbfflow.monitoring.drift import SHIFT_FIGURES
 from rbfflow.training.training_set import find_class
+from rbfflow.validation.keys import Scoring
 from rbfflow.validation.scores import (
-    POSITIVE_SCORES,
     CVScores,
     Metrics,
     Scored,
     choose_metrics,
     predict,
 )
-from rbfflow.validation.segments import Segment, Segmenting, score_segments, segment
+from rbfflow.validation.segments import Segment, Segmenting, score_segments
 
+_NOTABLE_SEEN_SHARE = 0.01
 _LOG_ODDS = np.arange(-12, 5)
 
 
@@ -39,7 +38,6 @@ class Evaluation:
     """
 
     model: Model
-    model_uri: str
     dataset: Dataset
     classes: tuple[str, ...]
     positive: int
@@ -48,7 +46,10 @@ class Evaluation:
     by: dict[str, Segmenting]
 
     @classmethod
-    def prepare(cls, job: EvaluateJob, model: Model, uri: str, dataset: Dataset) -> "Evaluation":
+    def prepare(
+        cls, model: Model, dataset: Dataset, scoring: Scoring, by: dict[str, Segmenting]
+    ) -> "Evaluation":
+        """Match the table's classes with the model's, and choose the metrics."""
         strangers = [label for label in dataset.class_counts if label not in model.labels]
         if len(strangers) == len(dataset.class_counts):
             raise InputError(
@@ -62,10 +63,12 @@ class Evaluation:
             notes.append(f"No row is of {listing(absent)}, so the scores leave that class out.")
         classes = (*model.labels, *strangers)
         positive = (
-            model.positive if job.positive is None else find_class(job.positive, np.array(classes))
+            model.positive
+            if scoring.positive is None
+            else find_class(scoring.positive, np.array(classes))
         )
-        metrics, by = choose_metrics(job.metric), segment(dataset, job.by, job)
-        return cls(model, uri, dataset, classes, positive, metrics, tuple(notes), by)
+        metrics = choose_metrics(scoring.metric)
+        return cls(model, dataset, classes, positive, metrics, tuple(notes), by)
 
     def score(self) -> CVScores:
         predictions = predict(self.model, self.dataset, slice(None), self.classes, self.positive)
@@ -79,7 +82,7 @@ class Evaluation:
 def read_labeled(
     source: Source, model: Model, password: str | None = None, spread: Spread | None = None
 ) -> Dataset:
-    """The table as the model reads it. Amounts that are no feature are carried as numbers."""
+    """Read the table as the model does. Amounts that are no feature are carried as numbers."""
     bands = partial(_bands, for_scoring(model))
     dataset = read_dataset(source, model.input_schema, password, bands, spread)
     if model.costs is None or model.input_schema is model.schema or dataset is source.in_memory:
@@ -94,7 +97,7 @@ def read_labeled(
 
 
 def _bands(model: Model, columns: Features) -> Ints:
-    """The predicted class and the size of the odds, by which a large table is sampled.
+    """Return each row's stratum for sampling: its predicted class and the size of its odds.
 
     Rows of one class and band are right or wrong together, so the confusion matrix is exact. The
     few common rows that score high, which decide the precision, have bands to themselves.
@@ -106,6 +109,8 @@ def _bands(model: Model, columns: Features) -> Ints:
     return model.winners(outputs, amounts) * (len(_LOG_ODDS) + 1) + steps
 
 
-def check_limits(job: EvaluateJob) -> None:
-    """Refuse a limit on a figure that an evaluation does not have."""
-    job.check_names([*choose_metrics(job.metric), *POSITIVE_SCORES, *SHIFT_FIGURES])
+def seen_rows_notes(seen_share: float, rows: str = "these rows") -> list[str]:
+    """Return a note if the model was trained on a notable share of the rows, or else none."""
+    if seen_share < _NOTABLE_SEEN_SHARE:
+        return []
+    return [f"The model was trained on {seen_share:.0%} of {rows}, so its scores are too high."]

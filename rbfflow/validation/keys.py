@@ -35,3 +35,17 @@ class Validation(BaseModel):
         if self.folds is not None and self.holdout is not None:
             raise ValueError("Give either folds or holdout, not both")
         return self
+
+
+class Scoring(BaseModel):
+    """What is scored."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=True, hide_input_in_errors=True
+    )
+
+    positive: Label | None = None
+    """The class that two-class metrics and thresholds are about: by default the minority,
+    or in an evaluation the model's."""
+    metric: list[str] = []
+    """Metrics to add to the standard ones, such as precision_at."""

@@ -8,7 +8,7 @@ import rbfflow
 from rbfflow.tracking.store import Store
 
 
-def test_a_broken_limit_fails_the_flow_and_all_is_logged(project, make_claims, cli):
+def test_a_broken_limit_fails_the_flow_and_all_is_logged(project, prefect_api, make_claims, cli):
     old, new = make_claims(), make_claims(seed=1).drop(columns="status")
     classifier = rbfflow.RBFClassifier(designer="kmeans:units=8", random_state=0)
     classifier.fit(old.drop(columns="status"), old.status).save("m.rbf")

@@ -50,4 +50,8 @@ def test_the_documented_jobs_can_be_scheduled(tmp_path):
     for number, text in enumerate(re.findall(r"```toml\n(.*?)```", page, re.DOTALL)):
         paths.append(tmp_path / f"{number}.toml")
         paths[-1].write_text(text if "[schedule]" in text else text + HOURLY)
-    assert [file.kind for _, file in read_scheduled_jobs(paths)] == ["train", "evaluate", "train"]
+    assert [file.job.kind for _, file in read_scheduled_jobs(paths)] == [
+        "train",
+        "evaluate",
+        "train",
+    ]

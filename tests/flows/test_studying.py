@@ -16,6 +16,8 @@ import psutil
 import pytest
 
 from rbfflow import flows
+from rbfflow.flows.deploying import read_job
+from rbfflow.jobs import train
 from rbfflow.tracking.finding import find_model
 
 # A designer that misbehaves on demand. With `hold`, it waits for as long as the gate file exists.
@@ -132,8 +134,8 @@ def lab(tmp_path_factory, empty_store, prefect_api, make_claims):
 
 
 @pytest.fixture(scope="module")
-def uninterrupted(lab, cli):
-    return cli("run", lab.job("plain"), "--json", cwd=lab.folder, env=lab.env).json
+def uninterrupted(lab, command):
+    return command("run", lab.job("plain"), "--json", cwd=lab.folder, env=lab.env).json
 
 
 @pytest.fixture
@@ -158,7 +160,7 @@ def test_cells_are_children_that_mlflow_can_filter(lab, uninterrupted):
 def test_a_cell_has_the_keys_and_the_model_of_a_training(lab, uninterrupted, monkeypatch):
     monkeypatch.chdir(lab.folder)
     job = flows.TrainJob(data="north.csv", designer=DESIGNERS[0], solver="weighted", folds=3)
-    trained, cell = flows.train(job), uninterrupted["cells"][0]
+    trained, cell = train.run(job), uninterrupted["cells"][0]
     training, child = (lab.client.get_run(id).data for id in (trained.run_id, cell["run_id"]))
     assert child.params == training.params
     # A cell is not audited.
@@ -176,6 +178,18 @@ def test_the_report_is_on_disk_on_the_run_and_in_prefect(lab, uninterrupted, pre
     lab.client.download_artifacts(run_id, "", tmp_path)
     assert (tmp_path / "report.html").read_bytes() == report.read_bytes()
     table = pd.read_csv(report.with_name("results.csv"))
+    assert {*table} >= {
+        "dataset",
+        "family",
+        "rows",
+        "imbalance_ratio",
+        "recipe",
+        "designer",
+        "gmean",
+    }
+    parent = lab.client.get_run(run_id).data
+    assert {*parent.params} == {"rank_by", "seed", "high_ir", "datasets", "recipes"}
+    assert parent.metrics == {"cells/done": 6, "cells/reused": 0, "cells/failed": 0}
     assert table["run_id"].tolist() == [cell["run_id"] for cell in uninterrupted["cells"]]
 
     flow_run = lab.client.get_run(run_id).data.tags["prefect.flow_run_id"]
@@ -186,10 +200,10 @@ def test_the_report_is_on_disk_on_the_run_and_in_prefect(lab, uninterrupted, pre
     assert "comes first" in lab.client.get_run(run_id).data.tags["mlflow.note.content"]
 
 
-def test_a_killed_study_resumes_to_the_same_results(lab, uninterrupted, cli, start, stack):
+def test_a_killed_study_resumes_to_the_same_results(lab, uninterrupted, command, start, stack):
     job = lab.job("killed")
     lab.close_gate(stack)
-    study = start("rbfflow", "run", job, cwd=lab.folder, env=lab.env)
+    study = start("rbfflow", "run", job, "--direct", cwd=lab.folder, env=lab.env)
     [worker] = study.until(lab.held_workers, "a worker", pause=0.2)
     study.until(lambda: any(r.info.status == "FINISHED" for r in lab.runs("killed")), "a cell")
     assert worker in study.descendants()
@@ -199,7 +213,9 @@ def test_a_killed_study_resumes_to_the_same_results(lab, uninterrupted, cli, sta
     [cell] = [run for run in lab.runs("killed") if run.info.status == "FINISHED"]
     lab.client.create_run(cell.info.experiment_id, tags=cell.data.tags)
 
-    result = cli("run", job, "--workers", 2, "--json", cwd=lab.folder, env=lab.env).json
+    result = command(
+        "run", job, "--direct", "--workers", 2, "--json", cwd=lab.folder, env=lab.env
+    ).json
     assert statuses(result) == ["reused", *["done"] * 5]
     assert scores(result) == scores(uninterrupted)
     assert result["conclusions"] == uninterrupted["conclusions"]
@@ -219,7 +235,7 @@ def test_dask_gives_the_same_scores_though_a_worker_is_lost(
         start("dask", "worker", address, "--no-nanny", *local, cwd=tmp_path, env=lab.env)
     lab.close_gate(stack)
     job = lab.job("cluster", dask=address)
-    study = start("rbfflow", "run", job, "--json", cwd=lab.folder, env=lab.env)
+    study = start("rbfflow", "run", job, "--direct", "--json", cwd=lab.folder, env=lab.env)
     worker = study.until(lab.held_workers, "a worker", pause=0.2)[0]
     assert "--no-nanny" in worker.cmdline()
     worker.kill()
@@ -229,10 +245,10 @@ def test_dask_gives_the_same_scores_though_a_worker_is_lost(
     assert scores(result) == scores(uninterrupted)
 
 
-def test_failed_cells_stop_no_others_and_an_edit_reruns_the_plugins_cells(lab, cli, stack):
+def test_failed_cells_stop_no_others_and_an_edit_reruns_the_plugins_cells(lab, command, stack):
     designers = ["moody:mood=raise", "moody:mood=crash", "moody", "random"]
     job = lab.job("faulty", data=["north.csv"], designers=designers, baselines=[], models=False)
-    first = cli("run", job, "--json", cwd=lab.folder, env=lab.env)
+    first = command("run", job, "--direct", "--json", cwd=lab.folder, env=lab.env)
     result = json.loads(first.out)
     assert first.status == 1
     assert statuses(result) == ["failed", "failed", "done", "done"]
@@ -248,7 +264,7 @@ def test_failed_cells_stop_no_others_and_an_edit_reruns_the_plugins_cells(lab, c
 
     stack.callback((lab.plugins / "moody.py").write_text, PLUGIN)
     (lab.plugins / "moody.py").write_text(PLUGIN.replace("BROKEN = True", "BROKEN = False"))
-    second = cli("run", job, cwd=lab.folder, env=lab.env)
+    second = command("run", job, "--direct", cwd=lab.folder, env=lab.env)
     assert second.status == 0, second.err
     assert "faulty: cells 3 done, 1 reused" in second.out
     assert "On north (3 stratified folds)" in second.out
@@ -263,7 +279,7 @@ def test_a_failed_cell_is_tried_again_and_fresh_reruns_all(lab, cli, monkeypatch
     cells = []
     for _ in range(2):
         with pytest.raises(flows.CellsFailedError) as failure:
-            flows.study(flows.StudyJob(name="it's {again}", **keys))
+            flows.study(read_job(str(lab.job("it's {again}", **keys)))["job"])
         cells += failure.value.result.cells
     assert [cell.status for cell in cells] == ["done", "failed", "reused", "failed"]
     assert cells[0].model_copy(update={"status": "reused"}) == cells[2]

@@ -1,31 +1,29 @@
 import asyncio
 import itertools
-import json
 import threading
 import time
 from pathlib import Path
 
-import mlflow
 import numpy as np
-import pandas as pd
 import polars as pl
 import pytest
-from prefect import flow, task
+from prefect import flow
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter
+from prefect.flows import load_flow_from_entrypoint
 from threadpoolctl import threadpool_limits
 
 import rbfflow
 from rbfflow import flows
 from rbfflow.data.progress import watched_by
-from rbfflow.flows.evaluate_stages import run_evaluate
-from rbfflow.flows.linking import title_of
-from rbfflow.flows.train_stages import run_train
+from rbfflow.jobs import evaluate, train
 from rbfflow.tracking.store import Store
 from rbfflow.training import stages
 from rbfflow.validation.cross_validation import CrossValidation
 
 QUICK = {"designer": "kmeans:units=8", "folds": 2}
+
+pytestmark = pytest.mark.usefixtures("prefect_api")
 
 
 def only_run():
@@ -41,65 +39,6 @@ def claims(project, make_claims):
     return table
 
 
-def test_a_run_holds_the_recipe_the_data_the_scores_and_the_model(claims, monkeypatch):
-    result = flows.train(flows.TrainJob(data="claims.csv", resampler="smote", seed=3, **QUICK))
-    run, store = only_run(), Store.open()
-    params, metrics, tags = run.data.params, run.data.metrics, run.data.tags
-
-    assert (run.info.status, run.info.run_id) == ("FINISHED", result.run_id)
-    recipe = {"designer": "kmeans", "designer.units": "8", "solver": "ridge", "resampler": "smote"}
-    assert (
-        params.items()
-        >= (recipe | {"threshold": "gmean", "encoding": "minmax", "seed": "3"}).items()
-    )
-    assert tags["version.designer"].startswith("rbfflow ")
-    assert run.inputs.dataset_inputs[0].dataset.digest == rbfflow.load("claims.csv").digest
-    assert json.loads(tags["class_keys"]) == {"gt_50K": ">50K", "le_50K": "<=50K"}
-    assert (metrics["imbalance_ratio"], metrics["resampled_imbalance_ratio"]) == (9, 1)
-    assert (metrics["rows/gt_50K"], metrics["resampled_rows/gt_50K"]) == (30, 270)
-    assert (metrics["support/gt_50K"], metrics["units"]) == (30, 8)
-    assert metrics["recall/gt_50K"] == metrics["recall"] == result.per_class[">50K"].recall
-    assert metrics["fit_seconds"] > 0
-
-    # People's filters and dashboards name these, so a key may be added but never taken away.
-    assert {*params} >= {"dataset", "target", "positive", "validation"}
-    assert {*metrics} >= {"rows", "features", "precision", "precision/gt_50K", "f1/gt_50K"}
-    assert {*tags} >= {"kind", "dataset.source", "dataset.digest", "version.rbfflow"}
-
-    table = mlflow.artifacts.download_artifacts(f"{run.info.artifact_uri}/folds.json")
-    gmeans = pd.read_json(table, orient="split")["gmean"]
-    assert (metrics["gmean"], metrics["std/gmean"]) == pytest.approx((gmeans.mean(), gmeans.std()))
-    pictures = {"confusion_matrix.png", "precision_recall.png", "roc.png", "reliability.png"}
-    assert pictures <= {file.path for file in store.client.list_artifacts(result.run_id)}
-
-    logged = store.client.get_logged_model(result.model_uri.removeprefix("models:/"))
-    assert logged.name == "claims smote + kmeans units=8 + ridge"
-    scores = {(metric.key, metric.value, metric.dataset_name) for metric in logged.metrics}
-    assert scores >= {(name, value, "claims") for name, value in result.metrics.items()}
-    with get_client(sync_client=True) as prefect:
-        its_own = ArtifactFilter(flow_run_id={"any_": [tags["prefect.flow_run_id"]]})
-        shown = {each.key: each.data for each in prefect.read_artifacts(artifact_filter=its_own)}
-    assert f"| gmean | {metrics['gmean']:.3f} |" in shown["summary"]
-    assert result.run_id in shown["summary"]
-
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", store.uri)
-    answers = mlflow.pyfunc.load_model(result.model_uri).predict(claims)
-    assert list(answers) == ["prediction", "probability_<=50K", "probability_>50K"]
-    assert (answers["prediction"] == claims["status"]).mean() > 0.8
-
-
-def test_the_flow_and_the_classifier_make_the_same_model_and_a_seed_repeats(claims):
-    job = flows.TrainJob(data="claims.csv", folds=2, seed=7, output="flow.rbf")
-    assert flows.train(job).metrics == flows.train(job).metrics
-    data = rbfflow.load("claims.csv")
-    direct, tracked = (
-        rbfflow.RBFClassifier(random_state=7).fit(data.X, data.y),
-        rbfflow.load_model("flow.rbf"),
-    )
-    assert np.array_equal(tracked.decision_function(data.X), direct.decision_function(data.X))
-    assert np.array_equal(tracked.predict_proba(data.X), direct.predict_proba(data.X))
-
-
 def test_prefect_sees_a_dag_of_named_stages(claims):
     state = flows.train(flows.TrainJob(data="claims.csv", **QUICK), return_state=True)
     of_this_run = FlowRunFilter(id={"any_": [state.state_details.flow_run_id]})
@@ -107,10 +46,8 @@ def test_prefect_sees_a_dag_of_named_stages(claims):
     expected = {
         "load": set(),
         "split": {"load"},
-        "plot": {"permute fold 1", "permute fold 2"},
-        "audit": {"plot"},
-        "explain": {"decide all rows"},
-        "log": {"explain"},
+        "audit": {"permute fold 1", "permute fold 2"},
+        "log": {"decide all rows"},
         "report": {"log"},
     }
     lines = [["split", *(f"{s} fold {n}" for s in (*fitting, "score", "permute"))] for n in (1, 2)]
@@ -130,16 +67,37 @@ def test_prefect_sees_a_dag_of_named_stages(claims):
     }
     assert edges == expected
 
+    with get_client(sync_client=True) as client:
+        its_own = ArtifactFilter(flow_run_id={"any_": [state.state_details.flow_run_id]})
+        shown = {each.key: each.data for each in client.read_artifacts(artifact_filter=its_own)}
+    assert f"| gmean | {state.result().metrics['gmean']:.3f} |" in shown["summary"]
+    assert state.result().run_id in shown["summary"]
 
-def test_the_log_has_no_line_for_a_stage_that_went_well(claims, caplog):
+
+def test_a_flow_can_be_a_subflow_of_ones_own(claims):
     @flow
     def their_own():
-        flows.train(flows.TrainJob(data="claims.csv", **QUICK))
-        task(name="theirs")(lambda: None)()
+        return flows.train(flows.TrainJob(data="claims.csv", **QUICK))
 
-    their_own()
-    ended = [record for record in caplog.records if record.name == "prefect.task_runs"]
-    assert [record.task_name for record in ended if record.levelname == "INFO"] == ["theirs"]
+    assert their_own().run_id == only_run().info.run_id
+    with get_client(sync_client=True) as client:
+        assert client.read_flow_run(only_run().data.tags["prefect.flow_run_id"]).parent_task_run_id
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        "training.train",
+        "evaluating.evaluate",
+        "monitoring.monitor",
+        "predicting.predict",
+        "studying.study",
+    ],
+)
+def test_the_entry_points_that_deployments_have_stored_name_the_flows(stored):
+    name = stored.partition(".")[2]
+    for entry_point in (f"rbfflow.flows.{stored}", f"rbfflow.flows.{name}"):
+        assert load_flow_from_entrypoint(entry_point) is getattr(flows, name)
 
 
 def test_folds_side_by_side_give_what_they_give_in_turn(project, make_claims, monkeypatch):
@@ -151,7 +109,7 @@ def test_folds_side_by_side_give_what_they_give_in_turn(project, make_claims, mo
         return run_fold(*arguments, **keywords)
 
     monkeypatch.setattr(CrossValidation, "run_fold", watched)
-    in_turn = run_train(job)
+    in_turn = train.run(job)
     assert len(threads) == 1
     threads.clear()
     with threadpool_limits(2, "blas"):
@@ -186,38 +144,6 @@ def test_an_interruption_does_not_wait_for_folds_on_threads(project, make_claims
         released.set()
 
 
-def test_an_iterative_designers_progress_becomes_curves(claims):
-    result = flows.train(
-        flows.TrainJob(data="claims.csv", designer="co2rbfn:generations=6", solver="svd", folds=2)
-    )
-    history = Store.open().client.get_metric_history(result.run_id, "design/gmean")
-    assert len({point.step for point in history}) >= 6
-
-
-def test_a_resamplers_workaround_is_on_record(project, make_claims):
-    make_claims(50).to_csv("few.csv", index=False)
-    result = flows.train(flows.TrainJob(data="few.csv", resampler="smote", **QUICK))
-    (remark,) = [text for text in result.notes if "neighbor" in text]
-    assert remark in only_run().data.tags["notes"]
-
-
-def test_a_failed_run_ends_as_failed_with_its_cause(claims):
-    with pytest.raises(rbfflow.InputError):
-        flows.train(flows.TrainJob(data="claims.csv", target="staus"))
-    run = only_run()
-    assert run.info.status == "FAILED"
-    assert run.info.run_name == "claims.csv: auto + ridge"
-    assert json.loads(run.data.tags["job"]) == {"data": "claims.csv", "target": "staus"}
-    for tag in ("cause", "mlflow.note.content"):
-        assert "Did you mean 'status'" in run.data.tags[tag]
-
-
-def test_recipes_that_differ_in_any_part_are_named_apart():
-    parts = {"encoding": "hvdm", "resampler": "smote", "designer": "ols", "solver": "svd"}
-    changes = [{key: spec} for key, spec in (parts | {"threshold": "f1"}).items()]
-    assert len({title_of(flows.TrainJob(data="a.csv", **keys)) for keys in [{}, *changes]}) == 6
-
-
 def test_an_interrupted_run_ends_as_killed(claims):
     def interrupt(activity, done, total):
         if activity.startswith("Fold 2"):
@@ -238,7 +164,7 @@ def test_a_frame_gives_what_its_file_gives_and_stays_out_of_prefect(claims):
         return flows.train(job, return_state=True)
 
     state = asyncio.run(in_a_notebook())
-    from_file = run_train(flows.TrainJob(data=Path("claims.csv"), **QUICK))
+    from_file = train.run(flows.TrainJob(data=Path("claims.csv"), **QUICK))
     assert state.result().metrics == from_file.metrics
     champion, other = map(rbfflow.load_model, ("models:/fraud@champion", from_file.run_id))
     assert np.array_equal(champion.predict_proba(frame), other.predict_proba(claims))
@@ -249,10 +175,5 @@ def test_a_frame_gives_what_its_file_gives_and_stays_out_of_prefect(claims):
 
     tables = ("claims.csv", frame, rbfflow.load(claims))
     jobs = [flows.EvaluateJob(model=from_file.run_id, data=table) for table in tables]
-    first, *others = (run_evaluate(job).metrics for job in jobs)
+    first, *others = (evaluate.run(job).metrics for job in jobs)
     assert others == [first, first]
-
-
-def test_a_dataset_takes_no_reading_options(make_claims):
-    with pytest.raises(ValueError, match=r"Give drop to rbfflow\.load"):
-        flows.TrainJob(data=rbfflow.load(make_claims()), drop=["age"])

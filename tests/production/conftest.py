@@ -12,6 +12,7 @@ from socketserver import StreamRequestHandler, ThreadingTCPServer
 
 import pytest
 
+from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.tracking.store import Store
 
 
@@ -21,13 +22,26 @@ def claims(project, make_claims):
     return project / "claims.csv"
 
 
+def _cheap_job(**keys):
+    cheap = {"data": "claims.csv", "designer": "kmeans:units=10", "folds": 2, "register": "fraud"}
+    return TrainJob(**cheap | keys)
+
+
 @pytest.fixture
-def train(prefect_api):
-    """Runs the train flow in this process, with a cheap recipe, and registers `fraud`."""
+def train(monkeypatch):
+    """Trains a cheap recipe in this process, without Prefect or pictures, and registers `fraud`."""
+    from rbfflow.jobs import train
+
+    monkeypatch.setattr(train, "_log_artifacts", lambda *_: None)
+    return lambda **keys: train.run(_cheap_job(**keys))
+
+
+@pytest.fixture
+def train_flow(prefect_api, train):
+    """The same, as a flow."""
     from rbfflow import flows
 
-    cheap = {"data": "claims.csv", "designer": "kmeans:units=10", "folds": 2, "register": "fraud"}
-    return lambda **keys: flows.train(flows.TrainJob(**cheap | keys))
+    return lambda **keys: flows.train(_cheap_job(**keys))
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import shutil
 import signal
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -32,7 +33,7 @@ def is_sound(database):
 @pytest.mark.parametrize(
     "stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda s: s.name
 )
-def test_a_stopped_training_leaves_nothing_half_done(claims, start, runs, train, stop):
+def test_a_stopped_training_leaves_nothing_half_done(claims, start, runs, train_flow, stop):
     command = start(*TRAIN[:3], "--designer", ENDLESS, *TRAIN[5:], "-o", "model.rbf")
     command.until(lambda: any(run.data.params for run in runs()), "the first fold")
     if stop == signal.SIGKILL:
@@ -45,7 +46,7 @@ def test_a_stopped_training_leaves_nothing_half_done(claims, start, runs, train,
         assert runs()[0].info.status == "KILLED"
     assert sorted(path.name for path in Path().iterdir()) == ["claims.csv", "mlruns"]
 
-    assert train().promotion.version == 1
+    assert train_flow().promotion.version == 1
     assert runs()[0].info.status == "KILLED"
     with get_client(sync_client=True) as prefect:
         assert prefect.read_flow_run(runs()[0].data.tags["prefect.flow_run_id"]).state.is_crashed()
@@ -65,7 +66,7 @@ def test_an_interruption_while_logging_closes_the_model_too(claims, train, runs,
 
 def test_a_kill_while_the_store_is_created(claims, start, train):
     shutil.rmtree("mlruns")
-    command = start(*TRAIN)
+    command = start(*TRAIN, "--direct")
     command.until(
         lambda: any(Path("mlruns").glob(".creating-*/mlflow.db")), "the draft", pause=0.05
     )
@@ -80,7 +81,7 @@ def test_a_kill_takes_the_temporary_server_along(claims, start, tmp_path_factory
     home = tmp_path_factory.mktemp("prefect")
     command = start(*TRAIN, env={"PREFECT_API_URL": "", "PREFECT_HOME": str(home)})
     command.until(lambda: (home / "prefect.db").exists(), "the temporary server", pause=0.2)
-    assert any("temporary_api" in process.cmdline()[-1] for process in command.descendants())
+    assert any("server" in process.cmdline() for process in command.descendants())
     command.end(signal.SIGKILL)
 
 
@@ -90,7 +91,15 @@ def test_four_trainings_at_once_in_an_empty_folder(
     monkeypatch.chdir(tmp_path)
     make_claims().to_csv("claims.csv", index=False)
     fresh = {"PREFECT_API_URL": "", "PREFECT_HOME": str(tmp_path / "prefect")} | behind_a_proxy
-    commands = [start(*TRAIN, "--json", "-o", "model.rbf", env=fresh) for _ in range(4)]
+    # One is a flow called from Python, and two need no Prefect.
+    script = (
+        "from rbfflow import flows; print(flows.train(flows.TrainJob(data='claims.csv', "
+        "designer='kmeans:units=10', folds=2, register='fraud')).model_dump_json())"
+    )
+    flags = [[], ["--direct"], ["--direct"]]
+    commands = [start(*TRAIN, *own, "--json", "-o", "model.rbf", env=fresh) for own in flags]
+    quiet = {"PREFECT_LOGGING_LEVEL": "ERROR", "MLFLOW_LOGGING_LEVEL": "ERROR"}
+    commands.append(start(sys.executable, "-c", script, env=fresh | quiet))
     outcomes = [command.outcome() for command in commands]
 
     decisions = sorted(outcome.json["promotion"]["decision"] for outcome in outcomes)
@@ -100,9 +109,9 @@ def test_four_trainings_at_once_in_an_empty_folder(
     assert is_sound("mlruns/mlflow.db")
     assert find_model(CHAMPION)[0].labels == load_model("model.rbf").labels
     with closing(sqlite3.connect("prefect/prefect.db")) as prefect:
-        assert prefect.execute("SELECT state_type FROM flow_run").fetchall() == [("COMPLETED",)] * 4
+        assert prefect.execute("SELECT state_type FROM flow_run").fetchall() == [("COMPLETED",)] * 2
         tasks = prefect.execute("SELECT state_type FROM task_run WHERE name = 'register'")
-        assert tasks.fetchall() == [("COMPLETED",)] * 4
+        assert tasks.fetchall() == [("COMPLETED",)] * 2
 
 
 def test_a_full_disk(claims, train, make_claims):

@@ -147,7 +147,9 @@ def test_a_champion_that_came_meanwhile_is_not_replaced_unjudged(claims, train):
         assert outcome(train()) == ("rejected", 2, 1)
 
 
-def test_a_failed_evaluation_fails_its_flow_and_its_command(claims, train, cli, runs, make_claims):
+def test_a_failed_evaluation_fails_its_flow_and_its_command(
+    claims, prefect_api, train, cli, runs, make_claims
+):
     from prefect import get_client
 
     train()
@@ -157,7 +159,7 @@ def test_a_failed_evaluation_fails_its_flow_and_its_command(claims, train, cli, 
     done = cli("evaluate", "models:/fraud@champion", "months.csv", *limits)
 
     assert done.status == 1
-    [message] = done.err.splitlines()
+    message = done.err.splitlines()[-1]
     assert message.startswith("Error: models:/fraud/1 breaks its limits: feature_shift is ")
     assert "← age" in done.out
     run = runs()[-1]

@@ -158,6 +158,7 @@ def test_ids_and_reasons_are_those_of_the_rows_and_of_explain(logged):
         loaded.predict(X, params={"reasons": -1})
 
 
+@pytest.mark.integration
 def test_mlflow_evaluates_it_with_probabilities(logged):
     script = """
 import json, sys, mlflow, pandas as pd
@@ -184,6 +185,7 @@ def python(script, *arguments, cwd=None, **env):
     return done.stdout
 
 
+@pytest.mark.integration
 def test_its_own_code_scores_without_rbfflow_and_hides_none(logged, monkeypatch):
     lines = (logged.files / "requirements.txt").read_text().split()
     light = {"mlflow-skinny", "numpy", "pandas", "pyarrow", "scipy", "threadpoolctl"}

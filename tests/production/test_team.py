@@ -28,8 +28,8 @@ def contents(folder):
 def test_postgres_and_a_remote_store_with_the_password_nowhere(
     postgres,
     mlflow_server,
-    train,
-    cli,
+    train_flow,
+    command,
     runs,
     make_claims,
     prefect_api,
@@ -58,7 +58,7 @@ def test_postgres_and_a_remote_store_with_the_password_nowhere(
 
     postgres.stop()
     with watched_by(restart_soon):
-        assert train(**by_secret).promotion.champion == 1
+        assert train_flow(**by_secret).promotion.champion == 1
     assert "Retry 1/3" in caplog.text
     logs = caplog.text
     caplog.clear()
@@ -66,13 +66,13 @@ def test_postgres_and_a_remote_store_with_the_password_nowhere(
     wrong = f"not-{postgres.password}"
     monkeypatch.setenv("WRONG", wrong)
     with pytest.raises(InputError, match="password authentication failed"):
-        train(data=postgres.source, table="claims", password_env="WRONG")
+        train_flow(data=postgres.source, table="claims", password_env="WRONG")
     with pytest.raises(InputError, match="no Secret block"):
-        train(**by_secret | {"password_secret": "absent"})
+        train_flow(**by_secret | {"password_secret": "absent"})
     assert "Retry 1/3" not in caplog.text
 
     make_claims(100, seed=1).to_sql("claims", engine, index=False, if_exists="append")
-    done = cli(
+    done = command(
         *("train", postgres.source, "--query", "SELECT * FROM claims", "--password-env", "CLAIMS"),
         *("--designer", "kmeans:units=10", "--folds", 2, "--register", "fraud", "--json"),
         *("--tolerance", 1),

@@ -148,7 +148,7 @@ def test_a_worker_runs_the_jobs_that_prefect_yaml_deploys(project, prefect_api, 
     for path in Path("flows").glob("*.toml"):
         file = read_job_file(path)
         found = deployments[path.stem] = prefect.get(
-            f"/deployments/name/{file.kind}/{path.stem}"
+            f"/deployments/name/{file.job.kind}/{path.stem}"
         ).json()
         assert type(file.job).model_validate(found["parameters"]["job"]) == file.job
         assert found["global_concurrency_limit"]["limit"] == 1
@@ -169,9 +169,10 @@ def test_a_worker_runs_the_jobs_that_prefect_yaml_deploys(project, prefect_api, 
     assert runs()[-1].data.params["model"] == "models:/loans/1"
 
 
-def test_a_schedule_says_how_to_get_a_server(tmp_path, cli):
+@pytest.mark.integration
+def test_a_schedule_says_how_to_get_a_server(tmp_path, command):
     (tmp_path / "job.toml").write_text(JOB + "[schedule]\ninterval = 60\n")
-    done = cli("schedule", "job.toml", cwd=tmp_path, env={"PREFECT_API_URL": ""})
+    done = command("schedule", "job.toml", cwd=tmp_path, env={"PREFECT_API_URL": ""})
     assert done.status == 2
     assert "Run `rbfflow up` in this folder" in done.err
 

@@ -4,7 +4,6 @@ import pytest
 from matplotlib.image import imread
 
 from rbfflow import RBFClassifier
-from rbfflow.reports.painter import painting
 from rbfflow.reports.plots import save_explanation
 from rbfflow.training.training_set import TrainingSet
 
@@ -16,9 +15,7 @@ def test_a_table_and_two_pictures_are_written(noise, classes, keep_rows, tmp_pat
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(240, noise))).add_prefix("noise ")
     X["=$x_{$"] = y.astype(float)
     model = RBFClassifier(designer="ols", keep_rows=keep_rows, random_state=0).fit(X, y).model_
-    with painting() as painter:
-        save_explanation(model, TrainingSet.of(X, y), painter)
-        painter.deliver(tmp_path)
+    save_explanation(model, TrainingSet.of(X, y), tmp_path)
     table = pd.read_csv(tmp_path / "feature_relevance.csv")
     assert sorted(table.feature) == ["'=$x_{$", *sorted(X.columns[:-1])]
     assert table.relevance.sum() == pytest.approx(1)

@@ -94,7 +94,6 @@ def test_a_key_follows_content_and_not_names(prepare, make_claims, tmp_path):
         ({"data": ["keel:glass1", "absent.csv"]}, "In the data set absent.csv"),
         ({"designers": ["random"] * 201}, "past the limit of 200"),
         ({"data": "agrawal:rows=20001", "baselines": ["tuned_svc"]}, "at most 20,000 rows"),
-        ({"output": __file__}, "Cannot write the report"),
         ({"gap": "7d"}, "Name the time column"),
     ],
 )

@@ -22,9 +22,9 @@ def test_both_are_kept(grid, name):
     cell = grid.cells[0]
     outcome = run_cell(cell)
     folds = [replace(f, scored=replace(f.scored, scores={name: 0.125})) for f in outcome.folds]
-    own = record.of_dataset(cell.subject.dataset, ()) | record.of_fit(outcome.refit)
-    own |= record.of_folds(folds)
-    scores = record.of_scores(CVScores(tuple(fold.scored for fold in folds)))
+    own = record.dataset_record(cell.subject.dataset, ()) | record.fit_metrics(outcome.refit)
+    own |= record.fold_metrics(folds)
+    scores = record.score_metrics(CVScores(tuple(fold.scored for fold in folds)))
     assert not own.metrics.keys() & scores.metrics.keys()
     assert scores.metrics[record.metric_keys([name])[name]] == 0.125
 

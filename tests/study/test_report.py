@@ -10,8 +10,8 @@ import pytest
 from markdown_it import MarkdownIt
 from selenium import webdriver
 
+from rbfflow.jobs.study import StudyResult
 from rbfflow.reports import study
-from rbfflow.study import summary
 
 NAMES = ["<script>alert(1)</script>", "=1+1 | [a](b) $\\bad$", '"><img src=x onerror=alert(1)>']
 
@@ -70,7 +70,7 @@ def test_the_csv_has_a_row_for_each_cell_and_no_formula(files):
 
 
 def test_names_stay_text_in_markdown(findings):
-    markdown = summary.markdown(summary.summarize(findings, "run", None))
+    markdown = StudyResult.of(findings.grid.job, findings, "run", None).summary().markdown()
     page = Page(MarkdownIt().enable("table").render(markdown))
     assert not {"script", "img", "a"} & set(page.tags)
     assert set(NAMES) <= set(page.texts)

@@ -1,0 +1,111 @@
+"""The commands that work on a trained model: decide, explain, export and rollback."""
+
+from pathlib import Path
+from typing import Annotated, Self
+
+from cyclopts import Parameter
+from pydantic import Field, model_validator
+
+from rbfflow.cli import terminal
+from rbfflow.cli.flags import Json, flags_of
+from rbfflow.cli.terminal import out, print_json
+from rbfflow.data.errors import InputError
+from rbfflow.data.files import check_writable
+from rbfflow.jobs.decide_keys import DecideJob
+from rbfflow.jobs.predict_keys import PredictJob
+from rbfflow.reports.summary import plain
+
+
+@flags_of(DecideJob, "model", "data", without=DecideJob.unused)
+def decide(job: DecideJob, *, json: Json = False) -> None:
+    from rbfflow.jobs.decide import run
+
+    result = run(job)
+    for message in result.notes:
+        terminal.print_note(message)
+    if json:
+        terminal.print_json(result.to_json())
+        return
+    lines = str(result.decision).split("\n")
+    if job.output is not None:
+        lines.append(f"Wrote the model at the chosen cut to {job.output}")
+    if result.registered:
+        lines.append(str(result.registered))
+    elif job.threshold and job.output is None:
+        lines.append("Nothing was written. To keep the chosen cut, add -o FILE or --register NAME.")
+    for line in lines:
+        terminal.out.print(plain(line, "bold" if line.endswith("← chosen") else ""), soft_wrap=True)
+
+
+class _Arguments(PredictJob):
+    data: str = Field("", description="Rows to explain. Without them, the model as a whole.")
+
+    @model_validator(mode="after")
+    def _reads_only_what_is_there(self) -> Self:
+        if not self.data and (given := sorted(self.model_fields_set - {"model", "data"})):
+            raise ValueError(f"--{given[0].replace('_', '-')} is about DATA, and none was given")
+        return self
+
+
+def run_explanation(job: _Arguments, *, json: Json = False) -> None:
+    from rbfflow.explanation import explain, of_rows
+    from rbfflow.explanation.of_model import report_lines
+    from rbfflow.tracking.finding import find_model
+
+    model, _ = find_model(job.model)
+    if json and not job.data:
+        print_json(explain(model).to_json())
+    elif json:
+        for line in of_rows.json_lines(model, job):
+            print(line)
+    else:
+        lines = of_rows.text_lines(model, job) if job.data else report_lines(explain(model))
+        for line in lines:
+            print(plain(line))
+
+
+explain = flags_of(
+    _Arguments,
+    "model",
+    "data",
+    without=[*PredictJob.unused, "password_secret", "experiment", "output"],
+)(run_explanation)
+
+
+_Model = Annotated[str, Parameter(help="A model file, a run id, or an MLflow model URI.")]
+_Output = Annotated[Path, Parameter(name=["--output", "-o"], help="The ONNX file to write.")]
+
+
+def export(model: _Model, /, *, output: _Output) -> None:
+    from rbfflow.model import onnx
+    from rbfflow.tracking.finding import find_model
+
+    check_writable(output)
+    if output.exists() and Path(model).exists() and output.samefile(model):
+        raise InputError(f"{output} is the model itself. Name another file, such as model.onnx.")
+    if output.suffix.lower() != ".onnx":
+        raise InputError(f"Cannot export as {output.name}. End its name in .onnx.")
+    onnx.export(find_model(model)[0], output)
+    terminal.err.print(plain(f"Wrote {output}"), soft_wrap=True)
+
+
+Version = Annotated[
+    int | None, Parameter(help="The version to make champion. By default, the champion before.")
+]
+
+
+def rollback(
+    name: Annotated[str, Parameter(help="The registered model.")],
+    /,
+    *,
+    to: Version = None,
+    json: Json = False,
+) -> None:
+    from rbfflow.tracking.registry import Registry
+    from rbfflow.tracking.store import Store
+
+    result = Registry(Store.open(create=False), name).roll_back(to)
+    if json:
+        print_json(result.model_dump())
+    else:
+        out.print(plain(str(result)), soft_wrap=True)

@@ -1,0 +1,126 @@
+"""An evaluation: a trained model's scores and drift on a labeled table."""
+
+from rbfflow.data.dataset import Dataset
+from rbfflow.data.errors import collected_notes
+from rbfflow.data.progress import announce
+from rbfflow.jobs.evaluate_keys import EvaluateJob
+from rbfflow.jobs.monitor import limit_error
+from rbfflow.jobs.scored import ScoredResult
+from rbfflow.jobs.stages import DIRECT, Stages, is_quick_to_read
+from rbfflow.jobs.workers import spread_of
+from rbfflow.model.model import Model
+from rbfflow.monitoring.drift import LABELED_FIGURES, labeled_drift
+from rbfflow.reports.plots import plot_scores
+from rbfflow.reports.summary import Line, Summary, Table
+from rbfflow.tracking import record
+from rbfflow.tracking.finding import find_model
+from rbfflow.tracking.record import Record
+from rbfflow.tracking.run import Run
+from rbfflow.validation.evaluation import Evaluation, read_labeled
+from rbfflow.validation.scores import POSITIVE_SCORES, CVScores, choose_metrics
+from rbfflow.validation.segments import save_segments, segment
+
+
+class EvaluateResult(ScoredResult):
+    """What an evaluation found.
+
+    Attributes:
+        drift: How far the table is from the training table. None where that cannot be measured.
+        feature_shifts: Each feature's population stability index, the largest first.
+        breaches: The floors and ceilings that were not met, in words.
+    """
+
+    drift: dict[str, float | None]
+    feature_shifts: dict[str, float]
+    breaches: list[str]
+
+    def summary(self) -> Summary:
+        shifted = [name for name, shift in self.feature_shifts.items() if shift > 0]
+        remarks = {"feature_shift": f"← {shifted[0]}"} if shifted else {}
+        rows = [(name, value, remarks.get(name, "")) for name, value in self.drift.items()]
+        parts: list[Table | Line] = [
+            *self.score_tables(std={}),
+            Table(("Since training", "", ""), rows, remark=True),
+            *(Line.warning(f"A limit is broken: {breach}.") for breach in self.breaches),
+        ]
+        places = {"Run": self.run_place, "Model": self.model_uri}
+        return Summary(self.headline, parts, places, self.notes)
+
+    def record(self) -> Record:
+        """Return the drift and the notes, for MLflow."""
+        shifts = record.keyed_metrics("feature_shift", self.feature_shifts)
+        return Record(metrics=self.drift | shifts) | record.notes_tag(self.notes)
+
+
+def check(job: EvaluateJob) -> None:
+    """Refuse a limit on a figure that an evaluation does not have."""
+    job.check_names([*choose_metrics(job.metric), *POSITIVE_SCORES, *LABELED_FIGURES])
+
+
+def check_input(job: EvaluateJob) -> EvaluateJob:
+    """Check the model and a small table too. Return the job, which then carries the table."""
+    check(job)
+    model, _ = find_model(job.model)
+    if not is_quick_to_read(job):
+        return job
+    return job.holding(plan_evaluation(job, model, read_labeled(job, model)).dataset)
+
+
+def plan_evaluation(job: EvaluateJob, model: Model, dataset: Dataset) -> Evaluation:
+    """Match the table with the model. Whatever is wrong with either is refused here."""
+    return Evaluation.prepare(model, dataset, job, segment(dataset, job.by, job))
+
+
+def run(job: EvaluateJob, stages: Stages = DIRECT) -> EvaluateResult:
+    """Take an evaluation's steps in order. A broken limit raises LimitError at the end."""
+    with stages.tracked(job) as tracked:
+        check(job)
+        model, uri = stages("load model", lambda: find_model(job.model))
+        announce("Loading")
+        dataset = stages(
+            "load",
+            lambda: read_labeled(job, model, stages.password(job), spread_of(job)),
+            retry=True,
+        )
+        tracked.rename(f"{dataset.name}: evaluation")
+        evaluation = plan_evaluation(job, model, dataset)
+        tracked.log(_setup_record(evaluation, uri))
+        tracked.log_dataset(dataset, "evaluation")
+
+        announce("Scoring")
+        with collected_notes() as notes:
+            scores = stages("score", evaluation.score)
+        drift = stages("drift", lambda: labeled_drift(model, dataset))
+        result = EvaluateResult(
+            run_id=tracked.id,
+            run_url=tracked.url,
+            model_uri=uri,
+            notes=list(dict.fromkeys([*evaluation.notes, *notes, *drift.notes])),
+            **ScoredResult.fields_from(dataset, scores),
+            segments=evaluation.segments(scores),
+            drift=drift.figures,
+            feature_shifts=drift.feature_shifts,
+            breaches=job.breaches(scores.figures | drift.figures),
+        )
+        announce("Logging")
+        stages("log", lambda: _log(tracked, result, scores))
+        stages.publish_summary("summary", result, tracked)
+        if result.breaches:
+            raise limit_error(result, uri, result.breaches, drift.columns)
+        return result
+
+
+def _setup_record(evaluation: Evaluation, model_uri: str) -> Record:
+    model, classes = evaluation.model, evaluation.classes
+    recipe = {kind: spec.partition(":")[0] for kind, spec in model.info.recipe.items()}
+    params = {**recipe, "model": model_uri, "positive": classes[evaluation.positive]}
+    own = Record(params, {"units": len(model.network.units)})
+    dataset = record.dataset_record(evaluation.dataset, classes)
+    return dataset | record.metric_params(evaluation.metrics) | own
+
+
+def _log(tracked: Run, result: EvaluateResult, scores: CVScores) -> None:
+    tracked.log(record.score_metrics(scores) | result.record())
+    with tracked.artifacts() as folder:
+        plot_scores(scores, folder)
+        save_segments(result.segments, folder)

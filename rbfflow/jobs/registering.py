@@ -1,0 +1,75 @@
+"""The steps of a training with `register`: judge it against the champion, and add its version."""
+
+from contextlib import suppress
+
+from rbfflow.data.errors import InputError
+from rbfflow.model.model import Model
+from rbfflow.promotion.gate import (
+    Promotion,
+    Verdict,
+    fingerprint,
+    is_new_cut,
+    judge,
+    judge_first,
+    judge_new_cut,
+    terms,
+)
+from rbfflow.promotion.keys import Gate
+from rbfflow.tracking.record import Record, keys_for
+from rbfflow.tracking.registry import Candidate, Registry
+from rbfflow.tracking.run import Run
+from rbfflow.validation.cross_validation import CrossValidation
+from rbfflow.validation.scores import CVScores
+
+
+def challenge(
+    registry: Registry, gate: Gate, cv: CrossValidation, cv_scores: CVScores, model: Model
+) -> Candidate:
+    """Judge the model against the gate's limits, and against the champion if there is one."""
+    rival = registry.champion()
+    if rival is None:
+        verdict = judge_first(gate, cv_scores)
+    else:
+        verdict = _against(rival, registry, gate, cv, cv_scores, model)
+    return Candidate(fingerprint(cv), terms(gate, rival), rival, verdict)
+
+
+def _against(
+    rival: int,
+    registry: Registry,
+    gate: Gate,
+    cv: CrossValidation,
+    cv_scores: CVScores,
+    model: Model,
+) -> Verdict:
+    try:
+        champion = registry.model(rival)
+    except InputError as fault:
+        return Verdict(False, f"The champion cannot be loaded: {fault}")
+    rolled_back = {}
+    for version in registry.held_back():
+        # A version that has been deleted holds nothing back.
+        with suppress(InputError):
+            if (withdrawn := registry.model(version)).info.recipe == model.info.recipe:
+                rolled_back[version] = withdrawn
+    # A job that names its metric, or a champion with a cut for each row, asks for a comparison.
+    by_its_rule = gate.compare is None and champion.costs is None
+    if by_its_rule and not rolled_back and is_new_cut(model, champion):
+        return judge_new_cut(gate, cv_scores)
+    return judge(gate, cv, model, champion, rolled_back)
+
+
+def register(registry: Registry, candidate: Candidate, run: Run, model_uri: str) -> Promotion:
+    """Add the version, move the alias if it passed, and log the decision on the run."""
+    promotion = registry.enter(candidate, model_uri)
+    figures = {
+        "gate/" + "/".join(keys_for(name.split("/", 1)).values()): value
+        for name, value in promotion.figures.items()
+    }
+    tags = {
+        "gate.model": f"models:/{promotion.name}/{promotion.version}",
+        "gate.decision": promotion.decision,
+        "gate.reason": promotion.reason,
+    }
+    run.log(Record(metrics=figures, tags=tags))
+    return promotion

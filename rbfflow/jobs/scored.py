@@ -1,0 +1,80 @@
+"""What the results of a training and of an evaluation share: scores on labeled rows."""
+
+from typing import Any
+
+from rbfflow.data.dataset import Dataset
+from rbfflow.jobs.results import Result
+from rbfflow.reports.summary import Table
+from rbfflow.validation.scores import ClassScores, CVScores
+from rbfflow.validation.segments import Segment
+
+
+class ScoredResult(Result):
+    """A model's scores on a table.
+
+    Attributes:
+        metrics: The mean over folds, or None where no fold could be scored.
+        segments: For each column of `by`, the weakest first.
+    """
+
+    model_uri: str
+    dataset: str
+    rows: int
+    target: str
+    positive: str
+    imbalance_ratio: float
+    metrics: dict[str, float | None]
+    per_class: dict[str, ClassScores]
+    segments: list[Segment]
+
+    @staticmethod
+    def fields_from(dataset: Dataset, scores: CVScores) -> dict[str, Any]:
+        """Return the fields that the table and its scores decide."""
+        return {
+            "dataset": dataset.name,
+            "rows": dataset.rows,
+            "target": str(dataset.y.name),
+            "positive": scores.classes[scores.positive],
+            "imbalance_ratio": dataset.imbalance_ratio,
+            "metrics": scores.means,
+            "per_class": scores.per_class,
+        }
+
+    @property
+    def headline(self) -> str:
+        return (
+            f"{self.dataset}: {self.rows:,} rows, target {self.target}, "
+            f"imbalance ratio {self.imbalance_ratio:,.1f}"
+        )
+
+    def score_tables(self, std: dict[str, float]) -> list[Table]:
+        """Return the tables of the metrics, the classes and the segments of each column."""
+        if std:
+            rows = [(name, mean, std.get(name)) for name, mean in self.metrics.items()]
+            metrics = Table(("Metric", "Mean", "± std"), rows)
+        else:
+            metrics = Table(("Metric", "Score"), list(self.metrics.items()))
+        columns = dict.fromkeys(segment.column for segment in self.segments)
+        return [metrics, self._class_table(), *map(self._segment_table, columns)]
+
+    def _class_table(self) -> Table:
+        rows = []
+        for label, of in sorted(self.per_class.items(), key=lambda pair: pair[1].support):
+            role = "← positive" if label == self.positive else ""
+            rows.append((label, of.recall, of.precision, of.f1, of.support, role))
+        return Table(("Class", "Recall", "Precision", "F1", "Rows", ""), rows, remark=True)
+
+    def _segment_table(self, column: str) -> Table:
+        names = {"gmean": "G-mean", "recall": "Recall", "precision": "Precision"}
+        rows = [
+            (each.segment, each.support, each.rows, *(_ranged(each, name) for name in names))
+            for each in self.segments
+            if each.column == column
+        ]
+        return Table((f"By {column}", "Positive", "Rows", *names.values()), rows)
+
+
+def _ranged(segment: Segment, name: str) -> str | None:
+    if name not in segment.intervals:
+        return None
+    return "{:.2f} {:.2f}–{:.2f}".format(segment.metrics[name], *segment.intervals[name])
