@@ -1,4 +1,4 @@
-"""The papers' row-by-row rules, compiled. Importing this module loads numba."""
+"""The row-by-row loops of LMS and RAN, and the decorator that compiles them. It loads numba."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -8,11 +8,11 @@ from numba import njit
 
 from rbfflow.plugin import Floats, Ints
 
-F = TypeVar("F", bound=Callable[..., Any])
+_F = TypeVar("_F", bound=Callable[..., Any])
 
 
-def compiled(loop: F, **options: Any) -> F:
-    """Cached on disk, unless no folder can be written to, as in a read-only installation."""
+def compiled(loop: _F, **options: Any) -> _F:
+    """Compile a loop, with a cache on disk unless no folder can be written to."""
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
         return njit(loop, cache=True, **options)

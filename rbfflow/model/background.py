@@ -1,4 +1,4 @@
-"""The ordinary rows that reasons are counted from, kept column by column."""
+"""The sample of ordinary rows that Shapley values are measured against."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -31,6 +31,7 @@ class Players:
 
     @classmethod
     def of(cls, encoding: Encoding, kinds: Mapping[str, Kind]) -> "Players":
+        """Group an encoding's columns by the features that they are computed from."""
         numeric = names_of(kinds, "numeric")
         inputs = [{name} for name in numeric] + [{numeric[j]} for j in encoding.scaling.flagged]
         for name, span in zip(names_of(kinds, "nominal"), encoding.spans, strict=True):
@@ -50,7 +51,7 @@ class Players:
         return len(self.shares)
 
     def read_by(self, units: Units) -> Ints:
-        """Of shape (units, players): how many of the player's columns the unit reads."""
+        """Count each player's columns that each unit reads, as (units, players)."""
         counts = np.zeros((len(self), len(units)), int)
         np.add.at(counts, self.of_columns, np.isfinite(column_widths(units)).T)
         return counts.T
@@ -71,7 +72,7 @@ class Background:
 
     @classmethod
     def draw(cls, X: Floats, ordinary: Ints, players: Players, units: Units) -> "Background":
-        """From a sample of the `ordinary` rows of X."""
+        """Build the groups from a sample of the `ordinary` rows of X."""
         size = min(len(ordinary), _MAX_ROWS, max(_MAX_CELLS // X.shape[1], _MIN_GROUP_ROWS))
         groups = [X[np.random.default_rng(0).choice(ordinary, size, replace=False)]]
         factors = max(1, int(np.count_nonzero(players.read_by(units))))
@@ -87,18 +88,18 @@ class Background:
 
 
 def ordinary_rows(y: Ints, classes: int, positive: int) -> Ints:
-    """Of two classes, the rows that are not positive. Of more, all."""
+    """Return the positions of the rows that are not positive; with many classes, of all."""
     others = np.flatnonzero(y != positive)
     return others if classes == 2 and len(others) else np.arange(len(y))
 
 
 def column_widths(units: Units) -> Floats:
-    """The widths, of shape (units, encoded columns) even where a unit has only one."""
+    """Return the widths as (units, encoded columns), even where a unit has only one."""
     return np.broadcast_to(units.widths.reshape(len(units), -1), units.centers.shape)
 
 
 def _halves(rows: Floats) -> tuple[Floats, Floats]:
-    """Cut at the median of the first principal component."""
+    """Split the rows at the median of their first principal component."""
     scores = np.linalg.svd(rows - rows.mean(axis=0), full_matrices=False)[0][:, 0]
     order, half = np.argsort(scores, kind="stable"), len(rows) // 2
     return rows[order[:half]], rows[order[half : 2 * half]]

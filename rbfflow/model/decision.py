@@ -10,10 +10,16 @@ from rbfflow.data.errors import note
 from rbfflow.data.numbers import NumberRule
 from rbfflow.data.schema import Schema
 
+# The least ratio of expected loss to review cost, which keeps its logarithm finite.
+LEAST_RATIO = 1e-30
+
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """softmax(slope · outputs + intercepts). With two classes this is Platt's sigmoid."""
+    """A map from outputs to probabilities: softmax(slope · outputs + intercepts).
+
+    With two classes this is Platt's sigmoid.
+    """
 
     slope: float
     intercepts: Floats
@@ -23,13 +29,9 @@ class Calibration:
 
 
 def log_softmax(scores: Floats) -> Floats:
-    """Over the first axis, along which numpy reduces a few long rows fastest."""
+    """Take the log-softmax over the first axis, which numpy reduces fastest."""
     scores = scores - scores.max(axis=0)
     return scores - np.log(np.exp(scores).sum(axis=0))
-
-
-# Keeps the margin finite where nothing is at stake.
-LEAST_RATIO = 1e-30
 
 
 @dataclass(frozen=True)
@@ -45,16 +47,16 @@ class RowCosts:
     review: float
 
     def amounts(self, table: Any) -> Floats:
-        """Of a frame that has the column."""
+        """Read each row's amount from a frame that has the column."""
         return Schema({self.column: self.rule}).read(table).column(self.column)
 
     def shift(self, scores: Floats, positive: int, probability: Floats, amounts: Floats) -> Floats:
-        """The scores, with the positive class ahead by log(expected loss / review).
+        """Return the scores with the positive class ahead by log(expected loss / review).
 
         A row without an amount keeps the scores that it had.
         """
         if (unknown := np.isnan(amounts)).any():
-            note(f"Rows with no value in {self.column!r} were decided by the model's single cut.")
+            note(f"Rows with no value in {self.column!r} were decided by the single threshold.")
         margin = np.log(np.maximum(probability * amounts / self.review, LEAST_RATIO))
         rival = np.delete(scores, positive, axis=1).max(axis=1)
         shifted = scores.astype(np.float64)

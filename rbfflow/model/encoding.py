@@ -18,7 +18,11 @@ Term = Calendar | Interval | Crossing | Vocabulary
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """Encoded columns in order: the numeric ones, their flags, each nominal's, and each term's."""
+    """A map from features to a matrix of numbers.
+
+    Its columns are the numeric features, their missing-value flags, each nominal feature's, and
+    then each term's.
+    """
 
     scaling: Scaling
     lookups: tuple[Lookup, ...]
@@ -39,7 +43,7 @@ class Encoding:
 
     @property
     def horizons(self) -> dict[int, float]:
-        """The encoded columns that are positions in time, each with the most that it can be."""
+        """The encoded columns that are positions in time, each with its upper bound."""
         terms = zip(self.terms, self.term_spans, strict=True)
         dates = [(term.scaling, span.start) for term, span in terms if isinstance(term, Calendar)]
         return {
@@ -50,13 +54,14 @@ class Encoding:
         }
 
     def transform(self, features: Features) -> Floats:
+        """Encode the rows, as a matrix of shape (rows, width)."""
         X = self.transform_columns(features)
         for term, span in zip(self.terms, self.term_spans, strict=True):
             X[:, span] = term.transform(features)
         return X
 
     def transform_columns(self, features: Features) -> Floats:
-        """As `transform`, with the terms' columns left for the caller to fill."""
+        """Encode the numeric and nominal features, and leave the terms' columns unfilled."""
         X = np.empty((len(features), self.width))
         # Scaling takes several passes, so it goes by blocks that stay in the processor's cache.
         step = max(1, _BLOCK_CELLS // self.width)

@@ -1,7 +1,7 @@
 """The model file: a zip of `model.json` and numpy arrays, with no pickle.
 
 `model.json` holds a model's parts as nested objects, each with its `part` and its fields, and
-names the member that holds each array. So the names in PARTS and their classes' fields are the
+names the member that holds each array. So the names in _PARTS and their classes' fields are the
 format: a change to them needs a new FORMAT, and the reader must go on reading the old ones.
 """
 
@@ -35,9 +35,11 @@ from rbfflow.model.terms import Calendar, Crossing, Interval, Key, Levels, Looku
 from rbfflow.model.text import Vocabulary
 
 T = TypeVar("T")
+# Reads the array that a member of the zip holds.
+_ReadArray = Callable[[str], NDArray[Any]]
 
 FORMAT = 2
-PARTS: dict[str, type] = {
+_PARTS: dict[str, type] = {
     "schema": Schema,
     "number rule": NumberRule,
     "level rule": LevelRule,
@@ -65,7 +67,7 @@ PARTS: dict[str, type] = {
     "seen rows": SeenRows,
     "seen key": SeenKey,
 }
-_NAMES = {kind: name for name, kind in PARTS.items()}
+_NAMES = {kind: name for name, kind in _PARTS.items()}
 _HEADER = "model.json"
 _MAX_BYTES = 8 << 30
 _DAMAGE = (
@@ -82,6 +84,7 @@ _DAMAGE = (
 
 
 def write_parts(path: Path, parts: Mapping[str, object]) -> None:
+    """Write a model's parts to a file, whole or not at all."""
     arrays: list[NDArray[Any]] = []
     header = {"format": FORMAT} | {name: _packed(part, arrays) for name, part in parts.items()}
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
@@ -94,7 +97,7 @@ def write_parts(path: Path, parts: Mapping[str, object]) -> None:
 
 
 def read_parts(path: Path, build: Callable[..., T]) -> T:
-    """What `build` makes of the parts, which it is given as keywords, whatever the format."""
+    """Read a file of any format, and call `build` with its parts as keywords."""
     if not path.is_file():
         raise InputError(f"There is no model file at {path}.")
     with path.open("rb") as file:
@@ -110,7 +113,7 @@ def read_parts(path: Path, build: Callable[..., T]) -> T:
 
 
 def _member(name: str, compressed: bool = True) -> zipfile.ZipInfo:
-    """With no date, so that equal models are equal files."""
+    """Make a zip entry with no date, so that equal models are equal files."""
     member = zipfile.ZipInfo(name)
     member.compress_type = zipfile.ZIP_DEFLATED if compressed else zipfile.ZIP_STORED
     return member
@@ -132,12 +135,15 @@ def _read(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
         return np.lib.format.read_array(archive.open(f"{member}.npy"), allow_pickle=False)
 
     if number == 1:
-        return read_format_1(header, array)
+        return _read_format_1(header, array)
     return {name: _unpacked(part, array) for name, part in header.items()}
 
 
 def _packed(value: Any, arrays: list[NDArray[Any]]) -> Any:
-    """As JSON. Every object has a `part`, so no name of a user's is ever taken for one of ours."""
+    """Convert a value to JSON, and append the arrays in it to `arrays`.
+
+    Every object gets a `part`, so that no name of a user's is ever taken for one of ours.
+    """
     if type(value) in _NAMES:
         held = {f.name: _packed(getattr(value, f.name), arrays) for f in fields(value)}
         return {"part": _NAMES[type(value)], **held}
@@ -158,7 +164,8 @@ def _packed(value: Any, arrays: list[NDArray[Any]]) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _unpacked(value: Any, array: Callable[[str], NDArray[Any]]) -> Any:
+def _unpacked(value: Any, array: _ReadArray) -> Any:
+    """Rebuild the value that `_packed` converted."""
     match value:
         case list():
             return tuple(item if type(item) is str else _unpacked(item, array) for item in value)
@@ -171,15 +178,12 @@ def _unpacked(value: Any, array: Callable[[str], NDArray[Any]]) -> Any:
         case {"part": "mapping"}:
             return {key: _unpacked(item, array) for key, item in value["items"].items()}
         case {"part": name, **held}:
-            return PARTS[name](**{str(key): _unpacked(item, array) for key, item in held.items()})
+            return _PARTS[name](**{str(key): _unpacked(item, array) for key, item in held.items()})
     return value
 
 
-Arrays = Callable[[str], NDArray[Any]]
-
-
-def read_format_1(header: dict[str, Any], array: Arrays) -> dict[str, Any]:
-    """The parts that a later format stores as they are."""
+def _read_format_1(header: dict[str, Any], array: _ReadArray) -> dict[str, Any]:
+    """Read a file of format 1 into the parts of the current format."""
     center, scale, fill, flagged = (
         array(f"scaling/{n}") for n in ("center", "scale", "fill", "flagged")
     )
@@ -188,7 +192,7 @@ def read_format_1(header: dict[str, Any], array: Arrays) -> dict[str, Any]:
         for n, lookup in enumerate(header["lookups"])
     )
     return {
-        "schema": _schema(header, lookups),
+        "schema": _format_1_schema(header, lookups),
         "encoding": Encoding(Scaling(center, scale, fill, flagged, header["tamed"]), lookups),
         "network": Network(
             Units(array("centers"), array("widths")), array("weights"), array("bias")
@@ -201,15 +205,15 @@ def read_format_1(header: dict[str, Any], array: Arrays) -> dict[str, Any]:
             header["recipe"],
             header["seed"],
             tuple(header["class_counts"]),
-            _kept_rows(header, array) if header["kept"] else None,
+            _format_1_kept_rows(header, array) if header["kept"] else None,
             {name: Histogram(**fields) for name, fields in header["profile"].items()},
-            _seen_rows(header["seen"], array) if header["seen"] else None,
+            _format_1_seen_rows(header["seen"], array) if header["seen"] else None,
         ),
     }
 
 
-def _schema(header: dict[str, Any], lookups: tuple[Lookup, ...]) -> Schema:
-    """The table's reading options become each column's rule. Units were not recorded."""
+def _format_1_schema(header: dict[str, Any], lookups: tuple[Lookup, ...]) -> Schema:
+    """Turn the table's reading options into each column's rule. Units were not recorded."""
     kinds, reading, target = header["features"], header["reading"], header["target"]
     missing = reading.get("missing")
     words = MISSING_WORDS if missing is None else tuple(missing)
@@ -221,7 +225,7 @@ def _schema(header: dict[str, Any], lookups: tuple[Lookup, ...]) -> Schema:
     return Schema(rules, target, labels, tuple(header["ids"]), reading)
 
 
-def _seen_rows(seen: dict[str, Any], array: Arrays) -> SeenRows:
+def _format_1_seen_rows(seen: dict[str, Any], array: _ReadArray) -> SeenRows:
     keys = {name: SeenKey(tuple(of), array(f"seen/{name}")) for name, of in seen["keys"].items()}
     time = seen["time"] and tuple(seen["time"])
     return SeenRows(
@@ -229,7 +233,7 @@ def _seen_rows(seen: dict[str, Any], array: Arrays) -> SeenRows:
     )
 
 
-def _kept_rows(header: dict[str, Any], array: Arrays) -> KeptRows:
+def _format_1_kept_rows(header: dict[str, Any], array: _ReadArray) -> KeptRows:
     nominal = []
     for n, lookup in enumerate(header["lookups"]):
         codes, levels = array(f"kept/nominal/{n}"), lookup["levels"]

@@ -26,7 +26,7 @@ class KeptRows:
         features: Their raw features. Ids and other carried columns are never kept.
         y: Each row's class. The classes come in turn, each with its rows in random order.
         crossed: The encoded columns that are learned from labels, as training saw them: learned
-            from other rows. Encoded anew, a rare level would tell its own row's label.
+            from other rows. Encoded anew, a rare category would leak its own row's label.
     """
 
     features: Features
@@ -42,7 +42,7 @@ class KeptRows:
         seed: int,
         encoded: tuple[Encoding, Floats] | None = None,
     ) -> "KeptRows | None":
-        """Up to `most` rows, equally many of each class where possible; None if that is 0."""
+        """Draw up to `most` rows, equally many of each class where possible; None if it is 0."""
         if not most:
             return None
         size = min(most, _MAX_KEPT_CELLS // len(features.kinds))
@@ -55,6 +55,7 @@ class KeptRows:
         return cls(features.take(index), y[index], X[index][:, _learned(encoding)].astype("f4"))
 
     def encoded(self, encoding: Encoding) -> Floats:
+        """Encode the rows as training saw them."""
         X = encoding.transform(self.features)
         if self.crossed is not None:
             X[:, _learned(encoding)] = self.crossed
@@ -62,6 +63,7 @@ class KeptRows:
 
 
 def _learned(encoding: Encoding) -> Bools:
+    """Mark the encoded columns that are learned from the labels."""
     learned = np.zeros(encoding.width, bool)
     for lookup, span in zip(encoding.lookups, encoding.spans, strict=True):
         learned[span] = lookup.learned
@@ -71,7 +73,7 @@ def _learned(encoding: Encoding) -> Bools:
 
 
 def ranges_of(features: Features) -> dict[str, tuple[float, float]]:
-    """The least and greatest value of each number and date that has any, in a sample of rows."""
+    """Find the least and greatest value of each number and date, in a sample of the rows."""
     step = 1 + len(features) // _RANGED_ROWS
     ordered = (name for name, kind in features.kinds.items() if kind in ("numeric", "date"))
     columns = {name: features.column(name)[::step] for name in ordered}
@@ -90,8 +92,8 @@ class TrainingInfo:
         profile: Each feature's histogram. Empty for a model that is only scored, as a fold's is.
         seen: None unless it was trained on a source, and not on arrays or a frame.
         held_out: None unless its threshold and calibration were set on held-out rows.
-        background: What reasons are counted from. None in a fold's model, and in format 1.
-        ranges: See `ranges_of`.
+        background: What Shapley values are measured against. None in a fold's model and format 1.
+        ranges: The least and greatest value of each number and date.
         importance: What shuffling each feature cost on held-out rows. Empty without folds.
     """
 

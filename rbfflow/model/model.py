@@ -35,7 +35,7 @@ class Model:
         classes_: The labels, in the order of the columns of `predict_proba`.
         positive: The index of the positive class.
         offsets: What the threshold adds to each class's raw output.
-        costs: A cut for each row, if `decide` gave the model one.
+        costs: A threshold for each row, if `decide` gave the model one.
     """
 
     schema: Schema
@@ -49,15 +49,15 @@ class Model:
     costs: RowCosts | None = None
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Each row's label."""
+        """Return each row's label."""
         return self.classes_[self._decided(X)[1].argmax(axis=1)]
 
     def predict_proba(self, X: Any) -> Floats:
-        """Each class's probability, at the class frequencies of the training rows."""
+        """Return each class's probability, at the class frequencies of the training rows."""
         return self.calibration.probabilities(self.outputs(X))
 
     def decision_function(self, X: Any) -> Floats:
-        """The outputs after the threshold. With two classes, above zero means `classes_[1]`."""
+        """Return the outputs after the threshold. Of two classes, above 0 means `classes_[1]`."""
         _, shifted = self._decided(X)
         return shifted[:, 1] - shifted[:, 0] if len(self.classes_) == 2 else shifted
 
@@ -81,7 +81,7 @@ class Model:
         return replace(schema, rules={**schema.rules, costs.column: costs.rule}, inputs=inputs)
 
     def outputs(self, X: Any) -> Floats:
-        """The network's raw outputs, of shape (rows, classes)."""
+        """Return the network's raw outputs, of shape (rows, classes)."""
         if issparse(X) and X.shape[0] > (step := max(1, _DENSE_CELLS // X.shape[1])):
             X = csr_array(X)
             return np.vstack([self.outputs(X[i : i + step]) for i in range(0, X.shape[0], step)])
@@ -91,18 +91,18 @@ class Model:
         )
 
     def shifted(self, outputs: Floats, amounts: Floats | None = None) -> Floats:
-        """Raw outputs after the threshold: each row's own, given its amount, or the single one."""
+        """Apply the threshold to raw outputs: each row's own if it has costs, else the single."""
         if self.costs is None or amounts is None:
             return outputs + self.offsets
         probability = self.calibration.probabilities(outputs)[:, self.positive]
         return self.costs.shift(outputs + self.offsets, self.positive, probability, amounts)
 
     def winners(self, outputs: Floats, amounts: Floats | None = None) -> Ints:
-        """The class that the threshold gives each row of raw outputs."""
+        """Return the class that the threshold gives each row of raw outputs."""
         return self.shifted(outputs, amounts).argmax(axis=1)
 
     def read(self, X: Any) -> tuple[Features, Floats | None]:
-        """A table's features, and its amounts if the cut depends on them."""
+        """Read a table's features, and its amounts if the threshold depends on them."""
         columns = self.input_schema.read(X)
         amounts = None if self.costs is None else columns.column(self.costs.column)
         if self.input_schema is not self.schema:
@@ -110,7 +110,7 @@ class Model:
         return columns, amounts
 
     def answers(self, X: Any) -> pd.DataFrame:
-        """The columns `prediction` and `probability_<label>`, under a frame's own index."""
+        """Return the columns `prediction` and `probability_<label>`, under X's own index."""
         outputs, shifted = self._decided(X)
         names = [f"probability_{label}" for label in self.labels]
         index = X.index if isinstance(X, pd.DataFrame) else None
@@ -119,7 +119,7 @@ class Model:
         return answers
 
     def _decided(self, X: Any) -> tuple[Floats, Floats]:
-        """The outputs, before and after the threshold."""
+        """Return the outputs before and after the threshold."""
         features, amounts = (X, None) if self.costs is None else self.read(X)
         outputs = self.outputs(features)
         return outputs, self.shifted(outputs, amounts)
@@ -144,6 +144,7 @@ def load_model(path: str | PathLike[str]) -> Model:
 
 
 def _assembled(classes: Any, **parts: Any) -> Model:
+    """Build a model from a file's parts, and check that their shapes agree."""
     model = Model(
         classes_=np.array(classes, object if isinstance(classes[0], str) else None), **parts
     )
@@ -187,5 +188,5 @@ def _kept_rows_agree(model: Model) -> bool:
 
 
 def for_scoring(model: Model) -> Model:
-    """Without what it remembers of training, which is large and of no use to a worker."""
+    """Drop what a model remembers of training, which is large and of no use in scoring."""
     return replace(model, info=TrainingInfo({}, 0, model.info.class_counts))

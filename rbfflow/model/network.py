@@ -19,9 +19,10 @@ _SPAN_ROWS = 4 * BLOCK_ROWS
 _TOLERANCE = 1e-4
 _SPARSE_SHARE = 0.1
 # Activations are floored, since products that underflow to subnormals are slow.
-_LOWEST_FLOAT64, _LOWEST_FLOAT32 = -300.0, np.float32(-30)
+LOWEST_EXPONENT = -300.0
+_LOWEST_FLOAT32 = np.float32(-30)
 
-FloatType = type[np.floating[Any]]
+_FloatType = type[np.floating[Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +40,9 @@ class Units:
     def __len__(self) -> int:
         return len(self.centers)
 
-    def activations(self, X: Floats, dtype: FloatType = np.float64) -> Floats:
-        """φ for every row of X and every unit, of shape (rows, units)."""
-        origin, coefficients = self._expansion
+    def activations(self, X: Floats, dtype: _FloatType = np.float64) -> Floats:
+        """Compute φ for every row of X and every unit, of shape (rows, units)."""
+        origin, coefficients = self.expansion
         powers = np.empty((len(X), len(coefficients)), dtype)
         shifted = np.subtract(X, origin, out=powers[:, : len(origin)], casting="same_kind")
         if self.widths.ndim == 2:
@@ -53,11 +54,11 @@ class Units:
             exponent = powers @ coefficients.astype(dtype, copy=False)
         else:
             exponent = (self._sparse[dtype] @ powers.T).T
-        lowest = _LOWEST_FLOAT64 if dtype is np.float64 else _LOWEST_FLOAT32
+        lowest = LOWEST_EXPONENT if dtype is np.float64 else _LOWEST_FLOAT32
         return np.exp(exponent.clip(lowest, 0, out=exponent), out=exponent)
 
-    def blocks(self, X: Floats, dtype: FloatType = np.float64) -> Iterator[tuple[slice, Floats]]:
-        """The activations a block of rows at a time, each with the rows of X that it covers."""
+    def blocks(self, X: Floats, dtype: _FloatType = np.float64) -> Iterator[tuple[slice, Floats]]:
+        """Yield each block of rows of X, as a slice, with its activations."""
         for start in range(0, len(X), BLOCK_ROWS):
             block = slice(start, start + BLOCK_ROWS)
             yield block, self.activations(X[block], dtype)
@@ -72,7 +73,7 @@ class Units:
 
         Near the center, the exponent is a difference of terms as large as its constant one.
         """
-        return np.finfo(np.float32).eps * (1 - self._expansion[1][-1])
+        return np.finfo(np.float32).eps * (1 - self.expansion[1][-1])
 
     @cached_property
     def reads_few(self) -> Bools:
@@ -81,15 +82,15 @@ class Units:
         return read <= _SPARSE_SHARE
 
     @cached_property
-    def _sparse(self) -> dict[FloatType, csr_array] | None:
+    def _sparse(self) -> dict[_FloatType, csr_array] | None:
         """The expansion's matrix without its zeros, if every unit reads few features."""
         if not self.reads_few.all():
             return None
-        matrix = csr_array(self._expansion[1].T)
+        matrix = csr_array(self.expansion[1].T)
         return {np.float64: matrix, np.float32: matrix.astype(np.float32)}
 
     @cached_property
-    def _expansion(self) -> tuple[Floats, Floats]:
+    def expansion(self) -> tuple[Floats, Floats]:
         """An origin, and the matrix that takes [x, x², 1] about it to the exponents.
 
         Expanding the square cancels badly far from zero, so the origin is amid the centers.
@@ -115,11 +116,11 @@ class Network:
     bias: Floats
 
     def outputs(self, X: Floats) -> Floats:
-        """The raw outputs for encoded rows, of shape (rows, classes)."""
+        """Compute the raw outputs for encoded rows, of shape (rows, classes)."""
         return self.outputs_on_demand(len(X), lambda span: X[span])
 
     def outputs_on_demand(self, rows: int, encoded: Callable[[slice], Floats]) -> Floats:
-        """As `outputs`, for rows that are encoded a span at a time.
+        """Compute the outputs of `rows` rows, calling `encoded` for a slice of them at a time.
 
         A large job runs on several threads, and in float32 for the units that it suits.
         """
@@ -144,14 +145,14 @@ class Network:
 
     @cached_property
     def _mixed_parts(self) -> list[tuple[Units, Floats]]:
-        """In float32 for the most units whose errors stay in tolerance."""
+        """The groups of units, with as many in float32 as keep the error within tolerance."""
         errors = self.units.float32_error * np.abs(self.weights).max(axis=1)
         order, coarse = np.argsort(errors, kind="stable"), np.empty(len(errors), bool)
         coarse[order] = np.cumsum(errors[order] ** 2) <= _TOLERANCE**2
         return self._parts(coarse)
 
     def _parts(self, coarse: Bools) -> list[tuple[Units, Floats]]:
-        """Units that are evaluated alike, each group with its weights in its float type."""
+        """Group the units that are evaluated alike, with weights in float32 where `coarse`."""
         centers, widths, few = self.units.centers, self.units.widths, self.units.reads_few
         return [
             (Units(centers[some], widths[some]), self.weights[some].astype(dtype))

@@ -1,4 +1,9 @@
-"""A model as an ONNX graph of standard operators, from typed columns to labels."""
+"""Export of a model as an ONNX graph of standard operators, from typed columns to labels.
+
+Each function translates one step of `Model.predict`, with the small graph builder at the end.
+"""
+
+from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable, Mapping
@@ -23,7 +28,7 @@ from rbfflow.data.numbers import NumberRule
 from rbfflow.data.schema import Rule, Schema, names_of
 from rbfflow.model.decision import LEAST_RATIO
 from rbfflow.model.model import Model
-from rbfflow.model.network import Network
+from rbfflow.model.network import LOWEST_EXPONENT, Network
 from rbfflow.model.terms import (
     DAY,
     FARTHEST,
@@ -42,121 +47,11 @@ _IR_VERSION = 8
 _ML = "ai.onnx.ml"
 _OPSETS = {"": 17, _ML: 2}
 
-
-@dataclass(frozen=True, eq=False)
-class Tensor:
-    """A value in a graph. An operand is another tensor, or else is made a constant."""
-
-    graph: "Graph"
-    name: str
-
-    def apply(self, operator: str, *operands: Any, **attributes: Any) -> "Tensor":
-        return self.graph.node(operator, self, *operands, **attributes)
-
-    def __add__(self, other: Any) -> "Tensor":
-        return self.apply("Add", other)
-
-    def __sub__(self, other: Any) -> "Tensor":
-        return self.apply("Sub", other)
-
-    def __mul__(self, other: Any) -> "Tensor":
-        return self.apply("Mul", other)
-
-    def __truediv__(self, other: Any) -> "Tensor":
-        return self.apply("Div", other)
-
-    def __matmul__(self, other: Any) -> "Tensor":
-        return self.apply("MatMul", other)
-
-    def __mod__(self, period: float) -> "Tensor":
-        """As numpy's, which is never negative. ONNX has only C's for floats."""
-        rest = self.apply("Mod", float(period), fmod=1)
-        return rest.apply("Less", 0.0).where(rest + float(period), rest)
-
-    def where(self, chosen: Any, otherwise: Any) -> "Tensor":
-        return self.apply("Where", chosen, otherwise)
-
-    def cast(self, dtype: type) -> "Tensor":
-        return self.apply("Cast", to=np.dtype(dtype))
-
-    def columns(self, places: Iterable[int]) -> "Tensor":
-        return self.apply("Gather", np.array(list(places), np.int64), axis=1)
-
-    def mapped(self, codes: Mapping[str, int] | Mapping[int, int], default: int) -> "Tensor":
-        keys = "keys_strings" if isinstance(next(iter(codes)), str) else "keys_int64s"
-        mapping = {keys: list(codes), "values_int64s": list(codes.values())}
-        return self.apply("LabelEncoder", domain=_ML, default_int64=default, **mapping)
-
-
-class Graph:
-    """Nodes and constants, under names that no input or output has."""
-
-    def __init__(self, reserved: Iterable[str]) -> None:
-        taken = set(reserved)
-        self._names = (name for number in count() if (name := f"t{number}") not in taken)
-        self._nodes: list[tuple[str, list[str], str, dict[str, Any]]] = []
-        self._constants: dict[str, NDArray[Any]] = {}
-        self._inputs: list[tuple[str, np.dtype[Any], list[str | int]]] = []
-        self._outputs: list[tuple[str, np.dtype[Any], list[str | int]]] = []
-
-    def input(self, name: str, dtype: type) -> Tensor:
-        self._inputs.append((name, np.dtype(dtype), ["N", 1]))
-        return Tensor(self, name)
-
-    def output(self, name: str, value: Tensor, dtype: Any, *width: int) -> None:
-        self._nodes.append(("Identity", [value.name], name, {}))
-        self._outputs.append((name, np.dtype(dtype), ["N", *width]))
-
-    def node(self, operator: str, *operands: Any, **attributes: Any) -> Tensor:
-        inputs, name = [self._name_of(operand) for operand in operands], next(self._names)
-        self._nodes.append((operator, inputs, name, attributes))
-        return Tensor(self, name)
-
-    def serialized(self, metadata: Mapping[str, str]) -> bytes:
-        try:
-            from onnx import helper, numpy_helper
-        except ImportError:
-            raise InputError("Exporting needs the extra: pip install 'rbfflow[onnx]'") from None
-
-        def typed(value: Any) -> Any:
-            return helper.np_dtype_to_tensor_dtype(value) if isinstance(value, np.dtype) else value
-
-        nodes = [
-            helper.make_node(operator, inputs, [name], **{k: typed(v) for k, v in given.items()})
-            for operator, inputs, name, given in self._nodes
-        ]
-        inputs, outputs = (
-            [helper.make_tensor_value_info(name, typed(kind), shape) for name, kind, shape in ends]
-            for ends in (self._inputs, self._outputs)
-        )
-        constants = [numpy_helper.from_array(a, name) for name, a in self._constants.items()]
-        proto = helper.make_model(
-            helper.make_graph(nodes, "rbfflow", inputs, outputs, constants),
-            ir_version=_IR_VERSION,
-            opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
-            producer_name="rbfflow",
-        )
-        helper.set_model_props(proto, dict(metadata))
-        return proto.SerializeToString()
-
-    def _name_of(self, operand: Any) -> str:
-        if isinstance(operand, Tensor):
-            return operand.name
-        array, name = np.asarray(operand), next(self._names)
-        self._constants[name] = array.astype(np.float64) if array.dtype.kind == "f" else array
-        return name
-
-
-def hstack(blocks: list[Tensor]) -> Tensor:
-    return blocks[0].apply("Concat", *blocks[1:], axis=1) if len(blocks) > 1 else blocks[0]
-
-
 _OUTPUTS = ("prediction", "probabilities")
 _LABEL_TYPES = {"b": "bool", "i": "int64", "u": "int64", "f": "float64"}
-# Other spellings make a column's list of levels several times as long.
+# Above this many categories, other spellings of them would make the graph too large.
 _MAX_RESPELT_LEVELS = 1_000
-# Products that underflow to subnormals are slow.
-_LOWEST_EXPONENT = -300.0
+# The rounding error in a probability above which the user is told.
 _TOLERANCE = 1e-4
 
 
@@ -202,15 +97,16 @@ def export(model: Any, path: str | PathLike[str]) -> None:
 
 
 def _rounding_error(model: Model) -> float:
-    """An estimate, from the unit that is worst off."""
+    """Estimate the most that rounding moves a probability, from the unit that is worst off."""
     units, weights = model.network.units, np.abs(model.network.weights).max(axis=1)
     errors = units.float32_error * (np.finfo(np.float64).eps / np.finfo(np.float32).eps)
     return float(abs(model.calibration.slope) * (errors * weights).max())
 
 
 def _translated(model: Model) -> bytes:
+    """Build the model's graph, and return the bytes of its file."""
     names = _input_names(model.input_schema)
-    graph = Graph(names.values())
+    graph = _Graph(names.values())
     columns = _Columns(graph, model.input_schema, names)
     outputs = _outputs(model.network, _encoded(model, columns))
     logits = outputs * float(model.calibration.slope) + model.calibration.intercepts
@@ -229,7 +125,7 @@ def _typed_labels(model: Model) -> NDArray[Any]:
 
 
 def _input_names(schema: Schema) -> dict[str, str]:
-    """Each column's own name, unless an output has it."""
+    """Name each input after its column, with an underscore added if an output has that name."""
     names = {name: name for name in schema.rules}
     for name in (name for name in _OUTPUTS if name in names):
         while names[name] in schema.rules:
@@ -263,7 +159,7 @@ def _how_to_pass(rule: Rule) -> dict[str, str]:
 class _Columns:
     """The inputs, as the column rules read them."""
 
-    def __init__(self, graph: Graph, schema: Schema, names: dict[str, str]) -> None:
+    def __init__(self, graph: _Graph, schema: Schema, names: dict[str, str]) -> None:
         self._rules: dict[str, Any] = dict(schema.rules)
         self._inputs = {
             column: graph.input(names[column], object if kind == "nominal" else np.float64)
@@ -272,16 +168,16 @@ class _Columns:
         # Several terms may read the same date.
         self.numbers = cache(self._numbers)
 
-    def _numbers(self, *names: str) -> Tensor:
-        """Numbers or dates side by side, with NaN for infinity and for the user's gap values."""
-        values = hstack([self._inputs[name] for name in names])
-        gaps = pd.DataFrame([_gap_values(name, self._rules[name]) for name in names])
-        for one_of_each in gaps.to_numpy(np.float64).T:
+    def _numbers(self, *names: str) -> _Tensor:
+        """Join numbers or dates side by side, with NaN for infinity and for missing markers."""
+        values = _hstack([self._inputs[name] for name in names])
+        markers = pd.DataFrame([_missing_markers(name, self._rules[name]) for name in names])
+        for one_of_each in markers.to_numpy(np.float64).T:
             values = values.apply("Equal", one_of_each).where(np.nan, values)
         return values.apply("Abs").apply("Less", np.inf).where(values, np.nan)
 
-    def codes(self, name: str, levels: Levels) -> Tensor:
-        """The rule reads every listed spelling now, and any other is an unseen level."""
+    def codes(self, name: str, levels: Levels) -> _Tensor:
+        """Map a nominal input to its codes. A spelling that is not listed counts as unseen."""
         rule, unseen = self._rules[name], len(levels.levels) + 1
         spellings = _spellings(rule)
         with collected_notes():
@@ -290,8 +186,8 @@ class _Columns:
         return self._inputs[name].mapped(known, unseen)
 
 
-def _gap_values(name: str, rule: NumberRule | DateRule) -> list[float]:
-    """The numbers that `--missing` named, such as −999, or the dates, such as 1900-01-01."""
+def _missing_markers(name: str, rule: NumberRule | DateRule) -> list[float]:
+    """Return the values that `--missing` named, such as −999 or 1900-01-01, as numbers."""
     values = []
     for word in (word for word in rule.missing if word not in MISSING_WORDS):
         with suppress(ValueError), collected_notes():
@@ -303,7 +199,7 @@ def _gap_values(name: str, rule: NumberRule | DateRule) -> list[float]:
 
 
 def _spellings(rule: LevelRule) -> list[str]:
-    """A graph can neither trim text nor fold its case, so the likely spellings are listed."""
+    """List the likely spellings of the categories, as a graph can neither trim nor fold case."""
     respelt = rule.levels if len(rule.levels) <= _MAX_RESPELT_LEVELS else ()
     spellings = list(rule.levels)
     for text in ("", *rule.missing, *respelt, *TRUTHS, "0", "1"):
@@ -312,16 +208,16 @@ def _spellings(rule: LevelRule) -> list[str]:
     return list(dict.fromkeys(spellings))
 
 
-def _encoded(model: Model, columns: _Columns) -> Tensor:
+def _encoded(model: Model, columns: _Columns) -> _Tensor:
     encoding, kinds = model.encoding, model.schema.features
     numeric = names_of(kinds, "numeric")
     blocks = [_scaled(encoding.scaling, columns.numbers(*numeric))] if numeric else []
     for name, lookup in zip(names_of(kinds, "nominal"), encoding.lookups, strict=True):
         blocks.append(_rows_of(lookup.table, columns.codes(name, lookup)))
-    return hstack(blocks + [TERMS[type(term)](term, columns) for term in encoding.terms])
+    return _hstack(blocks + [TERMS[type(term)](term, columns) for term in encoding.terms])
 
 
-def _scaled(scaling: Scaling, numbers: Tensor) -> Tensor:
+def _scaled(scaling: Scaling, numbers: _Tensor) -> _Tensor:
     missing = numbers.apply("IsNaN")
     filled = missing.where(scaling.fill, numbers)
     if scaling.bounds is not None:
@@ -330,37 +226,37 @@ def _scaled(scaling: Scaling, numbers: Tensor) -> Tensor:
     scaled = (_asinh(scaled) if scaling.tamed else scaled).apply("Clip", -FARTHEST, FARTHEST)
     if not len(scaling.flagged):
         return scaled
-    return hstack([scaled, missing.cast(np.float64).columns(scaling.flagged)])
+    return _hstack([scaled, missing.cast(np.float64).columns(scaling.flagged)])
 
 
-def _asinh(x: Tensor) -> Tensor:
-    """onnxruntime's own is in single precision."""
+def _asinh(x: _Tensor) -> _Tensor:
+    """Compute asinh in double precision, which onnxruntime's own operator lacks."""
     size = x.apply("Abs").apply("Min", 1e150)
     return (size + (size * size + 1.0).apply("Sqrt")).apply("Log") * x.apply("Sign")
 
 
-def _rows_of(table: Floats, codes: Tensor) -> Tensor:
+def _rows_of(table: Floats, codes: _Tensor) -> _Tensor:
     return codes.graph.node("Gather", table, codes).apply("Squeeze", np.array([1], np.int64))
 
 
-def _calendar(term: Calendar, columns: _Columns) -> Tensor:
+def _calendar(term: Calendar, columns: _Columns) -> _Tensor:
     seconds = columns.numbers(*term.inputs)
-    return _scaled(term.scaling, hstack([CALENDAR_PARTS[part](seconds) for part in term.parts]))
+    return _scaled(term.scaling, _hstack([CALENDAR_PARTS[part](seconds) for part in term.parts]))
 
 
-def _interval(term: Interval, columns: _Columns) -> Tensor:
+def _interval(term: Interval, columns: _Columns) -> _Tensor:
     start, end = map(columns.numbers, term.inputs)
     return _scaled(term.scaling, (end - start) / float(DAY))
 
 
-def _crossing(term: Crossing, columns: _Columns) -> Tensor:
+def _crossing(term: Crossing, columns: _Columns) -> _Tensor:
     first, *second = (_key_codes(key, columns) for key in term.keys)
     cells = first * np.int64(2**31) + second[0] if second else first
     places = {int(cell): place for place, cell in enumerate(term.cells)}
     return _rows_of(term.table, cells.mapped(places, len(places)))
 
 
-def _key_codes(key: Key, columns: _Columns) -> Tensor:
+def _key_codes(key: Key, columns: _Columns) -> _Tensor:
     if key.levels is not None:
         return columns.codes(key.name, key.levels)
     seconds = columns.numbers(key.name)
@@ -368,12 +264,12 @@ def _key_codes(key: Key, columns: _Columns) -> Tensor:
     return seconds.apply("IsNaN").where(0.0, steps + 2.0**30).cast(np.int64)
 
 
-TERMS: dict[type, Callable[[Any, _Columns], Tensor]] = {
+TERMS: dict[type, Callable[[Any, _Columns], _Tensor]] = {
     Calendar: _calendar,
     Interval: _interval,
     Crossing: _crossing,
 }
-CALENDAR_PARTS: dict[str, Callable[[Tensor], Tensor]] = {
+CALENDAR_PARTS: dict[str, Callable[[_Tensor], _Tensor]] = {
     "position": lambda seconds: seconds,
     "hour": lambda seconds: seconds % DAY / float(HOUR),
     "weekday": lambda seconds: ((seconds / float(DAY)).apply("Floor") + 3.0) % 7,
@@ -381,24 +277,21 @@ CALENDAR_PARTS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
-def _outputs(network: Network, X: Tensor) -> Tensor:
-    """The square is expanded about the centers' mean, so no tensor is rows × units × features."""
-    units = network.units
-    origin = units.centers.mean(axis=0, dtype=np.float64)
-    centers, shifted = units.centers - origin, X - origin
-    precision = units.widths.reshape(len(units), -1) ** -2.0
+def _outputs(network: Network, X: _Tensor) -> _Tensor:
+    """Compute the network's outputs by the units' expansion, as `Units.activations` does."""
+    origin, matrix = network.units.expansion
+    coefficients, constants = matrix[:-1].T, matrix[-1:].T
+    shifted = X - origin
     squares = shifted * shifted
-    if units.widths.ndim == 1:
+    if network.units.widths.ndim == 1:
         squares = squares @ np.ones((len(origin), 1))
-    coefficients = np.hstack([2 * precision * centers, -precision])
-    constants = -(precision * centers**2).sum(axis=1, keepdims=True)
     # A product's right operand is copied on every run, so the large matrix goes on the left.
-    exponents = X.graph.node("Gemm", coefficients, hstack([shifted, squares]), constants, transB=1)
-    activations = exponents.apply("Clip", _LOWEST_EXPONENT, 0.0).apply("Exp")
+    exponents = X.graph.node("Gemm", coefficients, _hstack([shifted, squares]), constants, transB=1)
+    activations = exponents.apply("Clip", LOWEST_EXPONENT, 0.0).apply("Exp")
     return activations.apply("Gemm", network.weights, network.bias, transA=1)
 
 
-def _shifted(model: Model, outputs: Tensor, probabilities: Tensor, columns: _Columns) -> Tensor:
+def _shifted(model: Model, outputs: _Tensor, probabilities: _Tensor, columns: _Columns) -> _Tensor:
     scores, costs, positive = outputs + model.offsets, model.costs, model.positive
     if costs is None:
         return scores
@@ -407,3 +300,111 @@ def _shifted(model: Model, outputs: Tensor, probabilities: Tensor, columns: _Col
     rival = scores.columns(np.flatnonzero(others)).apply("ReduceMax", axes=[1])
     own = rival + ratio.apply("Max", LEAST_RATIO).apply("Log")
     return amounts.apply("IsNaN").apply("Or", others).where(scores, own)
+
+
+@dataclass(frozen=True, eq=False)
+class _Tensor:
+    """A value in a graph. An operand is another tensor, or else is made a constant."""
+
+    graph: _Graph
+    name: str
+
+    def apply(self, operator: str, *operands: Any, **attributes: Any) -> _Tensor:
+        return self.graph.node(operator, self, *operands, **attributes)
+
+    def __add__(self, other: Any) -> _Tensor:
+        return self.apply("Add", other)
+
+    def __sub__(self, other: Any) -> _Tensor:
+        return self.apply("Sub", other)
+
+    def __mul__(self, other: Any) -> _Tensor:
+        return self.apply("Mul", other)
+
+    def __truediv__(self, other: Any) -> _Tensor:
+        return self.apply("Div", other)
+
+    def __matmul__(self, other: Any) -> _Tensor:
+        return self.apply("MatMul", other)
+
+    def __mod__(self, period: float) -> _Tensor:
+        """Take the remainder as numpy does, never negative. ONNX has only C's for floats."""
+        rest = self.apply("Mod", float(period), fmod=1)
+        return rest.apply("Less", 0.0).where(rest + float(period), rest)
+
+    def where(self, chosen: Any, otherwise: Any) -> _Tensor:
+        return self.apply("Where", chosen, otherwise)
+
+    def cast(self, dtype: type) -> _Tensor:
+        return self.apply("Cast", to=np.dtype(dtype))
+
+    def columns(self, places: Iterable[int]) -> _Tensor:
+        return self.apply("Gather", np.array(list(places), np.int64), axis=1)
+
+    def mapped(self, codes: Mapping[str, int] | Mapping[int, int], default: int) -> _Tensor:
+        keys = "keys_strings" if isinstance(next(iter(codes)), str) else "keys_int64s"
+        mapping = {keys: list(codes), "values_int64s": list(codes.values())}
+        return self.apply("LabelEncoder", domain=_ML, default_int64=default, **mapping)
+
+
+class _Graph:
+    """A graph under construction, whose nodes get names that no input or output has."""
+
+    def __init__(self, reserved: Iterable[str]) -> None:
+        taken = set(reserved)
+        self._names = (name for number in count() if (name := f"t{number}") not in taken)
+        self._nodes: list[tuple[str, list[str], str, dict[str, Any]]] = []
+        self._constants: dict[str, NDArray[Any]] = {}
+        self._inputs: list[tuple[str, np.dtype[Any], list[str | int]]] = []
+        self._outputs: list[tuple[str, np.dtype[Any], list[str | int]]] = []
+
+    def input(self, name: str, dtype: type) -> _Tensor:
+        self._inputs.append((name, np.dtype(dtype), ["N", 1]))
+        return _Tensor(self, name)
+
+    def output(self, name: str, value: _Tensor, dtype: Any, *width: int) -> None:
+        self._nodes.append(("Identity", [value.name], name, {}))
+        self._outputs.append((name, np.dtype(dtype), ["N", *width]))
+
+    def node(self, operator: str, *operands: Any, **attributes: Any) -> _Tensor:
+        inputs, name = [self._name_of(operand) for operand in operands], next(self._names)
+        self._nodes.append((operator, inputs, name, attributes))
+        return _Tensor(self, name)
+
+    def serialized(self, metadata: Mapping[str, str]) -> bytes:
+        try:
+            from onnx import helper, numpy_helper
+        except ImportError:
+            raise InputError("Exporting needs the extra: pip install 'rbfflow[onnx]'") from None
+
+        def typed(value: Any) -> Any:
+            return helper.np_dtype_to_tensor_dtype(value) if isinstance(value, np.dtype) else value
+
+        nodes = [
+            helper.make_node(operator, inputs, [name], **{k: typed(v) for k, v in given.items()})
+            for operator, inputs, name, given in self._nodes
+        ]
+        inputs, outputs = (
+            [helper.make_tensor_value_info(name, typed(kind), shape) for name, kind, shape in ends]
+            for ends in (self._inputs, self._outputs)
+        )
+        constants = [numpy_helper.from_array(a, name) for name, a in self._constants.items()]
+        proto = helper.make_model(
+            helper.make_graph(nodes, "rbfflow", inputs, outputs, constants),
+            ir_version=_IR_VERSION,
+            opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
+            producer_name="rbfflow",
+        )
+        helper.set_model_props(proto, dict(metadata))
+        return proto.SerializeToString()
+
+    def _name_of(self, operand: Any) -> str:
+        if isinstance(operand, _Tensor):
+            return operand.name
+        array, name = np.asarray(operand), next(self._names)
+        self._constants[name] = array.astype(np.float64) if array.dtype.kind == "f" else array
+        return name
+
+
+def _hstack(blocks: list[_Tensor]) -> _Tensor:
+    return blocks[0].apply("Concat", *blocks[1:], axis=1) if len(blocks) > 1 else blocks[0]

@@ -45,7 +45,7 @@ SERIAL_BLAS = _SerialBlas()
 
 @contextmanager
 def parallel_map(threaded: bool = True) -> Iterator[Map]:
-    """A `map` on as many threads as BLAS was allowed, with BLAS itself on one meanwhile.
+    """Give a `map` on as many threads as BLAS was allowed, and hold BLAS to one meanwhile.
 
     BLAS's own threads do nothing for exponentials and little for small products, and they round
     differently as their number changes. With `threaded` False, the map is the built-in one.

@@ -15,7 +15,7 @@ from rbfflow.data.schema import Features, Schema
 _MAX_ROWS = 20_000
 _CUTS = 9
 _MAX_LEVELS = 20
-# Of many levels, one with fewer rows than this may be among the commonest by luck.
+# Of many categories, one with fewer rows than this may be among the commonest by luck.
 _MIN_LEVEL_ROWS = 10
 # The rows' worth of training shares that is added to a table's, so that no bin of it is empty.
 _PRIOR_ROWS = 5
@@ -35,6 +35,7 @@ class Shift:
 
     @classmethod
     def between(cls, training: ArrayLike, later: ArrayLike) -> "Shift":
+        """Compare the training counts with later counts over the same bins."""
         then, now = table = np.array([training, later], np.float64)
         expected = np.maximum(then, 0.5) / then.sum()
         found = (now + _PRIOR_ROWS * expected) / (now.sum() + _PRIOR_ROWS)
@@ -51,11 +52,11 @@ class Histogram:
     """One feature's training rows by bin. The last bin is for missing values.
 
     Attributes:
-        cuts: The deciles of a number, of a duration or of a text's length. For a date, only its
-            earliest, since later tables have later dates.
-        levels: For a nominal feature, its commonest levels. All others share a bin.
-        lone_share: The share of rows whose level occurs once, which is how many later rows should
-            bring a new level (Good, 1953). None in format 1.
+        cuts: The bins' edges: the deciles of a number, of a duration or of a text's length. For a
+            date, only its earliest, since later tables have later dates.
+        levels: A nominal feature's commonest categories. All others share a bin.
+        lone_share: The share of rows whose category occurs once, which is how many later rows
+            should bring a new one (Good, 1953). None in format 1.
     """
 
     counts: Sequence[int]
@@ -67,7 +68,7 @@ class Histogram:
     def of_numbers(cls, values: Floats) -> "Histogram":
         known = np.sort(values[~np.isnan(values)]).astype(np.float64)
         cuts = known[len(known) * np.arange(1, _CUTS + 1) // (_CUTS + 1)] if len(known) else known
-        # With every other cut just below its value, a common value gets a bin of its own.
+        # With every other edge just below its value, a common value gets a bin of its own.
         cuts[::2] = np.nextafter(cuts[::2], -np.inf)
         distinct = np.unique(cuts).tolist()
         return cls(_count_numbers(values, distinct).tolist(), cuts=distinct)
@@ -86,12 +87,13 @@ class Histogram:
         return cls(_count_levels(sample, levels).tolist(), None, levels, lone / len(whole))
 
     def count(self, column: Any) -> Ints:
-        """Another table's rows by bin, from a column of its `Features`."""
+        """Count another table's rows by bin, from a column of its `Features`."""
         if isinstance(column, pd.Categorical):
             return _count_levels(column, self.levels or [])
         return _count_numbers(_as_numbers(column), self.cuts or [])
 
     def shift(self, counts: Ints) -> Shift:
+        """Measure how far another table's counts are from training's."""
         table = np.array([self.counts, counts])
         if self.levels is not None:
             lucky = np.flatnonzero(table[0, :-2] < min(_MIN_LEVEL_ROWS, table[0, -2]))
@@ -101,7 +103,7 @@ class Histogram:
 
 
 def profile_of(features: Features, schema: Schema, seed: int) -> dict[str, Histogram]:
-    """Each feature's histogram, from a sample of the rows."""
+    """Build each feature's histogram from a sample of the rows."""
     sample = features
     if len(features) > _MAX_ROWS:
         rows = np.random.default_rng(seed).choice(len(features), _MAX_ROWS, replace=False)
@@ -118,14 +120,8 @@ def profile_of(features: Features, schema: Schema, seed: int) -> dict[str, Histo
     return {name: histogram(name) for name in features.kinds}
 
 
-def shifts(profile: dict[str, Histogram], features: Features) -> dict[str, float]:
-    """Each feature's stability index since training, the largest first."""
-    found = {name: h.shift(h.count(features.column(name))).index for name, h in profile.items()}
-    return dict(sorted(found.items(), key=lambda pair: -pair[1]))
-
-
 def _as_numbers(column: Any) -> Floats:
-    """A text counts as its length."""
+    """Return a column's numbers, or the length of each of its texts."""
     if column.dtype != object:
         return np.asarray(column)
     return np.array([len(text) or np.nan for text in column], np.float64)

@@ -17,8 +17,8 @@ from rbfflow.data.schema import Features, Schema, names_of
 
 Hashes = NDArray[np.uint64]
 
-# Where more rows than this share have a twin, equal features are a coincidence.
-_MAX_TWINS = 0.01
+# If more than this share of rows are duplicates, equal features do not identify a row.
+_MAX_DUPLICATES = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +29,11 @@ class SeenKey:
     hashes: Hashes
 
     def holds(self, hashes: Hashes) -> Bools:
+        """Return which of these hashes occurred in training."""
         return pd.Series(hashes).isin(self.hashes).to_numpy(copy=True)
 
     def found_in(self, table: pd.DataFrame) -> Bools | None:
-        """None if the table lacks the columns."""
+        """Return which rows have values that training saw, or None if the columns are absent."""
         if not set(self.columns) <= set(table.columns):
             return None
         return self.holds(_hash_cells(table[list(self.columns)]))
@@ -40,11 +41,11 @@ class SeenKey:
 
 @dataclass(frozen=True, eq=False)
 class SeenRows:
-    """Labels play no part, so a row whose label is corrected is still the same row.
+    """The keys by which training rows are recognized. A row's label plays no part in them.
 
     Attributes:
-        features_identify: Whether the features all but told the training rows apart.
-        ids: None unless the id columns told them apart.
+        features_identify: Whether the features were distinct in nearly all training rows.
+        ids: None unless the id columns were distinct in all.
         time: The time column's name, and its latest value.
     """
 
@@ -66,14 +67,14 @@ class SeenRows:
         times = dataset.times
         return cls(
             contents,
-            len(contents.hashes) >= (1 - _MAX_TWINS) * rows,
+            len(contents.hashes) >= (1 - _MAX_DUPLICATES) * rows,
             ids if ids and len(ids.hashes) == rows else None,
             None if dataset.groups is None else key(str(dataset.groups.name)),
             None if times is None else (str(times.name), float(as_seconds(times).max())),
         )
 
     def rows_in(self, dataset: Dataset, schema: Schema) -> Bools:
-        """Which rows have a known id, are no later than the latest, or have known features."""
+        """Return which rows have a known id or known features, or are no later than training."""
         table, signs = dataset.columns, []
         if self.ids and (by_id := self.ids.found_in(table)) is not None:
             signs.append(by_id)
@@ -84,19 +85,19 @@ class SeenRows:
         return np.any(signs, axis=0)
 
     def groups_in(self, dataset: Dataset) -> Bools:
-        """Which rows belong to a group that training had."""
+        """Return which rows belong to a group that training had."""
         found = self.groups.found_in(dataset.columns) if self.groups else None
         return np.zeros(len(dataset.y), dtype=bool) if found is None else found
 
     def latest_in(self, dataset: Dataset) -> float | None:
-        """The latest time in training, if this table is ordered by the same column."""
+        """Return the latest time in training, if this table is ordered by the same column."""
         if self.time is None or dataset.times is None or dataset.times.name != self.time[0]:
             return None
         return self.time[1]
 
 
 def hash_features(features: Features) -> Hashes:
-    """A hash of each row that ignores the order of columns, and the case of levels.
+    """Hash each row's features, ignoring the order of columns and the case of categories.
 
     Numbers count to single precision, since a trip through a CSV file can change the last digit.
     """
@@ -118,7 +119,7 @@ def hash_features(features: Features) -> Hashes:
 
 
 def hash_rows(dataset: Dataset, features: Features) -> Hashes:
-    """A hash of all in each row that training reads, the label included."""
+    """Hash everything in each row that training reads, the label included."""
     total = hash_features(features) + _hash_cells(dataset.y.to_frame("label"))
     if dataset.times is not None:
         total += _mixed(as_seconds(dataset.times).view(np.uint64), "time")
@@ -130,7 +131,7 @@ def hash_rows(dataset: Dataset, features: Features) -> Hashes:
 
 
 def _hash_cells(table: pd.DataFrame) -> Hashes:
-    """As text, because an id is 7 in a database and "7" in a CSV file."""
+    """Hash each row's cells as text, because an id is 7 in a database and "7" in a CSV file."""
     total = np.zeros(len(table), dtype=np.uint64)
     for name, column in table.items():
         codes, values = pd.factorize(column)
@@ -140,14 +141,14 @@ def _hash_cells(table: pd.DataFrame) -> Hashes:
 
 
 def _hash_texts(texts: pd.Series) -> Hashes:
-    """A missing value in a column of whole numbers makes pandas write 7 as 7.0."""
+    """Hash texts without a final ".0", which pandas adds to integers beside a missing value."""
     return pd.util.hash_array(
         texts.str.strip().str.removesuffix(".0").to_numpy(object), categorize=False
     )
 
 
 def _mixed(values: Hashes, name: str) -> Hashes:
-    """Salted with the column's name, so that equal values in other columns hash apart."""
+    """Salt hashes with a column's name, so that equal values in other columns hash apart."""
     salt = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], "little")
     return pd.util.hash_array(values ^ np.uint64(salt))
 

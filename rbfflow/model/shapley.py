@@ -1,5 +1,6 @@
 """Shapley values of a model's score, against its background.
 
+A player is a feature's encoded columns, or those of a pair of features.
 A unit is a product over players, with factors a for the row and b for the background. Player j
 gets w·(aⱼ − bⱼ)·∫₀¹ ∏ₖ≠ⱼ (t·aₖ + (1 − t)·bₖ) dt, a polynomial that Gauss–Legendre integrates
 exactly. Players vary independently within a background group, so b is just the group's mean factor.
@@ -50,7 +51,7 @@ class Shapley:
     def __init__(self, model: Model) -> None:
         network = model.network
         self.model, self.players = model, Players.of(model.encoding, model.schema.features)
-        self.background = model.info.background or _drawn_late(model, self.players)
+        self.background = model.info.background or _stand_in_background(model, self.players)
         self.tolerance = _TOLERANCE * max(1.0, float(np.abs(network.weights).sum()))
         groups = [_powers(group) for group in self.background.values]
         self._batches = list(_batches(network.units, self.players))
@@ -64,14 +65,14 @@ class Shapley:
         self._background_outputs = activations @ network.weights + network.bias
 
     def reasons(self, X: Floats) -> Reasons:
-        """For encoded rows."""
+        """Divide each encoded row's score among its features."""
         network, every = self.model.network, np.arange(len(X))
         outputs, values = network.outputs(X), np.empty((len(X), len(self.players)))
-        toward, against = self._contest(outputs)
+        toward, against = self._compared_classes(outputs)
         for start in range(0, len(X), _BLOCK_ROWS):
             block = slice(start, start + _BLOCK_ROWS)
             weights = network.weights[:, toward[block]] - network.weights[:, against[block]]
-            values[block] = self._of_players(_powers(X[block]), weights).T
+            values[block] = self._player_values(_powers(X[block]), weights).T
         return Reasons(
             toward,
             against,
@@ -80,24 +81,27 @@ class Shapley:
             values @ self.players.shares,
         )
 
-    def _contest(self, outputs: Floats) -> tuple[Ints, Ints]:
+    def _compared_classes(self, outputs: Floats) -> tuple[Ints, Ints]:
+        """Return the two classes whose difference is each row's score."""
         if outputs.shape[1] == 2:
             toward = np.full(len(outputs), self.model.positive)
             return toward, 1 - toward
         ranks = np.argsort(-(outputs + self.model.offsets), axis=1, kind="stable")
         return ranks[:, 0], ranks[:, 1]
 
-    def _of_players(self, powers: Floats, weights: Floats) -> Floats:
+    def _player_values(self, powers: Floats, weights: Floats) -> Floats:
         values = np.zeros((len(self.players), weights.shape[1]))
         for batch, means in zip(self._batches, self._means, strict=True):
             factors, own = batch.factors(powers), weights[batch.units]
             for mean in means:
-                values += batch.owners @ _of_products(factors, mean, own).reshape(-1, own.shape[1])
+                values += batch.owners @ _product_values(factors, mean, own).reshape(
+                    -1, own.shape[1]
+                )
         return values / len(self.background.values)
 
 
 def stand_in_rows(model: Model) -> tuple[Floats, Ints]:
-    """The kept rows, encoded, and their classes; or else the centers, as the model labels them."""
+    """Return encoded rows and classes to stand for training's: those kept, or the centers."""
     if (kept := model.info.kept) is not None:
         return kept.encoded(model.encoding), kept.y
     units = model.network.units
@@ -107,8 +111,8 @@ def stand_in_rows(model: Model) -> tuple[Floats, Ints]:
     return X, model.winners(model.network.outputs(X))
 
 
-def _drawn_late(model: Model, players: Players) -> Background:
-    """For a model that has no background, as one of format 1."""
+def _stand_in_background(model: Model, players: Players) -> Background:
+    """Draw a background for a model that stores none, as one of format 1."""
     X, y = stand_in_rows(model)
     ordinary = ordinary_rows(y, len(model.labels), model.positive)
     return Background.draw(X, ordinary, players, model.network.units)
@@ -128,7 +132,7 @@ class _Batch:
     owners: csr_array
 
     def factors(self, powers: Floats) -> Floats:
-        """Of shape (factors, units, rows)."""
+        """Compute the factors, of shape (factors, units, rows)."""
         exponents = (self.exponents @ powers).clip(_LOWEST_EXPONENT, 0)
         return np.exp(exponents, out=exponents).reshape(-1, len(self.units), powers.shape[1])
 
@@ -164,8 +168,8 @@ def _powers(X: Floats) -> Floats:
     return np.ascontiguousarray(np.vstack([columns, columns**2, np.ones(len(X))]))
 
 
-def _of_products(a: Floats, b: Floats, weights: Floats) -> Floats:
-    """The values of weighted products along the first axis, whose factors go from b to a."""
+def _product_values(a: Floats, b: Floats, weights: Floats) -> Floats:
+    """Compute Shapley values of weighted products, whose factors (axis 0) go from b to a."""
     steps = a - b
     total, mixed = np.zeros_like(a), np.empty_like(a)
     for t, share in _nodes(_nodes_needed(len(a), float(np.abs(steps).sum(axis=0).max()))):
@@ -176,7 +180,7 @@ def _of_products(a: Floats, b: Floats, weights: Floats) -> Floats:
 
 
 def _nodes_needed(factors: int, change: float) -> int:
-    """As many as are exact, or fewer where Gauss's error term allows.
+    """Return how many nodes integrate exactly, or fewer where Gauss's error term allows.
 
     No factor exceeds 1, so the integrand's mth derivative is at most `change` to the mth.
     """
@@ -190,6 +194,6 @@ def _nodes_needed(factors: int, change: float) -> int:
 
 @cache
 def _nodes(count: int) -> list[tuple[float, float]]:
-    """Gauss–Legendre's points and weights on [0, 1]."""
+    """Return Gauss–Legendre's points and weights on [0, 1]."""
     points, weights = np.polynomial.legendre.leggauss(count)
     return list(zip((points + 1) / 2, weights / 2, strict=True))

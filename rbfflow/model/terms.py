@@ -13,6 +13,16 @@ from rbfflow.data.schema import Features
 # A value this many spreads out is beyond every unit. The bound keeps its square finite.
 FARTHEST = 1e6
 
+HOUR, DAY = 3_600, 86_400
+YEAR = 365.2425 * DAY
+# Each takes seconds since 1970, which began on a Thursday.
+CALENDAR_PARTS: dict[str, Callable[[Floats], Floats]] = {
+    "position": lambda seconds: seconds,
+    "hour": lambda seconds: seconds % DAY / HOUR,
+    "weekday": lambda seconds: (np.floor(seconds / DAY) + 3) % 7,
+    "day of the year": lambda seconds: seconds % YEAR / DAY,
+}
+
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
@@ -37,12 +47,12 @@ class Scaling:
         return len(self.center) + len(self.flagged)
 
     def scaled(self, numeric: Floats) -> Floats:
-        """The scaled columns, then the flags."""
+        """Return the scaled columns, then the missing-value flags."""
         self.transform(numeric, out := np.empty((len(numeric), self.width)))
         return out
 
     def transform(self, numeric: Floats, out: Floats) -> None:
-        """As `scaled`, into `out`."""
+        """Write the scaled columns and the flags into `out`."""
         scaled, missing = out[:, : len(self.center)], np.isnan(numeric)
         filled = np.where(missing, self.fill, numeric) if missing.any() else numeric
         if self.bounds is not None:
@@ -57,19 +67,20 @@ class Scaling:
         out[:, len(self.center) :] = missing[:, self.flagged]
 
     def invert(self, scaled: Floats) -> Floats:
-        """The numbers that these scaled ones stand for."""
+        """Return the numbers that these scaled ones stand for."""
         return self.center + self.scale * (np.sinh(scaled) if self.tamed else scaled)
 
 
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """The levels of a nominal column in the training rows, which a fold may have fewer of."""
+    """The categories that a nominal column has in the training rows."""
 
     levels: tuple[str, ...]
 
     def codes(self, column: pd.Categorical) -> Ints:
-        """Each cell's place among the levels. Next comes a missing value, then an unseen level."""
-        # Batch after batch comes with the same categories: those of the column's rule.
+        """Return each cell's place in `levels`. Missing comes next, and then unseen."""
+        # Blocks of one table share their categories, which may far outnumber a block's rows.
+        # So the places of the latest are remembered.
         categories, places = self._latest[0]
         if categories is not column.categories:
             known = self._index.get_indexer(column.categories)
@@ -88,27 +99,15 @@ class Levels:
 
 @dataclass(frozen=True, eq=False)
 class Lookup(Levels):
-    """A nominal column: each level stands for a row of `table`.
+    """A nominal column's encoding: each category stands for a row of `table`.
 
     Attributes:
-        table: A row per level, then one for a missing value, then one for an unseen level.
+        table: A row per category, then one for a missing value, then one for an unseen category.
         learned: Whether the table was computed from the labels.
     """
 
     table: Floats
     learned: bool
-
-
-HOUR, DAY = 3_600, 86_400
-YEAR = 365.2425 * DAY
-
-# Each takes seconds since 1970, which began on a Thursday.
-CALENDAR_PARTS: dict[str, Callable[[Floats], Floats]] = {
-    "position": lambda seconds: seconds,
-    "hour": lambda seconds: seconds % DAY / HOUR,
-    "weekday": lambda seconds: (np.floor(seconds / DAY) + 3) % 7,
-    "day of the year": lambda seconds: seconds % YEAR / DAY,
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +127,7 @@ class Calendar:
 
 
 def calendar_parts(seconds: Floats, parts: tuple[str, ...]) -> Floats:
+    """Compute these parts of each date, of shape (rows, parts)."""
     return np.array([CALENDAR_PARTS[part](seconds) for part in parts]).T
 
 
@@ -152,11 +152,11 @@ def days_between(features: Features, start: str, end: str) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Key:
-    """A feature as a level: a nominal one as it is, or a date as its day or hour.
+    """A feature as a category: a nominal one as it is, or a date as its day or hour.
 
     Attributes:
-        levels: Of a nominal feature.
-        step: Of a date, the seconds that count as one level.
+        levels: The categories, for a nominal feature.
+        step: For a date, the seconds that count as one category.
     """
 
     name: str
@@ -164,7 +164,7 @@ class Key:
     step: int = 0
 
     def codes(self, features: Features) -> Ints:
-        """Whole numbers from 0 to 2³¹."""
+        """Number each row's category, from 0 to 2³¹."""
         column = features.column(self.name)
         if self.levels is not None:
             return self.levels.codes(column)
@@ -194,7 +194,7 @@ class Crossing:
         return self.table.shape[1]
 
     def codes(self, features: Features) -> Ints:
-        """Each row's row in the table."""
+        """Return the row of `table` that each row gets."""
         cells = cells_of(self.keys, features)
         places = np.searchsorted(self.cells, cells).clip(max=len(self.cells) - 1)
         return np.where(self.cells[places] == cells, places, len(self.cells))
@@ -204,5 +204,6 @@ class Crossing:
 
 
 def cells_of(keys: tuple[Key, ...], features: Features) -> Ints:
+    """Number each row's combination of the keys' categories."""
     first, *second = (key.codes(features).astype(np.int64) for key in keys)
     return first * 2**31 + second[0] if second else first

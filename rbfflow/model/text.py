@@ -14,7 +14,7 @@ from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.schema import Features, Texts
 from rbfflow.model.terms import Scaling
 
-MAX_CHARACTERS = 5_000
+_MAX_CHARACTERS = 5_000
 _WORD = re.compile(r"\w+|[!?$%]")
 # A long number in a text is mostly a reference, whose digits would tell the order of the rows.
 _LONG_NUMBER = re.compile(r"\d{3,}")
@@ -57,11 +57,12 @@ class Vocabulary:
 
 
 def words_of(text: str) -> list[str]:
-    return _WORD.findall(_LONG_NUMBER.sub("000", text[:MAX_CHARACTERS].casefold()))
+    """Split a text into words in lower case, with every long number as 000."""
+    return _WORD.findall(_LONG_NUMBER.sub("000", text[:_MAX_CHARACTERS].casefold()))
 
 
-def terms_of(word: str) -> list[str]:
-    """The word itself and its runs of letters, which let a misspelt or inflected word count."""
+def _terms_of(word: str) -> list[str]:
+    """Return a word and its runs of letters, which let a misspelt or inflected word count."""
     padded = f" {word[:_MAX_WORD]} "
     return [
         word,
@@ -70,13 +71,14 @@ def terms_of(word: str) -> list[str]:
 
 
 def lengths(texts: Texts) -> Floats:
+    """Return the logarithm of one plus each text's length."""
     return np.log1p(np.fromiter(map(len, texts), float, len(texts)))
 
 
 def count_terms(
     texts: Texts, place_of: Callable[[str], int | None], width: Callable[[], int]
 ) -> csr_array:
-    """Of shape (texts, terms). A term whose place is None is not counted.
+    """Count terms, as (texts, `width()`), leaving out those for which `place_of` gives None.
 
     Each distinct word and pair is looked up once, and a product spreads it over the texts.
     """
@@ -87,7 +89,7 @@ def count_terms(
     pair_codes, pairs = pd.factorize((codes[:-1] * len(words) + codes[1:])[paired])
     firsts, seconds = np.divmod(pairs, max(len(words), 1))
     phrases = ([f"{a} {b}"] for a, b in zip(words[firsts], words[seconds], strict=True))
-    places, starts = _places(chain(map(terms_of, words), phrases), place_of)
+    places, starts = _places(chain(map(_terms_of, words), phrases), place_of)
     terms = csr_array(
         (np.ones(len(places), np.float32), places, starts), (len(starts) - 1, width())
     )
@@ -109,7 +111,7 @@ def _places(
 
 
 def tf_idf(counts: csr_array, rarity: Floats) -> csr_array:
-    """With logarithmic counts, and each text at unit length."""
+    """Weigh logarithmic counts by rarity, and scale each text to unit length."""
     values = (1 + np.log(counts.data, dtype=np.float64)) * rarity[counts.indices]
     rows = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
     values /= np.sqrt(np.bincount(rows, values**2))[rows]

@@ -2,7 +2,7 @@
 
 from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.data.errors import InputError, listing, note, unknown
-from rbfflow.data.frames import Request, Table, check_shape
+from rbfflow.data.frames import Request, Table, check_shape, join_tables
 from rbfflow.data.sampling import balanced_sample, equal_shares
 from rbfflow.model.held_out import ValidationScores
 from rbfflow.model.network import Network, Units
@@ -57,6 +57,7 @@ __all__ = [
     "check_shape",
     "equal_shares",
     "hookimpl",
+    "join_tables",
     "listing",
     "note",
     "parallel_map",

@@ -66,7 +66,7 @@ class Rows:
         return share_out(np.full(self.n_classes, len(self)), self.y, self.sample_weight)
 
     def take(self, index: Ints) -> "Rows":
-        """Some of the rows. The inner folds stay those of the whole."""
+        """Return some of the rows. The inner folds stay those of the whole."""
         return replace(
             self, X=self.X[index], y=self.y[index], sample_weight=_at(self.sample_weight, index)
         )
@@ -96,13 +96,13 @@ class Problem:
     known_activations: Floats | None = None
 
     def activations(self) -> Floats:
-        """The whole matrix, of shape (rows, units). Prefer `blocks` for large tables."""
+        """Return the whole matrix, of shape (rows, units). Prefer `blocks` for large tables."""
         if self.known_activations is not None:
             return self.known_activations
         return self.units.activations(self.rows.X)
 
     def blocks(self) -> Iterator[tuple[slice, Floats]]:
-        """The activations a block at a time, each with its slice of the rows. Read-only."""
+        """Yield each slice of the rows with its activations, which must not be written to."""
         if self.known_activations is not None:
             return iter([(slice(0, len(self.rows)), self.known_activations)])
         return self.units.blocks(self.rows.X)
@@ -167,7 +167,7 @@ class Context:
             self.listener(step, values)
 
     def quiet(self) -> "Context":
-        """The same context without reporting, for a solver called inside a designer's loop."""
+        """Return the context without reporting, for a solver inside a designer's loop."""
         return replace(self, listener=None)
 
 
@@ -200,7 +200,7 @@ class Predictions:
 
 
 def take(predictions: Predictions, rows: Ints) -> Predictions:
-    """The predictions for some of the rows, which may repeat."""
+    """Return the predictions for some of the rows, which may repeat."""
     return replace(
         predictions,
         truth=predictions.truth[rows],

@@ -1,4 +1,4 @@
-"""The components that installed packages offer through the hooks."""
+"""The components that installed packages offer through the hooks, and digests of their code."""
 
 import hashlib
 import inspect
@@ -32,6 +32,9 @@ _HOOKS = {f"rbfflow_{kind}s": kind for kind in KINDS}
 # A name must survive in name:option=value, in scheme:location and in an MLflow key.
 _NAME = re.compile(r"[A-Za-z][\w-]+", re.ASCII)
 
+# Their versions can change a fit, so they are part of `code_digest`.
+_LIBRARIES = ("rbfflow", "numpy", "scipy", "pandas", "scikit-learn", "imbalanced-learn", "numba")
+
 
 class Catalogue:
     """Components by kind and name. A faulty plugin is recorded, and the others keep working."""
@@ -44,7 +47,7 @@ class Catalogue:
         # Built-ins go first, so that no package can take their names. Entry points load one at a
         # time because pluggy's own loader stops at the first that fails.
         for entry in sorted(entry_points, key=lambda e: (_package(e) != "rbfflow", _package(e))):
-            with self._surviving(entry, "could not be loaded"):
+            with self._recording_faults(entry, "could not be loaded"):
                 self._register(entry)
 
     def __iter__(self) -> Iterator[Component]:
@@ -55,6 +58,7 @@ class Catalogue:
         return dict(self._components[kind])
 
     def find(self, kind: str, name: str) -> Component:
+        """Return the named component, or raise an error that suggests the nearest name."""
         components = self._components[kind]
         if name not in components:
             raise InputError(" ".join([str(unknown(kind, name, components)), *self.faults]))
@@ -74,7 +78,7 @@ class Catalogue:
             if hook not in _HOOKS:
                 self._record(entry, f"misspells a hook. {unknown('hook', hook, _HOOKS)}")
                 continue
-            with self._surviving(entry, f"failed in {hook}"):
+            with self._recording_faults(entry, f"failed in {hook}"):
                 offers = self._manager.subset_hook_caller(hook, others)()
                 if not offers or not all(isinstance(offer, Mapping) for offer in offers):
                     raise TypeError("it must return a dict of classes by name")
@@ -91,6 +95,7 @@ class Catalogue:
                 self._components[kind][name] = component
 
     def _flaw(self, component: Component) -> str | None:
+        """Return why a component cannot be registered, as a clause, or None."""
         factory, method = component.factory, METHODS[component.kind]
         if not isinstance(component.name, str) or not _NAME.fullmatch(component.name):
             return "but a name is a letter, then one or more letters, digits, _ or -"
@@ -107,8 +112,8 @@ class Catalogue:
         return None
 
     @contextmanager
-    def _surviving(self, entry: metadata.EntryPoint, failure: str) -> Iterator[None]:
-        """Run a plugin's code. It can neither end the program nor print amid the results."""
+    def _recording_faults(self, entry: metadata.EntryPoint, failure: str) -> Iterator[None]:
+        """Run a plugin's code, which can then neither end the program nor print amid results."""
         try:
             with redirect_stdout(sys.stderr):
                 yield
@@ -122,7 +127,7 @@ class Catalogue:
 
 @cache
 def installed() -> Catalogue:
-    """The catalogue of this environment."""
+    """Return the catalogue of this environment, and note its faults the first time."""
     catalogue = Catalogue(metadata.entry_points(group="rbfflow"))
     for fault in catalogue.faults:
         note(fault)
@@ -133,11 +138,8 @@ def _package(entry: metadata.EntryPoint) -> str:
     return entry.dist.name if entry.dist else entry.module
 
 
-_LIBRARIES = ("rbfflow", "numpy", "scipy", "pandas", "scikit-learn", "imbalanced-learn", "numba")
-
-
 def source_digest(package: str) -> str:
-    """Of a top-level package's Python files, or a lone module's: an edit changes no version."""
+    """Digest a top-level package's or module's Python files, as an edit changes no version."""
     module = sys.modules.get(package)
     files = [
         (file.relative_to(folder).as_posix(), file)
@@ -156,13 +158,13 @@ first_source_digest = cache(source_digest)
 def code_digest(
     components: Iterable[Component], sources: Callable[[str], str] = first_source_digest
 ) -> str:
-    """Of the versions and sources of rbfflow and these components, and the libraries' versions."""
+    """Digest the versions and sources of rbfflow and these components, and library versions."""
     own = [(c.package, c.version, sources(home_of(c))) for c in components]
     return digest(_versions(), sources("rbfflow"), own)
 
 
 def home_of(component: Component) -> str:
-    """The top-level package or module that defines it."""
+    """Return the top-level package or module that defines a component."""
     return component.maker.__module__.partition(".")[0]
 
 

@@ -45,7 +45,7 @@ class Option:
         return self.default is inspect.Parameter.empty
 
     def convert(self, value: object) -> object:
-        """The value as the annotated type. Text is read as JSON where it does not fit as text."""
+        """Convert a value to the annotated type. Text that does not fit is read as JSON."""
         readings = [value]
         if isinstance(value, str):
             # Any text fits an option without a type, so there JSON goes first.
@@ -57,13 +57,13 @@ class Option:
             except ValidationError as failure:
                 findings += failure.errors()
         # That a value of the right type is out of bounds says more than that it is of no other.
-        telling = [found for found in findings if not found["type"].endswith("_type")] or findings
-        messages = dict.fromkeys(found["msg"] for found in telling)
+        specific = [found for found in findings if not found["type"].endswith("_type")] or findings
+        messages = dict.fromkeys(found["msg"] for found in specific)
         raise ValueError(" or ".join(text[:1].lower() + text[1:] for text in messages))
 
     @cached_property
     def _adapter(self) -> TypeAdapter[Any]:
-        """For a list of one value, since pydantic takes no config for a bare dataclass."""
+        """The validator of a list of one value: pydantic takes no config for a bare dataclass."""
         config = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
         listed: Any = GenericAlias(list, self.annotation)
         return TypeAdapter(listed, config=config)
@@ -71,7 +71,7 @@ class Option:
 
 @dataclass(frozen=True)
 class Component:
-    """An entry of the catalogue: what makes a component of one of the six kinds."""
+    """An entry of the catalogue: a named factory of one of the six kinds."""
 
     kind: str
     name: str
@@ -122,7 +122,7 @@ class Component:
         }
 
     def convert(self, name: str, value: object) -> object:
-        """One option's value, checked and of the annotated type."""
+        """Check one option's value, and convert it to the annotated type."""
         if name not in self.options:
             raise unknown(f"option of the {self.kind} {self.name!r}:", name, self.options)
         try:
@@ -133,7 +133,7 @@ class Component:
             ) from None
 
     def resolve(self, given: Mapping[str, object]) -> dict[str, object]:
-        """Every option's value: the given ones converted, the rest at their default."""
+        """Return every option's value: the given ones converted, the rest at their default."""
         values = {name: option.default for name, option in self.options.items()}
         values |= {name: self.convert(name, value) for name, value in given.items()}
         for name, option in self.options.items():
@@ -144,7 +144,7 @@ class Component:
         return values
 
     def create(self, given: Mapping[str, object]) -> Any:
-        """An instance with these options."""
+        """Make an instance with these options."""
         values = self.resolve(given)
         with wrap_plugin_errors(self, "setup"):
             instance = self.factory(**{name: values[name] for name in given})
@@ -154,7 +154,7 @@ class Component:
 
 
 def _made_defaults(factory: object) -> dict[str, object]:
-    """The defaults that a dataclass makes anew, for which its signature has only a placeholder."""
+    """Call a dataclass's default factories, for which its signature has only a placeholder."""
     declared = fields(factory) if is_dataclass(factory) else ()
     return {f.name: f.default_factory() for f in declared if f.default_factory is not MISSING}
 

@@ -1,4 +1,4 @@
-"""Checks on what a component hands back, so that a fault is named where it was made."""
+"""Checks on what a component returns, so that an error names the component at fault."""
 
 import json
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ class BreachError(Exception):
 
 @contextmanager
 def wrap_plugin_errors(culprit: object, stage: str) -> Iterator[None]:
-    """Turn a breach or a crash in the block into an error that names the component."""
+    """Turn a failed check or a crash in the block into a `PluginError` that names `culprit`."""
     try:
         yield
     except (InputError, PluginError, MemoryError):
@@ -41,7 +41,9 @@ def wrap_plugin_errors(culprit: object, stage: str) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class _CheckedSolver:
+class CheckedSolver:
+    """A solver whose faults are attributed to it, and not to the designer that calls it."""
+
     solver: Solver
     culprit: object
 
@@ -52,16 +54,11 @@ class _CheckedSolver:
         return solution
 
     def __getattr__(self, name: str) -> Any:
-        """The solver's own attributes, by which a designer asks what it can do."""
+        """Pass on the solver's own attributes, by which a designer asks what it can do."""
         # A copy that is being made has no solver yet.
         if name == "solver":
             raise AttributeError(name)
         return getattr(self.solver, name)
-
-
-def checked(solver: Solver, culprit: object) -> Solver:
-    """The solver, answering for its own faults when a designer calls it."""
-    return _CheckedSolver(solver, culprit)
 
 
 def check_table(table: Any) -> None:

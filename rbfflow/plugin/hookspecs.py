@@ -21,7 +21,7 @@ from rbfflow.plugin.arguments import (
     Solution,
 )
 
-hookspec = pluggy.HookspecMarker("rbfflow")
+_hookspec = pluggy.HookspecMarker("rbfflow")
 hookimpl = pluggy.HookimplMarker("rbfflow")
 
 
@@ -32,6 +32,9 @@ class Loader(Protocol):
     Three methods are optional. `batches(request)` yields Tables, for files larger than memory.
     `expand(location)` lists the locations in a collection. `relative_to(location, folder)`
     anchors a location that holds a relative path.
+
+    A loader may set `streams = True` if its batches hold all that `load` gives, and so no folds.
+    It is then always read in batches.
     """
 
     def load(self, request: Request) -> Table: ...
@@ -91,37 +94,37 @@ class Threshold(Protocol):
     def offsets(self, validation: ValidationScores, positive: int) -> Floats: ...
 
 
-@hookspec
+@_hookspec
 def rbfflow_loaders() -> Mapping[str, Callable[..., Loader]]:
     """Loaders by name, which is also their scheme in `name:location`."""
     raise NotImplementedError
 
 
-@hookspec
+@_hookspec
 def rbfflow_resamplers() -> Mapping[str, Callable[..., Resampler]]:
     """Resamplers by name."""
     raise NotImplementedError
 
 
-@hookspec
+@_hookspec
 def rbfflow_designers() -> Mapping[str, Callable[..., Designer]]:
     """Designers by name."""
     raise NotImplementedError
 
 
-@hookspec
+@_hookspec
 def rbfflow_solvers() -> Mapping[str, Callable[..., Solver]]:
     """Solvers by name."""
     raise NotImplementedError
 
 
-@hookspec
+@_hookspec
 def rbfflow_metrics() -> Mapping[str, Callable[..., Metric]]:
     """Metrics by name."""
     raise NotImplementedError
 
 
-@hookspec
+@_hookspec
 def rbfflow_thresholds() -> Mapping[str, Callable[..., Threshold]]:
     """Decision rules by name."""
     raise NotImplementedError

@@ -11,7 +11,7 @@ from rbfflow.model.network import Network
 from rbfflow.plugin.arguments import Context, Design, Problem, Rows, Solution
 from rbfflow.plugin.contracts import check_design
 from rbfflow.plugin.hookspecs import Designer, Solver
-from rbfflow.testing import requirements
+from rbfflow.testing import samples
 from rbfflow.testing.requirements import (
     given,
     require,
@@ -32,41 +32,41 @@ class _BareSolver:
 
 
 def returns_a_valid_design(designer: Designer) -> None:
-    for rows in requirements.ordinary():
+    for rows in samples.ordinary():
         _design(designer, rows)
 
 
 def works_with_any_solver(designer: Designer) -> None:
     with given("a solver that offers only the protocol"):
-        _design(designer, requirements.overlapping(), _BareSolver())
+        _design(designer, samples.overlapping(), _BareSolver())
 
 
 def copes_with_awkward_rows(designer: Designer) -> None:
-    for case, rows in requirements.awkward().items():
+    for case, rows in samples.awkward().items():
         with given(case):
             _design(designer, rows)
 
 
 def repeats_with_the_same_seed(designer: Designer) -> None:
-    first, second = (_arrays(_design(designer, requirements.overlapping())) for _ in range(2))
+    first, second = (_arrays(_design(designer, samples.overlapping())) for _ in range(2))
     require_repeated(first, second, "context.rng")
 
 
 def leaves_its_input_alone(designer: Designer) -> None:
-    _design(designer, rows := requirements.overlapping())
-    require_unchanged(rows, requirements.overlapping())
+    _design(designer, rows := samples.overlapping())
+    require_unchanged(rows, samples.overlapping())
 
 
 def separates_easy_classes(designer: Designer) -> None:
-    design = _design(designer, rows := requirements.blobs(60, 20))
-    solution = design.solution or Ridge().solve(Problem(rows, design.units), requirements.context())
+    design = _design(designer, rows := samples.blobs(60, 20))
+    solution = design.solution or Ridge().solve(Problem(rows, design.units), samples.context())
     require_learned(rows, Network(design.units, solution.weights, solution.bias).outputs(rows.X))
 
 
 def admits_to_reading_labels(designer: Designer) -> None:
     if getattr(designer, "reads_labels", True):
         return
-    rows = requirements.overlapping()
+    rows = samples.overlapping()
     first, second = (_design(designer, replace(rows, y=y)).units for y in (rows.y, rows.y[::-1]))
     require(
         np.array_equal(first.centers, second.centers)
@@ -78,7 +78,7 @@ def admits_to_reading_labels(designer: Designer) -> None:
 
 def holds_rows_out_honestly(designer: Designer) -> None:
     if getattr(designer, "holds_rows_out", False):
-        solution = _design(designer, requirements.noise()).solution
+        solution = _design(designer, samples.noise()).solution
         require_held_out(solution.held_out if solution else None)
 
 
@@ -88,7 +88,7 @@ def prefers_a_known_encoding(designer: Designer) -> None:
 
 
 def _design(designer: Designer, rows: Rows, solver: Solver | None = None) -> Design:
-    design = designer.design(rows, solver or Ridge(), requirements.context())
+    design = designer.design(rows, solver or Ridge(), samples.context())
     check_design(design, rows)
     return design
 

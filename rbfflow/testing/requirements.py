@@ -1,67 +1,16 @@
-"""What the checks of every kind share: sample rows, and the rules for options."""
+"""What the checks of every kind share: their assertions, and the checks on options."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from rbfflow.data.arrays import Floats
 from rbfflow.data.errors import InputError
-from rbfflow.plugin.arguments import Context, HeldOut, InnerFold, Rows
+from rbfflow.plugin.arguments import HeldOut, Rows
 from rbfflow.plugin.components import Component
 from rbfflow.plugin.contracts import BreachError
-
-
-def context() -> Context:
-    return Context(np.random.default_rng(0))
-
-
-def blobs(*counts: int, spread: float = 0.07, features: int = 3) -> Rows:
-    """A round cloud for each class, in shuffled order. By default they barely touch."""
-    rng = np.random.default_rng(0)
-    y = rng.permutation(np.repeat(np.arange(len(counts)), counts))
-    X = np.linspace(0.2, 0.8, len(counts))[y, None] + rng.normal(0, spread, (len(y), features))
-    return Rows(X, y, len(counts), classes=tuple(map(str, range(len(counts)))))
-
-
-def overlapping() -> Rows:
-    return blobs(60, 20, spread=0.4)
-
-
-def noise() -> Rows:
-    """Rows far apart, whose features say nothing of their classes."""
-    return blobs(60, 60, spread=100, features=10)
-
-
-def ordinary() -> list[Rows]:
-    """Two classes with the minority last and first, and three classes."""
-    return [overlapping(), blobs(15, 60, spread=0.3), blobs(40, 15, 25, spread=0.2)]
-
-
-def awkward() -> dict[str, Rows]:
-    """What real tables come to once encoded, by description."""
-    constant, repeated = overlapping(), overlapping()
-    constant.X[:, 1] = 0
-    repeated.X[:] = repeated.X > 0.5
-    return {
-        "a constant column": constant,
-        "a few distinct rows, repeated": repeated,
-        "a single feature": blobs(40, 12, spread=0.3, features=1),
-        "more features than rows": blobs(12, 8, spread=0.3, features=30),
-        "a class of one row": blobs(30, 1),
-        "inner folds, one of which holds out a single class": _folded(overlapping()),
-        "too few rows for any inner fold": replace(blobs(18, 2), inner_folds=()),
-    }
-
-
-def _folded(rows: Rows) -> Rows:
-    every = np.arange(len(rows))
-    parts = (every[::3], np.flatnonzero((every % 3 == 1) & (rows.y == 0)))
-    folds = [InnerFold(rows.take(np.setdiff1d(every, part)), rows.take(part)) for part in parts]
-    return replace(rows, inner_folds=folds)
-
 
 _ARRAYS = ("X", "y", "targets", "weights", "counts")
 
@@ -80,6 +29,7 @@ def given(case: str) -> Iterator[None]:
 
 
 def require(holds: object, breach: str) -> None:
+    """Fail the check unless `holds`. `breach` ends a sentence about the component."""
     if not holds:
         raise BreachError(breach)
 
@@ -98,7 +48,7 @@ def require_unchanged(rows: Rows, original: Rows) -> None:
 
 
 def require_held_out(held_out: HeldOut | None) -> None:
-    """Of outputs for rows whose labels are noise."""
+    """Fail if held-out outputs predict labels that are noise."""
     if held_out is not None:
         auc = roc_auc_score(held_out.y, (held_out.outputs @ [-1, 1]).round(9))
         require(

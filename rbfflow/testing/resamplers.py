@@ -8,33 +8,33 @@ import numpy as np
 from rbfflow.plugin.arguments import Rows
 from rbfflow.plugin.contracts import check_resampled
 from rbfflow.plugin.hookspecs import Resampler
-from rbfflow.testing import requirements
+from rbfflow.testing import samples
 from rbfflow.testing.requirements import given, require, require_repeated, require_unchanged
 
 
 def returns_valid_rows(resampler: Resampler) -> None:
-    for rows in requirements.ordinary():
+    for rows in samples.ordinary():
         _resample(resampler, rows)
 
 
 def copes_with_awkward_rows(resampler: Resampler) -> None:
-    for case, rows in requirements.awkward().items():
+    for case, rows in samples.awkward().items():
         with given(case):
             _resample(resampler, rows)
 
 
 def repeats_with_the_same_seed(resampler: Resampler) -> None:
-    first, second = (_resample(resampler, requirements.overlapping()).X for _ in range(2))
+    first, second = (_resample(resampler, samples.overlapping()).X for _ in range(2))
     require_repeated([first], [second], "an option named random_state")
 
 
 def leaves_its_input_alone(resampler: Resampler) -> None:
-    _resample(resampler, rows := requirements.overlapping())
-    require_unchanged(rows, requirements.overlapping())
+    _resample(resampler, rows := samples.overlapping())
+    require_unchanged(rows, samples.overlapping())
 
 
 def keeps_rows_with_their_labels(resampler: Resampler) -> None:
-    rows = requirements.blobs(60, 20, spread=0.12)
+    rows = samples.blobs(60, 20, spread=0.12)
     resampled = _resample(resampler, rows)
     nearer_class = resampled.X.mean(axis=1) > 0.5
     require(

@@ -11,7 +11,7 @@ from rbfflow.plugin.catalogue import installed
 from rbfflow.plugin.components import parse_spec
 from rbfflow.plugin.contracts import check_solution
 from rbfflow.plugin.hookspecs import Solver
-from rbfflow.testing import requirements
+from rbfflow.testing import samples
 from rbfflow.testing.requirements import (
     given,
     require,
@@ -23,20 +23,20 @@ from rbfflow.testing.requirements import (
 
 
 def returns_a_valid_solution(solver: Solver) -> None:
-    for rows in requirements.ordinary():
+    for rows in samples.ordinary():
         _solve(solver, _problem(rows))
 
 
 def accepts_a_start(solver: Solver) -> None:
-    problem = _problem(requirements.overlapping())
+    problem = _problem(samples.overlapping())
     start = _solve(solver, problem)
     with given("an earlier solution to start from"):
         _solve(solver, problem, start)
 
 
 def copes_with_awkward_problems(solver: Solver) -> None:
-    problems = {case: _problem(rows) for case, rows in requirements.awkward().items()}
-    usual = _problem(requirements.overlapping())
+    problems = {case: _problem(rows) for case, rows in samples.awkward().items()}
+    usual = _problem(samples.overlapping())
     centers, widths = usual.units.centers, usual.units.widths
     awkward_units = {
         "a single unit": Units(centers[:1], widths[:1]),
@@ -51,17 +51,17 @@ def copes_with_awkward_problems(solver: Solver) -> None:
 
 
 def repeats_with_the_same_seed(solver: Solver) -> None:
-    first, second = (_solve(solver, _problem(requirements.overlapping())) for _ in range(2))
+    first, second = (_solve(solver, _problem(samples.overlapping())) for _ in range(2))
     require_repeated([first.weights, first.bias], [second.weights, second.bias], "context.rng")
 
 
 def leaves_its_input_alone(solver: Solver) -> None:
-    problem = _problem(rows := requirements.overlapping())
+    problem = _problem(rows := samples.overlapping())
     activations = problem.activations()
     start = _solve(solver, problem)
     weights = start.weights.copy()
     _solve(solver, handed := replace(problem, known_activations=activations.copy()), start)
-    require_unchanged(rows, requirements.overlapping())
+    require_unchanged(rows, samples.overlapping())
     require(
         np.array_equal(handed.activations(), activations)
         and np.array_equal(start.weights, weights),
@@ -70,14 +70,14 @@ def leaves_its_input_alone(solver: Solver) -> None:
 
 
 def separates_easy_classes(solver: Solver) -> None:
-    problem = _problem(rows := requirements.blobs(50, 30))
+    problem = _problem(rows := samples.blobs(50, 30))
     solution = _solve(solver, problem)
     require_learned(rows, Network(problem.units, solution.weights, solution.bias).outputs(rows.X))
 
 
 def holds_rows_out_honestly(solver: Solver) -> None:
     # A narrow unit on every row lets any fit memorize the labels.
-    rows = requirements.noise()
+    rows = samples.noise()
     require_held_out(_solve(solver, Problem(rows, Units(rows.X, np.ones(len(rows))))).held_out)
 
 
@@ -92,7 +92,7 @@ def _problem(rows: Rows) -> Problem:
 
 
 def _solve(solver: Solver, problem: Problem, *start: Solution) -> Solution:
-    solution = solver.solve(problem, requirements.context(), *start)
+    solution = solver.solve(problem, samples.context(), *start)
     check_solution(solution, len(problem.units), problem.rows)
     return solution
 

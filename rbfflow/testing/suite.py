@@ -73,6 +73,7 @@ def parametrize_with_checks(
 
 
 def checks_for(component: object, location: str = "", columns: Sequence[str] = ()) -> list[Check]:
+    """List the checks of every kind whose method the component has."""
     kinds = [kind for kind, method in METHODS.items() if hasattr(component, method)]
     if isinstance(component, type) or not kinds:
         raise TypeError(

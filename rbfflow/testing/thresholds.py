@@ -48,7 +48,7 @@ def follows_the_positive_class(threshold: Threshold) -> None:
     first, second = _offsets(threshold, usual), _offsets(threshold, swapped, positive=0)
     require(
         np.isclose(first[1] - first[0], second[0] - second[1], atol=1e-3),
-        "made another cut when the positive class came first. Read the argument positive",
+        "set another threshold when the positive class came first. Read the argument positive",
     )
 
 

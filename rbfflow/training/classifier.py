@@ -17,8 +17,11 @@ from sklearn.utils.validation import (
 )
 
 from rbfflow.data.arrays import Floats
+from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError, collected_notes, listing, note
 from rbfflow.data.frames import as_frame, dense, is_frame
+from rbfflow.data.schema import Features
+from rbfflow.model.model import Model
 from rbfflow.plugin.hookspecs import Designer, Resampler, Solver, Threshold
 from rbfflow.training.fitting import fit
 from rbfflow.training.plan import Plan
@@ -31,8 +34,8 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
     """A radial basis function network for imbalanced classes.
 
     It takes pandas and polars frames, arrays and sparse matrices, and reads their columns as
-    `rbfflow train` reads a file's: numbers, levels, dates, text and missing values. A component is
-    given as `name`, as `name:option=value,option=value`, or as an object.
+    `rbfflow train` reads a file's: numbers, categories, dates, text and missing values. A
+    component is given as `name`, as `name:option=value,option=value`, or as an object.
 
     Args:
         designer: What chooses the units.
@@ -92,6 +95,8 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
         """Train on these rows.
 
         Args:
+            X: A table, or a `Dataset` from `rbfflow.load`, whose columns are then read as `load`
+                read them. Its weights, groups and times apply unless others are given.
             sample_weight: How much each row counts. Only the weights' proportions matter.
             groups: Each row's group. Tuning never judges a fit on a group that it has seen.
             times: Each row's time. Tuning judges a fit only on later rows.
@@ -99,6 +104,12 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
         """
         check_scalar(self.keep_rows, "keep_rows", (int, np.integer), min_val=0)
         plan = Plan.of(self.encoding, self.resampler, self.designer, self.solver, self.threshold)
+        schema = None
+        if isinstance(X, Dataset):
+            sample_weight = X.weights if sample_weight is None else sample_weight
+            if groups is None and times is None:
+                groups, times = X.groups, X.times
+            X, schema = X.features, X.schema
         X, labels = self._checked_table(X), _checked_labels(y)
         check_consistent_length(X, labels, sample_weight, groups, times)
         dependence = Dependence.of(groups, times, gap)
@@ -109,7 +120,11 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
                 labels, sample_weight = labels.iloc[rows], sample_weight[rows]
                 dependence = dependence.take(rows)
         with collected_notes() as notes:
-            training_set = TrainingSet.of(X, labels, self.positive, dependence, sample_weight)
+            if schema is not None:
+                X = Features.from_frame(X, schema.features)
+            training_set = TrainingSet.of(
+                X, labels, self.positive, dependence, sample_weight, schema
+            )
             self.model_ = fit(training_set, plan, self._seed(), keep_rows=self.keep_rows).model
         self.classes_, self.notes_ = self.model_.classes_, tuple(notes)
         for message in notes:
@@ -117,17 +132,17 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Each row's label. It follows the threshold, so it may not be the most probable one."""
+        """Return each row's label, which follows the threshold and may not be the likeliest."""
         X = checked_rows(self, X)
         return self.model_.predict(X)
 
     def predict_proba(self, X: Any) -> Floats:
-        """Each class's probability, at the class frequencies of the training rows."""
+        """Return each class's probability, at the class frequencies of the training rows."""
         X = checked_rows(self, X)
         return self.model_.predict_proba(X)
 
     def decision_function(self, X: Any) -> Floats:
-        """The outputs after the threshold. With two classes, above zero means `classes_[1]`."""
+        """Return the outputs after the threshold. Of two classes, above 0 means `classes_[1]`."""
         X = checked_rows(self, X)
         return self.model_.decision_function(X)
 
@@ -161,10 +176,25 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
         return int(generator.randint(2**31))
 
 
+def model_of(fitted: object) -> Model:
+    """Return the `Model` of a fitted classifier. A `Model` is returned as it is."""
+    if isinstance(fitted, RBFClassifier):
+        check_is_fitted(fitted)
+        return fitted.model_
+    if not isinstance(fitted, Model):
+        raise InputError(
+            f"A {type(fitted).__name__} is not a model. Give a fitted RBFClassifier, or what "
+            "rbfflow.load_model returns."
+        )
+    return fitted
+
+
 def checked_rows(classifier: RBFClassifier, X: Any) -> Any:
-    """Rows as the classifier's model takes them, after scikit-learn's checks."""
+    """Apply scikit-learn's checks to rows, and return them as the classifier's model takes them."""
     check_is_fitted(classifier)
     schema = classifier.model_.schema
+    if isinstance(X, Dataset):
+        return X.columns
     if is_frame(X):
         X = X if isinstance(X, pd.DataFrame) else as_frame(X)
         is_named = any(isinstance(name, str) for name in X.columns)
@@ -173,10 +203,11 @@ def checked_rows(classifier: RBFClassifier, X: Any) -> Any:
     if isinstance(X, dict) or (isinstance(X, list) and X and isinstance(X[0], dict)):
         return X
     X = _checked_array(X)
-    if X.shape[1] not in (len(schema.inputs), len(schema.rules)):
+    names = schema.inputs or tuple(schema.rules)
+    if X.shape[1] not in (len(names), len(schema.rules)):
         raise InputError(
             f"X has {X.shape[1]} features, but {type(classifier).__name__} is expecting "
-            f"{len(schema.inputs)} features as input: {listing(schema.inputs)}."
+            f"{len(names)} features as input: {listing(names)}."
         )
     return X
 
@@ -190,7 +221,7 @@ def _checked_array(X: Any) -> Any:
 
 
 def _checked_labels(y: Any) -> pd.Series:
-    """In their own type: pandas' nullable ones would become floats in scikit-learn's hands."""
+    """Check the labels and keep their type, where scikit-learn would make nullable ones floats."""
     if y is None:
         raise InputError("RBFClassifier requires y to be passed, but the target y is None.")
     name = getattr(y, "name", None)
@@ -207,6 +238,7 @@ def _checked_labels(y: Any) -> pd.Series:
 
 
 def checked_weights(sample_weight: Any) -> Floats:
+    """Return row weights as floats, or refuse them if any is negative or all are zero."""
     weights = np.asarray(sample_weight, np.float64)
     if weights.ndim != 1 or not (np.isfinite(weights) & (weights >= 0)).all():
         raise InputError("sample_weight must give each row one finite weight of 0 or more.")

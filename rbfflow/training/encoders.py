@@ -1,21 +1,18 @@
 """The ways to fit an encoding: minmax, standard, robust and hvdm."""
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
 
 from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.dates import is_year
 from rbfflow.data.errors import InputError, listing, note
 from rbfflow.data.schema import names_of
+from rbfflow.io.memory import free_memory
 from rbfflow.model.encoding import Encoding, Term
 from rbfflow.model.terms import (
     DAY,
@@ -34,18 +31,25 @@ from rbfflow.model.text import Vocabulary
 from rbfflow.training.target_encoding import (
     CrossFitting,
     fit_vocabulary,
+    predictive_pairs,
+    predictive_periods,
     recurs,
-    telling_pairs,
-    telling_periods,
 )
 from rbfflow.training.training_set import TrainingSet
 
-MAX_ONE_HOT_LEVELS = 32
+_MAX_ONE_HOT_LEVELS = 32
 _SAMPLE_ROWS = 20_000
-_STACKED_ROWS = 256
+# A column that varies by less than this is constant.
 _NO_SPREAD = 1e-100
 _MAX_PAIRED_DATES = 5
+# A long-tailed column's scale is at least its half 10–90% range divided by this.
 _MAX_STRETCH = 50
+
+MAX_ENCODED_CELLS = 10**9
+# The encoded rows in float64, and the one copy of them that a stage may make.
+_BYTES_PER_CELL = 16
+_FIX = "Drop some columns, or train on a sample, as a lower --memory does."
+_SURELY_FREE = 200 * 2**20
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ class Encoder:
         locate: The center and scale of each numeric column, from all rows or from a sample.
         spread: A typical encoded column's standard deviation, which target encoding matches.
         tamed: Whether asinh follows the scaling.
-        frequencies: Whether a level becomes its class frequencies in place of a one-hot.
+        frequencies: Whether a category becomes its class frequencies in place of a one-hot.
     """
 
     locate: Callable[[Floats, Floats], tuple[Floats, Floats]]
@@ -65,7 +69,7 @@ class Encoder:
     frequencies: bool = False
 
     def fit_transform(self, training_set: TrainingSet, seed: int) -> tuple[Encoding, Floats]:
-        """The encoding of these rows, and the rows encoded for training."""
+        """Fit an encoding to these rows, and return it with the rows encoded for training."""
         features, fitting = training_set.features, CrossFitting(training_set, seed, self.spread)
         numeric = zip(names_of(features.kinds, "numeric"), features.numeric.T, strict=True)
         years = [place for place, column in enumerate(numeric) if is_year(*column)]
@@ -73,8 +77,8 @@ class Encoder:
         encoding = Encoding(self._scaling(features.numeric, seed, years), lookups)
         check_encoded_size(len(features), encoding.width)
         named = zip(names_of(features.kinds, "nominal"), lookups, strict=True)
-        if wide := [name for name, lookup in named if len(lookup.levels) > MAX_ONE_HOT_LEVELS]:
-            note(f"Target-encoded {listing(wide)}: more than {MAX_ONE_HOT_LEVELS} levels.")
+        if wide := [name for name, lookup in named if len(lookup.levels) > _MAX_ONE_HOT_LEVELS]:
+            note(f"Target-encoded {listing(wide)}: more than {_MAX_ONE_HOT_LEVELS} categories.")
         terms = [(term, term.transform(features)) for term in self._dates(training_set, seed)]
         terms += map(fitting.crossing, _crossed_keys(training_set, lookups))
         scale = partial(self._scaling, seed=seed)
@@ -84,7 +88,7 @@ class Encoder:
     def relearn(
         self, encoding: Encoding, training_set: TrainingSet, seed: int
     ) -> tuple[Encoding, Floats]:
-        """As `fit_transform`, keeping all of `encoding` that does not come from the labels."""
+        """Refit only what `encoding` learned from the labels, and encode these rows with it."""
         fitting = CrossFitting(training_set, seed, self.spread)
 
         def again(term: Term) -> tuple[Term, Floats]:
@@ -97,14 +101,14 @@ class Encoder:
         return self._learned(encoding, list(map(again, encoding.terms)), fitting)
 
     def check_size(self, training_set: TrainingSet) -> None:
-        """For all rows, before the folds spend time on fewer."""
+        """Refuse a table whose encoding would be too large, before the folds spend time on it."""
         features, fitting = training_set.features, CrossFitting(training_set, 0, self.spread)
         widths = (self._lookup(column, fitting).table.shape[1] for column in features.nominal)
         check_encoded_size(len(features), features.numeric.shape[1] + sum(widths))
 
     def leaks_labels(self, encoding: Encoding) -> bool:
-        """Whether a training row's own label is in its encoding. Cross-fitted values have none."""
-        return any(k.learned and len(k.levels) <= MAX_ONE_HOT_LEVELS for k in encoding.lookups)
+        """Return whether a row's own label is in its encoding. Cross-fitted values have none."""
+        return any(k.learned and len(k.levels) <= _MAX_ONE_HOT_LEVELS for k in encoding.lookups)
 
     def _learned(
         self, encoding: Encoding, terms: Sequence[tuple[Term, Floats]], fitting: CrossFitting
@@ -117,7 +121,7 @@ class Encoder:
         for lookup, span, column in nominal:
             if lookup.learned:
                 codes = lookup.codes(column)
-                if len(lookup.levels) > MAX_ONE_HOT_LEVELS:
+                if len(lookup.levels) > _MAX_ONE_HOT_LEVELS:
                     table, X[:, span] = fitting.encode(codes, len(lookup.table))
                 else:
                     table = _class_frequencies(lookup, codes, training_set)
@@ -129,7 +133,8 @@ class Encoder:
         return replace(encoding, lookups=tuple(lookups)), X
 
     def _dates(self, training_set: TrainingSet, seed: int) -> Iterator[Term]:
-        features, hits = training_set.features, _hits(training_set)
+        """Yield a term for each date, and one for the interval between each pair of dates."""
+        features, hits = training_set.features, _is_positive(training_set)
         names, moments = names_of(features.kinds, "date"), _moments(training_set)
         for name, seconds in zip(names, features.dates, strict=True):
             parts = _calendar_parts(seconds, hits) if name in moments else ("position",)
@@ -142,7 +147,7 @@ class Encoder:
                 yield Interval(pair, self._scaling(days_between(features, *pair), seed))
 
     def _scaling(self, numeric: Floats, seed: int, held: Sequence[int] = ()) -> Scaling:
-        """`held` are the columns that later rows are clipped in, to the period of these."""
+        """Fit a scaling. Later values of the `held` columns are clipped to training's period."""
         sample = numeric
         if len(numeric) > _SAMPLE_ROWS:
             sample = numeric[np.random.default_rng(seed).choice(len(numeric), _SAMPLE_ROWS, False)]
@@ -153,7 +158,7 @@ class Encoder:
         center, scale = self.locate(numeric, sample)
         fill = _quantiles(sample, [0.5])[0]
         flat = ~(scale > np.maximum(_NO_SPREAD, 1e-13 * np.abs(fill)))
-        flagged = np.flatnonzero(np.isnan(_by_column(np.maximum, numeric)))
+        flagged = np.flatnonzero(np.isnan(numeric).any(axis=0))
         scaling = Scaling(
             np.nan_to_num(center), np.where(flat, 1, scale), fill, flagged, self.tamed
         )
@@ -165,18 +170,31 @@ class Encoder:
         return replace(scaling, bounds=bounds)
 
     def _lookup(self, column: pd.Categorical, fitting: CrossFitting) -> Lookup:
-        """A one-hot table, or a blank one of the right shape for `_learned` to fill."""
+        """Make a one-hot table, or a blank one of the right shape for `_learned` to fill."""
         levels = tuple(sorted(column.remove_unused_categories().categories))
         rows, classes = len(levels) + 2, len(fitting.training_set.classes)
-        if len(levels) > MAX_ONE_HOT_LEVELS:
+        if len(levels) > _MAX_ONE_HOT_LEVELS:
             return Lookup(levels, np.zeros((rows, fitting.width)), learned=True)
         if self.frequencies:
             return Lookup(levels, np.zeros((rows, classes)), learned=True)
         return Lookup(levels, np.eye(rows, len(levels) + column.isna().any()), learned=False)
 
 
+def check_encoded_size(rows: int, columns: int) -> None:
+    """Refuse an encoded table that exceeds the limit on cells, or the free memory."""
+    size = f"{rows:,} rows × {columns:,} encoded columns"
+    if rows * columns > MAX_ENCODED_CELLS:
+        raise InputError(f"{size} exceeds the limit of {MAX_ENCODED_CELLS:,} cells. {_FIX}")
+    needed = rows * columns * _BYTES_PER_CELL
+    if needed > _SURELY_FREE and needed > (free := free_memory()):
+        raise InputError(
+            f"{size} need about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free. "
+            + _FIX
+        )
+
+
 def _period(times: Floats, fill: float) -> tuple[float, float]:
-    """The first time, and one step past the last, which then stands for every later time."""
+    """Return the first time, and one step past the last, which stands for every later time."""
     distinct = np.unique(times[~np.isnan(times)])
     if len(distinct) < 2:
         return fill, fill
@@ -184,7 +202,10 @@ def _period(times: Floats, fill: float) -> tuple[float, float]:
 
 
 def _calendar_parts(seconds: Floats, hits: Floats) -> tuple[str, ...]:
-    """A cycle that came round less than twice would only repeat the position, and then wrap."""
+    """Choose a date's parts: its position, and the cycles that predict the target.
+
+    A cycle that came round less than twice would only repeat the position, and then wrap.
+    """
     span = np.fmax.reduce(seconds) - np.fmin.reduce(seconds)
     cycles = {"hour": DAY, "weekday": 7 * DAY, "day of the year": YEAR}
     varying = (
@@ -196,27 +217,30 @@ def _calendar_parts(seconds: Floats, hits: Floats) -> tuple[str, ...]:
 
 
 def _crossed_keys(training_set: TrainingSet, lookups: Sequence[Lookup]) -> list[tuple[Key, ...]]:
-    """The telling periods and pairs. Rows ordered in time never meet a day again."""
+    """Choose the periods and pairs of features that predict the target.
+
+    With rows in time order no periods are chosen, since later rows never fall on a known day.
+    """
     features = training_set.features
     nominal = zip(names_of(features.kinds, "nominal"), lookups, strict=True)
     keys = [Key(name, Levels(lookup.levels)) for name, lookup in nominal]
     dated = _moments(training_set) if training_set.dependence.times is None else []
-    hits = _hits(training_set)
-    periods = [key for name in dated for key in telling_periods(name, features, hits)]
-    # A day may tell nothing alone, and much at one place.
+    hits = _is_positive(training_set)
+    periods = [key for name in dated for key in predictive_periods(name, features, hits)]
+    # A day may predict nothing alone, and much at one place.
     days = [Key(name, step=DAY) for name in dated]
     shorter = [key for key in periods if key.step < DAY]
-    pairs = telling_pairs([*keys, *days, *shorter], features, hits, MAX_ONE_HOT_LEVELS)
+    pairs = predictive_pairs([*keys, *days, *shorter], features, hits, _MAX_ONE_HOT_LEVELS)
     return [*((key,) for key in periods), *pairs]
 
 
 def _moments(training_set: TrainingSet) -> list[str]:
-    """The date features that are positions in time, as durations and times of day are not."""
+    """Name the date features that are positions in time, as durations and times of day are not."""
     rules = training_set.schema.rules
     return [name for name, rule in rules.items() if rule.kind == "date" and not rule.duration]
 
 
-def _hits(training_set: TrainingSet) -> Floats:
+def _is_positive(training_set: TrainingSet) -> Floats:
     return (training_set.y == training_set.positive).astype(float)
 
 
@@ -228,16 +252,8 @@ def _class_frequencies(lookup: Lookup, codes: Ints, training_set: TrainingSet) -
     return counts / counts.sum(axis=1, keepdims=True)
 
 
-def _by_column(reduction: np.ufunc, numeric: Floats) -> Floats:
-    """Reduce each column. numpy is slow along short rows, so it is given many of them as one."""
-    stacks, rest = divmod(len(numeric), _STACKED_ROWS)
-    stacked = numeric[rest:].reshape(stacks, _STACKED_ROWS, numeric.shape[1])
-    reduced = reduction.reduce(stacked) if stacks else numeric[:0]
-    return reduction.reduce(np.vstack([numeric[:rest], reduced]))
-
-
 def _quantiles(sample: Floats, shares: list[float]) -> Floats:
-    """As `np.nanquantile` for each column, which is slow."""
+    """Compute each column's quantiles, ignoring NaN, several times faster than `np.nanquantile`."""
     ordered = np.sort(sample.T, axis=1)
     places = np.outer(shares, (~np.isnan(ordered)).sum(axis=1) - 1)
     columns = np.arange(len(ordered))
@@ -246,8 +262,8 @@ def _quantiles(sample: Floats, shares: list[float]) -> Floats:
 
 
 def _range(numeric: Floats, sample: Floats) -> tuple[Floats, Floats]:
-    lowest = _by_column(np.fmin, numeric).astype(np.float64)
-    return lowest, _by_column(np.fmax, numeric) - lowest
+    lowest = np.fmin.reduce(numeric).astype(np.float64)
+    return lowest, np.fmax.reduce(numeric) - lowest
 
 
 def _deviation(numeric: Floats, sample: Floats) -> tuple[Floats, Floats]:
@@ -260,7 +276,7 @@ def _four_deviations(numeric: Floats, sample: Floats) -> tuple[Floats, Floats]:
 
 
 def _deciles(numeric: Floats, sample: Floats) -> tuple[Floats, Floats]:
-    """The median and half the 10–90% range, unless the column has a long upper tail.
+    """Return the median and half the 10–90% range, unless the column has a long upper tail.
 
     Amounts and counts differ as much from 1 to 2 as from 100 to 200. So such a column is measured
     from its low end, in steps small enough for asinh to be its logarithm.
@@ -280,33 +296,3 @@ ENCODERS = {
     "robust": Encoder(_deciles, spread=0.7, tamed=True),
     "hvdm": Encoder(_four_deviations, spread=0.25, frequencies=True),
 }
-
-
-MAX_ENCODED_CELLS = 10**9
-# The encoded rows in float64, and the one copy of them that a stage may make.
-_BYTES_PER_CELL = 16
-_FIX = "Drop some columns, or train on a sample, as a lower --memory does."
-_SURELY_FREE = 200 * 2**20
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
-
-
-def check_encoded_size(rows: int, columns: int) -> None:
-    size = f"{rows:,} rows × {columns:,} encoded columns"
-    if rows * columns > MAX_ENCODED_CELLS:
-        raise InputError(f"{size} is past the limit of {MAX_ENCODED_CELLS:,} cells. {_FIX}")
-    needed = rows * columns * _BYTES_PER_CELL
-    if needed > _SURELY_FREE and needed > (free := _free_memory()):
-        raise InputError(
-            f"{size} need about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free. "
-            + _FIX
-        )
-
-
-def _free_memory() -> int:
-    """What the machine, a container and `ulimit -v` each leave this process."""
-    used, free = psutil.Process().memory_info(), [psutil.virtual_memory().available]
-    with suppress(OSError, ValueError):
-        free.append(int(_CONTAINER_LIMIT.read_text()) - used.rss)
-    if sys.platform == "linux" and (limit := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) > 0:
-        free.append(limit - used.vms)
-    return max(min(free), 0)

@@ -35,6 +35,7 @@ class Runner(Protocol):
 
 
 def run_directly(stage: str, work: Callable[[], T], /) -> T:
+    """Run a stage in place: the `Runner` of a fit outside a flow."""
     return work()
 
 
@@ -137,7 +138,7 @@ def fit(
 
 
 def _note_drift(training_set: TrainingSet) -> None:
-    """Say so if the positive class's rate moves with a date or a year."""
+    """Make a note if the positive class's rate changes over a date or a year."""
     features, hits = training_set.features, training_set.y == training_set.positive
     for name, rule in training_set.schema.rules.items():
         times = features.column(name)
@@ -152,7 +153,7 @@ def _note_drift(training_set: TrainingSet) -> None:
 
 
 def _drifts(times: Floats, hits: Bools) -> bool:
-    """Whether the rates of ten periods differ by more than chance, and enough to matter."""
+    """Test whether the rates of ten periods differ by more than chance, and enough to matter."""
     if not 0 < hits.sum() < len(hits):
         return False
     edges = np.unique(np.quantile(times, np.linspace(0, 1, 11)[1:-1], method="lower"))

@@ -69,6 +69,7 @@ class Plan:
         solver: str | Solver,
         threshold: str | Threshold | None,
     ) -> "Plan":
+        """Make the components, each given by name or as an object, and resolve the defaults."""
         designing, solving = choose("designer", designer), choose("solver", solver)
         encoding = encoding or str(getattr(designing.instance, "encoding", "minmax"))
         if encoding not in ENCODERS:
@@ -102,9 +103,8 @@ class Plan:
     @property
     def title(self) -> str:
         """The recipe in short, to name a run by."""
-        return " + ".join(
-            [self.resampler.spec] * self.resamples + [self.designer.spec, self.solver.spec]
-        )
+        network = f"{self.designer.spec} + {self.solver.spec}"
+        return f"{self.resampler.spec} + {network}" if self.resamples else network
 
     @property
     def resamples(self) -> bool:
@@ -116,7 +116,7 @@ class Plan:
 
 
 def is_per_row(threshold: object) -> bool:
-    """Whether it is `cost:column=…,review=…`, which no offsets can express."""
+    """Return whether a threshold is `cost:column=…,review=…`, which no offsets can express."""
     name, options = parse_spec(threshold) if isinstance(threshold, str) else ("", {})
     return name == "cost" and bool(options.keys() & {"column", "review"})
 
@@ -143,7 +143,7 @@ def choose(kind: str, wanted: object) -> Choice[Any]:
 
 
 def _component_of(kind: str, maker: type) -> Component:
-    """The catalogue's entry for this class, or one under a name that no entry has."""
+    """Return the catalogue's entry for this class, or a new one under a name that none has."""
     known = catalogue.installed().of_kind(kind)
     name = maker.__name__
     if name in known:

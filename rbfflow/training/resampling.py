@@ -4,13 +4,14 @@ So its options are translated from the user's terms before, and row weights are 
 """
 
 import copy
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from imblearn.over_sampling.base import BaseOverSampler
+from sklearn.neighbors import NearestNeighbors
 
 from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.errors import InputError, listing, note
@@ -31,7 +32,7 @@ _NOTHING_TO_ADD = {
 
 
 def resample(rows: Rows, plan: Plan, seed: int, whole: TrainingSet) -> Rows:
-    """`whole` holds all the rows of the fit, of which these may be an inner fold's."""
+    """Resample the rows. `whole` holds all rows of the fit, as these may be an inner fold's."""
     if not plan.resamples:
         return rows
     with wrap_plugin_errors(plan.resampler, "resample"):
@@ -40,7 +41,7 @@ def resample(rows: Rows, plan: Plan, seed: int, whole: TrainingSet) -> Rows:
             if getattr(part, "random_state", seed) is None:
                 part.random_state = seed
             if hasattr(part, "sampling_strategy"):
-                part.sampling_strategy = _Classes(whole, rows).translate(part.sampling_strategy)
+                part.sampling_strategy = _by_index(part.sampling_strategy, whole, rows)
             _check_columns(part)
         result = _run(sampler, rows, plan.resampler.name)
         check_resampled(result, rows)
@@ -49,7 +50,7 @@ def resample(rows: Rows, plan: Plan, seed: int, whole: TrainingSet) -> Rows:
 
 
 def _parts(sampler: Any) -> list[Any]:
-    """The sampler, and once each the samplers and estimators that it holds at any depth."""
+    """List the sampler, and once each the samplers and estimators that it holds at any depth."""
     found: dict[int, Any] = {}
 
     def visit(value: Any) -> None:
@@ -65,68 +66,42 @@ def _parts(sampler: Any) -> list[Any]:
     return list(found.values())
 
 
-@dataclass(frozen=True)
-class _Classes:
-    """From the classes that a `sampling_strategy` names to the indexes that these rows use."""
+def _by_index(strategy: Any, whole: TrainingSet, rows: Rows) -> Any:
+    """Translate a `sampling_strategy` from labels to the class indexes that these rows use.
 
-    whole: TrainingSet
-    rows: Rows
+    An inner fold may lack a class. It gets its share of each size, to be balanced as the whole is.
+    """
+    labels = whole.classes[np.isin(whole.labels, rows.classes)]
+    counts = whole.counts[np.isin(whole.labels, rows.classes)]
 
-    def translate(self, strategy: Any) -> Any:
-        if isinstance(strategy, Mapping):
-            return dict(self._sizes(strategy))
-        if isinstance(strategy, list):
-            return [here for _, here in self._find(strategy).values()]
-        if callable(strategy):
-            return lambda y: self._call(strategy, y)
-        return strategy
+    def indexes(keys: Iterable[Any]) -> dict[Any, int]:
+        named = {key: _label_of(key, whole) for key in keys}
+        return {key: rows.classes.index(n) for key, n in named.items() if n in rows.classes}
 
-    def _sizes(self, sizes: Mapping[Any, int]) -> Iterator[tuple[int, int]]:
-        """An inner fold gets its share of each size, so that it is balanced as the whole is."""
-        for key, (there, here) in self._find(list(sizes)).items():
-            yield here, round(sizes[key] * self.rows.counts[here] / self.whole.counts[there])
+    def sizes_for(y: Ints) -> dict[int, int]:
+        sizes = strategy(labels[y])
+        return {k: sizes[key] for key, k in indexes(sizes).items()}
 
-    def _call(self, strategy: Callable[[Any], Mapping[Any, int]], y: Ints) -> Mapping[int, int]:
-        """A function that fails on labels, or answers with none, was written for indexes."""
-        labels = self.whole.classes[np.isin(self.whole.labels, self.rows.classes)]
-        with suppress(TypeError, ValueError, LookupError):
-            sizes = strategy(labels[y])
-            if None not in map(self._labeled, sizes):
-                return {here: sizes[key] for key, (_, here) in self._find(list(sizes)).items()}
-        return strategy(y)
+    if isinstance(strategy, Mapping):
+        found = indexes(strategy).items()
+        return {k: round(strategy[key] * rows.counts[k] / counts[k]) for key, k in found}
+    if isinstance(strategy, list):
+        return list(indexes(strategy).values())
+    return sizes_for if callable(strategy) else strategy
 
-    def _find(self, keys: list[Any]) -> dict[Any, tuple[int, int]]:
-        """Each key's class in the whole and in these rows, unless they have none of it."""
-        labels = self.whole.labels
-        return {
-            key: (there, self.rows.classes.index(labels[there]))
-            for key, there in zip(keys, self._in_whole(keys), strict=True)
-            if labels[there] in self.rows.classes
-        }
 
-    def _in_whole(self, keys: list[Any]) -> list[int]:
-        labels, found = self.whole.labels, [self._labeled(key) for key in keys]
-        if None not in found:
-            return [index for index in found if index is not None]
-        if all(
-            key in range(len(labels)) and index in (None, key)
-            for key, index in zip(keys, found, strict=True)
-        ):
-            meant = listing(labels[int(key)] for key in keys)
-            note(f"sampling_strategy names no labels, so its numbers were taken to mean {meant}.")
-            return [int(key) for key in keys]
+def _label_of(key: object, whole: TrainingSet) -> str:
+    try:
+        return whole.labels[find_class(key, whole.classes)]
+    except InputError:
         raise InputError(
-            f"sampling_strategy names {listing(keys)}, but the classes are {listing(labels)}. "
+            f"sampling_strategy names {key!r}, but the classes are {listing(whole.labels)}. "
             "Name each class by its label."
-        )
-
-    def _labeled(self, key: object) -> int | None:
-        with suppress(InputError):
-            return find_class(key, self.whole.classes)
-        return None
+        ) from None
 
 
 def _check_columns(sampler: Any) -> None:
+    """Refuse `categorical_features` by name, as a sampler sees only encoded columns."""
     if (columns := getattr(sampler, "categorical_features", None)) is None:
         return
     name = type(sampler).__name__
@@ -138,12 +113,12 @@ def _check_columns(sampler: Any) -> None:
         )
     note(
         f"The categorical_features of {name} are positions among the encoded columns. "
-        "Those are the table's own only if it has nothing but numbers, with no gaps."
+        "Those are the table's own only if it has nothing but numbers, with none missing."
     )
 
 
 def _run(sampler: Any, rows: Rows, name: str) -> Any:
-    """Like the built-in names, go on with a note where a class is too small or too far away."""
+    """Run the sampler, and go on with a note where a class is too small or too far away."""
     try:
         result = sampler.fit_resample(rows.X, rows.y)
     except (ValueError, RuntimeError) as fault:
@@ -161,7 +136,7 @@ def _run(sampler: Any, rows: Rows, name: str) -> Any:
 
 
 def _use_fewer_neighbors(sampler: Any, rows: Rows, name: str) -> bool:
-    """Whether any of its numbers of neighbors could be lowered to what the rows allow."""
+    """Lower the numbers of neighbors to what the rows allow, and return whether any changed."""
     in_class = int(rows.counts.min()) - 1
     limits = {"k_neighbors": in_class, "n_neighbors": in_class, "m_neighbors": len(rows) - 1}
     lowered = False
@@ -175,20 +150,16 @@ def _use_fewer_neighbors(sampler: Any, rows: Rows, name: str) -> bool:
 
 
 def _oversamplers(sampler: Any) -> list[Any]:
-    from imblearn.over_sampling.base import BaseOverSampler
-
     return [part for part in _parts(sampler) if isinstance(part, BaseOverSampler)]
 
 
 def _weights_of(X: Floats, y: Ints, original: Rows) -> Floats | None:
-    """Each row takes the weight of the nearest original row of its class: its own, if it is one.
+    """Give each row the weight of the nearest original row of its class, which may be itself.
 
     Original rows that are alike cannot be told apart afterwards, so they share their mean weight.
     """
     if original.sample_weight is None:
         return None
-    from sklearn.neighbors import NearestNeighbors
-
     weights = np.empty(len(y))
     for k in range(original.n_classes):
         own = original.y == k

@@ -13,13 +13,15 @@ from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.data.dates import as_seconds
 from rbfflow.data.errors import InputError
 
-INNER_FOLDS = 5
+_INNER_FOLDS = 5
 # StratifiedGroupKFold takes a Python step per group, so many groups are first dealt into lots.
 _MAX_LOTS = 500
 
 
 @dataclass(frozen=True, eq=False)
 class Fold:
+    """The positions of the rows to train on, and of those to score."""
+
     train: Ints
     held_out: Ints
 
@@ -39,7 +41,7 @@ class Dependence:
 
     @classmethod
     def of(cls, groups: Any = None, times: Any = None, gap: float | str = 0) -> "Dependence":
-        """From columns as users have them. With dates, the gap is a duration such as "7d"."""
+        """Build it from columns as users have them. With dates, the gap is such as "7d"."""
         if groups is not None and times is not None:
             raise InputError("Folds follow either groups or time. Give one of the two.")
         if times is None:
@@ -63,7 +65,7 @@ class Dependence:
 
 
 def k_folds(y: Ints, dependence: Dependence, folds: int, rng: np.random.RandomState) -> list[Fold]:
-    """Up to `folds` folds; fewer where the rows do not allow that many."""
+    """Make up to `folds` folds; fewer where the rows do not allow that many."""
     if dependence.times is not None:
         return _forward(dependence, np.arange(1, folds + 1) / (folds + 1))
     # A class of one row is never held out, since nothing could be learned of it without that row.
@@ -75,7 +77,7 @@ def k_folds(y: Ints, dependence: Dependence, folds: int, rng: np.random.RandomSt
 def holdout(
     y: Ints, dependence: Dependence, share: float, rng: np.random.RandomState
 ) -> list[Fold]:
-    """One fold that holds out about `share` of each class, of the groups, or of the latest rows."""
+    """Make one fold that holds out `share` of each class, of the groups, or of the latest rows."""
     if dependence.times is not None:
         return _forward(dependence, np.array([1 - share]))
     held_out = np.zeros(len(y), dtype=bool)
@@ -94,16 +96,17 @@ def holdout(
 
 
 def inner_splits(y: Ints, dependence: Dependence, seed: int, every: bool = False) -> list[Fold]:
-    """Folds for tuning, each of which trains on every class; or, with `every`, a full partition."""
+    """Make folds for tuning that each train on every class; with `every`, a full partition."""
     rng = np.random.RandomState(seed)
     if every:
-        return [_fold(~part, part) for part in _parts(y, dependence.groups, INNER_FOLDS, rng)]
+        return [_fold(~part, part) for part in _parts(y, dependence.groups, _INNER_FOLDS, rng)]
     classes = len(np.unique(y))
-    folds = k_folds(y, dependence, INNER_FOLDS, rng)
+    folds = k_folds(y, dependence, _INNER_FOLDS, rng)
     return [fold for fold in folds if np.count_nonzero(np.bincount(y[fold.train])) == classes]
 
 
 def _parts(y: Ints, groups: Ints | None, folds: int, rng: np.random.RandomState) -> Iterator[Bools]:
+    """Yield the held-out rows of stratified folds, as masks, keeping each group together."""
     folds = min(folds, np.bincount(y).max())
     if groups is not None:
         groups, distinct = pd.factorize(groups)
@@ -121,7 +124,7 @@ def _parts(y: Ints, groups: Ints | None, folds: int, rng: np.random.RandomState)
 
 
 def _forward(dependence: Dependence, shares: Floats) -> list[Fold]:
-    """Folds that each hold out a stretch of time. Rows of one moment stay together."""
+    """Make folds that each hold out a stretch of time. Rows of one moment stay together."""
     times = dependence.times
     assert times is not None
     starts = np.unique(np.quantile(times, shares, method="higher"))
@@ -137,6 +140,7 @@ def _fold(train: Bools, held_out: Bools) -> Fold:
 
 
 def _gap(gap: float | str, dated: bool) -> float:
+    """Convert a gap to the time column's units, which for dates are seconds."""
     number = pd.to_numeric(gap, errors="coerce")
     if not dated or number == 0:
         length = float(number)

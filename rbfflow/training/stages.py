@@ -6,16 +6,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
 
 from rbfflow.data.arrays import Floats
 from rbfflow.data.errors import InputError, collected_notes, note
 from rbfflow.data.sampling import balanced_sample
-from rbfflow.model.decision import Calibration, log_softmax
+from rbfflow.model.decision import Calibration
 from rbfflow.model.encoding import Encoding
 from rbfflow.model.held_out import ValidationScores
 from rbfflow.model.network import Network
-from rbfflow.model.parallel import SERIAL_BLAS
 from rbfflow.plugin.arguments import (
     Context,
     Design,
@@ -26,24 +24,33 @@ from rbfflow.plugin.arguments import (
     Solution,
 )
 from rbfflow.plugin.contracts import (
+    CheckedSolver,
     check_design,
     check_offsets,
     check_solution,
-    checked,
     wrap_plugin_errors,
 )
 from rbfflow.plugin.hookspecs import Threshold
+from rbfflow.training.calibration import calibrate, recalibrate_in_the_large
 from rbfflow.training.encoders import ENCODERS
 from rbfflow.training.plan import Choice, Plan
 from rbfflow.training.resampling import resample
 from rbfflow.training.splits import Fold, inner_splits
 from rbfflow.training.training_set import TrainingSet
 
+# An inner fold with more encoded cells than this is built anew at each use, to save memory.
 _MAX_KEPT_CELLS = 5_000_000
+
+_MAX_UNITS = 10_000
+_MAX_ACTIVATIONS = 2 * 10**10
+# More held-out rows of each class than this no longer move a threshold.
+_ENOUGH_HELD_OUT = 1_000
+# The training rows that the threshold is set on, when none could be held out.
+_MAX_ROWS = 40_000
 
 
 class InnerFolds(Sequence[InnerFold]):
-    """Each fold learns its encoding and is resampled from its own training rows, on first use."""
+    """The folds to tune on. Each is encoded and resampled from its own rows, on first use."""
 
     def __init__(
         self,
@@ -60,7 +67,7 @@ class InnerFolds(Sequence[InnerFold]):
         self._kept: dict[int, InnerFold] = {}
 
     def rows(self, X: Floats) -> Rows:
-        """The training set as encoded in X, with these folds if leave-one-out would flatter."""
+        """Wrap the encoded training set, with these folds if leave-one-out would overestimate."""
         y, labels = self._training_set.y, self._training_set.labels
         dependent = not self._training_set.dependence.independent
         leaks = ENCODERS[self._plan.encoding].leaks_labels(self._encoding)
@@ -95,13 +102,10 @@ class InnerFolds(Sequence[InnerFold]):
         return InnerFold(rows, Rows(held_out, y, classes, sample_weight=weights))
 
 
-MAX_UNITS = 10_000
-MAX_ACTIVATIONS = 2 * 10**10
-
-
 def design(rows: Rows, plan: Plan, context: Context) -> Design:
+    """Run the designer, and check what it returns."""
     check_asked_size(plan, len(rows))
-    solver = checked(plan.solver.instance, plan.solver)
+    solver = CheckedSolver(plan.solver.instance, plan.solver)
     with wrap_plugin_errors(f"{plan.designer}, given the solver {plan.solver.name!r},", "design"):
         result = plan.designer.instance.design(rows, solver, context)
         check_design(result, rows)
@@ -109,7 +113,7 @@ def design(rows: Rows, plan: Plan, context: Context) -> Design:
 
 
 def solve(rows: Rows, design: Design, plan: Plan, context: Context) -> Solution:
-    """The designer's own solution if it made one, else the solver's.
+    """Return the designer's own solution if it made one, else the solver's.
 
     Held-out outputs are kept only if they are honest for the whole network. A solver's are not
     when the units were placed knowing those rows' classes, or their copies.
@@ -134,16 +138,11 @@ def check_asked_size(plan: Plan, rows: int) -> None:
 
 
 def _check_size(units: int, rows: int) -> None:
-    if units > MAX_UNITS or units * rows > MAX_ACTIVATIONS:
+    if units > _MAX_UNITS or units * rows > _MAX_ACTIVATIONS:
         raise InputError(
-            f"{units:,} units on {rows:,} rows is past the limit of {MAX_UNITS:,} units and "
-            f"{MAX_ACTIVATIONS:,} units × rows. Ask for fewer units, or undersample."
+            f"{units:,} units on {rows:,} rows exceeds the limit of {_MAX_UNITS:,} units and "
+            f"{_MAX_ACTIVATIONS:,} units × rows. Ask for fewer units, or undersample."
         )
-
-
-# More held-out rows of each class than this no longer move a threshold.
-_ENOUGH_HELD_OUT = 1_000
-_MAX_ROWS = 40_000
 
 
 def decide(
@@ -155,7 +154,7 @@ def decide(
     positive: int,
     context: Context,
 ) -> tuple[Floats, Calibration, ValidationScores | None]:
-    """The threshold's offsets, the calibration, and the scores behind both if they were held out.
+    """Fit the threshold's offsets and the calibration. Return the scores too, if held out.
 
     With the threshold `none` no label depends on these scores, so no inner folds are paid for.
     """
@@ -182,6 +181,7 @@ def decide(
 def fit_offsets(
     threshold: Choice[Threshold], validation: ValidationScores, positive: int
 ) -> Floats:
+    """Run a threshold rule, and check what it returns."""
     with wrap_plugin_errors(threshold, "decide"):
         offsets = threshold.instance.offsets(validation, positive)
         check_offsets(offsets, len(validation.counts))
@@ -189,6 +189,7 @@ def fit_offsets(
 
 
 def _cross_validate(folds: InnerFolds, plan: Plan, context: Context) -> HeldOut | None:
+    """Design and solve on the inner folds, until enough rows have been held out."""
     classes, outputs, weights = [], [], []
     for fold in folds:
         with collected_notes():
@@ -206,65 +207,3 @@ def _cross_validate(folds: InnerFolds, plan: Plan, context: Context) -> HeldOut 
         return None
     sample_weight = np.concatenate(weights) if weights else None
     return HeldOut(np.concatenate(classes), np.concatenate(outputs), sample_weight)
-
-
-# Rows × classes. Only hundreds of classes come to more.
-_MAX_OUTPUTS = 2_000_000
-# The training rows that may set the intercepts. Fewer would flatter the network.
-_FEWEST_ROWS, _MOST_ROWS = 40_000, 200_000
-
-
-def calibrate(validation: ValidationScores, slope: float | None = None) -> Calibration:
-    """The calibration of greatest likelihood. Its slope, unless given, keeps the rankings."""
-    validation = validation.sample(_MAX_OUTPUTS // len(validation.counts), seed=0)
-    counts, y = validation.counts, validation.y
-    outputs = np.ascontiguousarray(validation.outputs.T, dtype=np.float64)
-    outputs = outputs - outputs.mean(axis=0)
-    # A few wild outputs, as an unpenalized solver can give, must not set the slope.
-    reach = max(float(np.quantile(np.abs(outputs), 0.9)), 1e-3)
-    outputs = (outputs / reach).clip(-20, 20)
-    # Platt's targets fall just short of 0 and 1, which keeps separable classes' slope finite.
-    doubt = 1 / (counts[y] / _one_row(validation) + 2)
-    targets = np.tile(doubt / (len(counts) - 1), (len(counts), 1))
-    targets[y, np.arange(len(y))] = 1 - doubt
-    weights = validation.weights / counts.min()
-
-    def loss(parameters: Floats) -> tuple[float, Floats]:
-        logs = log_softmax(parameters[0] * outputs + parameters[1:, None])
-        errors = (np.exp(logs) - targets) * weights
-        gradient = np.append(np.vdot(errors, outputs), errors.sum(axis=1))
-        return -float((targets * logs).sum(axis=0) @ weights), gradient
-
-    start = np.append(1.0, np.log(counts / counts.sum()))
-    slopes = (1e-3, None) if slope is None else (slope * reach, slope * reach)
-    bounds = [slopes] + [(None, None)] * len(counts)
-    with SERIAL_BLAS:
-        best = minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-8).x
-    return Calibration(float(best[0] / reach), best[1:])
-
-
-def recalibrate_in_the_large(
-    calibration: Calibration, held_out: int, network: Network, rows: Rows, rng: np.random.Generator
-) -> Calibration:
-    """With intercepts fitted on the training rows, if those far outnumber the `held_out` ones.
-
-    A rare class's mean probability rests on the few common rows that score high. A small sample
-    has too many or too few of them, by a tenth or more.
-    """
-    size = min(len(rows), _MOST_ROWS, _MAX_OUTPUTS // rows.n_classes)
-    if size < max(2 * held_out, _FEWEST_ROWS):
-        return calibration
-    drawn = balanced_sample(rows.y, size, rng)
-    outputs = network.outputs_on_demand(len(drawn), lambda span: rows.X[drawn[span]])
-    weights = None if rows.sample_weight is None else rows.sample_weight[drawn]
-    scores = ValidationScores(rows.y[drawn], outputs, rows.totals, weights)
-    return calibrate(scores, calibration.slope)
-
-
-def _one_row(validation: ValidationScores) -> float:
-    """The mean weight in the lightest class, which a doubt of one heavier row could swamp."""
-    if validation.sample_weight is None:
-        return 1.0
-    here = validation.sampled > 0
-    totals = np.bincount(validation.y, validation.sample_weight, len(here))
-    return float((totals[here] / validation.sampled[here]).min())

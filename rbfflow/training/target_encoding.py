@@ -1,4 +1,8 @@
-"""Categories and text as cross-fitted log-odds of the target."""
+"""The encodings that are learned from the labels, as cross-fitted log-odds of the target.
+
+They serve categories, periods of time, pairs of features and text. Tests against chance choose
+the cycles, periods and pairs that are worth a column.
+"""
 
 import warnings
 from collections import defaultdict
@@ -22,21 +26,33 @@ from rbfflow.model.text import Vocabulary, count_terms, lengths, tf_idf
 from rbfflow.training.splits import Dependence, Fold, inner_splits
 from rbfflow.training.training_set import TrainingSet
 
+# Pairs: the features that are tried, the pairs that are kept, and the combinations of each.
 _MAX_KEYS = 12
 _MAX_PAIRS = 4
 _MAX_CELLS = 20_000
 _PERIODS = (DAY, 4 * HOUR, HOUR)
-# A day must tell more than which of about this many stretches of time it is in.
+# A day must predict more than which of about this many stretches of time it is in.
 _ERAS = 20
+# A cycle is compared between the two halves of the period in this many bins.
 _PHASES = 12
 _MIN_RECURRENCE, _MIN_SEASONAL_COSINE = 2, 0.6
 # In standard deviations of what chance gives. Dozens of pairs are tried.
 _MIN_PERIOD_EXCESS, _MIN_PAIR_EXCESS = 3, 6
 
+# Text: the size of the vocabulary, and of the sample that it is fitted on.
+_MAX_TERMS = 20_000
+_MAX_TEXTS = 40_000
+_MAX_CHARACTERS = 10_000_000
+_MAX_WEIGHTS = 200_000
+_MIN_TEXTS_PER_TERM = 3
+# A word has about ten runs of letters, which at full weight would drown it.
+_RUN_WEIGHT = 0.35
+_BLOCK_TEXTS = 20_000
+
 
 @dataclass(frozen=True, eq=False)
 class CrossFitting:
-    """Encodings that read the labels give a training row a value learned from other rows.
+    """Target encoding that gives each training row a value learned from the other folds' rows.
 
     Attributes:
         spread: What a unit of log-odds comes to in an encoded column.
@@ -67,7 +83,7 @@ class CrossFitting:
         return 1 if classes == 2 else classes
 
     def encode(self, codes: Ints, size: int, strata: Ints | None = None) -> tuple[Floats, Floats]:
-        """The log-odds of each of `size` codes, and the training rows' own.
+        """Return the log-odds of each of `size` codes, and each row's cross-fitted log-odds.
 
         They are against the whole, or against what the rows' `strata` would lead one to expect.
         """
@@ -80,7 +96,7 @@ class CrossFitting:
         return self._log_odds(codes, size, strata, self.weights) * bool(self.folds), crossed
 
     def crossing(self, keys: tuple[Key, ...]) -> tuple[Crossing, Floats]:
-        """Of the fullest cells. The others count as one, as do those that training never saw."""
+        """Encode the keys' commonest combinations. All others, seen or not, count as one."""
         codes, cells = pd.factorize(cells_of(keys, self.training_set.features), sort=True)
         kept = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:_MAX_CELLS])
         places = np.full(len(cells), len(kept))
@@ -102,16 +118,16 @@ class CrossFitting:
         return self.spread * log_odds[:, -self.width :]
 
     def _shares(self, codes: Ints, size: int, prior: Floats, weights: Floats) -> Floats:
-        """Each class's share of each code's rows, drawn toward the prior."""
+        """Return each class's share of each code's rows, shrunk toward the prior."""
         y, totals = self.training_set.y, self.training_set.counts
         counts = np.bincount(codes * len(totals) + y, weights, size * len(totals)).reshape(size, -1)
-        # A level is believed once it is large enough to expect a row of the rarest class.
+        # A category's own rate counts once it is large enough to expect a row of the rarest class.
         smoothing = max(10.0, totals.sum() / totals.min())
         return (counts + smoothing * prior) / (counts.sum(axis=1, keepdims=True) + smoothing)
 
 
 def _lasting_part(keys: tuple[Key, ...], features: Features) -> Ints | None:
-    """What will recur of cells that have a date: the other key, and the time of day.
+    """Number what recurs of combinations that have a date: the other key, and the time of day.
 
     Later rows are in no known cell, so the network must learn that part from other columns.
     """
@@ -122,7 +138,7 @@ def _lasting_part(keys: tuple[Key, ...], features: Features) -> Ints | None:
 
 
 def recurs(part: str, seconds: Floats, hits: Floats) -> bool:
-    """Whether the rate follows this part of the calendar alike in both halves of the period."""
+    """Test whether the rate follows this calendar part alike in both halves of the period."""
     seconds, hits = seconds[~np.isnan(seconds)], hits[~np.isnan(seconds)]
     values, late = CALENDAR_PARTS[part](seconds), seconds > (seconds.min() + seconds.max()) / 2
     phases = ((values - values.min()) / np.ptp(values) * (_PHASES - 1)).round().astype(int)
@@ -141,34 +157,34 @@ def _detrended(seconds: Floats, hits: Floats) -> Floats:
 
 
 def _by_phase(phases: Ints, residuals: Floats) -> Floats:
-    """Each phase's sum as a z-score."""
+    """Sum the residuals of each phase, as a z-score."""
     sums, rows = (np.bincount(phases, weights, _PHASES) for weights in (residuals, None))
     return sums / np.sqrt(rows * residuals.var() + 1e-9)
 
 
-def telling_periods(name: str, features: Features, hits: Floats) -> list[Key]:
-    """A date's day and shorter periods, each if it tells more than the next longer one does.
+def predictive_periods(name: str, features: Features, hits: Floats) -> list[Key]:
+    """Choose a date's day and shorter periods, each if it predicts more than the longer one.
 
-    It must also tell more than the calendar, which the network has without it.
+    It must also predict more than the calendar, which the network has without it.
     """
     seconds = np.nan_to_num(features.column(name))
     longer = np.searchsorted(np.quantile(seconds, np.linspace(0, 1, _ERAS)[1:-1]), seconds)
     cycles = [CALENDAR_PARTS[part](seconds).astype(int) for part in ("hour", "weekday")]
-    telling = []
+    chosen = []
     for key in (Key(name, step=step) for step in _PERIODS):
         codes = pd.factorize(key.codes(features))[0]
         if _excess(codes, [*cycles, longer], hits) > _MIN_PERIOD_EXCESS:
-            telling.append(key)
+            chosen.append(key)
             longer = codes
-    return telling
+    return chosen
 
 
-def telling_pairs(
+def predictive_pairs(
     keys: list[Key], features: Features, hits: Floats, many: int
 ) -> list[tuple[Key, ...]]:
-    """The pairs whose cells differ most from what the two keys give separately.
+    """Choose the pairs of keys that predict most beyond what the two do separately.
 
-    Units can combine two one-hot columns by themselves, so one key must have over `many` levels.
+    Units can combine one-hot columns by themselves, so one key must have over `many` categories.
     """
     codes = {key: pd.factorize(key.codes(features))[0] for key in keys}
     sizes = {key: int(column.max()) + 1 for key, column in codes.items()}
@@ -183,7 +199,7 @@ def telling_pairs(
 
 
 def _excess(cells: Ints, known: list[Ints], hits: Floats) -> float:
-    """How alike two rows of one cell are beyond the effects of the known codes, as a z-score."""
+    """Measure how alike the rows of a cell are beyond the known codes' effects, as a z-score."""
     residuals = hits - hits.mean()
     for codes in known * 2:
         residuals -= (np.bincount(codes, residuals) / np.bincount(codes).clip(1))[codes]
@@ -194,25 +210,15 @@ def _excess(cells: Ints, known: list[Ints], hits: Floats) -> float:
     return float(products.sum() / np.sqrt(max(variance, 1e-12)))
 
 
-MAX_TERMS = 20_000
-_MAX_TEXTS = 40_000
-_MAX_CHARACTERS = 10_000_000
-_MAX_WEIGHTS = 200_000
-_MIN_TEXTS_PER_TERM = 3
-# A word has about ten runs of letters, which at full weight would drown it.
-_RUN_WEIGHT = 0.35
-_BLOCK_TEXTS = 20_000
-
-
 def fit_vocabulary(
     name: str, fitting: CrossFitting, scale: Callable[[Floats], Scaling]
 ) -> tuple[Vocabulary, Floats]:
-    """The vocabulary, and the training rows encoded with weights that were fitted without them."""
+    """Fit a text column's vocabulary, and encode each row with weights fitted without it."""
     texts, y = fitting.training_set.features.column(name), fitting.training_set.y
     length = lengths(texts)
     size = min(_MAX_TEXTS, int(_MAX_CHARACTERS / np.exp(length).mean()))
     sample = balanced_sample(y, size, np.random.default_rng(fitting.seed))
-    terms, rarity, X = _common_terms(texts[sample], min(MAX_TERMS, _MAX_WEIGHTS // fitting.width))
+    terms, rarity, X = _common_terms(texts[sample], min(_MAX_TERMS, _MAX_WEIGHTS // fitting.width))
 
     def regress(rows: Bools) -> Floats:
         return _regress(X[rows], y[sample[rows]], fitting.weights[sample[rows]], fitting.width)
@@ -233,6 +239,7 @@ def fit_vocabulary(
 
 
 def _common_terms(texts: Texts, most: int) -> tuple[tuple[str, ...], Floats, csr_array]:
+    """Return the commonest terms, their rarity, and the texts' TF-IDF."""
     places: dict[str, int] = defaultdict(count().__next__)
     counts = count_terms(texts, places.__getitem__, lambda: len(places))
     frequency = np.bincount(counts.indices, minlength=len(places))
@@ -245,7 +252,7 @@ def _common_terms(texts: Texts, most: int) -> tuple[tuple[str, ...], Floats, csr
 
 
 def _regress(X: csr_array, y: Ints, sample_weight: Floats, width: int) -> Floats:
-    """Weights of shape (terms, width). The network supplies the intercept."""
+    """Fit logistic weights of shape (terms, width). The network supplies the intercept."""
     weights, classes = np.zeros((X.shape[1], max(width, 2)), np.float32), np.unique(y)
     if X.nnz and len(classes) > 1:
         stretch = _contrasts(X, (y[:, None] == classes) * sample_weight[:, None])
@@ -259,7 +266,7 @@ def _regress(X: csr_array, y: Ints, sample_weight: Floats, width: int) -> Floats
 
 
 def _contrasts(X: csr_array, targets: Floats) -> Floats:
-    """How unevenly the classes use each term. The more so, the less its weight is penalized."""
+    """Measure how unevenly the classes use each term, by which its penalty is lightened."""
     counts = 1 + csr_array((np.ones(X.nnz), X.indices, X.indptr), X.shape).T @ targets
     contrasts = np.sqrt(np.log(counts / counts.sum(axis=0)).std(axis=1)) + 1e-6
     return contrasts / contrasts.mean()

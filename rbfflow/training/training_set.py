@@ -48,7 +48,7 @@ class TrainingSet:
         sample_weight: Any = None,
         schema: Schema | None = None,
     ) -> "TrainingSet":
-        """Without a schema, the rules of the columns are settled here."""
+        """Read a table and its labels. Without a schema, the columns' rules are inferred here."""
         y, classes = _index_labels(labels)
         if len(classes) < 2:
             raise InputError(
@@ -97,7 +97,7 @@ class TrainingSet:
         return None if self.sample_weight is None else self.sample_weight[index]
 
     def take(self, index: Ints) -> "TrainingSet":
-        """Some of the rows, with only the classes that they hold."""
+        """Return some of the rows, with only the classes that they hold."""
         present = np.bincount(self.y[index], minlength=len(self.classes)) > 0
         renumbered = np.cumsum(present) - 1
         y = renumbered[self.y[index]]
@@ -114,6 +114,7 @@ class TrainingSet:
 
 
 def find_class(label: object, classes: NDArray[Any]) -> int:
+    """Return a label's index in `classes`, or raise an error that suggests the nearest."""
     names = tuple(as_text(name) for name in classes)
     if (wanted := LevelRule(names, ()).level_of(label)) not in names:
         raise unknown("class", as_text(label), names)
@@ -138,5 +139,5 @@ def _minority(y: Ints) -> int:
 
 
 def _rarest(counts: Ints) -> int:
-    """Of equally rare classes the last, as 1 is of 0 and 1."""
+    """Return the rarest class; of equally rare ones the last, as 1 is of 0 and 1."""
     return int(np.flatnonzero(counts == counts.min())[-1])

@@ -87,7 +87,7 @@ def test_a_precision_out_of_reach_is_noted():
     validation = ValidationScores(
         np.array([0, 1, 0]), np.array([[0, 3.0], [0, 2], [0, 1]]), np.array([2, 1])
     )
-    with pytest.warns(Note, match="No cut reached a precision of 0.9"):
+    with pytest.warns(Note, match="No threshold reached a precision of 0.9"):
         assert predicted(MinimumPrecision(0.9), validation).tolist() == [1, 1, 0]
 
 

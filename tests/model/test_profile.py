@@ -4,13 +4,14 @@ import pytest
 from scipy.stats import chi2_contingency, norm
 
 from rbfflow.data.inference import infer_schema
-from rbfflow.model.profile import Shift, profile_of, shifts
+from rbfflow.model.profile import Shift, profile_of
 
 
 def shift(then, now):
     then, now = pd.DataFrame({"x": then}), pd.DataFrame({"x": now})
     schema = infer_schema(then)
-    return shifts(profile_of(schema.read(then), schema, seed=0), schema.read(now))["x"]
+    histogram = profile_of(schema.read(then), schema, seed=0)["x"]
+    return histogram.shift(histogram.count(schema.read(now).column("x"))).index
 
 
 def stability_index(p, q):

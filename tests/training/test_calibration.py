@@ -4,7 +4,7 @@ from scipy.special import expit, softmax
 
 from rbfflow import RBFClassifier
 from rbfflow.model.held_out import ValidationScores
-from rbfflow.training.stages import calibrate
+from rbfflow.training.calibration import calibrate
 
 
 @pytest.mark.parametrize("counts", [[99_000, 1_000], [90_000, 9_000, 1_000]])

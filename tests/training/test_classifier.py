@@ -155,12 +155,12 @@ def test_a_bad_setting_names_its_fix(claims, settings, message):
 
 def test_too_many_units_are_refused_before_any_are_placed():
     X = np.arange(30_000.0)[:, None]
-    with pytest.raises(InputError, match="20,000 units on 30,000 rows is past the limit"):
+    with pytest.raises(InputError, match="20,000 units on 30,000 rows exceeds the limit"):
         RBFClassifier(designer="kmeans:units=20000").fit(X, X[:, 0] < 100)
 
 
 def test_too_many_units_are_refused_though_the_rows_are_fewer(claims):
-    with pytest.raises(InputError, match="past the limit of 10,000 units"):
+    with pytest.raises(InputError, match="exceeds the limit of 10,000 units"):
         RBFClassifier(designer="co2rbfn:units=100000").fit(*claims)
 
 
@@ -225,3 +225,13 @@ def test_rows_that_can_be_predicted_can_be_explained(claims):
         rbfflow.explain(model, numbers[:2]).to_json()
         == rbfflow.explain(model, numbers[:2].to_numpy()).to_json()
     )
+
+
+def test_a_dataset_brings_its_column_rules_its_groups_and_its_weights(make_claims):
+    rows = np.arange(300)
+    table = make_claims().assign(branch=rows % 3, shop=rows % 20, exposure=1 + rows % 4)
+    data = rbfflow.load(table, target="status", nominal=["branch"], group="shop", weight="exposure")
+    whole = RBFClassifier(**QUICK).fit(data, data.y)
+    in_parts = RBFClassifier(**QUICK).fit(data.X, data.y, data.weights, groups=data.groups)
+    assert whole.model_.schema is data.schema
+    np.testing.assert_array_equal(whole.predict_proba(data), in_parts.predict_proba(table))

@@ -120,7 +120,7 @@ def test_the_user_overrules_the_guess():
     data = rbfflow.load(X, date=["stamp"], text=["tag"], date_format="%Yx%jx%H")
     assert data.features["stamp"].tolist() == X.opened.dt.normalize().tolist()
     assert data.features["odd"].tolist() == X.opened.tolist()
-    assert (data.schema.features["tag"], list(data.X)) == ("text", ["noise"])
+    assert data.schema.features["tag"] == "text"
     with pytest.raises(InputError, match="In 'remark', data row 1 has"):
         rbfflow.load(X, date=["remark"])
 

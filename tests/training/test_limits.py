@@ -14,7 +14,7 @@ from rbfflow.training import encoders
 
 CAPPED = """
 import resource
-from rbfflow.training.limits import check_encoded_size
+from rbfflow.training.encoders import check_encoded_size
 resource.setrlimit(resource.RLIMIT_AS, (4 << 30, 4 << 30))
 check_encoded_size(20_000, 1_000)
 check_encoded_size(100_000, 5_000)
@@ -24,7 +24,7 @@ check_encoded_size(100_000, 5_000)
 def test_a_table_past_the_limit_is_refused_though_its_folds_are_within_it(monkeypatch):
     data = rbfflow.load(pd.DataFrame({"x": list("abcdefghij") * 10, "y": np.arange(100) % 3}))
     monkeypatch.setattr(encoders, "MAX_ENCODED_CELLS", 999)
-    with pytest.raises(InputError, match="100 rows × 10 encoded columns is past the limit"):
+    with pytest.raises(InputError, match="100 rows × 10 encoded columns exceeds the limit"):
         plan_training(TrainJob(data="unread.csv"), data)
 
 

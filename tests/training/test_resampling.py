@@ -63,10 +63,6 @@ TEXT, NUMBERS = {"fraud": 20, "ok": 100}, {1: 20, 2: 100}
         ({"1": 20, "2": 100}, {1: 50}),
         (TEXT, lambda y: {"fraud": Counter(y)["ok"] // 2}),
         (NUMBERS, lambda y: {1: Counter(y)[2] // 2}),
-        # Class indexes, where they cannot be labels.
-        (TEXT, {0: 50}),
-        (TEXT, lambda y: {0: np.bincount(y)[1] // 2}),
-        (TEXT, lambda y: {0: (y == 1).sum() // 2}),
     ],
 )
 def test_a_strategy_names_classes_by_their_labels(counts, strategy):
@@ -80,8 +76,11 @@ def test_a_list_names_the_classes_to_clean():
     assert after["2"] == 100
 
 
-@pytest.mark.parametrize(("counts", "strategy"), [(TEXT, {"frod": 50}), (NUMBERS, {0: 50, 1: 100})])
-def test_an_unknown_or_ambiguous_class_is_refused(counts, strategy):
+@pytest.mark.parametrize(
+    ("counts", "strategy"),
+    [(TEXT, {"frod": 50}), (TEXT, {0: 50}), (TEXT, lambda y: {0: 50}), (NUMBERS, {0: 50, 1: 100})],
+)
+def test_an_unknown_label_or_a_class_index_is_refused(counts, strategy):
     with pytest.raises(InputError, match="Name each class by its label"):
         fitted(RandomOverSampler(sampling_strategy=strategy), counts)
 

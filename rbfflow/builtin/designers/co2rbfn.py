@@ -19,6 +19,23 @@ from rbfflow.builtin.designers.evolution import (
 )
 from rbfflow.plugin import Bools, Context, Design, Floats, Rows, Solution, Solver, Units
 
+_REMOVE, _RANDOM_MUTATION, _BIASED_MUTATION, _NULL = range(4)
+# The fuzzy rules' output labels, low to high, are triangles on [0, 1] that reach
+# to their neighbors' peaks.
+_L, _ML, _MH, _H = range(4)
+_STEP = 1 / 3
+_PEAKS = np.arange(4) * _STEP
+# The label of each operator, for a unit that is poor, middling or good on a measure:
+# its contribution a, its error e or its overlap o.
+_RULES = np.array(
+    [
+        [_MH, _MH, _L, _L],  # a is L; e is H; o is H
+        [_ML, _MH, _ML, _ML],  # a is M; e is M; o is M
+        [_L, _MH, _MH, _MH],  # a is H; e is L; o is L
+    ]
+)
+_CONCLUDES = np.eye(len(_PEAKS))[_RULES]
+
 
 @dataclass
 class CO2RBFN(BaseEstimator):
@@ -55,10 +72,41 @@ class CO2RBFN(BaseEstimator):
         return habitat.design(best)
 
 
+def _offspring(network: Individual, habitat: Habitat) -> tuple[list[Unit], Solution]:
+    """Make the next generation's units, and the weights that its solver may start from."""
+    rng, solution, score = habitat.rng, network.solution, network.score
+    units, columns = list(network.units), columns_of(network.units)
+    inside, wrong = columns > INSIDE, predict(columns, solution) != habitat.rows.y
+    credits = credit(geometry_of(units), solution.weights, inside, wrong)
+    odds = operator_probabilities(*credits)
+    operators = (rng.random((len(units), 1)) > odds.cumsum(axis=1)[:, :-1]).sum(axis=1)
+
+    # Mutants are judged first, while the network still has every unit that it was solved with.
+    for i, operator in enumerate(operators):
+        if operator == _RANDOM_MUTATION:
+            mutant = random_mutation(units[i], habitat)
+        elif operator == _BIASED_MUTATION:
+            mutant = biased_mutation(units[i], int(solution.weights[i].argmax()), habitat)
+        else:
+            continue
+        columns[i] = mutant.column
+        if (mutant_score := habitat.score(predict(columns, solution))) >= score:
+            units[i], score = mutant, mutant_score
+        columns[i] = units[i].column
+
+    removed = operators == _REMOVE
+    for i in range(len(units)):
+        if removed[i]:
+            neglected = wrong & (columns.max(axis=0) <= INSIDE) if rng.random() < 0.5 else None
+            units[i] = habitat.unit_on(neglected, beside=units)
+            columns[i] = units[i].column
+    return units, Solution(solution.weights * ~removed[:, None], solution.bias)
+
+
 def credit(
     units: Units, weights: Floats, inside: Bools, wrong: Bools
 ) -> tuple[Floats, Floats, Floats]:
-    """Each unit's contribution, error and overlap, from 0 to 1. `inside` is (units, rows)."""
+    """Rate each unit's contribution, error and overlap from 0 to 1. `inside` is (units, rows)."""
     held = inside.sum(axis=1)
     few = held.mean() - held.std()
     contribution = np.abs(weights).max(axis=1) * (
@@ -93,57 +141,8 @@ def biased_mutation(unit: Unit, its_class: int, habitat: Habitat) -> Unit:
     return habitat.unit(center, unit.width * (1 + change))
 
 
-def _offspring(network: Individual, habitat: Habitat) -> tuple[list[Unit], Solution]:
-    """The next generation's units, and the weights that its solver may go on from."""
-    rng, solution, score = habitat.rng, network.solution, network.score
-    units, columns = list(network.units), columns_of(network.units)
-    inside, wrong = columns > INSIDE, predict(columns, solution) != habitat.rows.y
-    credits = credit(geometry_of(units), solution.weights, inside, wrong)
-    odds = operator_probabilities(*credits)
-    operators = (rng.random((len(units), 1)) > odds.cumsum(axis=1)[:, :-1]).sum(axis=1)
-
-    # Mutants are judged first, while the network still has every unit that it was solved with.
-    for i, operator in enumerate(operators):
-        if operator == RANDOM_MUTATION:
-            mutant = random_mutation(units[i], habitat)
-        elif operator == BIASED_MUTATION:
-            mutant = biased_mutation(units[i], int(solution.weights[i].argmax()), habitat)
-        else:
-            continue
-        columns[i] = mutant.column
-        if (mutant_score := habitat.score(predict(columns, solution))) >= score:
-            units[i], score = mutant, mutant_score
-        columns[i] = units[i].column
-
-    removed = operators == REMOVE
-    for i in range(len(units)):
-        if removed[i]:
-            neglected = wrong & (columns.max(axis=0) <= INSIDE) if rng.random() < 0.5 else None
-            units[i] = habitat.unit_on(neglected, beside=units)
-            columns[i] = units[i].column
-    return units, Solution(solution.weights * ~removed[:, None], solution.bias)
-
-
-REMOVE, RANDOM_MUTATION, BIASED_MUTATION, NULL = range(4)
-
-# The output labels are triangles on [0, 1], each reaching to its neighbors' peaks.
-_L, _ML, _MH, _H = range(4)
-_STEP = 1 / 3
-_PEAKS = np.arange(4) * _STEP
-
-# The label of each operator, for a unit that is poor, middling or good on a measure.
-_RULES = np.array(
-    [
-        [_MH, _MH, _L, _L],  # a is L; e is H; o is H
-        [_ML, _MH, _ML, _ML],  # a is M; e is M; o is M
-        [_L, _MH, _MH, _MH],  # a is H; e is L; o is L
-    ]
-)
-_CONCLUDES = np.eye(len(_PEAKS))[_RULES]
-
-
 def operator_probabilities(contribution: Floats, error: Floats, overlap: Floats) -> Floats:
-    """Each operator's probability, of shape (units, operators), for measures in [0, 1]."""
+    """Apply the fuzzy rules to measures in [0, 1], for probabilities as (units, operators)."""
     merits = np.array([contribution, 1 - error, 1 - overlap])
     memberships = np.maximum(1 - 2 * np.abs(merits[..., None] - [0, 0.5, 1]), 0)
     strengths = memberships.max(axis=0)
@@ -153,7 +152,7 @@ def operator_probabilities(contribution: Floats, error: Floats, overlap: Floats)
 
 
 def _centroid(heights: Floats) -> Floats:
-    """The exact centroid of the union of the output labels, each cut off at its height.
+    """Compute the exact centroid of the union of the output labels, each cut off at its height.
 
     The union is the labels' sum less what neighbors share: a triangle half as high between them.
     """

@@ -56,7 +56,7 @@ class Habitat:
         self._members = [np.flatnonzero(rows.y == k) for k in rarest_first]
 
     def size(self, units: int, designer: str) -> int:
-        """The option `units`, raised to one for each class."""
+        """Return the option `units`, raised with a note to one for each class."""
         if units < self.rows.n_classes:
             note(
                 f"The designer {designer!r} took one unit for each class, more than units={units}."
@@ -68,14 +68,14 @@ class Habitat:
         return Unit(center, width, column)
 
     def first_units(self, count: int) -> list[Unit]:
-        """Units on random rows, dealt to the classes in turn from the rarest."""
+        """Place units on random rows, dealt to the classes in turn from the rarest."""
         dealt = [self.rng.choice(self._members[i % len(self._members)]) for i in range(count)]
         centers = self.rows.X[dealt]
         width = average_width(centers, self.rows.X)
         return [self.unit(center, width) for center in centers]
 
     def unit_on(self, wanted: Bools | None, beside: Sequence[Unit]) -> Unit:
-        """A unit of the others' mean width on a random wanted row, or on any if there is none."""
+        """Place a unit of the others' mean width on a random wanted row, or on any if none is."""
         if wanted is not None and wanted.any():
             row = self.rng.choice(np.flatnonzero(wanted))
         else:
@@ -83,19 +83,19 @@ class Habitat:
         return self.unit(self.rows.X[row], sum(unit.width for unit in beside) / len(beside))
 
     def changes(self, count: int) -> Floats:
-        """Relative changes of 5% to 25%, up or down."""
+        """Draw relative changes of 5% to 25%, up or down."""
         draws = self.rng.uniform(-0.2, 0.2, count)
         return draws + np.copysign(0.05, draws)
 
     def solve(self, units: Sequence[Unit], start: Solution | None = None) -> Individual:
-        """The network of these units, with weights by the solver."""
+        """Fit these units' weights with the solver, and score the network."""
         columns = columns_of(units)
         problem = Problem(self.rows, geometry_of(units), columns.T)
         solution = self._solver.solve(problem, self._context, start)
         return Individual(tuple(units), solution, self.score(predict(columns, solution)))
 
     def score(self, predicted: Ints) -> float:
-        """The G-mean, less one for each class that is never found.
+        """Return the G-mean, less one for each class that is never found.
 
         Among many classes the G-mean itself can be zero for every network, and guide no search.
         """
@@ -107,7 +107,7 @@ class Habitat:
         return float((recalls ** (1 / len(recalls))).prod() - missed)
 
     def design(self, best: Individual) -> Design:
-        """The best network, with the weights that it was selected with where they are sound."""
+        """Return the best network's units, with its weights unless they must be tuned anew."""
         units = geometry_of(best.units)
         if best.solution.held_out is not None and not self._tuning_is_honest:
             return Design(units)
@@ -116,7 +116,7 @@ class Habitat:
 
 
 def columns_of(units: Sequence[Unit]) -> Floats:
-    """The activations, of shape (units, rows)."""
+    """Stack the units' activations, as (units, rows)."""
     return np.array([unit.column for unit in units])
 
 
@@ -127,7 +127,7 @@ def geometry_of(units: Sequence[Unit]) -> Units:
 
 
 def predict(columns: Floats, solution: Solution) -> Ints:
-    """The class with the largest output, for each row."""
+    """Return the class with the largest output, for each row."""
     outputs = solution.weights.T @ columns + solution.bias[:, None]
     # argmax along so short an axis takes ten times as long as one comparison.
     return (

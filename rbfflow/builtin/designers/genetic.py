@@ -11,10 +11,10 @@ from sklearn.base import BaseEstimator
 from rbfflow.builtin.designers.evolution import INSIDE, Habitat, Individual, Unit, columns_of
 from rbfflow.plugin import Bools, Context, Design, Floats, Rows, Solution, Solver
 
-Probability = Annotated[float, Field(ge=0, le=1)]
+_Probability = Annotated[float, Field(ge=0, le=1)]
 
 # A network before it is solved: its units, each with the weights that it inherits.
-Genome = dict[Unit, Floats]
+_Genome = dict[Unit, Floats]
 
 
 @dataclass
@@ -37,8 +37,8 @@ class Genetic(BaseEstimator):
     population: Annotated[int, Field(ge=2)] = 40
     generations: PositiveInt = 200
     tournament: PositiveInt = 3
-    crossover: Probability = 0.6
-    mutation: Probability = 0.1
+    crossover: _Probability = 0.6
+    mutation: _Probability = 0.1
 
     thread_safe: ClassVar[bool] = True
 
@@ -53,7 +53,7 @@ class Genetic(BaseEstimator):
         return habitat.design(ranked[0])
 
     def _children(self, ranked: list[Individual], breeder: "Breeder") -> list[Individual]:
-        """All of the next generation but its elite."""
+        """Breed all of the next generation but its elite."""
         habitat, rng, count = breeder.habitat, breeder.habitat.rng, len(ranked) - 1
         inherited = [dict(zip(one.units, one.solution.weights, strict=True)) for one in ranked]
         parents = rng.integers(len(ranked), size=(count, self.tournament)).min(axis=1)
@@ -81,8 +81,8 @@ class Breeder:
     habitat: Habitat
     most: int
 
-    def cross(self, first: Genome, second: Genome) -> tuple[Genome, Genome]:
-        """Both children keep the units that the parents share; the others are dealt at random."""
+    def cross(self, first: _Genome, second: _Genome) -> tuple[_Genome, _Genome]:
+        """Give both children the units that the parents share, and deal the others at random."""
         if first.keys() == second.keys():
             return first, second
         rng, fewest = self.habitat.rng, self.habitat.rows.n_classes
@@ -96,9 +96,9 @@ class Breeder:
             {unit: second[unit] for unit in shared} | dict(pool[cut:]),
         )
 
-    def mutate(self, genome: Genome) -> Genome:
-        """One of the mutations, drawn at random, on a fifth of the units."""
-        mutations: list[Callable[[Genome, int], Genome]] = [
+    def mutate(self, genome: _Genome) -> _Genome:
+        """Apply one of the mutations, drawn at random, to a fifth of the units."""
+        mutations: list[Callable[[_Genome, int], _Genome]] = [
             self.delete_at_random,
             self.delete_weakest,
             self.insert_at_random,
@@ -109,20 +109,20 @@ class Breeder:
         mutation = mutations[self.habitat.rng.integers(len(mutations))]
         return mutation(genome, max(round(len(genome) / 5), 1))
 
-    def delete_at_random(self, genome: Genome, count: int) -> Genome:
+    def delete_at_random(self, genome: _Genome, count: int) -> _Genome:
         return self._without(genome, self._draw(genome, count))
 
-    def delete_weakest(self, genome: Genome, count: int) -> Genome:
+    def delete_weakest(self, genome: _Genome, count: int) -> _Genome:
         weakest = sorted(genome, key=lambda unit: np.abs(genome[unit]).max())
         return self._without(genome, weakest[:count])
 
-    def insert_at_random(self, genome: Genome, count: int) -> Genome:
+    def insert_at_random(self, genome: _Genome, count: int) -> _Genome:
         return self._with_more(genome, count, None)
 
-    def insert_on_uncovered(self, genome: Genome, count: int) -> Genome:
+    def insert_on_uncovered(self, genome: _Genome, count: int) -> _Genome:
         return self._with_more(genome, count, columns_of([*genome]).max(axis=0) <= INSIDE)
 
-    def shift_centers(self, genome: Genome, count: int) -> Genome:
+    def shift_centers(self, genome: _Genome, count: int) -> _Genome:
         """Move each coordinate, so that the center goes 5% to 25% of the width in all."""
         genome = dict(genome)
         for unit in self._draw(genome, count):
@@ -130,26 +130,26 @@ class Breeder:
             genome[self.habitat.unit(unit.center + shift, unit.width)] = genome.pop(unit)
         return genome
 
-    def rescale_widths(self, genome: Genome, count: int) -> Genome:
+    def rescale_widths(self, genome: _Genome, count: int) -> _Genome:
         genome, drawn = dict(genome), self._draw(genome, count)
         for unit, change in zip(drawn, self.habitat.changes(count), strict=True):
             genome[self.habitat.unit(unit.center, unit.width * (1 + change))] = genome.pop(unit)
         return genome
 
-    def _draw(self, genome: Genome, count: int) -> list[Unit]:
+    def _draw(self, genome: _Genome, count: int) -> list[Unit]:
         units = [*genome]
         return [units[i] for i in self.habitat.rng.permutation(len(units))[:count]]
 
-    def _without(self, genome: Genome, doomed: list[Unit]) -> Genome:
+    def _without(self, genome: _Genome, doomed: list[Unit]) -> _Genome:
         doomed = doomed[: len(genome) - self.habitat.rows.n_classes]
         return {unit: weights for unit, weights in genome.items() if unit not in doomed}
 
-    def _with_more(self, genome: Genome, count: int, wanted: Bools | None) -> Genome:
+    def _with_more(self, genome: _Genome, count: int, wanted: Bools | None) -> _Genome:
         room = min(count, self.most - len(genome))
         added = [self.habitat.unit_on(wanted, beside=[*genome]) for _ in range(room)]
         return genome | dict.fromkeys(added, np.zeros(self.habitat.rows.n_classes))
 
 
 def _ranked(population: list[Individual]) -> list[Individual]:
-    """The fittest first. Among equals the order stays, so an elite keeps its place."""
+    """Sort the fittest first. Among equals the order stays, so an elite keeps its place."""
     return sorted(population, key=lambda one: (-one.score, len(one.units)))

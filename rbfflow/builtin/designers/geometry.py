@@ -16,7 +16,7 @@ SHORTEST = 1e-100
 
 
 def average_width(centers: Floats, X: Floats) -> float:
-    """Half the mean distance between the centers; between the rows, if the centers coincide."""
+    """Return half the mean distance between the centers; between rows, if the centers coincide."""
     for points in (centers, X):
         distances = pdist(points[:: 1 + len(points) // _MAX_POINTS])
         if (distances > SHORTEST).any():
@@ -25,7 +25,7 @@ def average_width(centers: Floats, X: Floats) -> float:
 
 
 def distinct_rows(X: Floats, most: int, rng: np.random.Generator) -> Ints:
-    """Up to `most` random rows that all differ. Only as many rows are read as that takes."""
+    """Draw up to `most` random rows that all differ, reading only as many as that takes."""
     size = most
     while True:
         size = min(4 * size, len(X))
@@ -36,7 +36,7 @@ def distinct_rows(X: Floats, most: int, rng: np.random.Generator) -> Ints:
 
 
 def within_limit(rows: Rows, sample: int, designer: str, rng: np.random.Generator) -> Rows:
-    """The rows, or a balanced sample of them if they are more than the option `sample` allows."""
+    """Return the rows, or with a note a balanced sample if they exceed the option `sample`."""
     if len(rows) <= sample:
         return rows
     note(

@@ -73,7 +73,7 @@ class Incremental(BaseEstimator):
 
 
 def _typical_range(X: Floats) -> float:
-    """The root mean square range of the features that vary: 1 after min-max scaling."""
+    """Return the root mean square range of the features that vary: 1 after min-max scaling."""
     ranges = np.ptp(X, axis=0)
     ranges = ranges[ranges > SHORTEST]
     return float(np.sqrt(np.mean(ranges**2))) if len(ranges) else 1.0

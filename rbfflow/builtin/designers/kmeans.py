@@ -51,7 +51,7 @@ class KMeans(BaseEstimator):
 
 
 def _cluster(X: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """The centroids, and each one's mean distance to its members."""
+    """Return the centroids of k-means, and each one's mean distance to its members."""
     with warnings.catch_warnings():
         # Rows that differ by rounding alone leave a cluster empty, and it is dropped below.
         warnings.simplefilter("ignore", ConvergenceWarning)

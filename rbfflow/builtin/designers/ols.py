@@ -14,7 +14,7 @@ from rbfflow.plugin import Context, Design, Floats, InnerFold, Rows, Solver, Uni
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class _Step:
     """A candidate that was selected, and each row's squared leave-one-out error once it is in."""
 
     candidate: int
@@ -71,7 +71,7 @@ class OLS(BaseEstimator):
         return Units(centers, np.full(len(centers), self.width * average_width(centers, rows.X)))
 
     def _held_out_errors(self, fold: InnerFold, rng: np.random.Generator) -> Iterator[float]:
-        """The error on the fold's held-out rows after each step of a selection on its others."""
+        """Yield the error on a fold's held-out rows after each step of selection on its others."""
         train = fold.train.take(balanced_sample(fold.train.y, self.sample, rng))
         held_out = fold.held_out.take(balanced_sample(fold.held_out.y, self.sample, rng))
         activations = self._candidates(train, rng).activations(np.vstack([train.X, held_out.X]))
@@ -82,8 +82,8 @@ class OLS(BaseEstimator):
             yield float(np.average(step.errors[len(train) :], weights=held_out.weights))
 
 
-def select(activations: Floats, targets: Floats, v: Floats, penalty: float) -> Iterator[Step]:
-    """The columns of `activations` in order of merit, after a bias, under row weights v.
+def select(activations: Floats, targets: Floats, v: Floats, penalty: float) -> Iterator[_Step]:
+    """Yield the columns of `activations` in order of merit, after a bias, under row weights v.
 
     A candidate q, orthogonal to those before it, has κ = Σvq² + λ and weight g = Σvqe/κ. It leaves
     residuals e − gq and slack η − vq²/κ, and a row's leave-one-out error is their quotient.
@@ -101,7 +101,7 @@ def select(activations: Floats, targets: Floats, v: Floats, penalty: float) -> I
         errors += (residuals**2).sum(axis=1)[:, None]
         errors /= np.maximum(slacks, 1e-12) ** 2
         best = int(np.where(taken, np.inf, v @ errors).argmin())
-        yield Step(best, errors[:, best].copy())
+        yield _Step(best, errors[:, best].copy())
         q, slack, taken[best] = Q[:, best].copy(), slacks[:, best], True
         residuals = residuals - np.outer(q, gains[best])
         if norms[best] > 1e-20:

@@ -14,7 +14,7 @@ from rbfflow.plugin import Bools, Context, Design, Floats, Ints, Rows, Solver, U
 
 
 @dataclass(frozen=True, eq=False)
-class Ball:
+class _Ball:
     """A cluster: the row it grew from, and the rows of that row's class that it holds."""
 
     seed: int
@@ -53,7 +53,7 @@ class Purity(BaseEstimator):
         widths[~spread] = widths[spread].mean() if spread.any() else average
         return Design(Units(centers, widths))
 
-    def _largest(self, balls: list[Ball], rows: Rows) -> list[Ball]:
+    def _largest(self, balls: list[_Ball], rows: Rows) -> list[_Ball]:
         balls = sorted(balls, key=lambda ball: -len(ball.members))
         leaders = {rows.y[ball.seed]: ball for ball in reversed(balls)}
         others = [b for b in balls if len(b.members) > 1 and b is not leaders[rows.y[b.seed]]]
@@ -65,8 +65,8 @@ class Purity(BaseEstimator):
         return [*leaders.values(), *others[:room]]
 
 
-def cover(rows: Rows, theta: float, overlap: str, rng: np.random.Generator) -> Iterator[Ball]:
-    """Balls around random uncovered rows, until every row is covered."""
+def cover(rows: Rows, theta: float, overlap: str, rng: np.random.Generator) -> Iterator[_Ball]:
+    """Yield balls around random uncovered rows, until every row is covered."""
     covered = np.zeros(len(rows), dtype=bool)
     everyone = np.arange(len(rows))
     for seed in rng.permutation(len(rows)):
@@ -79,11 +79,11 @@ def cover(rows: Rows, theta: float, overlap: str, rng: np.random.Generator) -> I
         inside = (distances < _radius(distances, own, theta)) | (present == seed)
         members = present[inside & own]
         covered[members] = True
-        yield Ball(int(seed), members)
+        yield _Ball(int(seed), members)
 
 
 def _radius(distances: Floats, own: Bools, theta: float) -> float:
-    """The nearest distance at which the share of own rows, ties included, falls under theta."""
+    """Find the least distance at which the share of own rows, ties included, falls under theta."""
     strangers = np.sort(distances[~own])
     own_within = np.searchsorted(np.sort(distances[own]), strangers, side="right")
     impure = own_within / (own_within + np.arange(1, len(strangers) + 1)) < theta

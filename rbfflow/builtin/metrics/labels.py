@@ -1,4 +1,4 @@
-"""Metrics of the predicted labels. Each speaks only of the classes that the rows have."""
+"""Metrics of the predicted labels. Each covers only the classes that the rows have."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -10,12 +10,12 @@ from rbfflow.plugin import Floats, Ints, Predictions
 
 
 def has_two_classes(predictions: Predictions) -> bool:
-    """Whether the rows are of more than one class."""
+    """Return whether the rows are of more than one class."""
     return bool((predictions.truth != predictions.truth[:1]).any())
 
 
 def scored_classes(predictions: Predictions) -> list[int]:
-    """The classes to score against the rest: the positive one of two, or all that have a row."""
+    """Return the classes to score against the rest: the positive of two, or all with a row."""
     if len(predictions.classes) == 2:
         return [predictions.positive]
     return np.flatnonzero(np.bincount(predictions.truth)).tolist()
@@ -27,20 +27,20 @@ def row_weights(predictions: Predictions) -> Floats:
 
 
 def recalls(truth: Ints, predicted: Ints, sample_weight: Floats | None = None) -> Floats:
-    """The recall of each class that has a row."""
+    """Return the recall of each class that has a row."""
     totals, right = np.bincount(truth, sample_weight), truth == predicted
     found = np.bincount(truth, right if sample_weight is None else right * sample_weight)
     return found[totals > 0] / totals[totals > 0]
 
 
 def gmean(truth: Ints, predicted: Ints, sample_weight: Floats | None = None) -> float:
-    """The geometric mean of the recalls."""
+    """Return the geometric mean of the recalls."""
     found = recalls(truth, predicted, sample_weight)
     return float(np.prod(found ** (1 / len(found))))
 
 
 def _totals(predictions: Predictions) -> Floats:
-    """For each class, the weight of the rows that were found, that are of it, and called so."""
+    """Sum each class's weights: of its correct rows, its true rows, and its predicted rows."""
     truth, predicted, size = predictions.truth, predictions.predicted, len(predictions.classes)
     weights = row_weights(predictions)
     pairs = (truth, weights * (truth == predicted)), (truth, weights), (predicted, weights)

@@ -72,7 +72,7 @@ def _against_the_rest(
 
 
 def _ranked(predictions: Predictions, label: int) -> tuple[Floats, Floats]:
-    """The weight of the class's rows, and of the others, above each cut from the highest down."""
+    """Sum the weights of the class's rows, and of the others, above each threshold, top down."""
     rank = np.unique(-predictions.scores[:, label], return_inverse=True)[1]
     hits, weights = predictions.truth == label, row_weights(predictions)
     caught, false = (np.append(0, np.bincount(rank, weights * of).cumsum()) for of in (hits, ~hits))

@@ -1,7 +1,4 @@
-"""The built-in resamplers: imbalanced-learn's, made safe for tiny and well separated classes.
-
-Each imports imbalanced-learn only when it runs, so that listing the catalogue stays quick.
-"""
+"""The built-in resamplers: imbalanced-learn's, made safe for tiny and well separated classes."""
 
 from collections.abc import Callable
 

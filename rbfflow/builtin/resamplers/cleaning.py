@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from imblearn.under_sampling import EditedNearestNeighbours, TomekLinks
 from pydantic import PositiveInt
 from sklearn.base import BaseEstimator
 
@@ -70,14 +71,10 @@ class SmoteEnn(Smote):
 
 
 def _without_links(X: Floats, y: Ints, classes: str) -> tuple[Floats, Ints]:
-    from imblearn.under_sampling import TomekLinks
-
     return _clean(TomekLinks(sampling_strategy=classes), X, y)
 
 
 def _edited(X: Floats, y: Ints, classes: str, neighbors: int) -> tuple[Floats, Ints]:
-    from imblearn.under_sampling import EditedNearestNeighbours
-
     if neighbors >= len(y):
         note(f"ENN used {len(y) - 1} of the {neighbors} neighbors asked for: there are no more.")
         neighbors = len(y) - 1
@@ -85,7 +82,7 @@ def _edited(X: Floats, y: Ints, classes: str, neighbors: int) -> tuple[Floats, I
 
 
 def _clean(cleaner: Any, X: Floats, y: Ints) -> tuple[Floats, Ints]:
-    """The rows that the cleaner keeps, and all those of any class that it would wipe out."""
+    """Keep the rows that the cleaner keeps, and all those of any class that it would wipe out."""
     cleaner.fit_resample(X, y)
     kept = ~np.isin(y, y[cleaner.sample_indices_])
     if kept.any():

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
 import numpy as np
+from imblearn.over_sampling import RandomOverSampler
+from imblearn.under_sampling import RandomUnderSampler
 from pydantic import Field
 from sklearn.base import BaseEstimator
 
@@ -38,8 +40,6 @@ class Duplicate(BaseEstimator):
     thread_safe: ClassVar[bool] = True
 
     def fit_resample(self, X: Floats, y: Ints) -> tuple[Floats, Ints]:
-        from imblearn.over_sampling import RandomOverSampler
-
         labels, counts = np.unique(y, return_counts=True)
         sizes = dict(zip(labels, np.maximum(counts, round(self.ratio * counts.max())), strict=True))
         sampler = RandomOverSampler(sampling_strategy=sizes, random_state=self.random_state)
@@ -61,8 +61,6 @@ class Undersample(BaseEstimator):
     thread_safe: ClassVar[bool] = True
 
     def fit_resample(self, X: Floats, y: Ints) -> tuple[Floats, Ints]:
-        from imblearn.under_sampling import RandomUnderSampler
-
         labels, counts = np.unique(y, return_counts=True)
         most = round(min(counts.min() / self.ratio, len(y)))
         sizes = dict(zip(labels, np.minimum(counts, most), strict=True))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from imblearn.over_sampling import ADASYN, SMOTE, BorderlineSMOTE
 from pydantic import PositiveInt
 from sklearn.base import BaseEstimator
 
@@ -53,8 +54,6 @@ class Smote(BaseEstimator):
         return self._new_rows(X, y, {label: size}, neighbors)
 
     def _new_rows(self, X: Floats, y: Ints, sizes: dict[int, int], neighbors: int) -> Floats:
-        from imblearn.over_sampling import SMOTE
-
         sampler = SMOTE(
             sampling_strategy=sizes, k_neighbors=neighbors, random_state=self.random_state
         )
@@ -78,8 +77,6 @@ class BorderlineSmote(Smote):
     thread_safe: ClassVar[bool] = True
 
     def _new_rows(self, X: Floats, y: Ints, sizes: dict[int, int], neighbors: int) -> Floats:
-        from imblearn.over_sampling import BorderlineSMOTE
-
         sampler = BorderlineSMOTE(
             sampling_strategy=sizes,
             k_neighbors=neighbors,
@@ -109,8 +106,6 @@ class Adasyn(Smote):
     thread_safe: ClassVar[bool] = True
 
     def _new_rows(self, X: Floats, y: Ints, sizes: dict[int, int], neighbors: int) -> Floats:
-        from imblearn.over_sampling import ADASYN
-
         sampler = ADASYN(
             sampling_strategy=sizes, n_neighbors=neighbors, random_state=self.random_state
         )

@@ -11,6 +11,9 @@ from sklearn.base import BaseEstimator
 from rbfflow.builtin.metrics.labels import gmean
 from rbfflow.plugin import Context, Floats, Ints, Network, Problem, Solution
 
+# Up to this many activations (64 MB) are kept between epochs; more are computed anew in each.
+_KEPT_ACTIVATIONS = 8_000_000
+
 
 @dataclass
 class LMS(BaseEstimator):
@@ -43,10 +46,6 @@ class LMS(BaseEstimator):
         return descend(problem, context, start, epochs, rates, self.bias)
 
 
-# Up to this many activations (64 MB) are kept between epochs; more are computed anew in each.
-_KEPT_ACTIVATIONS = 8_000_000
-
-
 def descend(
     problem: Problem,
     context: Context,
@@ -55,7 +54,7 @@ def descend(
     rates: Floats,
     with_bias: bool,
 ) -> Solution:
-    """Go on from `start`, or from zero. Each epoch lists the rows to learn from, in order."""
+    """Run LMS from `start`, or from zero. Each epoch lists the rows to learn from, in order."""
     from rbfflow.builtin.compiled import adapt
 
     rows, units, constant = problem.rows, problem.units, float(with_bias)
@@ -84,7 +83,7 @@ def descend(
 
 
 def _by_weight(order: Ints, sample_weight: Floats, rng: np.random.Generator) -> Ints:
-    """An epoch as long, in which each row comes up in proportion to its weight.
+    """Redraw an epoch, so that each row comes up in proportion to its weight.
 
     To multiply the rate by the weight instead would make the rule diverge on a heavy row.
     """

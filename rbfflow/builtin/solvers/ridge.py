@@ -1,4 +1,4 @@
-"""Class-balanced ridge regression, tuned on honest outputs."""
+"""Class-balanced ridge regression, with its penalty tuned on held-out outputs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -69,7 +69,7 @@ class Ridge(BaseEstimator):
 def fit_ridge(
     problem: Problem, penalty: float | None, judged: Ints | None = None, balance: float = 1.0
 ) -> Solution:
-    """The solution for the given penalty or else the best, with its held-out outputs.
+    """Solve with the given penalty, or else the best, and attach the held-out outputs.
 
     Args:
         judged: Ascending positions in `held_out_classes` of the rows to hold out, if not all.
@@ -87,7 +87,7 @@ def _tuned(
     problem: Problem, penalty: float | None, judged: Ints | None, balance: float
 ) -> tuple[float | None, Solution]:
     rows, penalties = problem.rows, PENALTIES if penalty is None else np.array([penalty])
-    path = RidgePath(problem, penalties, balance)
+    path = _RidgePath(problem, penalties, balance)
     if rows.inner_folds is None:
         y, outputs = path.leave_one_out(judged)
     elif rows.inner_folds:
@@ -102,7 +102,7 @@ def _tuned(
     return penalties[best], path.solution(penalties[best], held_out)
 
 
-class RidgePath:
+class _RidgePath:
     """The solutions for every penalty, from one pass over the rows and one eigendecomposition."""
 
     def __init__(self, problem: Problem, penalties: Floats, balance: float) -> None:
@@ -122,7 +122,7 @@ class RidgePath:
         return Solution(weights, self._prior - self._mean @ weights, held_out)
 
     def outputs(self, problem: Problem) -> tuple[Floats, Floats]:
-        """Outputs, as (classes, penalties, rows), and leverages per unit of a row's weight."""
+        """Return outputs as (classes, penalties, rows), and leverages per unit of row weight."""
         shrinkage = 1 / (self._spectrum + self._penalties[:, None])
         weights = self._cross.T[:, None] * shrinkage
         outputs = np.empty((*weights.shape[:2], len(problem.rows)))
@@ -134,7 +134,7 @@ class RidgePath:
         return outputs, leverages
 
     def leave_one_out(self, judged: Ints | None) -> tuple[Ints, Floats]:
-        """These rows' classes, and the outputs that each would get had it been left out."""
+        """Return these rows' classes, and the outputs that each would get if it were left out."""
         problem = self._problem
         if judged is not None and len(judged) < len(problem.rows):
             problem = Problem(problem.rows.take(judged), problem.units)
@@ -148,21 +148,21 @@ class RidgePath:
 
 
 def held_out_classes(rows: Rows) -> Ints:
-    """The classes of the rows that can be held out: all of them, or those of the inner folds."""
+    """Return the classes of the rows that can be held out: all, or those of the inner folds."""
     if rows.inner_folds is None:
         return rows.y
     return np.concatenate([rows.y[:0], *(fold.held_out.y for fold in rows.inner_folds)])
 
 
 def held_out_weights(rows: Rows) -> Floats | None:
-    """The `sample_weight` of the rows of `held_out_classes`."""
+    """Return the `sample_weight` of the rows of `held_out_classes`."""
     parts = [rows] if rows.inner_folds is None else [fold.held_out for fold in rows.inner_folds]
     weights = [part.sample_weight for part in parts if part.sample_weight is not None]
     return np.concatenate(weights) if weights else None
 
 
-def leads(y: Ints, outputs: Floats) -> Floats:
-    """How far each row's own class is above its best rival. `outputs` is (classes, ..., rows)."""
+def margins(y: Ints, outputs: Floats) -> Floats:
+    """Return how far each row's own class is above its best rival, from (classes, ..., rows)."""
     if len(outputs) == 2:
         return (outputs[1] - outputs[0]) * (2 * y - 1)
     own, rival = np.empty_like(outputs[0]), np.full_like(outputs[0], -np.inf)
@@ -173,20 +173,20 @@ def leads(y: Ints, outputs: Floats) -> Floats:
 
 
 def hinge_loss(y: Ints, outputs: Floats, sample_weight: Floats | None = None) -> Floats:
-    """The class-balanced squared hinge of the leads. `outputs` is (classes, ..., rows)."""
-    return np.maximum(1 - leads(y, outputs), 0) ** 2 @ balanced_weights(y, sample_weight)
+    """Return the class-balanced squared hinge loss of outputs of shape (classes, ..., rows)."""
+    return np.maximum(1 - margins(y, outputs), 0) ** 2 @ balanced_weights(y, sample_weight)
 
 
 def _fold_outputs(
     folds: Sequence[InnerFold], units: Units, judged: Ints | None, penalties: Floats, balance: float
 ) -> tuple[Ints, Floats]:
-    """As `RidgePath.leave_one_out`, for the held-out rows of inner folds."""
+    """Return the classes of the inner folds' held-out rows, and their outputs at each penalty."""
     y, outputs, start = [], [], 0
     for fold in folds:
         held_out, end = fold.held_out, start + len(fold.held_out)
         if judged is not None:
             held_out = held_out.take(judged[(start <= judged) & (judged < end)] - start)
-        path = RidgePath(Problem(fold.train, units), penalties, balance)
+        path = _RidgePath(Problem(fold.train, units), penalties, balance)
         outputs.append(path.outputs(Problem(held_out, units))[0])
         y.append(held_out.y)
         start = end
@@ -194,7 +194,7 @@ def _fold_outputs(
 
 
 def _products(problem: Problem, row_weight: Floats, least_penalty: Floats) -> tuple[Floats, Floats]:
-    """ΦᵀVΦ and ΦᵀVT, where V holds the weight of each row's class times its own.
+    """Compute ΦᵀVΦ and ΦᵀVT, where V holds the weight of each row's class times its own.
 
     Each block is of one class, so that weight is a single factor. Blocks are multiplied in float32
     if the penalty is large in every direction beside the rounding, and summed in float64.
@@ -223,7 +223,7 @@ def _products(problem: Problem, row_weight: Floats, least_penalty: Floats) -> tu
 
 
 def _roughness(units: Units) -> Floats:
-    """Ω, the matrix of the penalty, with enough on its diagonal to outweigh any rounding."""
+    """Compute Ω, the penalty's matrix, with enough on its diagonal to outweigh any rounding."""
     omega = units.activations(units.centers)
     if (units.widths != units.widths[0]).any():
         vectors, values, _ = np.linalg.svd(omega)

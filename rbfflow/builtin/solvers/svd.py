@@ -9,6 +9,8 @@ from sklearn.base import BaseEstimator
 
 from rbfflow.plugin import Context, Floats, Problem, Solution
 
+_EPSILON = float(np.finfo(np.float64).eps)
+
 
 @dataclass
 class SVD(BaseEstimator):
@@ -28,11 +30,8 @@ class SVD(BaseEstimator):
         return least_squares(problem, self.bias, problem.rows.sample_weight)
 
 
-_EPSILON = float(np.finfo(np.float64).eps)
-
-
 def least_squares(problem: Problem, bias: bool, row_weights: Floats | None = None) -> Solution:
-    """The smallest W that minimizes Σ v·‖t − Wᵀφ‖², for row weights v.
+    """Find the smallest W that minimizes Σ v·‖t − Wᵀφ‖², for row weights v.
 
     The triangular factor of [Φ | T] has Φ's singular values and holds QᵀT beside them, so the
     normal equations, which square the condition number, are never formed.

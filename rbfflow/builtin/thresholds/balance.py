@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from rbfflow.plugin import Floats, Ints, ValidationScores
 
 _BINS = 256
-_MANY_CLASSES = 100
+_MAX_CLASSES_SHIFTED_TWICE = 100
 
 
 @dataclass
@@ -28,14 +28,14 @@ class BestGMean(BaseEstimator):
     """The best geometric mean of the per-class recalls.
 
     With few minority rows the exact G-mean is a staircase whose top step is mostly luck, so each
-    row counts as a sigmoid of its distance from the cut. Many classes are shifted in turn.
+    row counts as a sigmoid of its distance from the threshold. Many classes shift in turn.
     """
 
     thread_safe: ClassVar[bool] = True
 
     def offsets(self, validation: ValidationScores, positive: int) -> Floats:
         offsets = np.zeros(len(validation.counts))
-        rounds = 2 if len(offsets) <= _MANY_CLASSES else 1
+        rounds = 2 if len(offsets) <= _MAX_CLASSES_SHIFTED_TWICE else 1
         turns = [positive] if len(offsets) == 2 else [*np.flatnonzero(validation.sampled)] * rounds
         outputs, every = validation.outputs + offsets, np.arange(len(validation.y))
         first, second = _best_two(outputs)
@@ -51,7 +51,7 @@ class BestGMean(BaseEstimator):
 
     @staticmethod
     def _cut(validation: ValidationScores, lead: Floats, rival: Ints, shifted: int) -> float:
-        """`lead` is how far the shifted class is above each row's `rival`, the best other."""
+        """Find one class's threshold. `lead` is its output less that of each row's `rival`."""
         y, own = validation.y, validation.y == shifted
         # Recalls compare rows within a class, so each class's weights get a mean of 1.
         weights = validation.weights * (validation.sampled / validation.counts)[y]
@@ -63,7 +63,7 @@ class BestGMean(BaseEstimator):
         softness = (high - low) / (11 * fewest**0.2)
         cuts, step = np.linspace(low - 4 * softness, high + 4 * softness, _BINS, retstep=True)
         bins = np.rint((lead.clip(cuts[0], cuts[-1]) - cuts[0]) / step).astype(int)
-        # A row that a third class beats is wrong wherever this cut lies.
+        # A row that a third class beats is wrong wherever this threshold lies.
         at_stake = own | (rival == y)
         rows = np.bincount(y * _BINS + bins, weights * at_stake, len(validation.counts) * _BINS)
         rows = rows.reshape(-1, _BINS)

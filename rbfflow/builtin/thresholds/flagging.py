@@ -26,7 +26,7 @@ class _Flagging(BaseEstimator, ABC):
 
     @abstractmethod
     def cut(self, lead: Floats, hits: Floats, validation: ValidationScores) -> float:
-        """The lead above which a row is flagged. `hits` is the weight of each positive row."""
+        """Return the lead above which a row is flagged. `hits` is each positive row's weight."""
 
 
 @dataclass
@@ -97,7 +97,7 @@ class MinimumPrecision(_Flagging):
         # Sums of weights carry rounding, by which a precision that is just reached could be missed.
         precision = (caught / flagged).round(12)
         if precision.max() < self.minimum:
-            note(f"No cut reached a precision of {self.minimum:g}, so the most precise was used.")
+            note(f"No threshold reached a precision of {self.minimum:g}, so the best one was used.")
         return float(
             cuts[np.where(precision >= min(self.minimum, precision.max()), caught, -1).argmax()]
         )
@@ -121,7 +121,7 @@ class AlertBudget(_Flagging):
 
 
 def _sweep(lead: Floats, hits: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-    """Cuts between the leads, from the top, with the positive rows and all rows above each."""
+    """List thresholds from the highest down, with the positive rows and all rows above each."""
     levels, rank = np.unique(-lead, return_inverse=True)
     padded = np.concatenate([[levels[0] - 1e-6], levels, [levels[-1] + 1e-6]])
     caught, flagged = (np.append(0, np.bincount(rank, w).cumsum()) for w in (hits, weights))

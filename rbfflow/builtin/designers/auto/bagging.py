@@ -4,24 +4,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rbfflow.builtin.designers.auto.blending import (
-    FEW_RARE_ROWS,
-    FOLDS,
-    Member,
-    difficult_sample,
-    difficulty,
-    held_out_rows,
-    rare_rows,
-    union,
-)
+from rbfflow.builtin.designers.auto.blending import Member, union
 from rbfflow.builtin.designers.auto.growth import (
     Bumps,
     Grown,
-    Sample,
+    GrowthRows,
     Stage,
     descend,
     extend,
     per_class,
+)
+from rbfflow.builtin.designers.auto.sampling import (
+    FEW_RARE_ROWS,
+    FOLDS,
+    difficult_sample,
+    difficulty,
+    held_out_rows,
+    rare_rows,
 )
 from rbfflow.builtin.solvers.ridge import held_out_classes
 from rbfflow.plugin import Bools, Context, Floats, InnerFold, Ints, Network, Rows, parallel_map
@@ -30,6 +29,7 @@ _MAX_FEATURES = 256
 _MAX_CELLS = 10_000_000
 # The loss is summed over at most this many rows for each rare one, which scales the penalty.
 _ROWS_PER_RARE_ROW = 30
+# From this many rows on, the folds grow on threads.
 _MANY_ROWS = 3_000
 # A round is stale if it gains less than this share of the held-out loss.
 _LEAST_GAIN = 0.002
@@ -71,13 +71,13 @@ class Effort:
 def grown_members(
     rows: Rows, sample: Rows, sampled: Ints, guide: Network, ranking: Ints, context: Context
 ) -> list[Member]:
-    """The mean of the networks grown without positions in time, then of what those add, if any.
+    """Return the mean of networks grown without time columns, then of what those add, if any.
 
     Both are judged on the rows that `sample` holds out.
 
     Args:
         sample: The rows at the positions `sampled`, with a sample of each of their inner folds.
-        guide: A ridge network, which tells the difficult rows.
+        guide: A ridge network, whose errors mark the difficult rows.
         ranking: The features, the most relevant first.
     """
     rng, timed = context.rng, np.array(list(rows.horizons), int)
@@ -87,7 +87,7 @@ def grown_members(
         fold_of, order = np.empty(len(rows), int), rng.permutation(len(rows))
         fold_of[order[np.argsort(rows.y[order], kind="stable")]] = np.arange(len(rows)) % FOLDS
         drawn, whole, bumps = drawer.whole(rows, rng)
-        folds = [Fold.holding_out(fold_of[drawn] == k, whole, bumps) for k in range(FOLDS)]
+        folds = [GrowthFold.holding_out(fold_of[drawn] == k, whole, bumps) for k in range(FOLDS)]
         judge_of = fold_of[sampled]
     else:
         folds = [drawer.inner_fold(fold, rng) for fold in rows.inner_folds]
@@ -97,7 +97,7 @@ def grown_members(
     judged, refitted = held_out_rows(sample), committees
     # Networks that have all seen each of a few rare rows miss more of the next ones.
     if drawer.rare >= FEW_RARE_ROWS:
-        refitted = refit(committees, whole, drawer.effort.steps, rng)
+        refitted = _refit(committees, whole, drawer.effort.steps, rng)
     return [
         Member.judged_on(
             judged, _mean(after, columns, rows), _unseen_outputs(before, columns, judged, judge_of)
@@ -107,7 +107,7 @@ def grown_members(
 
 
 def _unseen_outputs(committee: list[Grown], columns: Ints, judged: Rows, judge_of: Ints) -> Floats:
-    """Each judged row's outputs from the network that did not see it."""
+    """Compute each judged row's outputs with the network that did not see it."""
     outputs = np.empty((len(judged), judged.n_classes))
     for fold, grown in enumerate(committee):
         X = _table(judged.X[judge_of == fold], columns)
@@ -121,25 +121,27 @@ def _mean(committee: list[Grown], columns: Ints, rows: Rows) -> Network:
 
 
 def _table(X: Floats, columns: Ints) -> Floats:
-    """These columns as a `Sample` holds them."""
+    """Convert these columns to the layout of `GrowthRows.X`."""
     return np.ascontiguousarray(X.take(columns, axis=1).T, np.float32)
 
 
 @dataclass(frozen=True, eq=False)
-class Fold:
+class GrowthFold:
     """The rows that one network is fitted on, with their bumps, and those that it is judged on."""
 
-    train: Sample
+    train: GrowthRows
     bumps: Bumps
-    held_out: Sample
+    held_out: GrowthRows
 
     @classmethod
-    def holding_out(cls, held: Bools, sample: Sample, bumps: Bumps) -> "Fold":
+    def holding_out(cls, held: Bools, sample: GrowthRows, bumps: Bumps) -> "GrowthFold":
         return cls(sample.take(np.flatnonzero(~held)), bumps, sample.take(np.flatnonzero(held)))
 
 
-def grow(folds: list[Fold], timed: Bools, effort: Effort, context: Context) -> list[list[Grown]]:
-    """A network for each fold without the `timed` features, then the units that those add to it.
+def grow(
+    folds: list[GrowthFold], timed: Bools, effort: Effort, context: Context
+) -> list[list[Grown]]:
+    """Grow a network for each fold without the `timed` features, then the units that those add.
 
     The first units stay fixed meanwhile, so what holds at all times is not put down to one period.
     """
@@ -159,10 +161,10 @@ def grow(folds: list[Fold], timed: Bools, effort: Effort, context: Context) -> l
     return committees
 
 
-def refit(
-    committees: list[list[Grown]], whole: Sample, steps: int, rng: np.random.Generator
+def _refit(
+    committees: list[list[Grown]], whole: GrowthRows, steps: int, rng: np.random.Generator
 ) -> list[list[Grown]]:
-    """What `grow` gave, after a descent on the rows of all folds.
+    """Continue the descent of what `grow` gave, on the rows of all folds.
 
     In time order, the latest rows are otherwise in no network.
     """
@@ -177,12 +179,12 @@ def refit(
 
 def _grow_on(
     committee: list[Grown],
-    folds: list[Fold],
+    folds: list[GrowthFold],
     stages: list[Stage],
     effort: Effort,
     rng: np.random.Generator,
 ) -> tuple[list[Grown], list[float]]:
-    """The networks at the last round whose held-out loss was near the least, and each round's."""
+    """Grow until the held-out loss stalls. Return the last good networks and each round's loss."""
     rngs = [np.random.default_rng(seed) for seed in rng.integers(2**32, size=len(folds))]
     total = sum(float(fold.held_out.weights.sum()) for fold in folds)
 
@@ -207,7 +209,7 @@ def _grow_on(
 
 @dataclass(frozen=True, eq=False)
 class _Drawer:
-    """Draws the rows of the folds."""
+    """Draws the rows to grow on, favoring those that the `guide` network finds difficult."""
 
     guide: Network
     columns: Ints
@@ -218,22 +220,22 @@ class _Drawer:
         effort = Effort.for_rare_rows(self.rare)
         return replace(effort, rows=min(effort.rows, _MAX_CELLS // len(self.columns)))
 
-    def whole(self, rows: Rows, rng: np.random.Generator) -> tuple[Ints, Sample, Bumps]:
-        """The positions of the rows to grow on, those rows, and their bumps."""
+    def whole(self, rows: Rows, rng: np.random.Generator) -> tuple[Ints, GrowthRows, Bumps]:
+        """Return the positions of the rows to grow on, those rows, and their bumps."""
         drawn, weights = self._draw(rows, self.effort.rows, rng)
         return drawn, *self._sample(rows.take(drawn), weights)
 
-    def inner_fold(self, fold: InnerFold, rng: np.random.Generator) -> Fold:
-        """With the held-out classes weighted as the (resampled) training ones are."""
+    def inner_fold(self, fold: InnerFold, rng: np.random.Generator) -> GrowthFold:
+        """Draw a fold's rows, with the held-out classes weighted as the training ones are."""
         train, weights = self._draw(fold.train, self.effort.rows, rng)
         held, judging = self._draw(fold.held_out, self.effort.rows // 4, rng)
         y, held_y = fold.train.y[train], fold.held_out.y[held]
         judging *= np.bincount(y, weights)[held_y] / np.bincount(held_y, judging)[held_y]
         sample, bumps = self._sample(fold.train.take(train), weights)
-        return Fold(sample, bumps, self._sample(fold.held_out.take(held), judging, bumps)[0])
+        return GrowthFold(sample, bumps, self._sample(fold.held_out.take(held), judging, bumps)[0])
 
     def _draw(self, rows: Rows, size: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
-        """Some of the rows, the difficult ones above all, in random order and with weights."""
+        """Draw some of the rows, the difficult ones above all, in random order with weights."""
         # The classes keep their frequencies, as balancing them costs precision at the top.
         weights, size = rows.weights * rows.counts[rows.y], max(size, 10 * rows.n_classes)
         drawn: Ints = np.arange(len(rows))
@@ -247,8 +249,8 @@ class _Drawer:
 
     def _sample(
         self, rows: Rows, weights: Floats, bumps: Bumps | None = None
-    ) -> tuple[Sample, Bumps]:
+    ) -> tuple[GrowthRows, Bumps]:
         X, targets = _table(rows.X, self.columns), rows.targets.T[int(rows.n_classes == 2) :]
         bumps = bumps or Bumps.covering(X)
         targets = np.ascontiguousarray(targets, np.float32)
-        return Sample(X, bumps.bins(X), targets, weights.astype(np.float32)), bumps
+        return GrowthRows(X, bumps.bins(X), targets, weights.astype(np.float32)), bumps

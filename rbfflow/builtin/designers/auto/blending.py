@@ -8,23 +8,17 @@ from itertools import product
 import numpy as np
 from scipy.special import softmax
 
+from rbfflow.builtin.designers.auto.sampling import rare_rows
 from rbfflow.builtin.solvers.ridge import (
-    held_out_classes,
-    held_out_weights,
     hinge_loss,
-    leads,
 )
 from rbfflow.plugin import (
     Floats,
     HeldOut,
-    InnerFold,
-    Ints,
     Network,
     Rows,
     Units,
-    balanced_sample,
     balanced_weights,
-    equal_shares,
 )
 
 # A member with less than this share of the largest's is not worth the time that it takes to score.
@@ -36,7 +30,7 @@ _SHARES = 6
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """A network and its honest outputs. Members that are blended were judged on the same rows."""
+    """A network and its held-out outputs. Members that are blended were judged on the same rows."""
 
     network: Network
     held_out: HeldOut
@@ -53,7 +47,7 @@ class Member:
 
 
 def union(networks: Sequence[Network], shares: Floats) -> Network:
-    """The network whose outputs are the weighted sum of these networks' outputs."""
+    """Build the network whose outputs are the weighted sum of these networks' outputs."""
     return Network(
         Units(
             np.vstack([network.units.centers for network in networks]),
@@ -65,18 +59,18 @@ def union(networks: Sequence[Network], shares: Floats) -> Network:
 
 
 def hinge_shares(members: Sequence[Member], tolerance: float) -> Floats:
-    """Shares that fall by e for each `tolerance` of relative loss above the best member's."""
+    """Return shares that fall by e for each `tolerance` of relative loss above the best's."""
     losses = np.array([member.hinge_loss for member in members])
     return softmax(-losses / (tolerance * losses.min() + 1e-9))
 
 
 def average(members: Sequence[Member], shares: Floats) -> Member:
-    """The weighted mean of the members that have a share worth keeping."""
+    """Take the weighted mean of the members that have a share worth keeping."""
     kept = np.flatnonzero(shares >= _NEGLIGIBLE * shares.max()).tolist()
-    return weighted_sum([members[i] for i in kept], shares[kept] / shares[kept].sum())
+    return _weighted_sum([members[i] for i in kept], shares[kept] / shares[kept].sum())
 
 
-def weighted_sum(members: Sequence[Member], shares: Floats) -> Member:
+def _weighted_sum(members: Sequence[Member], shares: Floats) -> Member:
     outputs = np.tensordot(shares, [member.held_out.outputs for member in members], axes=1)
     network = union([member.network for member in members], shares)
     return Member(network, replace(members[0].held_out, outputs=outputs))
@@ -94,13 +88,13 @@ def blend(members: Sequence[Member]) -> Member:
 
 
 def amended(blended: Member, addition: Member) -> Member:
-    """A blend plus as much of an addition to its log-odds as the held-out rows bear out."""
+    """Add to a blend's log-odds as much of `addition` as the held-out rows support."""
     mixtures = np.column_stack([np.ones(_SHARES + 1), np.linspace(0, 1, _SHARES + 1)])
-    return weighted_sum([blended, addition], _posterior_mean([blended, addition], mixtures))
+    return _weighted_sum([blended, addition], _posterior_mean([blended, addition], mixtures))
 
 
 def _posterior_mean(members: Sequence[Member], mixtures: Floats) -> Floats:
-    """Of these rows of shares, under the class-balanced likelihood of the held-out rows."""
+    """Average the rows of `mixtures` by their class-balanced likelihood on the held-out rows."""
     y, sample_weight = members[0].held_out.y, members[0].held_out.sample_weight
     outputs = np.array([member.held_out.outputs.T for member in members])
     rivals = outputs - outputs[:, y, np.arange(len(y))][:, None]
@@ -142,60 +136,3 @@ def _as_log_odds(member: Member) -> Member:
     held_out = replace(member.held_out, outputs=slope * member.held_out.outputs + shift)
     rescaled = Network(network.units, slope * network.weights, slope * network.bias + shift)
     return Member(rescaled, held_out)
-
-
-FOLDS = 5
-# With fewer, growth is cautious and the density network earns a share.
-FEW_RARE_ROWS = 150
-
-_LEAST_DIFFICULTY = 0.1
-
-
-def rare_rows(y: Ints) -> int:
-    """The rows outside the largest class. They, not the total, limit what can be learned."""
-    return len(y) - int(np.bincount(y, minlength=1).max())
-
-
-def held_out_rows(rows: Rows) -> Rows:
-    """The rows that members are judged on: all of them, or those that the inner folds hold out."""
-    if rows.inner_folds is None:
-        return rows
-    X = np.vstack([fold.held_out.X for fold in rows.inner_folds])
-    return Rows(X, held_out_classes(rows), rows.n_classes, sample_weight=held_out_weights(rows))
-
-
-def difficulty(y: Ints, outputs: Floats) -> Floats:
-    """The squared hinge of each row under a ridge network, with a floor that leaves no row out."""
-    return np.clip(1 - leads(y, outputs.T), 0, 2) ** 2 + _LEAST_DIFFICULTY
-
-
-def difficult_sample(
-    rows: Rows, odds: Floats, total: int, rng: np.random.Generator
-) -> tuple[Ints, Floats]:
-    """As `balanced_sample`, drawn by the rows' odds, and how many rows each one drawn stands for.
-
-    This is priority sampling, under which weighted sums are unbiased.
-    """
-    priority = odds / (1 - rng.random(len(rows)))
-    cuts = np.zeros(rows.n_classes)
-    for k, share in enumerate(equal_shares(total, rows.counts)):
-        if share < rows.counts[k]:
-            cuts[k] = -np.partition(-priority[rows.y == k], share)[share]
-    drawn = np.flatnonzero(priority > cuts[rows.y])
-    return drawn, np.maximum(1, cuts[rows.y[drawn]] / odds[drawn])
-
-
-def thinned(rows: Rows, most: int, rng: np.random.Generator) -> tuple[Rows, Ints]:
-    """At most about `most` of the rows, with their inner folds cut down alike, and their places."""
-
-    def part_of(part: Rows, size: int) -> Rows:
-        return replace(part.take(balanced_sample(part.y, size, rng)), inner_folds=None)
-
-    sampled = balanced_sample(rows.y, most, rng)
-    if rows.inner_folds is None:
-        return rows.take(sampled), sampled
-    folds = [
-        InnerFold(part_of(fold.train, most), part_of(fold.held_out, most // FOLDS))
-        for fold in rows.inner_folds
-    ]
-    return replace(rows.take(sampled), inner_folds=folds), sampled

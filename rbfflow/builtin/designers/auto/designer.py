@@ -1,4 +1,8 @@
-"""The default designer: a blend of networks, weighted by how they score on held-out rows."""
+"""The default designer: a blend of networks, weighted by how they score on held-out rows.
+
+`ridges` makes the smooth members, `bagging` the grown ones, and `blending` weighs them. With dates,
+the blend ends with units that forecast for rows later than training's.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -9,17 +13,15 @@ from pydantic import PositiveInt
 from sklearn.base import BaseEstimator
 
 from rbfflow.builtin.designers.auto.blending import (
-    FEW_RARE_ROWS,
-    FOLDS,
     Member,
     amended,
     average,
     blend,
     hinge_shares,
-    rare_rows,
-    thinned,
+    union,
 )
 from rbfflow.builtin.designers.auto.ridges import density_member, ridge_members
+from rbfflow.builtin.designers.auto.sampling import FEW_RARE_ROWS, FOLDS, rare_rows, thinned
 from rbfflow.builtin.solvers.ridge import held_out_classes
 from rbfflow.plugin import (
     Context,
@@ -40,6 +42,13 @@ _MAX_BLENDED_CLASSES = 100
 _MAX_ROWS = 24_000
 # The ridge networks hold their sample's activations whole, so many units get fewer rows.
 _MAX_ACTIVATIONS = 10_000_000
+
+# A forecasting unit's width in the column of time: about a thousandth of the period.
+_FORECAST_WIDTH = 0.002
+# The times at which the mean over training's period is taken.
+_MOMENTS = 200
+# A forecasting unit that adds less than this to the log-odds is left out.
+_LEAST_FORECAST_WEIGHT = 1e-4
 
 
 @dataclass
@@ -91,7 +100,7 @@ class Auto(BaseEstimator):
 
 
 def _blended(rows: Rows, sample: Rows, sampled: Ints, context: Context) -> Member:
-    """The blend, judged on `sample`, which holds the rows at the positions `sampled`."""
+    """Fit and blend the members, judged on `sample`: the rows at the positions `sampled`."""
     # Growth loads numba, which a process that only lists or scores should not wait for.
     from rbfflow.builtin.designers.auto.bagging import grown_members
 
@@ -113,32 +122,24 @@ def _blended(rows: Rows, sample: Rows, sampled: Ints, context: Context) -> Membe
     return amended(blend(members), replace(of_time[0], network=network))
 
 
-# Of a correction, in the column of the position: about a thousandth of the period.
-_WIDTH = 0.002
-_MOMENTS = 200
-# In log-odds.
-_NEGLIGIBLE = 1e-4
-
-
 def with_forecast(network: Network, X: Floats, horizons: Mapping[int, float]) -> Network:
-    """The network with corrections that are active only at the horizons of X's columns."""
+    """Add units that score a row later than training's as the mean over training's period.
+
+    They are active only at the `horizons`: the values that later rows have in columns of time.
+    """
     parts = [network, *(_corrections(network, X[:, j], j, end) for j, end in horizons.items())]
-    units = Units(
-        np.vstack([part.units.centers for part in parts]),
-        np.vstack([part.units.widths for part in parts]),
-    )
-    return Network(units, np.vstack([part.weights for part in parts]), network.bias)
+    return union(parts, np.ones(len(parts)))
 
 
 def _corrections(network: Network, times: Floats, column: int, horizon: float) -> Network:
-    """A twin for each unit that reads the column, to make up its mean factor at the horizon."""
+    """Make a twin of each unit that reads the column, to restore its mean factor at the horizon."""
     centers, widths = network.units.centers, network.units.widths
     ranks = (np.arange(_MOMENTS) + 0.5) / _MOMENTS
     moments = np.append(np.quantile(times, ranks), horizon)[:, None]
     factors = np.exp(-(((moments - centers[:, column]) / widths[:, column]) ** 2))
     shortfalls = factors[:-1].mean(axis=0) - factors[-1]
     weights = shortfalls[:, None] * network.weights
-    needed = abs(weights).max(axis=1) > _NEGLIGIBLE
+    needed = abs(weights).max(axis=1) > _LEAST_FORECAST_WEIGHT
     twins = Units(centers[needed], widths[needed])
-    twins.centers[:, column], twins.widths[:, column] = horizon, _WIDTH
+    twins.centers[:, column], twins.widths[:, column] = horizon, _FORECAST_WIDTH
     return Network(twins, weights[needed], 0 * network.bias)

@@ -1,4 +1,8 @@
-"""Networks that grow units, each on a few features, for sharp boundaries."""
+"""Logistic networks that grow units, each on a few features, for sharp boundaries.
+
+A bump is a Gaussian in one feature, and a new unit is an existing one times a bump. A round of
+growth is `extend`, which adds the most promising such products, and then `descend`.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,17 +12,32 @@ import numpy as np
 from rbfflow.builtin.designers.auto import loops
 from rbfflow.plugin import Bools, Floats, Ints, Network, Units
 
-BINS = 32
+_BINS = 32
 
 # Each bump's center as a quantile of its feature, and its width as a share of the rows.
 _CENTERS = np.concatenate([np.linspace(0, 1, count) for count in (2, 5, 9)])
 _REACHES = np.repeat([0.5, 0.22, 0.08], (2, 5, 9))
 # What each bump's gain counts for. Narrow ones more often look good by chance.
-FAVOR = ((2 * _REACHES) ** 0.1).astype(np.float32)
+_FAVOR = ((2 * _REACHES) ** 0.1).astype(np.float32)
 
 _FARTHEST = 20.0
 _NARROWEST = 0.01
 _SAMPLE_ROWS = 2_048
+
+# The penalty on the squared weights, against a loss that is summed over the rows.
+PENALTY = 1.5
+_BATCH_ROWS = 256
+_BLOCK_ROWS = 1024
+_RATE = 0.07
+
+_SEARCHED_ROWS = 16_384
+_SHORTLISTED_PER_UNIT = 4
+# Each round looks at this share of the features, so that networks on the same rows differ.
+_FEATURE_SHARE = 0.8
+# A feature that has helped is likelier to help again: gains count by this power of its use so far.
+_HABIT = 0.4
+# A unit is dropped once the loss would rise by less than about half of this without it.
+_LEAST_WORTH = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +45,11 @@ class Bumps:
     """A few bumps for each feature, narrow where its values are dense.
 
     Attributes:
-        edges: Of shape (features, BINS − 1). A value's bin is the number of edges below it.
+        edges: Of shape (features, _BINS − 1). A value's bin is the number of edges below it.
         usual: Each feature's fullest bin.
         centers: Of shape (features, bumps).
         precisions: 1/d², of the same shape.
-        values: Each bump in the middle of each bin, of shape (features, bumps, BINS).
+        values: Each bump in the middle of each bin, of shape (features, bumps, _BINS).
     """
 
     edges: Floats
@@ -41,13 +60,13 @@ class Bumps:
 
     @classmethod
     def covering(cls, X: Floats) -> "Bumps":
-        """For rows in random order, of shape (features, rows)."""
+        """Place the bumps for X, of shape (features, rows), whose rows are in random order."""
         ordered = np.sort(X[:, :_SAMPLE_ROWS], axis=1)
         ordered[:, 0], ordered[:, -1] = X.min(axis=1), X.max(axis=1)
         edges = _edges(ordered)
-        places = (_bins(ordered, edges) + BINS * np.arange(len(X))[:, None]).ravel()
-        counts = np.bincount(places, minlength=BINS * len(X)).reshape(-1, BINS)
-        sums = np.bincount(places, ordered.ravel(), BINS * len(X)).reshape(-1, BINS)
+        places = (_bins(ordered, edges) + _BINS * np.arange(len(X))[:, None]).ravel()
+        counts = np.bincount(places, minlength=_BINS * len(X)).reshape(-1, _BINS)
+        sums = np.bincount(places, ordered.ravel(), _BINS * len(X)).reshape(-1, _BINS)
         centers, widths = _centers_and_widths(ordered)
         gaps = abs((sums / np.maximum(counts, 1))[:, None] - centers[..., None])
         # Among tied values a bump reaches halfway to the next one.
@@ -58,7 +77,7 @@ class Bumps:
         return cls(edges, counts.argmax(axis=1), *floats)
 
     def bins(self, X: Floats) -> Ints:
-        """Each value's bin, in the shape of X: (features, rows)."""
+        """Return each value's bin, in the shape of X: (features, rows)."""
         return _bins(X, self.edges)
 
 
@@ -67,8 +86,8 @@ def _quantiles(ordered: Floats, shares: Floats) -> Floats:
 
 
 def _edges(ordered: Floats) -> Floats:
-    """Quantiles. Of tied ones the first moves just below, so that their value has its own bin."""
-    edges = _quantiles(ordered, np.arange(1, BINS) / BINS)
+    """Return quantiles. The first of tied ones moves just below, to give that value its own bin."""
+    edges = _quantiles(ordered, np.arange(1, _BINS) / _BINS)
     tied = np.diff(edges, append=np.inf) == 0
     first = tied & (np.diff(edges, prepend=-np.inf) > 0)
     return np.where(first, edges - np.float32(1e-6) * (1 + abs(edges)), edges)
@@ -89,17 +108,9 @@ def _centers_and_widths(ordered: Floats) -> tuple[Floats, Floats]:
     return centers, spans * _REACHES / (above - below)
 
 
-# On the squared weights, against a loss that is summed over the rows.
-PENALTY = 1.5
-
-_BATCH_ROWS = 256
-_BLOCK_ROWS = 1024
-_RATE = 0.07
-
-
 @dataclass(frozen=True, eq=False)
-class Sample:
-    """Rows in random order, in float32 and on the last axis.
+class GrowthRows:
+    """Rows as the compiled loops read them: in random order, in float32 and on the last axis.
 
     Attributes:
         X: Of shape (features, rows).
@@ -115,9 +126,9 @@ class Sample:
     def __len__(self) -> int:
         return len(self.weights)
 
-    def take(self, index: Ints) -> "Sample":
+    def take(self, index: Ints) -> "GrowthRows":
         X, targets, weights = (a.take(index, -1) for a in (self.X, self.targets, self.weights))
-        return Sample(X, self.bins.take(index, -1), targets, weights)
+        return GrowthRows(X, self.bins.take(index, -1), targets, weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,8 +146,8 @@ class Grown:
     weights: Floats
 
     @classmethod
-    def seed(cls, sample: Sample) -> "Grown":
-        """The bias alone."""
+    def seed(cls, sample: GrowthRows) -> "Grown":
+        """Make the network of the bias alone."""
         hits, blank = sample.targets @ sample.weights + 1, np.zeros((1, len(sample.X)), np.float32)
         rest = sample.weights.sum() + 2 - hits if len(hits) == 1 else hits.mean()
         return cls(blank, blank, np.log(hits / rest)[None])
@@ -149,21 +160,21 @@ class Grown:
         return starts, places % width, self.centers.take(places), self.precisions.take(places)
 
     def activations(self, X: Floats, first: int, rows: int) -> Floats:
-        """Of shape (units, rows), for that many of the columns of X from `first` on."""
+        """Compute φ as (units, rows), for `rows` rows of X from `first` on."""
         activations = np.empty((len(self.weights), rows), np.float32)
         loops.activate(X, first, self.cells, activations)
         return activations
 
     def logits(self, X: Floats) -> Floats:
-        """Of shape (outputs, rows)."""
+        """Compute the logits, of shape (outputs, rows)."""
         logits = np.empty((self.weights.shape[1], X.shape[1]), np.float32)
         for first in range(0, X.shape[1], _BLOCK_ROWS):
             block = logits[:, first : first + _BLOCK_ROWS]
             block[:] = self.weights.T @ self.activations(X, first, block.shape[1])
         return logits
 
-    def loss(self, sample: Sample) -> float:
-        """The weighted sum of the rows' log losses."""
+    def loss(self, sample: GrowthRows) -> float:
+        """Return the weighted sum of the rows' log losses."""
         p = self.logits(sample.X)
         loops.softmax(p)
         right = (
@@ -182,13 +193,13 @@ class Grown:
         )
 
     def after(self, units: int) -> "Grown":
-        """What the units after this many add, with a bias of zero."""
+        """Return the network of the units after this many, with a bias of zero."""
         rest = self.take(np.append(0, np.arange(units, len(self.weights))))
         rest.weights[0] = 0
         return rest
 
     def network(self, columns: Ints, n_features: int) -> Network:
-        """As an ordinary network, on a table in which this one's features are `columns`."""
+        """Convert to an ordinary network, on a table in which this one's features are `columns`."""
         shape = len(self.centers) - 1, n_features
         units = Units(np.zeros(shape), np.full(shape, np.inf))
         units.centers[:, columns] = self.centers[1:]
@@ -199,12 +210,12 @@ class Grown:
 
 
 def per_class(outputs: Floats) -> Floats:
-    """With a column for each class, where two classes shared one."""
+    """Give each class a column of outputs, where two classes shared one."""
     return outputs * [-0.5, 0.5] if outputs.shape[1] == 1 else outputs
 
 
 def descend(
-    grown: Grown, sample: Sample, steps: int, fixed: int, rng: np.random.Generator
+    grown: Grown, sample: GrowthRows, steps: int, fixed: int, rng: np.random.Generator
 ) -> Grown:
     """Move centers, widths and weights by Adam, at a rate that falls over the last half.
 
@@ -221,16 +232,6 @@ def descend(
     loops.descend(arrays, firsts, rates, moved.cells, moved.weights, room, PENALTY, fixed)
     moved.centers[read], moved.precisions[read] = moved.cells[2:]
     return moved
-
-
-_SEARCHED_ROWS = 16_384
-_SHORTLISTED_PER_UNIT = 4
-# Each round looks at this share of the features, so that networks on the same rows differ.
-_FEATURE_SHARE = 0.8
-# A feature that has paid is likelier to pay again: gains count by this power of its use so far.
-_HABIT = 0.4
-# A unit is dropped once the loss would rise by less than about half of this without it.
-_LEAST_WORTH = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -254,13 +255,18 @@ class Stage:
 
 
 def extend(
-    grown: Grown, sample: Sample, bumps: Bumps, count: int, stage: Stage, rng: np.random.Generator
+    grown: Grown,
+    sample: GrowthRows,
+    bumps: Bumps,
+    count: int,
+    stage: Stage,
+    rng: np.random.Generator,
 ) -> Grown:
-    """Drop the units that do not pay, and add at zero weight the products that promise most."""
-    fit = _Fit.of(grown, sample, rng)
+    """Drop the units that hardly lower the loss, and add the best products at zero weight."""
+    fit = _LocalLoss.of(grown, sample, rng)
     parents, features, shapes = _shortlist(fit, bumps, stage, _SHORTLISTED_PER_UNIT * count, rng)
     new = _products(grown.take(parents), features, bumps, shapes)
-    favor = stage.favor(parents) * FAVOR[shapes] * fit.habit[features]
+    favor = stage.favor(parents) * _FAVOR[shapes] * fit.habit[features]
     new = new.take(_select(fit, new, parents, favor, min(count, len(parents))))
     pays = np.append(True, fit.worth >= _LEAST_WORTH)
     pays[: stage.fixed] = True
@@ -268,8 +274,8 @@ def extend(
 
 
 @dataclass(frozen=True, eq=False)
-class _Fit:
-    """Where a network stands on a run of a sample's rows, from `first` on.
+class _LocalLoss:
+    """The quadratic approximation of a network's loss, on a run of rows from `first` on.
 
     Attributes:
         activations: Of shape (units, rows).
@@ -278,14 +284,14 @@ class _Fit:
     """
 
     grown: Grown
-    sample: Sample
+    sample: GrowthRows
     first: int
     activations: Floats
     residuals: Floats
     curvature: Floats
 
     @classmethod
-    def of(cls, grown: Grown, sample: Sample, rng: np.random.Generator) -> "_Fit":
+    def of(cls, grown: Grown, sample: GrowthRows, rng: np.random.Generator) -> "_LocalLoss":
         rows = min(len(sample), _SEARCHED_ROWS)
         first = int(rng.integers(len(sample) - rows + 1))
         activations = grown.activations(sample.X, first, rows)
@@ -311,15 +317,15 @@ class _Fit:
 
 
 def _shortlist(
-    fit: _Fit, bumps: Bumps, stage: Stage, size: int, rng: np.random.Generator
+    fit: _LocalLoss, bumps: Bumps, stage: Stage, size: int, rng: np.random.Generator
 ) -> tuple[Ints, Ints, Ints]:
-    """The unit, feature and bump of the products that would gain most beside that unit alone."""
+    """Return the unit, feature and bump of the products that gain most beside that unit alone."""
     parents, outputs = _draw_parents(fit, rng)
     allowed = rng.permutation(np.flatnonzero(stage.allowed))
     features = allowed[: max(2, round(_FEATURE_SHARE * len(allowed)))]
     if stage.fixed:
         features = np.union1d(features, np.flatnonzero(stage.required))
-    gains = _gains(fit, bumps, features, parents, outputs) * FAVOR[:, None]
+    gains = _gains(fit, bumps, features, parents, outputs) * _FAVOR[:, None]
     best = gains.max(axis=1) * stage.favor(parents) * fit.habit[features, None]
     valid = stage.required[features, None] | ((fit.grown.precisions[parents] > 0) @ stage.required)
     ranked = np.argsort(-best, axis=None, kind="stable")
@@ -327,8 +333,8 @@ def _shortlist(
     return parents[parent], features[feature], gains[feature, :, parent].argmax(axis=1)
 
 
-def _draw_parents(fit: _Fit, rng: np.random.Generator) -> tuple[Ints, Ints]:
-    """Units to try, each for one output: the bias first, then the worthier more often."""
+def _draw_parents(fit: _LocalLoss, rng: np.random.Generator) -> tuple[Ints, Ints]:
+    """Draw units to try, each for one output: the bias first, then the worthier more often."""
     outputs = len(fit.residuals)
     odds = np.sqrt(np.repeat(fit.worth, outputs) + 1e-6)
     others = outputs + np.argsort(rng.exponential(size=len(odds)) / odds)
@@ -336,9 +342,9 @@ def _draw_parents(fit: _Fit, rng: np.random.Generator) -> tuple[Ints, Ints]:
     return np.divmod(pairs[: loops.PARENTS], outputs)
 
 
-def _gains(fit: _Fit, bumps: Bumps, features: Ints, parents: Ints, outputs: Ints) -> Floats:
-    """Of a Newton step on each product, given its parent, as (features, bumps, parents)."""
-    sums = np.zeros((len(features), BINS, 2 * loops.PARENTS), np.float32)
+def _gains(fit: _LocalLoss, bumps: Bumps, features: Ints, parents: Ints, outputs: Ints) -> Floats:
+    """Return a Newton step's gain on each product, given its parent: (features, bumps, parents)."""
+    sums = np.zeros((len(features), _BINS, 2 * loops.PARENTS), np.float32)
     arrays = fit.activations, fit.residuals, fit.curvature
     totals = loops.histograms(
         fit.sample.bins, fit.first, features, bumps.usual, arrays, parents, outputs, sums
@@ -354,7 +360,7 @@ def _gains(fit: _Fit, bumps: Bumps, features: Ints, parents: Ints, outputs: Ints
 
 
 def _products(parents: Grown, features: Ints, bumps: Bumps, shapes: Ints) -> Grown:
-    """Each of these units times a bump, at zero weight."""
+    """Multiply each of these units by a bump, at zero weight."""
     centers, precisions = parents.centers.copy(), parents.precisions.copy()
     cells, factors = (np.arange(len(features)), features), (features, shapes)
     precisions[cells] += bumps.precisions[factors]
@@ -363,8 +369,8 @@ def _products(parents: Grown, features: Ints, bumps: Bumps, shapes: Ints) -> Gro
     return Grown(centers, precisions, np.zeros_like(parents.weights))
 
 
-def _select(fit: _Fit, candidates: Grown, parents: Ints, favor: Floats, count: int) -> Ints:
-    """Forward selection under the loss's quadratic model, given the bias and all the parents."""
+def _select(fit: _LocalLoss, candidates: Grown, parents: Ints, favor: Floats, count: int) -> Ints:
+    """Select candidates forward under the quadratic loss, given the bias and all the parents."""
     present = np.union1d(0, parents)
     n, rows = len(present), len(fit.curvature)
     both = np.empty((n + len(parents), rows), np.float32)

@@ -19,7 +19,7 @@ PARENTS = 32
 
 Cells = tuple[Ints, Ints, Floats, Floats]
 # Features, targets and row weights.
-Arrays = tuple[Floats, Floats, Floats]
+_Arrays = tuple[Floats, Floats, Floats]
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _f32 = np.float32
@@ -28,7 +28,7 @@ _HIGHEST_PRECISION = 20_000
 
 
 def _compiled(function: _F) -> _F:
-    """With sums free to be reordered, and so to be vectorized.
+    """Compile a loop with its sums free to be reordered, and so to be vectorized.
 
     A loop that writes to an array has a scalar twin, which runs when the arrays happen to lie close
     in memory. So that both round alike, no such loop holds a sum, and divisions stay exact.
@@ -38,7 +38,7 @@ def _compiled(function: _F) -> _F:
 
 @_compiled
 def _decay(x: np.float32) -> np.float32:
-    """exp(−x) for x above −1, as a Taylor series for x/32 squared five times, which vectorizes.
+    """Compute exp(−x) for x > −1 as a Taylor series in x/32 squared five times, which vectorizes.
 
     The floor keeps products of activations from being subnormal, and so slow.
     """
@@ -88,8 +88,8 @@ def softmax(logits: Floats) -> None:
 
 
 @_compiled
-def _errors(sample: Arrays, first: int, weights: Floats, activations: Floats) -> Floats:
-    """The weighted log loss's slope in each logit, of shape (outputs, rows)."""
+def _errors(sample: _Arrays, first: int, weights: Floats, activations: Floats) -> Floats:
+    """Compute the weighted log loss's slope in each logit, of shape (outputs, rows)."""
     (_, targets, row_weights), (units, outputs) = sample, weights.shape
     rows, offset = activations.shape[1], np.uint64(first)
     errors = np.zeros((outputs, rows), _f32)
@@ -108,9 +108,9 @@ def _errors(sample: Arrays, first: int, weights: Floats, activations: Floats) ->
 
 @_compiled
 def gradient(
-    sample: Arrays, first: int, cells: Cells, weights: Floats, activations: Floats, out: Floats
+    sample: _Arrays, first: int, cells: Cells, weights: Floats, activations: Floats, out: Floats
 ) -> None:
-    """The weighted log loss's slope in the centers, the log-precisions, then the weights.
+    """Write into `out` the log loss's slope in the centers, the log-precisions and the weights.
 
     It is over as many rows from `first` on as `activations`, which is overwritten, has room for.
     """
@@ -139,7 +139,7 @@ def gradient(
 
 @_compiled
 def descend(
-    sample: Arrays,
+    sample: _Arrays,
     firsts: Ints,
     rates: Floats,
     cells: Cells,
@@ -182,7 +182,7 @@ def descend(
 
 @_compiled
 def masses(activations: Floats, curvature: Floats) -> Floats:
-    """Each unit's sum of φ²·curvature over the rows."""
+    """Sum φ²·curvature over the rows, for each unit."""
     sums = np.empty(len(activations), _f32)
     for unit in range(len(activations)):
         total = _f32(0)
@@ -243,7 +243,7 @@ def histograms(
 
 @_compiled
 def select(gram: Floats, pulls: Floats, favor: Floats, penalty: float, count: int) -> Ints:
-    """Forward selection under a quadratic loss. All three arrays are overwritten."""
+    """Select `count` candidates forward under a quadratic loss, overwriting all three arrays."""
     chosen = np.empty(count, np.int64)
     for turn in range(count):
         best, most = 0, -1.0

@@ -1,4 +1,4 @@
-"""Ridge networks whose units share their widths, for smooth boundaries."""
+"""The smooth members of the blend, whose units share their widths: ridge and density networks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,14 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from rbfflow.builtin.designers.auto.blending import (
-    Member,
-    difficulty,
-    held_out_rows,
-    hinge_shares,
-    rare_rows,
-    thinned,
-)
+from rbfflow.builtin.designers.auto.blending import Member, hinge_shares
+from rbfflow.builtin.designers.auto.sampling import difficulty, held_out_rows, rare_rows, thinned
 from rbfflow.builtin.solvers.ridge import fit_ridge, held_out_classes
 from rbfflow.plugin import (
     Context,
@@ -34,9 +28,14 @@ _FIRST_SHARPNESS = 0.5
 _MIN_CENTERS = 100
 _SCOUTED_ROWS = 1_500
 
+_DENSITY_UNITS = 250
+_DENSITY_SHARPNESS = 4
+# What a rare class's density counts for, beside the largest class's.
+_RARE_WEIGHT = 0.2
+
 
 @dataclass(frozen=True, eq=False)
-class _Fitted:
+class _RidgeNetwork:
     """A fitted network, with its activations and outputs on the training rows."""
 
     member: Member
@@ -44,7 +43,7 @@ class _Fitted:
     outputs: Floats
 
     def slopes(self, rows: Rows) -> Floats:
-        """The gradient of each row's own output, up to the widths: Σ wφ·(c − x)."""
+        """Return the gradient of each row's own output, up to the widths: Σ wφ·(c − x)."""
         network = self.member.network
         terms = self.activations * network.weights.T[rows.y]
         return terms @ network.units.centers - terms.sum(axis=1, keepdims=True) * rows.X
@@ -58,11 +57,12 @@ def ridge_members(
     context: Context,
     ignored: Sequence[int] = (),
 ) -> list[Member]:
-    """Three rounds of three widths, the last with `size` centers. Each learns from the one before.
+    """Fit three rounds of three widths, the last with `size` centers.
 
-    It stretches the features by their relevance, centers its widths on the best so far, and draws
-    its centers from the difficult rows. With many rows the first two rounds only scout, on a
-    sample, and the last fits one width. No unit reads the `ignored` features.
+    Each round learns from the one before: it stretches the features by their relevance, centers
+    its widths on the best so far, and draws its centers from the difficult rows. With many rows the
+    first two rounds only scout, on a sample, and the last fits one width. No unit reads the
+    `ignored` features.
     """
     rng, most = context.rng, max(_SCOUTED_ROWS, 4 * size, 10 * rows.n_classes)
     scouting = len(rows) > most
@@ -92,16 +92,17 @@ class _Shape:
     odds: Floats
 
     def layers(self, rows: Rows, size: int, steps: Floats, rng: np.random.Generator) -> list[Units]:
-        """Units on the same centers, for each multiple of the sharpness."""
+        """Draw centers, and return units on them for each multiple of the sharpness."""
         centers = _draw_centers(rows, size, self.odds, rng)
         with np.errstate(divide="ignore"):
-            widths = typical_distance(rows.X, centers, self.relevance) / self.relevance
+            widths = _typical_distance(rows.X, centers, self.relevance) / self.relevance
         return [
             Units(centers, np.tile(widths / np.sqrt(self.sharpness * step), (len(centers), 1)))
             for step in steps
         ]
 
-    def refined(self, rows: Rows, fits: list[_Fitted]) -> "_Shape":
+    def refined(self, rows: Rows, fits: list[_RidgeNetwork]) -> "_Shape":
+        """Learn the next round's shape from this round's networks."""
         shares = hinge_shares([fit.member for fit in fits], tolerance=0.2)
         outputs = np.tensordot(shares, [fit.outputs for fit in fits], 1)
         slopes = sum(
@@ -110,8 +111,8 @@ class _Shape:
         relevance = self.relevance
         steepness = np.sqrt(rows.weights @ np.square(slopes)) * relevance
         if steepness.max() > 0:
-            # Relevance learned from fewer rows than features is mostly noise, and would flatter
-            # the held-out outputs, so it is flattened.
+            # Relevance learned from fewer rows than features is mostly noise, and would inflate
+            # the held-out scores, so it is flattened.
             trust = min(1, rare_rows(held_out_classes(rows)) / len(relevance))
             relevance = (steepness / steepness.max()) ** trust
             relevance[relevance < 1e-6] = 0
@@ -119,38 +120,33 @@ class _Shape:
         return _Shape(relevance, sharpness, difficulty(rows.y, outputs))
 
 
-def _fit(rows: Rows, penalty: float | None, balance: float, units: Units) -> _Fitted:
+def _fit(rows: Rows, penalty: float | None, balance: float, units: Units) -> _RidgeNetwork:
     activations = units.activations(rows.X)
     fit = fit_ridge(Problem(rows, units, activations), penalty, balance=balance)
     outputs = activations @ fit.weights + fit.bias
     # With no inner folds to judge on, the training outputs must choose among the widths.
     held_out = fit.held_out or HeldOut(rows.y, outputs, rows.sample_weight)
-    return _Fitted(Member(Network(units, fit.weights, fit.bias), held_out), activations, outputs)
+    return _RidgeNetwork(
+        Member(Network(units, fit.weights, fit.bias), held_out), activations, outputs
+    )
 
 
 def _draw_centers(rows: Rows, size: int, odds: Floats, rng: np.random.Generator) -> Floats:
-    """Rows drawn by their odds, as equally among the classes as their counts allow."""
+    """Draw rows by their odds, as equally among the classes as their counts allow."""
     order = np.argsort(rng.exponential(size=len(rows)) / (odds * rows.weights))
     shares = equal_shares(size, rows.counts)
     return rows.X[np.concatenate([order[rows.y[order] == k][:n] for k, n in enumerate(shares)])]
 
 
-def typical_distance(X: Floats, centers: Floats, relevance: Floats | float = 1) -> float:
-    """The median distance between a row and a center that differ, in stretched features."""
+def _typical_distance(X: Floats, centers: Floats, relevance: Floats | float = 1) -> float:
+    """Return the median distance between a row and a center that differ, in stretched features."""
     squares = cdist(X[:: 1 + len(X) // 64] * relevance, centers * relevance, "sqeuclidean")
     squares = squares[squares > 1e-12]
     return float(np.sqrt(np.median(squares))) if len(squares) else 1.0
 
 
-_UNITS = 250
-# The exponent at the typical distance.
-_SHARPNESS = 4
-# What a rare class's density counts for, beside the largest class's.
-_RARE_WEIGHT = 0.2
-
-
 def density_member(rows: Rows, largest: int, rng: np.random.Generator) -> Member:
-    """The network of these rows, judged by leave-one-out or on their inner folds."""
+    """Fit the classes' densities, judged by leave-one-out or on the inner folds."""
     network, centers = _parzen(rows, largest, rng)
     if rows.inner_folds is None:
         outputs = network.outputs(rows.X)
@@ -163,11 +159,11 @@ def density_member(rows: Rows, largest: int, rng: np.random.Generator) -> Member
 
 
 def _parzen(rows: Rows, largest: int, rng: np.random.Generator) -> tuple[Network, Ints]:
-    """A network whose outputs are the classes' weighted densities, and the rows at its centers."""
-    drawn = balanced_sample(rows.y, _UNITS, rng)
+    """Build a network of the classes' weighted densities, with the rows at its centers."""
+    drawn = balanced_sample(rows.y, _DENSITY_UNITS, rng)
     centers = rows.take(drawn)
     read = ~np.isin(np.arange(rows.X.shape[1]), list(rows.horizons))
-    width = typical_distance(rows.X, centers.X, 1.0 * read) / np.sqrt(_SHARPNESS)
+    width = _typical_distance(rows.X, centers.X, 1.0 * read) / np.sqrt(_DENSITY_SHARPNESS)
     weights = np.where(np.arange(rows.n_classes) == largest, 1, _RARE_WEIGHT)
     shares = centers.targets * centers.weights[:, None] / len(centers)
     units = Units(centers.X, np.tile(np.where(read, width, np.inf), (len(centers), 1)))

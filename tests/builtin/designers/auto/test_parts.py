@@ -5,19 +5,20 @@ from scipy.special import expit, logsumexp
 from sklearn.linear_model import LogisticRegression
 
 from rbfflow.builtin.designers.auto import loops
-from rbfflow.builtin.designers.auto.bagging import Effort, Fold, grow
-from rbfflow.builtin.designers.auto.blending import Member, blend, difficult_sample, union
+from rbfflow.builtin.designers.auto.bagging import Effort, GrowthFold, grow
+from rbfflow.builtin.designers.auto.blending import Member, blend, union
 from rbfflow.builtin.designers.auto.designer import with_forecast
 from rbfflow.builtin.designers.auto.growth import (
     PENALTY,
     Bumps,
     Grown,
-    Sample,
+    GrowthRows,
     Stage,
     descend,
     extend,
 )
 from rbfflow.builtin.designers.auto.ridges import density_member
+from rbfflow.builtin.designers.auto.sampling import difficult_sample
 from rbfflow.plugin import Context, HeldOut, InnerFold, Network, Rows, Units
 
 
@@ -25,7 +26,7 @@ def sample_of(X, targets, weights=None):
     weights = np.ones(len(X)) if weights is None else weights
     X, targets, weights = (np.ascontiguousarray(a, np.float32) for a in (X.T, targets, weights))
     bumps = Bumps.covering(X)
-    return Sample(X, bumps.bins(X), targets, weights), bumps
+    return GrowthRows(X, bumps.bins(X), targets, weights), bumps
 
 
 def grown_of(outputs):
@@ -99,7 +100,7 @@ def test_held_out_labels_do_not_reach_a_round_of_growth():
     train, bumps = sample_of(X[50:], [y[50:]])
 
     def weights(labels):
-        folds = [Fold(train, bumps, sample_of(X[:50], [labels])[0])]
+        folds = [GrowthFold(train, bumps, sample_of(X[:50], [labels])[0])]
         [[grown]] = grow(folds, np.zeros(4, bool), effort, Context(np.random.default_rng(0)))
         return grown.weights
 
