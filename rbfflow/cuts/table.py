@@ -12,7 +12,7 @@ from rbfflow.plugin.arguments import ValidationScores
 from rbfflow.training.plan import choose
 from rbfflow.training.stages import fit_offsets
 from rbfflow.validation.significance import (
-    LEVEL,
+    CONFIDENCE,
     Interval,
     draws_around,
     effective_size,
@@ -145,7 +145,7 @@ class CutTable:
         costs = 1000 * np.where(flagged, self.prices.review, missed)
         shares = self.scores.weights / self.scores.weights.sum()
         mean = float(shares @ costs)
-        reach = norm.isf((1 - LEVEL) / 2) * float(np.linalg.norm(shares * (costs - mean)))
+        reach = norm.isf((1 - CONFIDENCE) / 2) * float(np.linalg.norm(shares * (costs - mean)))
         return mean, (max(mean - reach, 0.0), mean + reach)
 
     def _ladder(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""The classifiers that a data scientist would otherwise pick, each made aware of the imbalance."""
+"""Standard classifiers to compare a network with, each set up for imbalanced classes."""
 
 import time
 from collections.abc import Callable
@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from imblearn.ensemble import BalancedRandomForestClassifier
 from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -26,37 +28,20 @@ from rbfflow.training.training_set import TrainingSet
 from rbfflow.validation.scores import Metrics, Scored, predictions_from
 
 # An SVC's time grows with the square of the rows, or faster.
-MAX_ROWS = {"svc": 100_000, "tuned_svc": 20_000}
-_MAX_LEVELS = 100
-
-
-def _svc(train: TrainingSet, seed: int) -> Any:
-    return SVC(class_weight="balanced")
+_MAX_ROWS = {"svc": 100_000, "tuned_svc": 20_000}
+_MAX_CATEGORIES = 100
 
 
 def _tuned_svc(train: TrainingSet, seed: int) -> Any:
     folds = [(fold.train, fold.held_out) for fold in inner_splits(train.y, train.dependence, seed)]
     if not folds:
-        return _svc(train, seed)
+        return SVC(class_weight="balanced")
     grid = {"C": [0.1, 1, 10, 100], "gamma": [0.003, 0.03, 0.1, 0.5]}
-    return GridSearchCV(_svc(train, seed), grid, scoring="balanced_accuracy", cv=folds)
-
-
-# These three are imported when asked for, which spares every other training half a second.
-def _balanced_random_forest(train: TrainingSet, seed: int) -> Any:
-    from imblearn.ensemble import BalancedRandomForestClassifier
-
-    return BalancedRandomForestClassifier(random_state=seed)
-
-
-def _gradient_boosting(train: TrainingSet, seed: int) -> Any:
-    from sklearn.ensemble import HistGradientBoostingClassifier
-
-    return HistGradientBoostingClassifier(class_weight="balanced", random_state=seed)
+    return GridSearchCV(SVC(class_weight="balanced"), grid, scoring="balanced_accuracy", cv=folds)
 
 
 def _lightgbm(train: TrainingSet, seed: int) -> Any:
-    from lightgbm import LGBMClassifier
+    from lightgbm import LGBMClassifier  # An optional dependency.
 
     return LGBMClassifier(class_weight="balanced", random_state=seed, verbose=-1)
 
@@ -65,15 +50,18 @@ BASELINES: dict[str, Callable[[TrainingSet, int], Any]] = {
     "logistic_regression": lambda _, seed: LogisticRegression(
         class_weight="balanced", max_iter=1000
     ),
-    "svc": _svc,
+    "svc": lambda _, seed: SVC(class_weight="balanced"),
     "tuned_svc": _tuned_svc,
-    "balanced_random_forest": _balanced_random_forest,
-    "gradient_boosting": _gradient_boosting,
+    "balanced_random_forest": lambda _, seed: BalancedRandomForestClassifier(random_state=seed),
+    "gradient_boosting": lambda _, seed: HistGradientBoostingClassifier(
+        class_weight="balanced", random_state=seed
+    ),
     "lightgbm": _lightgbm,
 }
 
 
 def check_name(name: str) -> None:
+    """Refuse a baseline that is unknown, or whose package is not installed."""
     if name not in BASELINES:
         raise unknown("baseline", name, BASELINES)
     if name == "lightgbm" and find_spec("lightgbm") is None:
@@ -81,9 +69,10 @@ def check_name(name: str) -> None:
 
 
 def check_size(name: str, dataset: Dataset) -> None:
-    if name in MAX_ROWS and len(dataset.y) > MAX_ROWS[name]:
+    """Refuse a table that would take the baseline too long."""
+    if name in _MAX_ROWS and len(dataset.y) > _MAX_ROWS[name]:
         raise InputError(
-            f"The baseline {name} takes at most {MAX_ROWS[name]:,} rows, and {dataset.name} has "
+            f"The baseline {name} takes at most {_MAX_ROWS[name]:,} rows, and {dataset.name} has "
             f"{len(dataset.y):,}. Leave it out, or use gradient_boosting."
         )
 
@@ -91,11 +80,11 @@ def check_size(name: str, dataset: Dataset) -> None:
 def run_fold(
     name: str, dataset: Dataset, training_set: TrainingSet, fold: Fold, metrics: Metrics, seed: int
 ) -> tuple[Scored, float]:
-    """Fit on the fold's training rows and score as a recipe is scored. With the fit's seconds."""
+    """Fit a baseline on the fold's training rows. Return its scores and the fit's seconds."""
     train, start = training_set.take(fold.train), time.perf_counter()
     X, held_out = _tables(dataset, train, fold, seed)
-    pipeline = Pipeline([("encode", _encoder()), ("peer", BASELINES[name](train, seed))])
-    pipeline.fit(X, train.y, **_weighting(train))
+    pipeline = Pipeline([("encode", _encoder()), ("classifier", BASELINES[name](train, seed))])
+    pipeline.fit(X, train.y, **_weight_params(train))
     seconds = time.perf_counter() - start
 
     outputs = _outputs(pipeline, held_out)
@@ -120,28 +109,31 @@ def run_fold(
 
 
 def _tables(dataset: Dataset, train: TrainingSet, fold: Fold, seed: int) -> list[pd.DataFrame]:
-    """The training and held-out rows. Dates and text become the numbers that a network gets."""
-    tables = [dataset.X.iloc[rows] for rows in (fold.train, fold.held_out)]
-    if not (others := set(dataset.features) - set(dataset.X)):
+    """Return the training and held-out rows, with dates and text encoded as for a network."""
+    others = {name for name, kind in dataset.schema.features.items() if kind in ("date", "text")}
+    plain = dataset.features.drop(columns=list(others))
+    tables = [plain.iloc[rows] for rows in (fold.train, fold.held_out)]
+    if not others:
         return tables
-    with collected_notes():  # The network's own fit tells them.
+    with collected_notes():  # The network's own fit reports them.
         encoding, X = ENCODERS["standard"].fit_transform(train, seed)
     terms = zip(encoding.terms, encoding.term_spans, strict=True)
     derived = [n for term, s in terms if others & set(term.inputs) for n in range(s.start, s.stop)]
     encoded = X, encoding.transform(dataset.typed.take(fold.held_out))
-    extras = (pd.DataFrame(e[:, derived], t.index) for t, e in zip(tables, encoded, strict=True))
-    joined = (
-        pd.concat(pair, axis=1, ignore_index=True) for pair in zip(tables, extras, strict=True)
-    )
-    return [table.add_prefix("x") for table in joined]
+    joined = []
+    for table, numbers in zip(tables, encoded, strict=True):
+        extra = pd.DataFrame(numbers[:, derived], table.index)
+        joined.append(pd.concat([table, extra], axis=1, ignore_index=True).add_prefix("x"))
+    return joined
 
 
-def _weighting(train: TrainingSet) -> dict[str, Floats]:
-    """Weights at a mean of 1 in each class, as some of the peers balance classes by their rows."""
+def _weight_params(train: TrainingSet) -> dict[str, Floats]:
+    """Scale the weights to a mean of 1 in each class, as some baselines balance by row counts."""
     if (weights := train.sample_weight) is None:
         return {}
     return {
-        "peer__sample_weight": weights * (train.counts / np.bincount(train.y, weights))[train.y]
+        "classifier__sample_weight": weights
+        * (train.counts / np.bincount(train.y, weights))[train.y]
     }
 
 
@@ -149,15 +141,17 @@ def _encoder() -> Any:
     numbers = make_pipeline(
         SimpleImputer(strategy="median", keep_empty_features=True), StandardScaler()
     )
-    levels = OneHotEncoder(handle_unknown="ignore", max_categories=_MAX_LEVELS, sparse_output=False)
+    categories = OneHotEncoder(
+        handle_unknown="ignore", max_categories=_MAX_CATEGORIES, sparse_output=False
+    )
     return make_column_transformer(
         (numbers, make_column_selector(dtype_include="number")),
-        (levels, make_column_selector(dtype_exclude="number")),
+        (categories, make_column_selector(dtype_exclude="number")),
     )
 
 
 def _outputs(pipeline: Pipeline, X: pd.DataFrame) -> Floats:
-    """A column for each class, the largest of which wins."""
+    """Return a score for each row and class. The largest in a row is the prediction."""
     if hasattr(pipeline, "predict_proba"):
         return pipeline.predict_proba(X)
     decisions = pipeline.decision_function(X)

@@ -1,4 +1,4 @@
-"""A training's verdict: against chance, and against baselines on the same folds."""
+"""Compare a model with chance, and with baselines on the same folds."""
 
 from dataclasses import replace
 from typing import Literal
@@ -14,22 +14,29 @@ from rbfflow.validation import baselines
 from rbfflow.validation.cross_validation import CrossValidation
 from rbfflow.validation.scores import CVScores, Scored
 from rbfflow.validation.significance import (
-    LEVEL,
+    CONFIDENCE,
     Interval,
     chance_p_value,
     corrected_error,
     paired_gains,
 )
 
+# The first two judge the ranking. The G-mean judges the threshold too, which no baseline tunes.
+_METRICS = ("roc_auc", "average_precision", "gmean")
+# Stricter than the usual 0.05, since folds learn from each other's rows and so share their luck.
+_CHANCE_SIGNIFICANCE = 0.01
+_MAX_TESTED_CLASSES = 20
+_MIN_FOLDS_FOR_T = 3
+
 
 class Comparison(BaseModel):
     """A model against a baseline on one metric, over the same folds.
 
     Attributes:
-        score: The baseline's.
+        score: The baseline's mean score.
         difference: The model's score less the baseline's.
         interval: The difference's 95% interval.
-        verdict: Of the model.
+        verdict: Whether the model is better or worse than the baseline.
     """
 
     baseline: str
@@ -40,46 +47,40 @@ class Comparison(BaseModel):
     verdict: Literal["better", "worse", "no clear difference"]
 
 
-# The first two judge the ranking. The G-mean judges the cut too, which no baseline tunes.
-COMPARED = ("roc_auc", "average_precision", "gmean")
-# Stricter than the usual 0.05, since folds learn from each other's rows and so share their luck.
-_CHANCE = 0.01
-_MAX_TESTED_CLASSES = 20
-_MIN_FOLDS_FOR_T = 3
-
-
 def beats_chance(predictions: Predictions) -> bool:
-    """Whether any class's rows are ranked above the others by more than luck."""
+    """Test whether any class's rows are ranked significantly above the others."""
     counts = np.bincount(predictions.truth)
     present = np.argsort(-counts)[: np.count_nonzero(counts)]
     tested = present[: 1 if len(present) == 2 else _MAX_TESTED_CLASSES]
     p_values = (chance_p_value(replace(predictions, positive=label)) for label in tested)
-    return any(p < _CHANCE / len(tested) for p in p_values)
+    return any(p < _CHANCE_SIGNIFICANCE / len(tested) for p in p_values)
 
 
 def chance_note(cv_scores: CVScores) -> str:
+    """Word the warning for a model that does not beat chance."""
     auc = cv_scores.means["roc_auc"]
     figure = "" if auc is None else f" Its ROC AUC is {auc:.2f}, where guessing gets 0.50."
     return (
         f"The model is no better than chance, as far as the held-out rows can tell.{figure} "
-        "Do not rely on it: it needs more telling columns, or more rows."
+        "Do not rely on it: it needs more informative columns, or more rows."
     )
 
 
 def compare(cv: CrossValidation, cv_scores: CVScores, baseline: str) -> list[Comparison]:
-    """Fit the baseline on every fold, and set the model against it on each metric."""
-    metrics = {name: cv.metrics[name] for name in COMPARED}
+    """Fit the baseline on every fold, and compare the model with it on each metric."""
+    metrics = {name: cv.metrics[name] for name in _METRICS}
     theirs = [
         baselines.run_fold(baseline, cv.dataset, cv.training_set, fold, metrics, cv.seed + 1 + n)[0]
         for n, fold in enumerate(cv.folding.folds)
     ]
-    comparisons = (_compare(cv, cv_scores, theirs, baseline, metric) for metric in COMPARED)
+    comparisons = (_compare(cv, cv_scores, theirs, baseline, metric) for metric in _METRICS)
     return [comparison for comparison in comparisons if comparison is not None]
 
 
 def _compare(
     cv: CrossValidation, cv_scores: CVScores, theirs: list[Scored], baseline: str, metric: str
 ) -> Comparison | None:
+    """Compare on one metric: by a corrected t interval or, with few folds, by the bootstrap."""
     pairs = zip(cv_scores.folds, theirs, strict=True)
     scores = np.array([[side.scores[metric] for side in pair] for pair in pairs], np.float64)
     folds = np.flatnonzero(~np.isnan(scores).any(axis=1)).tolist()
@@ -88,14 +89,14 @@ def _compare(
     differences = scores[folds, 0] - scores[folds, 1]
     if len(folds) >= _MIN_FOLDS_FOR_T:
         error = corrected_error(differences, cv.folding.held_out_ratio)
-        reach = error * stats.t.isf((1 - LEVEL) / 2, len(folds) - 1)
-        low, high = differences.mean() - reach, differences.mean() + reach
+        half_width = error * stats.t.isf((1 - CONFIDENCE) / 2, len(folds) - 1)
+        low, high = differences.mean() - half_width, differences.mean() + half_width
     else:
         gains = [_resampled_gains(cv, n, cv_scores.folds[n], theirs[n], metric) for n in folds]
         if not (count := min(map(len, gains))):
             return None
         means = np.mean([each[:count] for each in gains], axis=0)
-        low, high = np.quantile(means, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+        low, high = np.quantile(means, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
     return Comparison(
         baseline=baseline,
         metric=metric,

@@ -1,4 +1,4 @@
-"""One recipe on one data set: its folds, and the fits and scores on them."""
+"""Cross-validate one recipe on one data set: make the folds, then fit and score each."""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +13,6 @@ from rbfflow.data.arrays import Ints
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError, listing, note
 from rbfflow.data.frames import as_ids
-from rbfflow.explanation.relevance import mean_importance, permutation_importance
 from rbfflow.io.writing import write_long_csv
 from rbfflow.model.seen import SeenRows
 from rbfflow.plugin.arguments import Predictions
@@ -21,6 +20,7 @@ from rbfflow.training.fitting import Fit, Runner, fit, run_directly
 from rbfflow.training.plan import Plan
 from rbfflow.training.splits import Fold, holdout, k_folds
 from rbfflow.training.training_set import TrainingSet
+from rbfflow.validation.importance import mean_importance, permutation_importance
 from rbfflow.validation.keys import Validation
 from rbfflow.validation.scores import (
     CVScores,
@@ -32,11 +32,13 @@ from rbfflow.validation.scores import (
 from rbfflow.validation.segments import Segmenting
 
 _DEFAULT_FOLDS = 5
+_NUMBERS = re.compile(r"\d[\d,.]*")
+OUT_OF_FOLD = "out_of_fold.csv"
 
 
 @dataclass(frozen=True, eq=False)
 class Folding:
-    """The folds of every repeat, one after the other, and how they were made in words."""
+    """The folds of every repeat, one after the other, and a description of them for reports."""
 
     folds: tuple[Fold, ...]
     repeats: int
@@ -49,23 +51,104 @@ class Folding:
         return sum(len(fold.held_out) for fold in folds) / sum(len(fold.train) for fold in folds)
 
 
+@dataclass(frozen=True, eq=False)
+class FoldResult:
+    """One fold's scores, with the sizes and the time of its fit."""
+
+    scored: Scored
+    train_rows: int
+    resampled_rows: int
+    units: int
+    fit_seconds: float
+    importance: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class CrossValidation:
+    """A data set, its folds and a recipe, checked and ready to run."""
+
+    dataset: Dataset
+    training_set: TrainingSet
+    folding: Folding
+    plan: Plan
+    metrics: Metrics
+    seed: int
+    keep_rows: int = 0
+    notes: tuple[str, ...] = ()
+    by: dict[str, Segmenting] = field(default_factory=dict)
+
+    def run_fold(
+        self, index: int, runner: Runner = run_directly, permute: bool = False
+    ) -> FoldResult:
+        """Fit on the fold's training rows alone, and score on its held-out rows.
+
+        With `permute`, also measure each feature's importance on the held-out rows.
+        """
+        fold, training_set = self.folding.folds[index], self.training_set
+        fitted = fit(training_set.take(fold.train), self.plan, self.seed + 1 + index, runner)
+
+        def score() -> Scored:
+            labels, positive = training_set.labels, training_set.positive
+            predictions = predict(fitted.model, self.dataset, fold.held_out, labels, positive)
+            return Scored.of(predictions, self.metrics)
+
+        def shuffle() -> dict[str, float]:
+            count = len(self.folding.folds)
+            return permutation_importance(fitted.model, training_set, fold.held_out, count)
+
+        return FoldResult(
+            scored=runner("score", score),
+            train_rows=len(fold.train),
+            resampled_rows=int(fitted.resampled_counts.sum()),
+            units=len(fitted.model.network.units),
+            fit_seconds=fitted.seconds,
+            importance=runner("permute", shuffle) if permute else {},
+        )
+
+    def refit(self, results: Sequence[FoldResult] = (), runner: Runner = run_directly) -> Fit:
+        """Fit the final model on all rows. RBFClassifier makes the same one from the same seed."""
+        fitted = fit(self.training_set, self.plan, self.seed, runner, self.keep_rows)
+        seen = SeenRows.of(self.dataset, self.training_set.features)
+        importance = mean_importance([result.importance for result in results])
+        info = replace(fitted.model.info, seen=seen, importance=importance)
+        return replace(fitted, model=replace(fitted.model, info=info))
+
+    def all_notes(self, of_folds: list[str], of_refit: list[str]) -> list[str]:
+        """Merge the notes. A fold's is dropped if it differs from another only in its numbers."""
+        by_wording = {_NUMBERS.sub("", text): text for text in of_refit}
+        for text in of_folds:
+            by_wording.setdefault(_NUMBERS.sub("", text), f"In a fold: {text}")
+        return [*self.notes, *by_wording.values()]
+
+    def score_folds(self, results: list[FoldResult]) -> CVScores:
+        return CVScores(tuple(result.scored for result in results), self.folding.repeats)
+
+
 def make_folds(
     training_set: TrainingSet, validation: Validation, given: tuple[Ints, ...] = ()
 ) -> Folding:
-    """`given` is the source's own partition, which serves unless the job asks for another."""
+    """Split the rows as the job asks, honoring groups and time order.
+
+    `given` is the source's own partition: each fold's held-out rows. It is used unless the job asks
+    for folds or a holdout, or the rows have groups or times.
+    """
     y, dependence = training_set.y, training_set.dependence
     rng = np.random.RandomState(validation.seed)
-    own = bool(given) and dependence.independent and not (validation.folds or validation.holdout)
+    use_given = (
+        bool(given) and dependence.independent and not (validation.folds or validation.holdout)
+    )
     repeats = validation.repeats
-    if repeats > 1 and (own or dependence.times is not None):
+    if repeats > 1 and (use_given or dependence.times is not None):
         # Copies of one split would count as fresh evidence in a standard deviation or a test.
         note("These folds are fixed, by time or by the source, so they were not repeated.")
         repeats = 1
-    kind = "stratified" if dependence.independent else "grouped"
-    kind = kind if dependence.times is None else "time-ordered"
+    if dependence.times is not None:
+        kind = "time-ordered"
+    else:
+        kind = "stratified" if dependence.independent else "grouped"
     if (share := validation.holdout) is not None:
         folds = [fold for _ in range(repeats) for fold in holdout(y, dependence, share, rng)]
-    elif own:
+    elif use_given:
         kind, every = "given", np.arange(len(y))
         folds = [Fold(np.setdiff1d(every, rows), rows) for rows in given]
     else:
@@ -73,7 +156,7 @@ def make_folds(
         folds = [fold for _ in range(repeats) for fold in k_folds(y, dependence, count, rng)]
         if 0 < len(folds) < count * repeats:
             note(f"The rows allow only {len(folds) // repeats} of the {count} folds.")
-    folds = _usable(folds, training_set)
+    folds = _usable_folds(folds, training_set)
     if share is not None:
         description = f"a {kind} holdout of {share * 100:g}%"
     else:
@@ -83,7 +166,64 @@ def make_folds(
     return Folding(tuple(folds), repeats, description + times)
 
 
-def _usable(folds: list[Fold], training_set: TrainingSet) -> list[Fold]:
+def fold_table(results: list[FoldResult]) -> pd.DataFrame:
+    """Tabulate the folds, one a row: its sizes, its time and its scores."""
+    rows = []
+    for number, result in enumerate(results, start=1):
+        facts = {
+            "fold": number,
+            "train_rows": result.train_rows,
+            "resampled_rows": result.resampled_rows,
+            "held_out_rows": len(result.scored.predictions.truth),
+            "units": result.units,
+            "fit_seconds": result.fit_seconds,
+        }
+        scores = {metric_column(name, facts): v for name, v in result.scored.scores.items()}
+        rows.append({**facts, **scores})
+    return pd.DataFrame(rows)
+
+
+def pooled(cv: CrossValidation, cv_scores: CVScores) -> tuple[Ints, Predictions]:
+    """Return the rows that were held out, and the first prediction of each across repeats."""
+    held_out = np.concatenate([fold.held_out for fold in cv.folding.folds])
+    rows, first = np.unique(held_out, return_index=True)
+    folds = [fold.predictions for fold in cv_scores.folds]
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(fold, name) for fold in folds])[first]
+        for name in ("truth", "predicted", "scores", "probabilities", "sample_weight", "stands_for")
+        if getattr(folds[0], name) is not None
+    }
+    return rows, replace(folds[0], **arrays)
+
+
+def save_out_of_fold(cv: CrossValidation, cv_scores: CVScores, folder: Path) -> None:
+    """Write every fold's held-out predictions to out_of_fold.csv.
+
+    The column `row` counts the table's labeled rows from 1. The id columns come last.
+    """
+    labels, ids = cv_scores.classes, as_ids(cv.dataset.carried[[*cv.dataset.schema.ids]])
+    sample = cv.dataset.sample
+
+    def table(index: int) -> pd.DataFrame:
+        rows, predictions = cv.folding.folds[index].held_out, cv_scores.folds[index].predictions
+        own = {
+            "row": (rows if sample is None else sample.rows[rows]) + 1,
+            "fold": index + 1,
+            "actual": pd.Categorical.from_codes(predictions.truth, labels),
+            "prediction": pd.Categorical.from_codes(predictions.predicted, labels),
+        }
+        own |= {f"probability_{k}": predictions.probabilities[:, n] for n, k in enumerate(labels)}
+        if sample is not None:
+            own["stands_for"] = sample.stands_for[rows]
+        theirs = {f"{n}_id" if n in own else n: ids[n].array[rows] for n in ids}
+        return pd.DataFrame(own | theirs)
+
+    write_long_csv(map(table, range(len(cv_scores.folds))), folder / OUT_OF_FOLD)
+
+
+def _usable_folds(folds: list[Fold], training_set: TrainingSet) -> list[Fold]:
+    """Drop the folds that train on one class only, and note the classes that go unscored."""
+
     def classes_in(rows: Ints) -> Ints:
         return np.bincount(training_set.y[rows], minlength=len(training_set.classes)).clip(max=1)
 
@@ -116,133 +256,3 @@ def _why_unsplittable(training_set: TrainingSet) -> str:
         "No split leaves two classes on both sides, so nothing can be validated. The class "
         f"{training_set.labels[rarest]!r} has {training_set.counts[rarest]:,} of the rows. {fix}"
     )
-
-
-_FIGURES = re.compile(r"\d[\d,.]*")
-
-
-@dataclass(frozen=True, eq=False)
-class FoldResult:
-    """How one fold went."""
-
-    scored: Scored
-    train_rows: int
-    resampled_rows: int
-    units: int
-    fit_seconds: float
-    importance: dict[str, float] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, eq=False)
-class CrossValidation:
-    """Everything that a training needs, checked and ready to run."""
-
-    dataset: Dataset
-    training_set: TrainingSet
-    folding: Folding
-    plan: Plan
-    metrics: Metrics
-    seed: int
-    keep_rows: int = 0
-    notes: tuple[str, ...] = ()
-    by: dict[str, Segmenting] = field(default_factory=dict)
-
-    def run_fold(
-        self, index: int, runner: Runner = run_directly, permute: bool = False
-    ) -> FoldResult:
-        """Fit on the fold's training rows, which are all that the fit is handed, and score it.
-
-        With `permute`, also measure each feature's importance on the held-out rows.
-        """
-        fold, training_set = self.folding.folds[index], self.training_set
-        fitted = fit(training_set.take(fold.train), self.plan, self.seed + 1 + index, runner)
-
-        def score() -> Scored:
-            labels, positive = training_set.labels, training_set.positive
-            predictions = predict(fitted.model, self.dataset, fold.held_out, labels, positive)
-            return Scored.of(predictions, self.metrics)
-
-        def shuffle() -> dict[str, float]:
-            count = len(self.folding.folds)
-            return permutation_importance(fitted.model, training_set, fold.held_out, count)
-
-        return FoldResult(
-            scored=runner("score", score),
-            train_rows=len(fold.train),
-            resampled_rows=int(fitted.resampled_counts.sum()),
-            units=len(fitted.model.network.units),
-            fit_seconds=fitted.seconds,
-            importance=runner("permute", shuffle) if permute else {},
-        )
-
-    def refit(self, results: Sequence[FoldResult] = (), runner: Runner = run_directly) -> Fit:
-        """The model of all rows: the one that RBFClassifier makes with the same seed."""
-        fitted = fit(self.training_set, self.plan, self.seed, runner, self.keep_rows)
-        seen = SeenRows.of(self.dataset, self.training_set.features)
-        importance = mean_importance([result.importance for result in results])
-        info = replace(fitted.model.info, seen=seen, importance=importance)
-        return replace(fitted, model=replace(fitted.model, info=info))
-
-    def all_notes(self, of_folds: list[str], of_refit: list[str]) -> list[str]:
-        """The folds' notes mostly repeat the refit's with other figures, so each is told once."""
-        told = {_FIGURES.sub("", text): text for text in of_refit}
-        for text in of_folds:
-            told.setdefault(_FIGURES.sub("", text), f"In a fold: {text}")
-        return [*self.notes, *told.values()]
-
-    def score_folds(self, results: list[FoldResult]) -> CVScores:
-        return CVScores(tuple(result.scored for result in results), self.folding.repeats)
-
-
-def fold_table(results: list[FoldResult]) -> pd.DataFrame:
-    """A row per fold: its sizes, its time and its scores."""
-    rows = []
-    for number, result in enumerate(results, start=1):
-        facts = {
-            "fold": number,
-            "train_rows": result.train_rows,
-            "resampled_rows": result.resampled_rows,
-            "held_out_rows": len(result.scored.predictions.truth),
-            "units": result.units,
-            "fit_seconds": result.fit_seconds,
-        }
-        scores = {metric_column(name, facts): v for name, v in result.scored.scores.items()}
-        rows.append({**facts, **scores})
-    return pd.DataFrame(rows)
-
-
-OUT_OF_FOLD = "out_of_fold.csv"
-
-
-def pooled(cv: CrossValidation, cv_scores: CVScores) -> tuple[Ints, Predictions]:
-    """The rows that were held out, and the first prediction of each. Repeats add no rows."""
-    held_out = np.concatenate([fold.held_out for fold in cv.folding.folds])
-    rows, first = np.unique(held_out, return_index=True)
-    folds = [fold.predictions for fold in cv_scores.folds]
-    arrays: dict[str, Any] = {
-        name: np.concatenate([getattr(fold, name) for fold in folds])[first]
-        for name in ("truth", "predicted", "scores", "probabilities", "sample_weight", "stands_for")
-        if getattr(folds[0], name) is not None
-    }
-    return rows, replace(folds[0], **arrays)
-
-
-def save_out_of_fold(cv: CrossValidation, cv_scores: CVScores, folder: Path) -> None:
-    """Fold by fold. `row` counts the table's labeled rows from 1, and ids come last."""
-    labels, ids = cv_scores.classes, as_ids(cv.dataset.carried[[*cv.dataset.schema.ids]])
-    sample = cv.dataset.sample
-
-    def table(index: int) -> pd.DataFrame:
-        rows, predictions = cv.folding.folds[index].held_out, cv_scores.folds[index].predictions
-        own = {
-            "row": (rows if sample is None else sample.rows[rows]) + 1,
-            "fold": index + 1,
-            "actual": pd.Categorical.from_codes(predictions.truth, labels),
-            "prediction": pd.Categorical.from_codes(predictions.predicted, labels),
-        }
-        own |= {f"probability_{k}": predictions.probabilities[:, n] for n, k in enumerate(labels)}
-        own |= {} if sample is None else {"stands_for": sample.stands_for[rows]}
-        theirs = {f"{n}_id" if n in own else n: ids[n].array[rows] for n in ids}
-        return pd.DataFrame(own | theirs)
-
-    write_long_csv(map(table, range(len(cv_scores.folds))), folder / OUT_OF_FOLD)

@@ -1,4 +1,4 @@
-"""What a user should know of a data set before training on it."""
+"""Describe a data set before training, and warn of what may mislead a model."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
@@ -17,7 +17,7 @@ from rbfflow.validation.leaks import MIN_CLASS_ROWS, suspect_columns
 
 @dataclass(frozen=True)
 class Feature:
-    """One column, with its numbers of missing cells and of distinct values."""
+    """One column, with its counts of missing and of distinct values."""
 
     name: str
     kind: Kind
@@ -85,7 +85,7 @@ def _warnings(dataset: Dataset, features: list[Feature]) -> Iterator[str]:
             "belong together, use --group. Otherwise consider --id or --nominal."
         )
     if names := [f.name for f in features if _is_text_of_numbers(dataset.features[f.name], f)]:
-        yield f"Nominal, though every level is a number: {listing(names)}. Consider --numeric."
+        yield f"Nominal, though every category is a number: {listing(names)}. Consider --numeric."
     yield from (leak.reason for leak in suspect_columns(dataset))
     if conflicts := _contradictory_rows(dataset.features, classes):
         yield f"{conflicts:,} rows have the same features as a row of another class."
@@ -103,5 +103,6 @@ def _is_text_of_numbers(column: pd.Series, feature: Feature) -> bool:
 
 
 def _contradictory_rows(X: pd.DataFrame, classes: Ints) -> int:
+    """Count the rows that have the same features as a row of another class."""
     rows = pd.util.hash_pandas_object(X, index=False).to_numpy()
     return int((pd.Series(classes).groupby(rows).transform("nunique") > 1).sum())

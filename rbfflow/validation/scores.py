@@ -1,4 +1,4 @@
-"""A model's predictions for labeled rows, their scores, and what those come to over folds."""
+"""Predict labeled rows, score the predictions, and average the scores over folds."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -20,17 +20,6 @@ from rbfflow.training.plan import Choice, choose
 
 # Besides the metrics, a limit may name these scores of the positive class.
 POSITIVE_SCORES = ("recall", "precision")
-
-
-class ClassScores(BaseModel):
-    """One class's scores. They are None where none of its rows was held out."""
-
-    recall: float | None
-    precision: float | None
-    f1: float | None
-    support: int
-
-
 # Every run has these, so that any two can be compared.
 STANDARD_METRICS = (
     "gmean",
@@ -43,11 +32,24 @@ STANDARD_METRICS = (
     "brier",
 )
 
+
 Metrics = Mapping[str, Choice[Metric]]
 
 
+class ClassScores(BaseModel):
+    """One class's scores. They are None where none of its rows was held out."""
+
+    recall: float | None
+    precision: float | None
+    f1: float | None
+    support: int
+
+
 def choose_metrics(extra: Iterable[str]) -> Metrics:
-    """The standard metrics and the extra ones, by name; by spec where a name comes twice."""
+    """Return the standard metrics and the extra ones, keyed by name.
+
+    A metric that is asked for twice, with different options, is keyed by its whole spec.
+    """
     choices = (choose("metric", spec) for spec in (*STANDARD_METRICS, *extra))
     distinct = {choice.spec: choice for choice in choices}
     uses = Counter(choice.name for choice in distinct.values())
@@ -55,19 +57,19 @@ def choose_metrics(extra: Iterable[str]) -> Metrics:
 
 
 def metric_column(name: str, taken: Iterable[str]) -> str:
-    """What a metric is called among other figures: `metric/units`, where `units` is one of them."""
+    """Name a metric's column in a table: `metric/NAME` if the plain name is taken."""
     return f"metric/{name}" if name.casefold() in taken else name
 
 
 def scores_in(table: pd.DataFrame, name: str) -> pd.Series:
-    """The column that `metric_column` gave this metric."""
+    """Return the column that `metric_column` named for this metric."""
     return table[f"metric/{name}" if f"metric/{name}" in table else name]
 
 
 def predict(
     model: Model, dataset: Dataset, rows: Ints | slice, classes: tuple[str, ...], positive: int
 ) -> Predictions:
-    """Predictions over `classes`, which hold the model's and perhaps some that it never saw."""
+    """Predict some rows of a data set. `classes` may include some that the model never saw."""
     outputs = model.outputs(dataset.read_by(model.schema).take(rows))
     known = np.array([classes.index(label) for label in model.labels])
     predictions = predictions_from(
@@ -96,7 +98,11 @@ def predictions_from(
     dataset: Dataset,
     rows: Ints | slice,
 ) -> Predictions:
-    """From a column for each `known` class, of which the largest output wins. Others come last."""
+    """Build predictions from a classifier's outputs, of which the largest wins.
+
+    `outputs` and `probabilities` have a column for each class that the classifier knows, and
+    `known` gives those classes' positions in `classes`. Any other class is ranked last.
+    """
 
     def widened(values: Floats, absent: float) -> Floats:
         wide = np.full((len(values), len(classes)), absent)
@@ -118,6 +124,7 @@ def predictions_from(
 
 
 def score(predictions: Predictions, metric: Choice[Metric]) -> float | None:
+    """Apply a metric. Return None where it is undefined on these rows."""
     with blaming(metric, "score"):
         value = metric.instance.score(predictions)
         check_score(value)
@@ -139,15 +146,15 @@ class Scored:
 
     @cached_property
     def confusion(self) -> Floats:
-        """The table's rows by true class, then by predicted class."""
-        return self._tally(self.predictions.stands_for)
+        """The confusion matrix: the table's rows by true class, then by predicted class."""
+        return self._confusion_matrix(self.predictions.stands_for)
 
     @cached_property
     def weighted_confusion(self) -> Floats:
-        """The same, as sums of the rows' weights."""
-        return self._tally(self.predictions.sample_weight)
+        """The confusion matrix, as sums of the rows' weights."""
+        return self._confusion_matrix(self.predictions.sample_weight)
 
-    def _tally(self, weights: Floats | None) -> Any:
+    def _confusion_matrix(self, weights: Floats | None) -> Any:
         size = len(self.predictions.classes)
         pairs = self.predictions.truth * size + self.predictions.predicted
         return np.bincount(pairs, weights, size * size).reshape(size, size)
@@ -155,7 +162,7 @@ class Scored:
 
 @dataclass(frozen=True, eq=False)
 class CVScores:
-    """Each figure is the mean over the folds in which it is defined."""
+    """The scores of all folds. Each figure is the mean over the folds in which it is defined."""
 
     folds: tuple[Scored, ...]
     repeats: int = 1
@@ -170,15 +177,17 @@ class CVScores:
 
     @cached_property
     def means(self) -> dict[str, float | None]:
-        return {key: float(np.mean(v)) if v else None for key, v in self._defined.items()}
+        return {key: float(np.mean(v)) if v else None for key, v in self._defined_scores.items()}
 
     @cached_property
     def std(self) -> dict[str, float]:
-        return {key: float(np.std(v, ddof=1)) for key, v in self._defined.items() if len(v) > 1}
+        return {
+            key: float(np.std(v, ddof=1)) for key, v in self._defined_scores.items() if len(v) > 1
+        }
 
     @cached_property
     def confusion(self) -> Ints:
-        """Summed over all folds and repeats."""
+        """The confusion matrix, summed over all folds and repeats."""
         return np.sum([fold.confusion for fold in self.folds], axis=0).round().astype(np.int64)
 
     @cached_property
@@ -187,7 +196,7 @@ class CVScores:
 
     @cached_property
     def per_class(self) -> dict[str, ClassScores]:
-        """The support is the class's held-out rows in one repeat, whatever their weights."""
+        """Each class's scores. Its support is its held-out rows in one repeat, unweighted."""
         confusions = np.array([fold.weighted_confusion for fold in self.folds])
         supports = np.sum([fold.confusion for fold in self.folds], axis=(0, 2)) / self.repeats
         per_class = {}
@@ -208,13 +217,13 @@ class CVScores:
 
     @property
     def figures(self) -> dict[str, float | None]:
-        """The means, and the positive class's scores under names that any table shares."""
+        """The figures that a limit may name: the means, and the positive class's scores."""
         positive = self.per_class[self.classes[self.positive]]
         own = {name: getattr(positive, name) for name in POSITIVE_SCORES if name not in self.means}
         return self.means | own
 
     def summary(self, dataset: Dataset) -> dict[str, Any]:
-        """The fields of a Result that come from the table and its scores."""
+        """Return the fields of a job's result that come from the table and its scores."""
         return {
             "dataset": dataset.name,
             "rows": dataset.rows,
@@ -226,7 +235,7 @@ class CVScores:
         }
 
     @property
-    def _defined(self) -> dict[str, list[float]]:
+    def _defined_scores(self) -> dict[str, list[float]]:
         return {
             key: [value for fold in self.folds if (value := fold.scores[key]) is not None]
             for key in self.folds[0].scores

@@ -1,4 +1,4 @@
-"""Scores for each segment of the rows: by a column's levels, ranges or periods."""
+"""Break scores down by segment: by a column's categories, ranges or periods."""
 
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
@@ -28,14 +28,19 @@ from rbfflow.validation.significance import (
     share_draws,
 )
 
+_MAX_SEGMENTS = 20
+_BINS = 5
+_MAX_UNBINNED = 12
+_PERIODS = ("D", "M", "Q", "Y")
+
 
 class Segment(BaseModel):
-    """The scores of the rows that share a level, a range or a period of one column.
+    """The scores of the rows that share a category, a range or a period of one column.
 
     Attributes:
         support: Its rows of the positive class.
         metrics: None where its rows leave one undefined.
-        intervals: The 95% interval of each of the others.
+        intervals: The 95% interval of each metric that is defined.
     """
 
     FIGURES: ClassVar = ("gmean", "recall", "precision", "false_alarm_rate", "roc_auc")
@@ -48,85 +53,30 @@ class Segment(BaseModel):
     intervals: dict[str, Interval]
 
 
-MAX_SEGMENTS = 20
-_BINS = 5
-_MAX_UNBINNED = 12
-_PERIODS = ("D", "M", "Q", "Y")
-
 # Each row's segment as a code, and the segments' names.
 Segmenting = tuple[Ints, list[str]]
 
 
 def segment(dataset: Dataset, names: Iterable[str], source: Source) -> dict[str, Segmenting]:
-    """The rows' segments by each of these columns, which need not be features."""
+    """Divide the rows into segments by each of these columns, which need not be features."""
     columns = list(dict.fromkeys([*dataset.features, *dataset.carried, str(dataset.y.name)]))
     found = {}
     for name in (find(name, columns) for name in names):
         if name == dataset.y.name:
             raise InputError(f"{name!r} is the target, whose classes are scored anyway. Drop --by.")
-        found[name] = _segments(_typed(dataset, name, source))
+        found[name] = _segments(_read_column(dataset, name, source))
     return found
-
-
-def _typed(dataset: Dataset, name: str, source: Source) -> pd.Series:
-    """A column beside the features is read as it would be if it were one."""
-    if name in dataset.features:
-        return dataset.features[name]
-    if dataset.times is not None and dataset.times.name == name:
-        return dataset.times
-    decimal = source.decimal or dataset.schema.reading.get("decimal")
-    hints = Hints({}, source.missing, decimal, source.date_format)
-    try:
-        with collected_notes():  # They are about training on it.
-            rule, values = infer_columns(dataset.carried[[name]], hints)[0][name]
-    except NoFeaturesError:
-        return dataset.carried[name]
-    return pd.Series(from_seconds(values) if rule.kind == "date" else values)
-
-
-def _segments(column: pd.Series) -> Segmenting:
-    if column.dtype.kind == "M":
-        column = _periods(column.dt.tz_localize(None))
-    elif column.dtype.kind in "fiu" and column.nunique() > _MAX_UNBINNED:
-        column = _ranges(column.astype(np.float64))
-    levels = as_levels(column)
-    counts = levels.value_counts()
-    counts = counts[counts > 0]
-    room = MAX_SEGMENTS - levels.hasnans
-    names = list(counts.index[: room if len(counts) <= room else room - 1])
-    codes = pd.Index(names).get_indexer(levels)
-    others = f"({len(counts) - len(names):,} others)"
-    codes = np.where(codes >= 0, codes, len(names) + levels.isna().to_numpy())
-    return codes, [*names, others, "(missing)"]
-
-
-def _periods(times: pd.Series) -> pd.Series:
-    """The shortest periods of which there are not too many."""
-    options = (times.dt.to_period(length) for length in _PERIODS)
-    fitting = (periods for periods in options if periods.nunique() <= _MAX_UNBINNED)
-    return next(fitting, times.dt.year).astype("category").cat.rename_categories(as_text)
-
-
-def _ranges(numbers: pd.Series) -> pd.Series:
-    """Fifths of the rows, as far as ties allow, between round numbers."""
-    quantiles = numbers.quantile(np.arange(1, _BINS) / _BINS, interpolation="lower")
-    middle = np.ptp(quantiles) or numbers.max() - numbers.min()
-    edges = np.unique(quantiles.round(2 - int(np.floor(np.log10(middle)))))
-    texts = [f"{edge:,.12g}" for edge in edges]
-    between = (f"over {low} to {high}" for low, high in pairwise(texts))
-    names = [f"up to {texts[0]}", *between, f"over {texts[-1]}"]
-    return pd.cut(numbers, [-np.inf, *edges, np.inf], labels=names)
 
 
 def score_segments(
     segmentings: Mapping[str, Segmenting], rows: Ints, predictions: Predictions
 ) -> list[Segment]:
-    """For the predictions of these rows. Within a column, the lowest G-mean comes first."""
+    """Score the predictions for `rows` by segment. In each column, the lowest G-mean is first."""
     found = []
     for column, (codes, names) in segmentings.items():
         codes = codes[rows]
         scored = [_score(column, names[n], codes == n, predictions) for n in np.unique(codes)]
-        found += sorted(scored, key=_weakness)
+        found += sorted(scored, key=_weakest_first)
     return found
 
 
@@ -141,7 +91,57 @@ def save_segments(segments: list[Segment], folder: Path) -> None:
     write_table([table], folder / "segments.csv")
 
 
-def _weakness(segment: Segment) -> tuple[float, int]:
+def _read_column(dataset: Dataset, name: str, source: Source) -> pd.Series:
+    """Return a column's typed values. One that is not a feature is read as if it were."""
+    if name in dataset.features:
+        return dataset.features[name]
+    if dataset.times is not None and dataset.times.name == name:
+        return dataset.times
+    decimal = source.decimal or dataset.schema.reading.get("decimal")
+    hints = Hints({}, source.missing, decimal, source.date_format)
+    try:
+        with collected_notes():  # They concern its use as a feature.
+            rule, values = infer_columns(dataset.carried[[name]], hints)[0][name]
+    except NoFeaturesError:
+        return dataset.carried[name]
+    return pd.Series(from_seconds(values) if rule.kind == "date" else values)
+
+
+def _segments(column: pd.Series) -> Segmenting:
+    if column.dtype.kind == "M":
+        column = _periods(column.dt.tz_localize(None))
+    elif column.dtype.kind in "fiu" and column.nunique() > _MAX_UNBINNED:
+        column = _ranges(column.astype(np.float64))
+    categories = as_levels(column)
+    counts = categories.value_counts()
+    counts = counts[counts > 0]
+    room = _MAX_SEGMENTS - categories.hasnans
+    names = list(counts.index[: room if len(counts) <= room else room - 1])
+    codes = pd.Index(names).get_indexer(categories)
+    others = f"({len(counts) - len(names):,} others)"
+    codes = np.where(codes >= 0, codes, len(names) + categories.isna().to_numpy())
+    return codes, [*names, others, "(missing)"]
+
+
+def _periods(times: pd.Series) -> pd.Series:
+    """Group times by day, month, quarter or year: the shortest that gives few enough periods."""
+    options = (times.dt.to_period(length) for length in _PERIODS)
+    fitting = (periods for periods in options if periods.nunique() <= _MAX_UNBINNED)
+    return next(fitting, times.dt.year).astype("category").cat.rename_categories(as_text)
+
+
+def _ranges(numbers: pd.Series) -> pd.Series:
+    """Group numbers into fifths of the rows, as far as ties allow, between round numbers."""
+    quantiles = numbers.quantile(np.arange(1, _BINS) / _BINS, interpolation="lower")
+    middle = np.ptp(quantiles) or numbers.max() - numbers.min()
+    edges = np.unique(quantiles.round(2 - int(np.floor(np.log10(middle)))))
+    texts = [f"{edge:,.12g}" for edge in edges]
+    between = (f"over {low} to {high}" for low, high in pairwise(texts))
+    names = [f"up to {texts[0]}", *between, f"over {texts[-1]}"]
+    return pd.cut(numbers, [-np.inf, *edges, np.inf], labels=names)
+
+
+def _weakest_first(segment: Segment) -> tuple[float, int]:
     gmean = segment.metrics["gmean"]
     return np.inf if gmean is None else gmean, -segment.rows
 
@@ -182,7 +182,7 @@ def _score(column: str, name: str, among: Bools, predictions: Predictions) -> Se
 def _auc_draws(
     actual: Bools, probability: Floats, weights: Floats, rng: np.random.Generator
 ) -> Floats:
-    """As of a share that has Hanley and McNeil's variance."""
+    """Return the draws of a ROC AUC, treated as a share with Hanley and McNeil's variance."""
     auc = float(np.clip(roc_auc_score(actual, probability, sample_weight=weights), 0, 1))
     hits, others = effective_size(weights[actual]), effective_size(weights[~actual])
     spread = 1 + (hits - 1) * (1 - auc) / (2 - auc) + (others - 1) * auc / (1 + auc)

@@ -1,4 +1,8 @@
-"""Intervals and tests: whether a score, or a difference in scores, is more than luck."""
+"""Confidence intervals and significance tests for scores and for differences in scores.
+
+Intervals of shares are computed from *draws*: an array of the estimate itself, followed by samples
+from its posterior. Arithmetic on such arrays gives the draws of a derived figure.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,40 +17,36 @@ from rbfflow.plugin.hookspecs import Metric
 from rbfflow.training.plan import Choice
 from rbfflow.validation.scores import score
 
+CONFIDENCE = 0.95
+_DRAWS = 4_000
+# The fewest and the most bootstrap resamples, and the rows that they may hold together.
+_RESAMPLES = (100, 500)
+_RESAMPLED_ROWS = 10_000_000
+_SHUFFLES = 10
+
 Interval = tuple[float, float]
 
 
-LEVEL = 0.95
-_DRAWS = 4_000
-
-
 def effective_size(weights: Floats) -> float:
-    """The number of equal rows that tell as much as these (Kish)."""
+    """Return the number of unweighted rows that would be as informative as these (Kish)."""
     return float(weights.sum() ** 2 / (weights**2).sum())
 
 
 def share_draws(hits: Bools, weights: Floats, rng: np.random.Generator) -> Floats:
-    """The weighted share of hits, followed by draws from its posterior under Jeffreys' prior.
-
-    Arithmetic on such arrays gives a derived figure, followed by its own draws.
-    """
+    """Return the draws of the weighted share of hits."""
     share = float(np.average(hits, weights=weights))
     return draws_around(share, effective_size(weights), rng)
 
 
 def draws_around(share: float, size: float, rng: np.random.Generator) -> Floats:
+    """Return the draws of a share that was observed in `size` rows, under Jeffreys' prior."""
     return np.append(share, rng.beta(share * size + 0.5, (1 - share) * size + 0.5, _DRAWS))
 
 
 def interval(draws: Floats) -> tuple[float, float]:
-    """It always holds the figure itself, which at 0 or 1 is beyond every draw."""
-    low, high = np.quantile(draws[1:], [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+    """Return the 95% interval of some draws, widened if need be to include the estimate."""
+    low, high = np.quantile(draws[1:], [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
     return float(min(low, draws[0])), float(max(high, draws[0]))
-
-
-_RESAMPLES = (100, 500)
-_RESAMPLED_ROWS = 10_000_000
-_SHUFFLES = 10
 
 
 def paired_gains(
@@ -56,9 +56,10 @@ def paired_gains(
     groups: Ints | None,
     seed: int,
 ) -> Floats:
-    """How much better the challenger scores on each bootstrap resample in which both have a score.
+    """Return the challenger's gain over the champion in each bootstrap resample.
 
-    Rows are drawn within their class. Where there are groups, whole groups are drawn.
+    Rows are drawn within their class. Where there are groups, whole groups are drawn. A resample in
+    which either score is undefined is left out.
     """
     count = int(np.clip(_RESAMPLED_ROWS // len(challenger.truth), *_RESAMPLES))
     sign, gains = 1 if metric.instance.higher_is_better else -1, []
@@ -70,7 +71,7 @@ def paired_gains(
 
 
 def lead_over_chance(predictions: Predictions, metric: Choice[Metric], seed: int) -> float:
-    """How much better the answers score than when they are dealt to the rows at random."""
+    """Return how much better the predictions score than when they are shuffled among the rows."""
     rng, own = np.random.default_rng(seed), score(predictions, metric)
 
     def shuffled() -> Predictions:
@@ -86,7 +87,7 @@ def lead_over_chance(predictions: Predictions, metric: Choice[Metric], seed: int
 def paired_auc(
     challenger: Predictions, champion: Predictions, groups: Ints | None
 ) -> tuple[float, float, float]:
-    """Each one's ROC AUC for the positive class, and the standard error of their difference.
+    """Return each model's ROC AUC for the positive class, and the difference's standard error.
 
     The error is DeLong's, with the rows of a group taken together.
     """
@@ -101,21 +102,13 @@ def paired_auc(
     return ours, theirs, float(np.linalg.norm(influence))
 
 
-def _placements(scores: Floats, hits: Bools, shares: Floats) -> Floats:
-    """The share of the other class against which each row is in the right order. A tie is half."""
-    rank = np.unique(scores, return_inverse=True)[1]
-    positives, others = (np.bincount(rank, shares * side) for side in (hits, ~hits))
-    below, above = others.cumsum() - others / 2, 1 - positives.cumsum() + positives / 2
-    return np.where(hits, below[rank], above[rank])
-
-
 def corrected_error(differences: Floats, held_out_ratio: float) -> float:
-    """Nadeau and Bengio's standard error of a mean over folds that share their training rows."""
+    """Return the standard error of a mean over overlapping folds (Nadeau and Bengio)."""
     return float(np.sqrt((1 / len(differences) + held_out_ratio) * differences.var(ddof=1)))
 
 
 def chance_p_value(predictions: Predictions) -> float:
-    """How often random scores would rank the positive rows this high (Mann-Whitney, one-sided).
+    """Test whether the positive rows rank above the others (Mann-Whitney, one-sided).
 
     Weights play no part: a heavy row is no more evidence against chance than a light one.
     """
@@ -141,3 +134,11 @@ def _resamples(
             rng.integers(len(distinct), size=len(distinct)), minlength=len(distinct)
         )
         yield np.repeat(np.arange(len(truth)), draws[codes])
+
+
+def _placements(scores: Floats, hits: Bools, shares: Floats) -> Floats:
+    """Return the share of the other class that each row outranks correctly. A tie is half."""
+    rank = np.unique(scores, return_inverse=True)[1]
+    positives, others = (np.bincount(rank, shares * side) for side in (hits, ~hits))
+    below, above = others.cumsum() - others / 2, 1 - positives.cumsum() + positives / 2
+    return np.where(hits, below[rank], above[rank])

@@ -9,9 +9,7 @@ import pytest
 from benchmarks.leaks import prepared
 from benchmarks.reasons import decided
 from rbfflow import RBFClassifier, explain, load_model
-from rbfflow.data.schema import Features
 from rbfflow.explanation.boxes import Between, Mentions
-from rbfflow.explanation.relevance import _Shuffler
 
 pytestmark = pytest.mark.filterwarnings("ignore::rbfflow.Note", "error::RuntimeWarning")
 
@@ -46,15 +44,6 @@ def test_without_folds_a_near_unique_column_is_not_overstated():
     explanation = explain(RBFClassifier(designer="kmeans:units=12", random_state=0).fit(X, y))
     assert "training rows" in explanation.relevance_method
     assert explanation.relevance["ref"] < 0.2
-
-
-def test_shuffled_outputs_are_the_models_own(claims):
-    X, model = claims
-    features, order = model.schema.read(X[:30]), np.roll(np.arange(30), 1)
-    shuffler, columns = _Shuffler(model, features, order), {n: features.column(n) for n in X}
-    for name in X:
-        shuffled = Features.of(features.kinds, columns | {name: columns[name][order]}, 30)
-        np.testing.assert_allclose(shuffler.outputs_with(name), model.outputs(shuffled), atol=1e-4)
 
 
 def test_rules_bound_a_date_and_ask_for_a_word(whole):

@@ -177,7 +177,7 @@ def test_only_a_fitted_model_is_explained():
 
 
 def test_the_manuals_example_runs_and_its_keys_and_attributes_are_all_listed():
-    page, names = (Path(__file__).parents[3] / "docs/explain.md").read_text(), {}
+    page, names = (Path(__file__).parents[2] / "docs/explain.md").read_text(), {}
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
     stored = json.dumps([names["whole"].to_json(), names["each"].to_json()])
     keys = set(re.findall(r'"(\w+)":', stored)) - {*names["data"].X.columns, "A", "B"}
