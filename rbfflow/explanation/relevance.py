@@ -10,7 +10,7 @@ from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.sampling import balanced_sample
 from rbfflow.model.model import Model
 from rbfflow.model.shapley import Shapley, stand_in_rows
-from rbfflow.validation.importance import balanced_weights
+from rbfflow.plugin.arguments import balanced_weights
 
 MAX_ROWS = 1_500
 _SHAPLEY_ROWS = 128

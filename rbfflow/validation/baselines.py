@@ -20,7 +20,7 @@ from sklearn.svm import SVC
 from rbfflow.data.arrays import Floats
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError, collected_notes, unknown
-from rbfflow.plugin.arguments import ValidationScores
+from rbfflow.model.held_out import ValidationScores
 from rbfflow.training.encoders import ENCODERS
 from rbfflow.training.splits import Fold, inner_splits
 from rbfflow.training.stages import calibrate
@@ -128,7 +128,7 @@ def _tables(dataset: Dataset, train: TrainingSet, fold: Fold, seed: int) -> list
 
 
 def _weight_params(train: TrainingSet) -> dict[str, Floats]:
-    """Scale the weights to a mean of 1 in each class, as some baselines balance by row counts."""
+    """Scale the weights to a mean of 1 in each class, as some baselines balance by row count."""
     if (weights := train.sample_weight) is None:
         return {}
     return {

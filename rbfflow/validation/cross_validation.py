@@ -13,7 +13,7 @@ from rbfflow.data.arrays import Ints
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError, listing, note
 from rbfflow.data.frames import as_ids
-from rbfflow.io.writing import write_long_csv
+from rbfflow.io.writing import write_table
 from rbfflow.model.seen import SeenRows
 from rbfflow.plugin.arguments import Predictions
 from rbfflow.training.fitting import Fit, Runner, fit, run_directly
@@ -218,7 +218,7 @@ def save_out_of_fold(cv: CrossValidation, cv_scores: CVScores, folder: Path) -> 
         theirs = {f"{n}_id" if n in own else n: ids[n].array[rows] for n in ids}
         return pd.DataFrame(own | theirs)
 
-    write_long_csv(map(table, range(len(cv_scores.folds))), folder / OUT_OF_FOLD)
+    write_table(map(table, range(len(cv_scores.folds))), folder / OUT_OF_FOLD)
 
 
 def _usable_folds(folds: list[Fold], training_set: TrainingSet) -> list[Fold]:

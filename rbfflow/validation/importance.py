@@ -11,6 +11,7 @@ from rbfflow.data.schema import Features
 from rbfflow.model.background import Players, column_widths
 from rbfflow.model.model import Model
 from rbfflow.model.parallel import SERIAL_BLAS
+from rbfflow.plugin.arguments import balanced_weights
 from rbfflow.training.training_set import TrainingSet
 
 # Rows × features, for all folds together.
@@ -48,12 +49,6 @@ def permutation_importance(
 def mean_importance(of_folds: Sequence[Mapping[str, float]]) -> dict[str, float]:
     """Average each feature's importance over the folds that measured it."""
     return {str(name): float(mean) for name, mean in pd.DataFrame(of_folds).mean().items()}
-
-
-def balanced_weights(y: Ints) -> Floats:
-    """Return row weights that sum to 1, under which every class counts the same."""
-    weights = 1 / np.bincount(y)[y]
-    return weights / weights.sum()
 
 
 class _Shuffler:

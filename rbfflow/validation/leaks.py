@@ -37,7 +37,7 @@ _BINS_PER_CLASS = 6
 _STRONG, _CERTAIN, _INFORMATIVE = 0.85, 0.98, 0.6
 _MAX_STRONG_COLUMNS = 3
 _MIN_COPIED_SHARE = 0.05
-# The score that is compared. It does not depend on the class frequencies, which leaving rows out changes.
+# It does not depend on the class frequencies, which change when rows are left out.
 _METRIC = "roc_auc"
 _DROP = "If it is not known at the time of prediction, leave it out with --drop."
 
@@ -257,16 +257,15 @@ def _counter_leaks(sample: _ScreenedRows) -> Iterator[tuple[str, str]]:
         values = features.column(name)
         if is_year(name, values) or (times is not None and name == times.name):
             continue
-        ordering = next(
-            (ordering for ordering in orderings if _follows(values, orderings[ordering])), None
-        )
-        if ordering and (accuracy := sample.accuracy(sample.quantile_bins(values))).reaches(
-            _INFORMATIVE
-        ):
+        followed = [what for what, order in orderings.items() if _follows(values, order)]
+        if not followed:
+            continue
+        accuracy = sample.accuracy(sample.quantile_bins(values))
+        if accuracy.reaches(_INFORMATIVE):
             reason = (
-                f"{name!r} follows {ordering}, and predicts the target with a balanced accuracy of "
-                f"{accuracy.value:.0%}. Later rows will lie beyond its range. Leave it out with "
-                "--drop, or validate with --time."
+                f"{name!r} follows {followed[0]}, and predicts the target with a balanced "
+                f"accuracy of {accuracy.value:.0%}. Later rows will lie beyond its range. Leave "
+                "it out with --drop, or validate with --time."
             )
             yield name, reason
 

@@ -12,9 +12,10 @@ from pydantic import BaseModel
 
 from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.dataset import Dataset
+from rbfflow.model.held_out import leads
 from rbfflow.model.model import Model
-from rbfflow.plugin.arguments import Predictions, leads
-from rbfflow.plugin.contracts import blaming, check_score
+from rbfflow.plugin.arguments import Predictions
+from rbfflow.plugin.contracts import check_score, wrap_plugin_errors
 from rbfflow.plugin.hookspecs import Metric
 from rbfflow.training.plan import Choice, choose
 
@@ -125,7 +126,7 @@ def predictions_from(
 
 def score(predictions: Predictions, metric: Choice[Metric]) -> float | None:
     """Apply a metric. Return None where it is undefined on these rows."""
-    with blaming(metric, "score"):
+    with wrap_plugin_errors(metric, "score"):
         value = metric.instance.score(predictions)
         check_score(value)
     return None if value is None else float(value)
