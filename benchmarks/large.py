@@ -63,8 +63,8 @@ for batch in pyarrow.dataset.dataset(glob.glob(sys.argv[1])).to_batches(): pass
 """
 READ = """
 import sys
-from rbfflow.sources.reading import read_dataset
-from rbfflow.sources.source import BoundedSource
+from rbfflow.io.reading import read_dataset
+from rbfflow.io.source import BoundedSource
 read_dataset(BoundedSource(data=sys.argv[1], id=["payment"], drop=["week"], memory=sys.argv[2]))
 """
 

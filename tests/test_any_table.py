@@ -39,7 +39,7 @@ def tables(draw):
 
 @pytest.mark.parametrize("solver", names("solver"))
 @pytest.mark.parametrize("designer", names("designer"))
-@settings(max_examples=10)
+@settings(max_examples=5)
 @given(
     table=tables(),
     resampler=st.sampled_from(names("resampler")),

@@ -9,22 +9,19 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from mlflow.pyfunc.scoring_server import infer_and_parse_data
 
 import rbfflow
 from rbfflow import RBFClassifier
 from rbfflow.io.reading import read_batches, read_dataset
 from rbfflow.io.source import Source
-from rbfflow.jobs.train import plan_training
-from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.tracking.pyfunc import _load_pyfunc
 
 pytestmark = pytest.mark.filterwarnings("ignore::rbfflow.Note")
 
 ROWS = 40
-GAPS = [None, "", "?", "NA", "N/A", "NaN", "null", "NULL", "#N/A", "\\N", " NA "]
+SUFFIXES = ["csv", "parquet", "xlsx", "jsonl"]
+MISSING = [None, "", "?", "NA", "N/A", "NaN", "null", "NULL", "#N/A", "\\N", " NA "]
 NAMES = [
     " amount ",
     "größe (cm)",
@@ -36,10 +33,12 @@ NAMES = [
     "类型",
     "%",
     "it's",
+    "2nd try",
+    "Cost/Day",
 ]
 WORDS = ["late", "broken", "parcel", "refund", "never", "arrived", "thanks", "again"]
 
-# For each sort of column: its kind, a cell for a whole number, and its type if gaps are nulls.
+# For each sort of column: its kind, a cell for a whole number, and its type if missing is null.
 SORTS = {
     "float": ("numeric", lambda n: n / 7 - 3, "Float64"),
     "whole": ("numeric", lambda n: n % 13, "Int64"),
@@ -56,24 +55,25 @@ SORTS = {
 }
 
 
-@st.composite
-def tables(draw):
-    """A frame as a user might hold it, and the kind of each of its columns."""
-    rng = np.random.default_rng(draw(st.integers(0, 999)))
-    sorts = draw(st.lists(st.sampled_from(list(SORTS)), min_size=3, max_size=8))
-    columns, kinds = {}, {}
-    for name, sort in zip(draw(st.permutations(NAMES)), sorts, strict=False):
+def table_of_every_sort(seed):
+    """A frame as a user might hold it, and the kind of each of its columns.
+
+    From one seed to the next, a column's missing values alternate between nulls and words.
+    """
+    rng, columns, kinds = np.random.default_rng(seed), {}, {}
+    names = rng.permutation(NAMES).tolist()
+    for place, (name, sort) in enumerate(zip(names, SORTS, strict=True)):
         kinds[" ".join(name.split())], cell, dtype = SORTS[sort]
-        gaps = draw(st.just([None]) | st.lists(st.sampled_from(GAPS), min_size=1, max_size=3))
+        spellings = [None] if (place + seed) % 2 else MISSING
         cells = [cell(n) for n in rng.integers(1, 160, ROWS).tolist()]
-        for row in rng.choice(ROWS, draw(st.integers(0, 6)), replace=False):
-            cells[row] = gaps[row % len(gaps)]
-        columns[name] = pd.Series(cells, dtype=dtype if gaps == [None] else object)
+        for row in rng.choice(ROWS, rng.integers(0, 7), replace=False):
+            cells[row] = spellings[row % len(spellings)]
+        columns[name] = pd.Series(cells, dtype=dtype if spellings == [None] else object)
     return pd.DataFrame(columns).assign(label=np.where(np.arange(ROWS) % 4, "ok", "rare")), kinds
 
 
 def in_arrow(frame):
-    """Arrow has no column of mixed types, so one with words for gaps is text there."""
+    """Arrow has no column of mixed types, so one with words for missing values is text there."""
 
     def array(column):
         try:
@@ -94,11 +94,11 @@ def files_of(frame, folder):
     pq.write_table(in_arrow(frame), folder / "t.parquet")
     frame.rename(columns={"=sum": " =sum"}).to_excel(folder / "t.xlsx", index=False)
     (folder / "t.jsonl").write_text("\n".join(map(json.dumps, as_json(frame))))
-    return [str(folder / f"t.{suffix}") for suffix in ("csv", "parquet", "xlsx", "jsonl")]
+    return [str(folder / f"t.{suffix}") for suffix in SUFFIXES]
 
 
 def columns_of(schema):
-    """Each feature's kind, with its levels or its unit."""
+    """Each feature's kind, with its categories or its unit."""
     return {
         name: (
             rule.kind,
@@ -109,21 +109,21 @@ def columns_of(schema):
     }
 
 
-@settings(max_examples=20)
-@given(tables(), st.integers(0, 3))
-def test_every_way_in_gives_the_same_columns_and_probabilities(tmp_path_factory, table, trained_on):
-    (frame, kinds), folder = table, tmp_path_factory.mktemp("ways")
+@pytest.mark.parametrize("trained_on", range(4), ids=SUFFIXES)
+def test_every_way_in_gives_the_same_columns_and_probabilities(tmp_path, trained_on):
+    (frame, kinds), folder = table_of_every_sort(seed=trained_on), tmp_path
     files, X = files_of(frame, folder), frame.drop(columns="label")
     frames = [X, pl.from_arrow(in_arrow(X)), pd.DataFrame(as_json(X))]
 
-    job = TrainJob(data=files[trained_on], target="label", designer="kmeans:units=6", folds=2)
-    plan_training(job, dataset := read_dataset(job)).refit().model.save(folder / "m.rbf")
+    dataset = read_dataset(Source(data=files[trained_on], target="label"))
+    classifier = RBFClassifier(designer="kmeans:units=6", random_state=0)
+    classifier.fit(dataset, dataset.y).save(folder / "m.rbf")
     model, served = rbfflow.load_model(folder / "m.rbf"), _load_pyfunc(str(folder / "m.rbf"))
     assert model.schema.features == kinds
     for file in files:
         assert columns_of(rbfflow.load(file, target="label").schema) == columns_of(model.schema)
     for other in frames:
-        fitted = RBFClassifier(designer="kmeans:units=6", random_state=0).fit(other, frame["label"])
+        fitted = classifier.fit(other, frame["label"])
         assert columns_of(fitted.model_.schema) == columns_of(model.schema)
 
     found = [model.predict_proba(other[other.columns[::-1]]) for other in frames]

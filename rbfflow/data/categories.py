@@ -9,12 +9,11 @@ from typing import ClassVar, Literal
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from rbfflow.data.arrays import Ints
 from rbfflow.data.errors import InputError, listing, note
 
-# `None` and `-` are absent because they are common levels.
+# `None` and `-` are absent because they are common categories.
 MISSING_WORDS = (
     "?",
     "NA",
@@ -29,8 +28,8 @@ MISSING_WORDS = (
     "<NA>",
     "\\N",
 )
-# Past this many levels a column is taken as typed, with no other spellings.
-MAX_SPELLINGS = 100_000
+# With more categories than this, a column is taken as typed, with no other spellings.
+_MAX_SPELLINGS = 100_000
 
 TRUTHS = dict.fromkeys(("true", "t", "yes", "y"), "1") | dict.fromkeys(
     ("false", "f", "no", "n"), "0"
@@ -45,12 +44,12 @@ FEW_ROWS = 32
 
 @dataclass(frozen=True, eq=False)
 class LevelRule:
-    """A nominal column.
+    """How to read a nominal column.
 
     Attributes:
-        levels: Those of training. A cell is one of them if it is written so, or else if it is
-            another spelling of only one: `TRUE` or 1 of `True`, 7 of `007`.
-        missing: The cells that count as empty, unless they are levels.
+        levels: The categories of training. A cell is one of them if it is written so, or else if it
+            is another spelling of only one: `TRUE` or 1 of `True`, 7 of `007`.
+        missing: The cells that count as empty, unless they are categories.
     """
 
     kind: ClassVar[Literal["nominal"]] = "nominal"
@@ -59,13 +58,13 @@ class LevelRule:
     missing: tuple[str, ...] = MISSING_WORDS
 
     def read(self, column: pd.Series) -> pd.Categorical:
-        """Categories: the rule's levels, then any that training never saw."""
+        """Return the cells as categories: those of training, then any that it never saw."""
         refuse_collections(column)
         if len(column) <= FEW_ROWS:
             rows: Ints = np.arange(len(column))
             cells = _cells(column)
         else:
-            rows, distinct = _factorize(column)
+            rows, distinct = pd.factorize(column)
             cells = distinct.tolist()
         levels = [self.level_of(cell) for cell in cells]
         known, dtype = self._codes, self._dtype
@@ -78,13 +77,13 @@ class LevelRule:
             and 2 * np.count_nonzero(codes >= len(self.levels)) > np.count_nonzero(codes >= 0) > 1
         ):
             note(
-                f"Most rows have a level of {column.name!r} that the model never saw. Check that "
-                f"it is written as in training: {listing(self.levels[:1_000], most=3)}."
+                f"Most rows have a category of {column.name!r} that the model never saw. Check "
+                f"that it is written as in training: {listing(self.levels[:1_000], most=3)}."
             )
         return pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
 
     def level_of(self, cell: object) -> str | None:
-        """The level that a cell stands for, which may be a new one. None if it is missing."""
+        """Return the category that a cell stands for, which may be new. None means missing."""
         if not isinstance(cell, str) and pd.isna(cell):
             return None
         text = as_text(cell)
@@ -108,35 +107,35 @@ class LevelRule:
     @cached_property
     def _respellings(self) -> list[dict[str, list[str]]]:
         respellings: list[dict[str, list[str]]] = [{} for _ in _KEYS]
-        for level in self.levels if len(self.levels) <= MAX_SPELLINGS else ():
+        for level in self.levels if len(self.levels) <= _MAX_SPELLINGS else ():
             for key, levels in zip(_KEYS, respellings, strict=True):
                 levels.setdefault(key(level), []).append(level)
-        # Among other levels, a lone `N` or `0` need not mean no.
+        # Among other categories, a lone `N` or `0` need not mean no.
         if set(respellings[-1]) - {"0", "1"}:
             respellings[-1] = {}
         return respellings
 
 
 def is_typed_text(column: pd.Series) -> bool:
-    """Whether the cells are text whose meaning the source leaves open."""
+    """Return whether the cells are plain text, which may yet turn out to be numbers or dates."""
     if column.dtype == object:
         return pd.api.types.infer_dtype(column) in ("string", "mixed-integer", "mixed")
     return isinstance(column.dtype, pd.StringDtype)
 
 
 def as_text(value: object) -> str:
-    """A level or label as text. 3.0 is "3", as a missing value makes pandas' integers floats."""
+    """Return a value as text. 3.0 is "3", as a missing value turns pandas' integers into floats."""
     if isinstance(value, float | np.floating) and value.is_integer():
         return str(int(value))
     return str(value)
 
 
 def as_levels(column: pd.Series, missing: Collection[str] = ()) -> pd.Series:
-    """Any column as sorted categories of unpadded text, without empty cells or `missing`."""
+    """Return any column as sorted categories of stripped text, without blanks or `missing`."""
     refuse_collections(column)
     if column.dtype == object:
         column = column.map(as_text, na_action="ignore")
-    codes, distinct = _factorize(column)
+    codes, distinct = pd.factorize(column)
     if isinstance(distinct, pd.CategoricalIndex):
         distinct = distinct.astype(distinct.categories.dtype)
     if not isinstance(distinct.dtype, pd.StringDtype):
@@ -145,26 +144,27 @@ def as_levels(column: pd.Series, missing: Collection[str] = ()) -> pd.Series:
     return _recoded(column, codes, levels.where(~levels.isin(["", *missing])))
 
 
-def level_counts(column: pd.Series, weights: pd.Series | None = None) -> Ints:
+def category_counts(column: pd.Series, weights: pd.Series | None = None) -> Ints:
+    """Return the number of rows in each category, or the sum of their weights."""
     codes = column.cat.codes.to_numpy(int)
     return np.bincount(codes + 1, weights, len(column.cat.categories) + 1)[1:]
 
 
-def without(column: pd.Series, missing: Collection[str]) -> pd.Series:
-    """The column with these levels as missing values."""
+def drop_categories(column: pd.Series, missing: Collection[str]) -> pd.Series:
+    """Return the column with these categories as missing values."""
     found = column.cat.categories[column.cat.categories.isin(list(missing))]
     return column.cat.remove_categories(found) if len(found) else column
 
 
 def merge_spellings(column: pd.Series, stands_for: pd.Series | None = None) -> pd.Series:
-    """Levels such as `Yes` and `yes`, or `1` and `1.0`, as the commonest of them."""
+    """Merge categories such as `Yes` and `yes`, or `1` and `1.0`, into the commonest of them."""
     levels = column.cat.categories
-    if len(levels) > MAX_SPELLINGS:
+    if len(levels) > _MAX_SPELLINGS:
         return column
-    keys = pd.Index([_key(level) for level in levels.tolist()])
+    keys = pd.Index([_text_key(level) for level in levels.tolist()])
     if keys.is_unique:
         return column
-    commonest = pd.Series(level_counts(column, stands_for)).groupby(keys).transform("idxmax")
+    commonest = pd.Series(category_counts(column, stands_for)).groupby(keys).transform("idxmax")
     merged = levels[commonest.to_numpy()]
     odd = merged != levels
     note(
@@ -175,13 +175,13 @@ def merge_spellings(column: pd.Series, stands_for: pd.Series | None = None) -> p
 
 
 def spelled_as(column: pd.Series, known: Sequence[str]) -> pd.Series:
-    """Levels in the spelling of the training table, where only one of its levels fits."""
+    """Respell each category as the one of `known` that it matches, if it matches only one."""
     levels = list(map(LevelRule(tuple(known), ()).level_of, column.cat.categories.tolist()))
     return _recoded(column, column.cat.codes.to_numpy(), pd.Index(levels, dtype=object))
 
 
 def holds_collections(column: pd.Series) -> bool:
-    """Whether its cells are lists, mappings or bytes, and not single values."""
+    """Return whether any cell is a list, a mapping or bytes, and not a single value."""
     if column.dtype != object:
         return False
     return any(issubclass(kind, _COLLECTIONS) for kind in set(map(type, column.to_numpy())))
@@ -196,48 +196,40 @@ def refuse_collections(column: pd.Series) -> None:
 
 
 def _cells(column: pd.Series) -> list[object]:
-    """As `tolist`, which is slow on a few rows of categories."""
+    """Return the cells as a list. `tolist` is slow on a few rows of many categories."""
     if not isinstance(values := column.array, pd.Categorical):
         return column.tolist()
     return [None if code < 0 else values.categories[code] for code in values.codes.tolist()]
 
 
-def _factorize(column: pd.Series) -> tuple[Ints, pd.Index]:
-    """pandas copies the codes of pyarrow's text several times over, which shows in a long file."""
-    in_arrow = isinstance(column.dtype, pd.StringDtype) and column.dtype.storage == "pyarrow"
-    if not in_arrow or column.empty:
-        return pd.factorize(column)
-    chunks = pa.chunked_array(pa.array(column)).dictionary_encode().chunks
-    codes = [(c.indices.fill_null(-1) if c.null_count else c.indices).to_numpy() for c in chunks]
-    return np.concatenate(codes), pd.Index(chunks[-1].dictionary.to_pandas(), dtype=column.dtype)
-
-
 def _recoded(column: pd.Series, codes: Ints, levels: pd.Index) -> pd.Series:
-    """The column in which code i means `levels[i]`, which may repeat or be missing."""
+    """Return the column in which code i means `levels[i]`, which may repeat or be missing."""
     renumbered, distinct = pd.factorize(levels, sort=True)
     lookup = np.append(renumbered, -1).astype(np.min_scalar_type(-len(levels) - 2))
     cells = pd.Categorical.from_codes(lookup.take(codes), distinct.astype(str), validate=False)
     return pd.Series(cells, column.index, name=column.name)
 
 
-def _key(level: str) -> str:
+def _text_key(level: str) -> str:
+    """Ignore case, spacing, a final period and the `.0` of a whole number."""
     key = " ".join(unicodedata.normalize("NFKC", level).casefold().split())
     key = key.removesuffix(".") or key
     return whole[1] if (whole := _WHOLE.fullmatch(key)) else key
 
 
 def _number_key(level: str) -> str:
-    """A spreadsheet saves the code 007 as 7, and float32 keeps 0.1 as 0.10000000149."""
-    key = _key(level)
+    """Also ignore leading zeros, which spreadsheets drop, and digits beyond float32's."""
+    key = _text_key(level)
     if key.isdigit():
         return key.lstrip("0")
     return str(np.float32(key)) if _FRACTION.fullmatch(key) else key
 
 
 def _truth_key(level: str) -> str:
-    key = _key(level)
+    """Also take `yes`, `true` and 1 as one value, and their opposites as another."""
+    key = _text_key(level)
     return TRUTHS.get(key, key)
 
 
-# Ever looser ways for a cell to be a level.
-_KEYS = (_key, _number_key, _truth_key)
+# The ways to match a cell to a category, from the strictest to the loosest.
+_KEYS = (_text_key, _number_key, _truth_key)

@@ -15,7 +15,7 @@ from rbfflow.data.schema import Features, Schema
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Sampling:
     """How a data set's rows relate to the larger table that they were drawn from.
 
     Attributes:
@@ -34,8 +34,8 @@ class Dataset:
     """Features and a target, with where they came from.
 
     Attributes:
-        features: Every feature: numbers as float64, levels as categories of text, dates as
-            datetime64 in UTC, and free text as strings.
+        features: Every feature: numbers as float64, nominal columns as categories of text, dates
+            as datetime64 in UTC, and free text as strings.
         y: The labels as text, named after the target column.
         name: A short name for tables and runs.
         source: Where the data came from, with any secret left out.
@@ -48,7 +48,7 @@ class Dataset:
         notes: What was assumed or left out in reading.
         family: The table that this one was cut from, where several data sets share their rows.
         weights: How much each row counts, if a column says so or the rows are a sample.
-        sample: None unless the table passed a memory budget. `rows`, `class_counts` and `digest`
+        sample: None unless the table exceeded a memory budget. `rows`, `class_counts` and `digest`
             are the whole table's either way.
     """
 
@@ -64,15 +64,16 @@ class Dataset:
     notes: tuple[str, ...] = ()
     family: str | None = None
     weights: pd.Series | None = None
-    sample: Sample | None = None
+    sample: Sampling | None = None
 
     @property
     def stands_for(self) -> Floats | None:
+        """For a sample, how many of the table's rows each row stands for."""
         return None if self.sample is None else self.sample.stands_for
 
     @property
     def rows(self) -> int:
-        """The table's labeled rows."""
+        """The number of labeled rows in the whole table."""
         return len(self.y) if self.sample is None else sum(self.class_counts.values())
 
     @property
@@ -86,10 +87,10 @@ class Dataset:
         return Features.from_frame(self.features, self.schema.features)
 
     def read_by(self, schema: Schema) -> Features:
-        """The features of a model that may have been trained on other columns of such a table."""
+        """Return the features for a model, whose schema may be of other columns of this table."""
         if schema is self.schema:
             return self.typed
-        with collected_notes():  # The table has been read, and its notes told.
+        with collected_notes():  # They were reported when the table was read.
             return schema.read(self.columns)
 
     @property

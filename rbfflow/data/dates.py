@@ -48,7 +48,7 @@ _MAX_STRAYS = 0.2
 
 @dataclass(frozen=True)
 class DateRule:
-    """A column of dates, or of durations. A time of day is the duration since midnight.
+    """How to read a column of dates or durations. A time of day is the duration since midnight.
 
     Attributes:
         missing: The cells that count as empty.
@@ -67,7 +67,7 @@ class DateRule:
 
     @classmethod
     def infer(cls, column: pd.Series, missing: Collection[str], date_format: str | None) -> Self:
-        """The rule for a column that is taken to hold dates."""
+        """Return the rule for a column that is taken to hold dates."""
         if column.dtype.kind in "mM":
             return cls(tuple(missing), duration=column.dtype.kind == "m")
         column = as_levels(column, missing)
@@ -81,7 +81,7 @@ class DateRule:
         return cls(tuple(missing), day_first=_day_comes_first(column, None))
 
     def read(self, column: pd.Series, strict: bool = False) -> Floats:
-        """Seconds since 1970 in UTC. Unless `strict`, a few cells that are no dates are missing."""
+        """Return seconds since 1970 in UTC. Unless `strict`, a few unreadable cells are missing."""
         if column.dtype.kind in "mM":
             return as_seconds(column)
         as_usual = not (self.format or self.duration) and self.missing == MISSING_WORDS
@@ -112,13 +112,13 @@ class DateRule:
         with suppress(pa.ArrowInvalid):  # The quick way, for ISO 8601 with no offset.
             return as_seconds(pa.array(levels).cast(pa.timestamp("us")).to_numpy())
         if (numbers := _as_numbers(levels)) is not None:
-            return _numbered(numbers, _numbering(numbers, column.name, self.numbering))
+            return _seconds_of_numbers(numbers, _numbering(numbers, column.name, self.numbering))
         day_first = _day_comes_first(column, self.day_first)
-        return as_seconds(_spelled(levels, bool(day_first), column.name))
+        return as_seconds(_parse_written(levels, bool(day_first), column.name))
 
 
 def as_seconds(times: Any) -> Floats:
-    """Dates as seconds since 1970 in UTC, durations as seconds, and numbers as they are."""
+    """Return dates as seconds since 1970 in UTC, durations as seconds, and numbers as they are."""
     if isinstance(times.dtype, pd.DatetimeTZDtype):
         times = pd.DatetimeIndex(times).tz_convert(None)
     if times.dtype.kind not in "mM":
@@ -132,6 +132,7 @@ def from_seconds(seconds: Floats) -> NDArray[np.datetime64]:
 
 
 def may_be_dates(numbers: Floats) -> bool:
+    """Return whether all numbers fit one way of numbering the dates from 1990 to 2050."""
     if numbers[0] < _NUMBERINGS["serial"][0]:
         return False
     least, most = np.nanmin(numbers), np.nanmax(numbers)
@@ -139,29 +140,31 @@ def may_be_dates(numbers: Floats) -> bool:
 
 
 def is_year(name: str, numbers: Floats) -> bool:
-    """Whether a numeric feature is a calendar year, and so a position in time."""
+    """Return whether a numeric feature is a calendar year, and so a position in time."""
     if not re.search(r"(?i:(^|[\W_])(year|yr)($|[\W_]))|[a-z]Year$", name):
         return False
     return bool(_YEARS[0] <= np.fmin.reduce(numbers) < np.fmax.reduce(numbers) <= _YEARS[1])
 
 
 def are_dates(levels: pd.Index) -> bool:
+    """Return whether most of these distinct cells look like dates, times or durations."""
     return _mostly(_DATE, levels) or _mostly(_DURATION, levels)
 
 
 def fits_format(levels: pd.Index, date_format: str) -> bool:
+    """Return whether most of these distinct cells are dates in a strptime format."""
     return bool(_parsed(_sample(levels), date_format).notna().mean() > 0.5)
 
 
 def is_dated(column: pd.Series) -> bool:
-    """Whether the source itself types the column as dates or times."""
+    """Return whether the source itself types the column as dates or times."""
     if column.dtype == object:
         return pd.api.types.infer_dtype(column) in ("date", "datetime", "time", "timedelta")
     return column.dtype.kind in "mM"
 
 
 def _iso_seconds(cell: object) -> float:
-    """For a request of a few rows, which pandas would take milliseconds over."""
+    """Read one ISO 8601 cell. For a few rows, pandas would take milliseconds."""
     if not _ISO.match(text := str(cell)):
         raise ValueError(text)
     moment = datetime.fromisoformat(text)
@@ -184,19 +187,20 @@ def _as_numbers(levels: pd.Index) -> Floats | None:
 
 
 def _numbering(numbers: Floats, name: object, trained: str | None = None) -> str:
+    """Return how the numbers stand for dates, from their size or else from the training rule."""
     middle = np.nanmedian(numbers)
     for numbering, (first, last) in (_NUMBERINGS | {"%Y": _YEARS}).items():
         if first <= middle <= last:
             return numbering
     if trained is None:
         raise InputError(
-            f"The numbers in {name!r}, such as {middle:.15g}, are no dates that can be told. "
+            f"The numbers in {name!r}, such as {middle:.15g}, cannot be read as dates. "
             "Write them as 2024-01-31."
         )
     return trained
 
 
-def _numbered(numbers: Floats, numbering: str) -> Floats:
+def _seconds_of_numbers(numbers: Floats, numbering: str) -> Floats:
     if numbering.startswith("%"):
         return as_seconds(_parsed(pd.Index([as_text(number) for number in numbers]), numbering))
     if numbering == "serial":
@@ -215,8 +219,8 @@ def _durations(levels: pd.Index) -> Floats:
     )
 
 
-def _spelled(levels: pd.Index, day_first: bool, name: object) -> pd.DatetimeIndex:
-    """ISO 8601, then the format of the first other date, then each of the rest by itself."""
+def _parse_written(levels: pd.Index, day_first: bool, name: object) -> pd.DatetimeIndex:
+    """Parse as ISO 8601, then in the format of the first other date, then the rest one by one."""
     dates = _parsed(levels, "ISO8601")
     rest = levels.where(dates.isna() & levels.str.fullmatch(_DATE.pattern))
     if rest.notna().any():
@@ -245,7 +249,10 @@ def _parsed(levels: pd.Index, date_format: str, day_first: bool = False) -> pd.D
 
 
 def _day_comes_first(column: pd.Series, trained: bool | None) -> bool | None:
-    """What the dates prove, or else training did. None if it makes no difference to them."""
+    """Return whether the day comes first, from the values or else from the training rule.
+
+    Return None if it makes no difference to these dates, and refuse them if nothing decides it.
+    """
     levels = column.cat.categories
     parts = levels.str.extract(r"^(?:\w+,? )?(\d\d?)([-/.])(\d\d?)\2\d\d").dropna()
     first, second = parts[0].astype(int), parts[2].astype(int)

@@ -14,7 +14,7 @@ _ACTIVE = re.compile(
 
 
 def as_html(title: str, *parts: str | Rows) -> str:
-    """A part is a line of text, or a table whose first row is its header."""
+    """Return a title and its parts as HTML. A part is a line, or a table with its header first."""
     shown = [f"<p>{_text(p)}</p>" if isinstance(p, str) else _table(p) for p in parts if p]
     # These classes keep Jupyter from setting what lies between two dollar signs as a formula.
     return f'<div class="tex2jax_ignore mathjax_ignore"><b>{_text(title)}</b>{"".join(shown)}</div>'
@@ -39,5 +39,5 @@ def _text(value: object) -> str:
 
 
 def in_markdown(text: str) -> str:
-    """On one line, with each sign escaped that Markdown or HTML could act on where it stands."""
+    """Return the text on one line, escaping each character that Markdown or HTML would act on."""
     return _ACTIVE.sub(r"\\\g<0>", " ".join(text.split()))

@@ -49,7 +49,7 @@ def collected_notes() -> Iterator[list[str]]:
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
-    """The error for a name that does not exist, with the nearest one that does.
+    """Return the error for a name that does not exist, suggesting the nearest one that does.
 
     Examples:
         >>> print(unknown("column", "amont", ["age", "amount"]))
@@ -66,7 +66,7 @@ def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
 
 
 def listing(names: Iterable[object], most: int = 6) -> str:
-    """Quoted names for a message, cut short when there are many.
+    """Quote names for a message, and cut the list short if there are many.
 
     Examples:
         >>> print(listing("abcd", most=2))

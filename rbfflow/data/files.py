@@ -26,7 +26,7 @@ def check_writable(path: Path) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` only if the block succeeds."""
+    """Yield a path to write to, which takes the place of `path` only if the block succeeds."""
     check_writable(path)
     if _is_stream(path):
         yield path
@@ -51,7 +51,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def _remove_abandoned_drafts(folder: Path, prefix: str) -> None:
-    """Those of a process that was killed outright."""
+    """Remove the unfinished files that a killed process left behind."""
     for draft in folder.glob(f"{glob.escape(prefix)}{'[0-9a-f]' * 8}.*.part"):
         pid = draft.suffixes[-2].lstrip(".")
         if pid.isdecimal() and _has_ended(int(pid)):
@@ -60,7 +60,7 @@ def _remove_abandoned_drafts(folder: Path, prefix: str) -> None:
 
 
 def _has_ended(pid: int) -> bool:
-    """Signal 0 only asks, except on Windows, where a draft in use cannot be removed anyway."""
+    """Return whether a process is gone. Windows is not asked: it protects a file in use."""
     if os.name != "posix":
         return True
     try:
@@ -73,5 +73,5 @@ def _has_ended(pid: int) -> bool:
 
 
 def _is_stream(path: Path) -> bool:
-    """A pipe or a device such as /dev/stdout must be written to, never replaced."""
+    """Return whether it is a pipe or a device, such as /dev/stdout, which is never replaced."""
     return path.exists() and not path.is_file()

@@ -1,4 +1,4 @@
-"""Raw tables: what a loader returns, and any frame as plain pandas columns."""
+"""Raw tables: what a loader returns, turning any frame into pandas columns, and matching names."""
 
 import re
 import unicodedata
@@ -16,6 +16,9 @@ from rbfflow.data.errors import InputError, collected_notes, listing, note, unkn
 
 MAX_COLUMNS = 20_000
 MAX_CELLS = 2_000_000_000
+TEXT = pd.StringDtype("pyarrow")
+# Whole numbers with nulls would otherwise become floats, which lose the digits of long ids.
+_EXACT = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 
 
 @dataclass(frozen=True)
@@ -49,8 +52,9 @@ class Table:
         reading: The loader's options as it resolved them, as JSON values. Never a secret.
         family: The table that this one was cut from, where several data sets share their rows.
         weight: The column of row weights, where the source has one.
-        coded: The columns of plain text that the frame holds as categories, because that is
-            quicker to read. Of a large table, only the rows that are kept are then spelled out.
+        coded: The columns of categories that stand for plain text, and are read as such.
+        total_rows: In a batch, the rows of the whole source if they are known, so that a table
+            that is too large to read whole is refused at once.
     """
 
     frame: pd.DataFrame
@@ -61,6 +65,7 @@ class Table:
     family: str | None = None
     weight: str | None = None
     coded: tuple[str, ...] = ()
+    total_rows: int = 0
 
 
 def check_shape(name: str, rows: int, columns: int) -> None:
@@ -83,19 +88,15 @@ def check_shape(name: str, rows: int, columns: int) -> None:
         )
 
 
-# Whole numbers with nulls would otherwise become floats, which lose the digits of long ids.
-_EXACT = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
-
-
 def is_frame(X: Any) -> bool:
-    """Whether it has named columns: pandas' frames, and any that Arrow can take, as polars'."""
+    """Return whether it is a pandas frame, or one that Arrow can take, such as polars'."""
     return isinstance(X, pd.DataFrame) or (
         hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns")
     )
 
 
 def as_frame(X: Any) -> pd.DataFrame:
-    """A frame, an array, a sparse matrix or records as a frame whose rows are numbered from 0."""
+    """Return a frame, an array, a sparse matrix or records as a frame with rows numbered from 0."""
     if isinstance(X, pd.DataFrame):
         return X if X.index.equals(pd.RangeIndex(len(X))) else X.reset_index(drop=True)
     if is_frame(X):
@@ -111,7 +112,7 @@ def as_frame(X: Any) -> pd.DataFrame:
 
 
 def dense(X: Any) -> Any:
-    """A sparse matrix as an array. A unit's distance from a row needs the zeros too."""
+    """Return a sparse matrix as an array, and anything else unchanged."""
     if not issparse(X):
         return X
     check_shape("The sparse matrix", *X.shape)
@@ -119,7 +120,7 @@ def dense(X: Any) -> Any:
 
 
 def plain(column: pd.Series) -> pd.Series:
-    """The column in one of the types that the rules know."""
+    """Convert an Arrow, sparse or period column to a type that the column rules can read."""
     dtype = column.dtype
     if isinstance(dtype, pd.ArrowDtype):
         return (
@@ -144,12 +145,12 @@ def _from_arrow(column: pa.ChunkedArray) -> pd.Series:
 
 
 def name_of(label: object) -> str:
-    """A column's label as text without padding."""
+    """Return a column's label as text, with its spacing normalized."""
     return " ".join(str(label).split())
 
 
 def named(frame: pd.DataFrame) -> pd.DataFrame:
-    """The frame with a distinct name for each column, and its rows numbered from 0."""
+    """Return the frame with a distinct name for each column, and its rows numbered from 0."""
     typed = [name_of(name) for name in frame.columns]
     taken, names, renamed = set(typed), dict[str, None](), []
     for position, name in enumerate(typed, 1):
@@ -166,8 +167,8 @@ def named(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.set_axis(list(names), axis=1).reset_index(drop=True)
 
 
-def nameless(frame: pd.DataFrame) -> list[str]:
-    """What `named` calls the columns whose header is empty."""
+def unnamed_columns(frame: pd.DataFrame) -> list[str]:
+    """Return the names that `named` gives to the columns whose header is empty."""
     empty = [not name_of(label) for label in frame.columns]
     if not any(empty):
         return []
@@ -176,11 +177,12 @@ def nameless(frame: pd.DataFrame) -> list[str]:
 
 
 def as_ids(columns: pd.DataFrame) -> pd.DataFrame:
-    """Workbooks and Weka's files hold every number as a float, but the id 7 is not 7.0."""
+    """Turn whole floats into integers. Workbooks and Weka's files hold the id 7 as 7.0."""
     return columns.astype(columns.select_dtypes(float).convert_dtypes().dtypes)
 
 
 def is_blank(column: pd.Series) -> Bools:
+    """Return which cells are missing or hold only spaces."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return np.append(is_blank(column.cat.categories.to_series()), True)[column.cat.codes]
     blank = column.isna().to_numpy()
@@ -190,6 +192,7 @@ def is_blank(column: pd.Series) -> Bools:
 
 
 def blank_rows(frame: pd.DataFrame) -> Bools:
+    """Return which rows have only blank cells."""
     blank = np.ones(len(frame), bool)
     for _, column in frame.items():
         if not blank.any():
@@ -199,7 +202,7 @@ def blank_rows(frame: pd.DataFrame) -> Bools:
 
 
 def match(wanted: Iterable[str], present: Sequence[str]) -> dict[str, str]:
-    """Each wanted name's column, by exact name or else without regard to case and spacing."""
+    """Map each wanted name to its column: by exact name, or else ignoring case and spacing."""
     wanted, exact = list(wanted), set(present)
     found = {name: name for name in wanted if name in exact}
     by_key: dict[str, list[str]] = {}
@@ -215,6 +218,7 @@ def match(wanted: Iterable[str], present: Sequence[str]) -> dict[str, str]:
 
 
 def find(name: str, present: Sequence[str]) -> str:
+    """Return the column that a name matches, or refuse the name and suggest the nearest."""
     if found := match([name], present):
         return found[name]
     raise unknown("column", name, present)
@@ -225,7 +229,13 @@ def _key(name: str) -> str:
 
 
 def join_tables(tables: Sequence[Table]) -> Table:
-    """Join the batches of one table. All but the rows is taken from the first."""
+    """Join the batches of one table. All but the rows is taken from the first.
+
+    Examples:
+        >>> batches = [Table(pd.DataFrame({"amount": [n]}), "claims") for n in (5, 7)]
+        >>> join_tables(batches).frame["amount"].tolist()
+        [5, 7]
+    """
     return replace(tables[0], frame=join_frames([table.frame for table in tables]))
 
 

@@ -1,32 +1,29 @@
-"""Settling each column's rule, once, from the training table."""
+"""Inferring each column's rule from the training table, and setting aside ids and the like."""
 
 import re
 from collections.abc import Collection, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from rbfflow.data.arrays import Floats
 from rbfflow.data.categories import (
     MISSING_WORDS,
     LevelRule,
     as_levels,
+    drop_categories,
     holds_collections,
     merge_spellings,
-    without,
 )
 from rbfflow.data.dates import DateRule, are_dates, fits_format, is_dated, may_be_dates
-from rbfflow.data.errors import InputError, collected_notes, listing, note
-from rbfflow.data.frames import as_frame, named, nameless, plain
+from rbfflow.data.errors import InputError, listing, note
+from rbfflow.data.frames import as_frame, named, plain, unnamed_columns
 from rbfflow.data.numbers import SAMPLE_ROWS, Marks, NumberRule, is_code
 from rbfflow.data.schema import Kind, Rule, Schema, TextRule
 
 MAX_LEVELS = 1_000_000
-_HINTS_KEY = "rbfflow"
 
 ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(index|key|row|unnamed: 0)$)|[a-z]I[dD]$"
@@ -42,7 +39,6 @@ _COLLECTIONS = "lists, mappings or bytes"
 _ROWS_TO_JUDGE = 10
 # An identifier may have a few repeats, as when a batch was loaded twice.
 _DISTINCT = 0.8
-_THREADED_CELLS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -59,14 +55,9 @@ class Hints:
     decimal: str | None = None
     date_format: str | None = None
 
-    def leave_in(self, features: pd.DataFrame) -> None:
-        """Keep the hints with a table that was read, so that a fit does not guess them anew."""
-        if self.kinds or self.missing is not None:
-            features.attrs[_HINTS_KEY] = {"kinds": dict(self.kinds), "missing": self.missing}
 
-    @classmethod
-    def left_in(cls, frame: pd.DataFrame) -> "Hints":
-        return cls(**frame.attrs.get(_HINTS_KEY, {}))
+class NoFeaturesError(InputError):
+    """Every column was set aside."""
 
 
 class Column(NamedTuple):
@@ -77,12 +68,12 @@ class Column(NamedTuple):
 
 
 def infer_schema(X: Any) -> Schema:
-    """The rules of a frame or an array. Unnamed columns are called x0, x1 and so on."""
+    """Infer the rules of a frame or an array. Unnamed columns are called x0, x1 and so on."""
     table = as_frame(X)
     unnamed = set(table.columns) == set(range(table.shape[1]))
-    frame, hints = named(table.add_prefix("x") if unnamed else table), Hints.left_in(table)
+    frame = named(table.add_prefix("x") if unnamed else table)
     try:
-        columns, _ = infer_columns(frame, hints, nameless(table))
+        columns, _ = infer_columns(frame, Hints(), unnamed_columns(table))
     except NoFeaturesError:
         # With no other column beside them, numbers can only have been meant as features.
         numbers = frame.select_dtypes("number").dropna(axis=1, how="all")
@@ -91,14 +82,13 @@ def infer_schema(X: Any) -> Schema:
         note(f"{listing(numbers)} may only number the rows, but there is no other feature.")
         columns, _ = infer_columns(frame, Hints(dict.fromkeys(numbers, "numeric")))
     rules = {name: column.rule for name, column in columns.items()}
-    reading = {} if hints.missing is None else {"missing": hints.missing}
-    return Schema(rules, reading=reading, inputs=tuple(frame.columns))
+    return Schema(rules, inputs=tuple(frame.columns))
 
 
 def infer_columns(
     frame: pd.DataFrame, hints: Hints, nameless: Collection[str] = ()
 ) -> tuple[dict[str, Column], Marks]:
-    """The columns worth training on, and the table's decimal marks. Notes name the other columns.
+    """Return the columns worth training on, and the table's decimal marks. Notes name the rest.
 
     Args:
         nameless: The columns whose header was empty, as a saved index's is.
@@ -110,15 +100,10 @@ def infer_columns(
         if hints.kinds.get(column.name, "numeric") == "numeric" and not holds_collections(column)
     ]
     marks = Marks.of(written, hints.missing or (), hints.decimal)
-    reader = _Reader(hints, marks, nameless)
-    # pyarrow does the work and releases the GIL.
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        found = list((pool.map if frame.size > _THREADED_CELLS else map)(reader.read, raw))
-
+    reader = _ColumnReader(hints, marks, nameless)
     features, unfit = {}, dict[str, list[str]]()
-    for name, (column, notes) in zip(frame, found, strict=True):
-        for message in notes:
-            note(message)
+    for name, cells in zip(frame, raw, strict=True):
+        column = reader.read(cells)
         if isinstance(column, str):
             unfit.setdefault(column, []).append(name)
         else:
@@ -136,31 +121,27 @@ def infer_columns(
     return features, marks
 
 
-class NoFeaturesError(InputError):
-    """Every column was set aside."""
-
-
 @dataclass(frozen=True)
-class _Reader:
+class _ColumnReader:
+    """Infers the rule of one column at a time, given what is known of the whole table."""
+
     hints: Hints
     marks: Marks
     nameless: Collection[str]
 
-    def read(self, column: pd.Series) -> tuple[Column | str, list[str]]:
-        """The column as a feature or why it is not one, and the notes on it."""
-        with collected_notes() as notes:
-            match self.hints.kinds.get(column.name):
-                case "numeric":
-                    found: Column | str = self._numbers(column, required=True) or "empty"
-                case "nominal":
-                    found = self._nominal(self._levels(column))
-                case "date":
-                    found = self._dates(column)
-                case "text":
-                    found = self._text(column)
-                case _:
-                    found = self._guess(column)
-        return found, notes
+    def read(self, column: pd.Series) -> Column | str:
+        """Return the column as a feature, or the reason why it is none."""
+        match self.hints.kinds.get(column.name):
+            case "numeric":
+                return self._numbers(column, required=True) or "empty"
+            case "nominal":
+                return self._nominal(self._categories(column))
+            case "date":
+                return self._dates(column)
+            case "text":
+                return self._text(column)
+            case _:
+                return self._guess(column)
 
     @property
     def _missing(self) -> tuple[str, ...]:
@@ -170,17 +151,17 @@ class _Reader:
         if holds_collections(column):
             return _COLLECTIONS
         if is_dated(column):
-            return self._guessed_dates(column)
+            return self._guess_dates(column)
         numbers = self._numbers(column, required=False)
         if numbers is None or is_code(column, numbers.values):
-            return self._guess_levels(self._levels(column), coded=numbers is not None)
+            return self._guess_categories(self._categories(column), coded=numbers is not None)
         name, values = str(column.name), numbers.values
         if np.isnan(values[:1]).all() and np.isnan(values).all():
             return "empty"
         dated = may_be_dates(values)
         if dated and _DATE_NAME.search(name):
-            return self._guessed_dates(column)
-        if reason := _identifies(values, name, name in self.nameless):
+            return self._guess_dates(column)
+        if reason := _why_an_id(values, name, name in self.nameless):
             return reason
         if dated:
             note(
@@ -188,13 +169,13 @@ class _Reader:
             )
         return numbers
 
-    def _guess_levels(self, column: pd.Series, coded: bool) -> Column | str:
+    def _guess_categories(self, column: pd.Series, coded: bool) -> Column | str:
         name, levels, filled = str(column.name), column.cat.categories, column.count()
         if not filled:
             return "empty"
         date_format = self.hints.date_format
         if are_dates(levels) or (date_format and not coded and fits_format(levels, date_format)):
-            return self._guessed_dates(column)
+            return self._guess_dates(column)
         sample = levels[:: len(levels) // 200 + 1].tolist()
         if 2 * sum(bool(_AMOUNT.fullmatch(level)) for level in sample) > len(sample):
             note(
@@ -214,18 +195,18 @@ class _Reader:
         found = NumberRule.infer(column, self.marks, self.hints.missing or (), required)
         return found and Column(*found)
 
-    def _levels(self, column: pd.Series) -> pd.Series:
+    def _categories(self, column: pd.Series) -> pd.Series:
         levels = as_levels(column)
         if self.hints.missing is None and "NA" in levels.cat.categories:
-            note(f"NA in {column.name!r} was read as missing. If it is a level, pass --missing ''.")
-        return without(levels, self._missing)
+            note(f"NA in {column.name!r} was read as missing. If it is a value, pass --missing ''.")
+        return drop_categories(levels, self._missing)
 
     def _nominal(self, column: pd.Series) -> Column:
         levels = column.cat.categories
         if len(levels) > MAX_LEVELS:
             raise InputError(
-                f"{column.name!r} has {len(levels):,} levels, and the limit is {MAX_LEVELS:,}. "
-                "Leave it out with --drop."
+                f"{column.name!r} has {len(levels):,} categories, and the limit is "
+                f"{MAX_LEVELS:,}. Leave it out with --drop."
             )
         return Column(LevelRule(tuple(levels.tolist()), self._missing), column.array)
 
@@ -233,7 +214,7 @@ class _Reader:
         rule = DateRule.infer(column, self._missing, self.hints.date_format)
         return Column(rule, rule.read(column))
 
-    def _guessed_dates(self, column: pd.Series) -> Column | str:
+    def _guess_dates(self, column: pd.Series) -> Column | str:
         try:
             dates = self._dates(column)
         except InputError as doubt:
@@ -251,13 +232,13 @@ def _is_named_as_id(name: str) -> bool:
 
 
 def _are_phrases(cells: list[str]) -> bool:
-    """A person's name or a code such as `CLM 0042` has fewer words than a title or a remark."""
+    """Return whether cells have the words of a remark, more than a name or `CLM 0042` has."""
     words = sum(word[0].isalpha() for cell in cells for word in cell.split())
     return words >= 2.5 * len(cells)
 
 
-def _identifies(values: Floats, name: str, nameless: bool) -> str | None:
-    """Why whole numbers only number the rows, so that they would tell their order and no more."""
+def _why_an_id(values: Floats, name: str, nameless: bool) -> str | None:
+    """Return the reason to set a column of numbers aside as ids or row numbers, or None."""
     if (np.floor(values[:SAMPLE_ROWS]) < values[:SAMPLE_ROWS]).any():
         return None
     known = values[np.isfinite(values)]
@@ -284,7 +265,7 @@ def _identifies(values: Floats, name: str, nameless: bool) -> str | None:
 
 
 def _avoids_repeats(known: Floats, distinct: int) -> bool:
-    """Whether values repeat far less than any measurement in so narrow a range would."""
+    """Return whether values repeat far less than a measurement in so narrow a range would."""
     low, high = np.quantile(known, [0.02, 0.98])
     room = (high - low + 1) / 0.96
     expected = len(known) + room * np.expm1(-len(known) / room)
@@ -292,7 +273,7 @@ def _avoids_repeats(known: Floats, distinct: int) -> bool:
 
 
 def _is_counter(ordered: Floats) -> bool:
-    """A counter takes small steps or even ones. A sorted measurement has long steps at an end."""
+    """Return whether sorted values take small or even steps. A measurement's grow at an end."""
     if np.median(np.abs(np.diff(ordered))) <= 3 and len(ordered) >= 5 * _ROWS_TO_JUDGE:
         return True
     fifths = np.diff(np.quantile(ordered, np.linspace(0, 1, 6)))

@@ -1,4 +1,8 @@
-"""Numeric columns: how numbers are written, and which columns hold them."""
+"""Reading numeric columns, with their decimal marks, thousands separators, signs and units.
+
+`NumberRule` is what training stores about a column, and `Marks` what a whole table shows about its
+decimal mark. Plain numbers are cast at once. Any other text is taken apart by `_Cells`.
+"""
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
@@ -13,7 +17,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rbfflow.data.arrays import Bools, Floats
-from rbfflow.data.categories import MISSING_WORDS, as_levels, as_text, is_typed_text, level_counts
+from rbfflow.data.categories import (
+    MISSING_WORDS,
+    as_levels,
+    as_text,
+    category_counts,
+    is_typed_text,
+)
 from rbfflow.data.errors import InputError, listing, note
 
 SAMPLE_ROWS = 1000
@@ -46,134 +56,6 @@ _PATTERNS = {
     ".": _NUMBER.format(group=",", mark=r"\."),
     ",": _NUMBER.format(group=r"\.", mark=",").replace(r"|(\.\d\d)+\.\d{3}", ""),
 }
-
-
-class Cells:
-    """The distinct cells of a text column, each taken apart into sign, digits and unit."""
-
-    def __init__(self, column: pd.Series, missing: Collection[str], truths: bool = False) -> None:
-        """With `truths`, true and false are the numbers 1 and 0."""
-        if column.dtype == object:
-            column = column.map(_without_mark, na_action="ignore")
-        self.column = as_levels(column, missing)
-        self.counts = level_counts(self.column)
-        text = pa.array(self.column.cat.categories.array, pa.large_string())
-        text = pc.utf8_normalize(text, "NFKC")
-        for pattern, replacement in _RESPELLINGS + _TRUTHS * truths:
-            text = pc.replace_substring_regex(text, pattern, replacement)
-        self.is_missing = _matches(text, _MISSING)
-        parts = pc.extract_regex(text, _PARTS)
-
-        def part(name: str) -> pd.Series:
-            return pc.struct_field(parts, name).fill_null("").to_pandas()
-
-        self.digits = pc.struct_field(parts, "digits").fill_null("")
-        signs = part("open") + part("sign") + part("inner_sign") + part("minus") + part("close")
-        self.negative = signs.isin(["-", "()"]).to_numpy()
-        self.units = (
-            (part("currency") + part("unit").str.strip()).replace(_SYMBOLS).to_numpy(object)
-        )
-        signed = self.negative | signs.isin(["", "+"]).to_numpy()
-        self.fits = {mark: signed & _matches(self.digits, p) for mark, p in _PATTERNS.items()}
-
-    def marks(self) -> list[str]:
-        """The decimal marks under which most cells are numbers: both, where nothing tells."""
-        fitting = {mark: self.counts[fit].sum() for mark, fit in self.fits.items()}
-        return [mark for mark, count in fitting.items() if count == max(fitting.values())]
-
-    def share(self, chosen: Bools) -> float:
-        return self.counts[chosen].sum() / max(self.counts[~self.is_missing].sum(), 1)
-
-    def holding(self, mark: str) -> list[str]:
-        """The numbers that have this mark in them."""
-        held = self.fits[mark] & _matches(self.digits, f"[{mark}]")
-        return self.column.cat.categories[held][:1].tolist()
-
-    def values(self, mark: str) -> Floats:
-        digits = pc.if_else(self.fits[mark], self.digits, None)
-        digits = pc.replace_substring_regex(digits, "[, '’]" if mark == "." else "[. '’]", "")
-        values = _floats(pc.replace_substring(digits, ",", "."))
-        return np.where(self.negative, -values, values)
-
-
-def contains(column: pd.Series, pattern: str) -> bool:
-    return bool(_matches(_arrow(column), pattern).any())
-
-
-def is_code(column: pd.Series, whole: Floats) -> bool:
-    """Whether whole numbers are codes: they have leading zeros, or too many digits for a float."""
-    if (np.floor(whole[:SAMPLE_ROWS]) < whole[:SAMPLE_ROWS]).any():
-        return False
-    if not is_typed_text(column):
-        return column.dtype.kind in "iuO" and bool((np.abs(whole) > 2**53).any())
-    text = _arrow(column)
-    # Only a cell that is longer than its number's digits can have a leading zero.
-    lengths = pc.binary_length(text).fill_null(0).to_numpy(zero_copy_only=False)
-    suspects = (whole < _LEAST_OF_LENGTH.take(lengths, mode="clip")) | (whole > 2**53)
-    if not suspects.any() or (np.floor(whole) < whole).any():
-        return False
-    return bool(_matches(text.filter(suspects), r"^\s*(0\d+|\d{16,})\s*$").any())
-
-
-def plain_numbers(column: pd.Series, mark: str) -> Floats | None:
-    """The fast way, for a column of nothing but plain numbers and the commonest missing values."""
-    if not isinstance(column.dtype, pd.StringDtype):
-        return None
-    text = _arrow(column)
-    if mark == ",":
-        if pc.any(pc.match_substring(text, ".")).as_py():
-            return None
-        text = pc.replace_substring(text, ",", ".")
-    for tidy in (lambda cells: cells, _unpadded_with_nulls):
-        # A failing cast is slow, so a few cells go first.
-        with suppress(pa.ArrowInvalid):
-            _floats(tidy(text[:50]))
-            return _floats(tidy(text))
-    return None
-
-
-def is_wordy(column: pd.Series) -> bool:
-    """Whether a sample already shows that the column is text."""
-    text = _arrow(column)
-    if len(text) > SAMPLE_ROWS:
-        # Runs of rows are views. Single rows from all over would first copy the whole column.
-        starts = range(0, len(text), len(text) // _SAMPLE_RUNS)
-        runs = [text[start : start + SAMPLE_ROWS // _SAMPLE_RUNS] for start in starts]
-        text = pa.concat_tables(pa.table({"": run}) for run in runs).combine_chunks()[0]
-    words = _matches(text, "^ *[A-Za-z]")
-    if words.any():
-        text = pc.ascii_trim_whitespace(text)
-        words = words & ~_matches(text, _MISSING) & ~_matches(text, rf"^({_CURRENCIES}) ?-?\d")
-    return bool(words.sum() > 0.9 * len(text))
-
-
-def _without_mark(cell: object) -> str:
-    """A number that the source stores as one is the same under either mark: 1.25 is 125e-2."""
-    if isinstance(cell, Decimal) and cell.is_finite() and cell != cell.to_integral_value():
-        cell = float(cell)
-    if not isinstance(cell, float) or not np.isfinite(cell) or cell.is_integer():
-        return as_text(cell)
-    whole, _, fraction = np.format_float_positional(cell).partition(".")
-    return f"{whole}{fraction}e-{len(fraction)}"
-
-
-def _unpadded_with_nulls(text: pa.Array) -> pa.Array:
-    text = pc.ascii_trim_whitespace(text)
-    return pc.if_else(pc.is_in(text, pa.array(["", *MISSING_WORDS])), None, text)
-
-
-def _arrow(column: pd.Series) -> pa.Array:
-    return pa.array(column.astype("string[pyarrow]") if column.dtype == object else column)
-
-
-def _floats(text: pa.Array) -> Floats:
-    return pc.cast(text, pa.float64()).to_numpy(zero_copy_only=False)
-
-
-def _matches(text: pa.Array, pattern: str) -> Bools:
-    return pc.match_substring_regex(text, pattern).fill_null(False).to_numpy(zero_copy_only=False)
-
-
 _FEW_NUMBERS = 10
 # Beyond this, a number's square overflows on the way to a spread.
 _LARGEST = 1e100
@@ -201,18 +83,21 @@ class Marks:
         decimal: str | None,
         settled: bool = False,
     ) -> Self:
-        """`settled` says that training's mark decides where these columns do not."""
+        """Find the marks that the columns' first rows prove, unless the user named `decimal`.
+
+        `settled` says that training's mark decides where these rows do not, so no note is due.
+        """
         if decimal:
             return cls(frozenset(decimal), True)
         marks, doubtful = set[str](), []
         for column in (column.head(SAMPLE_ROWS) for column in columns):
-            if not is_typed_text(column) or not contains(column, "," if "." in marks else "[.,]"):
+            if not is_typed_text(column) or not _contains(column, "," if "." in marks else "[.,]"):
                 continue
-            cells = Cells(column, missing)
+            cells = _Cells(column, missing)
             fitting = cells.marks()
             if cells.share(cells.fits[fitting[0]]) > 0.9:
                 marks.update(fitting if len(fitting) == 1 else ())
-                doubtful += cells.holding(".")
+                doubtful += cells.example_with(".")
         if doubtful and not marks and not settled:
             note(
                 f"The point in numbers such as {doubtful[0]} was read as a decimal mark. "
@@ -227,7 +112,7 @@ class Marks:
 
 @dataclass(frozen=True)
 class NumberRule:
-    """A numeric column.
+    """How to read a numeric column.
 
     Attributes:
         missing: The user's spellings of a missing value, beside the usual ones.
@@ -247,27 +132,28 @@ class NumberRule:
     def infer(
         cls, column: pd.Series, marks: Marks, missing: Collection[str], required: bool
     ) -> tuple[Self, Floats] | None:
-        """The rule and the numbers; or None if it is nominal, and numbers are not `required`."""
+        """Return the rule and the numbers, or None if they are not `required` and look nominal."""
         if (parsed := _parse(column, marks, tuple(missing), required, None)) is None:
             return None
         values, mark, unit = parsed
         if unit:
             how = "as hundredths" if unit == "%" else f"without the unit {unit!r}"
             note(f"{column.name!r} was read as numbers, {how}. If it is not, pass --nominal.")
-        return cls(tuple(missing), mark, unit, _size(values, 0.9)), values
+        return cls(tuple(missing), mark, unit, _typical_size(values, 0.9)), values
 
     @property
     def takes_numbers_as_they_are(self) -> bool:
         return not self.missing and self.unit != "%"
 
     def read(self, column: pd.Series, marks: Marks) -> Floats:
+        """Return the column as numbers. Refuse stray text, and another unit than training's."""
         if column.dtype == np.float64 and self.takes_numbers_as_they_are:
             return column.to_numpy()
         if marks.decimal is None and self.decimal:
             marks = Marks(frozenset(self.decimal))
         parsed = _parse(column, marks, self.missing, True, self.unit)
         assert parsed is not None
-        if parsed.unit != self.unit and (size := _size(parsed.values, 0.5)):
+        if parsed.unit != self.unit and (size := _typical_size(parsed.values, 0.5)):
             self._check_unit(column, parsed.unit, size)
         return parsed.values
 
@@ -295,8 +181,8 @@ class NumberRule:
             note(f"{name!r} was read {how}.")
 
 
-def finite(numeric: Floats, names: Sequence[str]) -> Floats:
-    """Numbers of shape (rows, names), with infinity as a missing value."""
+def infinity_as_missing(numeric: Floats, names: Sequence[str]) -> Floats:
+    """Replace infinity with NaN in an array of shape (rows, names), and refuse huge numbers."""
     highest = np.fmax.reduce(numeric, axis=None, initial=0)
     if float(max(highest, -np.fmin.reduce(numeric, axis=None, initial=0))) <= _LARGEST:
         return numeric
@@ -312,6 +198,70 @@ def finite(numeric: Floats, names: Sequence[str]) -> Floats:
     return numeric
 
 
+def is_code(column: pd.Series, whole: Floats) -> bool:
+    """Return whether whole numbers are codes: with leading zeros, or too long for a float."""
+    if (np.floor(whole[:SAMPLE_ROWS]) < whole[:SAMPLE_ROWS]).any():
+        return False
+    if not is_typed_text(column):
+        return column.dtype.kind in "iuO" and bool((np.abs(whole) > 2**53).any())
+    text = _arrow(column)
+    # Only a cell that is longer than its number's digits can have a leading zero.
+    lengths = pc.binary_length(text).fill_null(0).to_numpy(zero_copy_only=False)
+    suspects = (whole < _LEAST_OF_LENGTH.take(lengths, mode="clip")) | (whole > 2**53)
+    if not suspects.any() or (np.floor(whole) < whole).any():
+        return False
+    return bool(_matches(text.filter(suspects), r"^\s*(0\d+|\d{16,})\s*$").any())
+
+
+class _Cells:
+    """The distinct cells of a text column, each taken apart into sign, digits and unit."""
+
+    def __init__(self, column: pd.Series, missing: Collection[str], truths: bool = False) -> None:
+        """With `truths`, true and false are the numbers 1 and 0."""
+        if column.dtype == object:
+            column = column.map(_without_mark, na_action="ignore")
+        self.column = as_levels(column, missing)
+        self.counts = category_counts(self.column)
+        text = pa.array(self.column.cat.categories.array, pa.large_string())
+        text = pc.utf8_normalize(text, "NFKC")
+        for pattern, replacement in _RESPELLINGS + _TRUTHS * truths:
+            text = pc.replace_substring_regex(text, pattern, replacement)
+        self.is_missing = _matches(text, _MISSING)
+        parts = pc.extract_regex(text, _PARTS)
+
+        def part(name: str) -> pd.Series:
+            return pc.struct_field(parts, name).fill_null("").to_pandas()
+
+        self.digits = pc.struct_field(parts, "digits").fill_null("")
+        signs = part("open") + part("sign") + part("inner_sign") + part("minus") + part("close")
+        self.negative = signs.isin(["-", "()"]).to_numpy()
+        self.units = (
+            (part("currency") + part("unit").str.strip()).replace(_SYMBOLS).to_numpy(object)
+        )
+        signed = self.negative | signs.isin(["", "+"]).to_numpy()
+        self.fits = {mark: signed & _matches(self.digits, p) for mark, p in _PATTERNS.items()}
+
+    def marks(self) -> list[str]:
+        """Return the decimal mark under which most cells are numbers, or both on a tie."""
+        fitting = {mark: self.counts[fit].sum() for mark, fit in self.fits.items()}
+        return [mark for mark, count in fitting.items() if count == max(fitting.values())]
+
+    def share(self, chosen: Bools) -> float:
+        """Return the share of the filled rows that the chosen distinct cells make up."""
+        return self.counts[chosen].sum() / max(self.counts[~self.is_missing].sum(), 1)
+
+    def example_with(self, mark: str) -> list[str]:
+        """Return a list of one number that has this mark in it, or an empty list."""
+        held = self.fits[mark] & _matches(self.digits, f"[{mark}]")
+        return self.column.cat.categories[held][:1].tolist()
+
+    def values(self, mark: str) -> Floats:
+        digits = pc.if_else(self.fits[mark], self.digits, None)
+        digits = pc.replace_substring_regex(digits, "[, '’]" if mark == "." else "[. '’]", "")
+        values = _floats(pc.replace_substring(digits, ",", "."))
+        return np.where(self.negative, -values, values)
+
+
 class _Parsed(NamedTuple):
     values: Floats
     mark: str | None
@@ -321,18 +271,20 @@ class _Parsed(NamedTuple):
 def _parse(
     column: pd.Series, marks: Marks, missing: tuple[str, ...], required: bool, unit: str | None
 ) -> _Parsed | None:
-    """`unit` is training's, which a cell may leave out."""
+    """Read a column as numbers, or return None. A cell may leave out `unit`, training's unit."""
     parsed = None
     if required and isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
     if _holds_numbers(column) or (required and column.dtype.kind == "b"):
         parsed = _Parsed(_as_floats(column), marks.decimal, "")
-    elif required or (is_typed_text(column) and not is_wordy(column)):
-        values = plain_numbers(column, marks.decimal or ".") if len(marks.proven) < 2 else None
+    elif required or (is_typed_text(column) and not _is_mostly_words(column)):
+        values = _plain_numbers(column, marks.decimal or ".") if len(marks.proven) < 2 else None
         if values is not None:
             parsed = _Parsed(values, marks.decimal, "")
         else:
-            parsed = _spelled(Cells(column, missing, truths=required), marks, required, unit)
+            parsed = _parse_formatted(
+                _Cells(column, missing, truths=required), marks, required, unit
+            )
     for word in missing if parsed else ():
         with suppress(ValueError):
             assert parsed is not None
@@ -349,7 +301,10 @@ def _as_floats(column: pd.Series) -> Floats:
     return column.to_numpy(np.float64, na_value=np.nan)
 
 
-def _spelled(cells: Cells, table: Marks, required: bool, known: str | None) -> _Parsed | None:
+def _parse_formatted(
+    cells: _Cells, table: Marks, required: bool, known: str | None
+) -> _Parsed | None:
+    """Read cells with separators, signs or units. `known` is training's unit, if it had one."""
     name, marks = cells.column.name, [*table.proven] if table.named else cells.marks()
     mark = table.decimal if table.decimal in marks else marks[0]
     values, fits, units = cells.values(mark), cells.fits[mark], cells.units
@@ -369,8 +324,8 @@ def _spelled(cells: Cells, table: Marks, required: bool, known: str | None) -> _
             pd.Series(cells.column.cat.categories[numbers]), values[numbers]
         ):
             return None
-        raise _stray(cells, words)
-    doubtful = cells.holding(",") or (cells.holding(".") if table.proven else [])
+        raise _stray_text_error(cells, words)
+    doubtful = cells.example_with(",") or (cells.example_with(".") if table.proven else [])
     if len(marks) > 1 and table.decimal is None and doubtful:
         raise InputError(
             f"In {name!r}, {doubtful[0]} could have a decimal mark or a thousands separator. "
@@ -382,8 +337,8 @@ def _spelled(cells: Cells, table: Marks, required: bool, known: str | None) -> _
     return _Parsed(values, mark if len(marks) == 1 else table.decimal, unit)
 
 
-def _size(values: Floats, share: float) -> float:
-    """A quantile of the absolute values that are not zero, from a sample. 0 if there are none."""
+def _typical_size(values: Floats, share: float) -> float:
+    """Return a quantile of the absolute values other than zero, from a sample, or else 0."""
     for sample in (values[:: len(values) // SAMPLE_ROWS + 1], values):
         sizes = np.sort(np.abs(sample[np.isfinite(sample) & (sample != 0)]))
         if len(sizes):
@@ -391,8 +346,8 @@ def _size(values: Floats, share: float) -> float:
     return 0.0
 
 
-def _is_nominal(cells: Cells, numbers: Bools, words: Bools, unit: str) -> bool:
-    """Tell levels such as 2, 3, 4 and `5more` from measurements with a stray word among them."""
+def _is_nominal(cells: _Cells, numbers: Bools, words: Bools, unit: str) -> bool:
+    """Return whether the cells are categories, as 2, 3 and `5more` are, or flawed measurements."""
     many = numbers.sum() > min(_FEW_NUMBERS, cells.counts.sum() / 2)
     if not numbers.any():
         return not cells.column.cat.categories.isin(MISSING_WORDS).all()
@@ -412,7 +367,7 @@ def _is_nominal(cells: Cells, numbers: Bools, words: Bools, unit: str) -> bool:
     return True
 
 
-def _stray(cells: Cells, words: Bools) -> InputError:
+def _stray_text_error(cells: _Cells, words: Bools) -> InputError:
     strays = cells.column[np.append(words, False)[cells.column.cat.codes]]
     word, others = strays.iloc[0][:60], len(strays) - 1
     return InputError(
@@ -434,3 +389,66 @@ def _holds_numbers(column: pd.Series) -> bool:
 
 def _is_number(cell: object) -> bool:
     return isinstance(cell, Real | Decimal) and not isinstance(cell, bool)
+
+
+def _contains(column: pd.Series, pattern: str) -> bool:
+    return bool(_matches(_arrow(column), pattern).any())
+
+
+def _plain_numbers(column: pd.Series, mark: str) -> Floats | None:
+    """Cast a column of only plain numbers and common missing values. Return None for any other."""
+    if not isinstance(column.dtype, pd.StringDtype):
+        return None
+    text = _arrow(column)
+    if mark == ",":
+        if pc.any(pc.match_substring(text, ".")).as_py():
+            return None
+        text = pc.replace_substring(text, ",", ".")
+    for tidy in (lambda cells: cells, _unpadded_with_nulls):
+        # A failing cast is slow, so a few cells go first.
+        with suppress(pa.ArrowInvalid):
+            _floats(tidy(text[:50]))
+            return _floats(tidy(text))
+    return None
+
+
+def _is_mostly_words(column: pd.Series) -> bool:
+    """Return whether a sample of the cells already shows that the column is text."""
+    text = _arrow(column)
+    if len(text) > SAMPLE_ROWS:
+        # Runs of rows are views. Single rows from all over would first copy the whole column.
+        starts = range(0, len(text), len(text) // _SAMPLE_RUNS)
+        runs = [text[start : start + SAMPLE_ROWS // _SAMPLE_RUNS] for start in starts]
+        text = pa.concat_tables(pa.table({"": run}) for run in runs).combine_chunks()[0]
+    words = _matches(text, "^ *[A-Za-z]")
+    if words.any():
+        text = pc.ascii_trim_whitespace(text)
+        words = words & ~_matches(text, _MISSING) & ~_matches(text, rf"^({_CURRENCIES}) ?-?\d")
+    return bool(words.sum() > 0.9 * len(text))
+
+
+def _without_mark(cell: object) -> str:
+    """Write a stored number so that it reads the same under either mark: 1.25 as 125e-2."""
+    if isinstance(cell, Decimal) and cell.is_finite() and cell != cell.to_integral_value():
+        cell = float(cell)
+    if not isinstance(cell, float) or not np.isfinite(cell) or cell.is_integer():
+        return as_text(cell)
+    whole, _, fraction = np.format_float_positional(cell).partition(".")
+    return f"{whole}{fraction}e-{len(fraction)}"
+
+
+def _unpadded_with_nulls(text: pa.Array) -> pa.Array:
+    text = pc.ascii_trim_whitespace(text)
+    return pc.if_else(pc.is_in(text, pa.array(["", *MISSING_WORDS])), None, text)
+
+
+def _arrow(column: pd.Series) -> pa.Array:
+    return pa.array(column.astype("string[pyarrow]") if column.dtype == object else column)
+
+
+def _floats(text: pa.Array) -> Floats:
+    return pc.cast(text, pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def _matches(text: pa.Array, pattern: str) -> Bools:
+    return pc.match_substring_regex(text, pattern).fill_null(False).to_numpy(zero_copy_only=False)

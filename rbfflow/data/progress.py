@@ -1,4 +1,4 @@
-"""How far a flow has come, for whoever started it."""
+"""Reporting progress to whoever started the work, such as the command line's progress line."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -11,12 +11,14 @@ _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
 
 def announce(activity: str, done: int = 0, total: int | None = None) -> None:
+    """Report what is being done to the current watcher, if there is one."""
     if (watcher := _watcher.get()) is not None:
         watcher(activity, done, total)
 
 
 @contextmanager
 def watched_by(watcher: Watcher) -> Iterator[None]:
+    """Send the progress that is announced in the block to `watcher`."""
     token = _watcher.set(watcher)
     try:
         yield

@@ -1,4 +1,4 @@
-"""Fewer rows, without losing the rare ones."""
+"""Drawing fewer rows without losing the rare ones."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from rbfflow.data.arrays import Floats, Ints
 
 
 def equal_shares(total: int, room: Ints) -> Ints:
-    """A total split equally among groups. What a group has no room for goes to the others.
+    """Split a total equally among groups. What a group has no room for goes to the others.
 
     Examples:
         >>> equal_shares(100, np.array([500, 4, 60])).tolist()
@@ -19,7 +19,7 @@ def equal_shares(total: int, room: Ints) -> Ints:
 
 
 def balanced_sample(y: Ints, size: int, rng: np.random.Generator) -> Ints:
-    """The ascending positions of `size` random rows, equally many of each class where possible.
+    """Draw the ascending positions of `size` rows, equally many of each class where possible.
 
     Every class keeps a row, even if that makes more than `size`.
 
@@ -37,7 +37,7 @@ def balanced_sample(y: Ints, size: int, rng: np.random.Generator) -> Ints:
 
 
 def typical_rows(stands_for: Floats | None) -> Ints | slice:
-    """Those of a weighted sample's rows that make a plain random sample of its table.
+    """Choose rows of a weighted sample that make a plain random sample of its table.
 
     Examples:
         >>> rows = typical_rows(np.repeat([1.0, 1e9], [3, 2]))

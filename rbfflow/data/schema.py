@@ -22,7 +22,7 @@ from rbfflow.data.categories import (
 from rbfflow.data.dates import DateRule, as_seconds, from_seconds
 from rbfflow.data.errors import InputError, listing, note
 from rbfflow.data.frames import as_frame, match, name_of, named, plain
-from rbfflow.data.numbers import Marks, NumberRule, finite
+from rbfflow.data.numbers import Marks, NumberRule, infinity_as_missing
 
 Kind = Literal["numeric", "nominal", "date", "text"]
 KINDS: tuple[Kind, ...] = ("numeric", "nominal", "date", "text")
@@ -48,7 +48,7 @@ class Features:
 
     @classmethod
     def of(cls, kinds: Mapping[str, Kind], columns: Mapping[str, Any], rows: int) -> "Features":
-        """From each column in the form that `column` gives."""
+        """Build the features from their columns, each in the form that `column` returns."""
         numbers, nominal, dates, texts = (
             tuple(columns[name] for name in names_of(kinds, kind)) for kind in KINDS
         )
@@ -57,18 +57,19 @@ class Features:
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, kinds: Mapping[str, Kind]) -> "Features":
-        """From a frame as `to_frame` gives it. Any other table must be read by a Schema."""
-        columns = {name: _untyped(frame[name], kind) for name, kind in kinds.items()}
+        """Invert `to_frame`. Any other frame must be read by a Schema."""
+        columns = {name: _from_frame_column(frame[name], kind) for name, kind in kinds.items()}
         return cls.of(kinds, columns, len(frame))
 
     def __len__(self) -> int:
         return len(self.numeric)
 
     def column(self, name: str) -> Any:
-        """One feature's values."""
+        """Return one feature's values."""
         return self._by_name[name]
 
     def take(self, index: Ints | slice) -> "Features":
+        """Return some of the rows."""
         if isinstance(index, slice) and index.indices(len(self)) == (0, len(self), 1):
             return self
         nominal, dates = (tuple(c[index] for c in kind) for kind in (self.nominal, self.dates))
@@ -76,8 +77,10 @@ class Features:
         return Features(self.kinds, self.numeric[index], nominal, dates, texts)
 
     def to_frame(self) -> pd.DataFrame:
-        """With columns of float64, of categories, of datetime64 and of strings."""
-        columns = {name: as_typed(self.column(name), kind) for name, kind in self.kinds.items()}
+        """Return a frame with columns of float64, categories, datetime64 and strings."""
+        columns = {
+            name: as_frame_column(self.column(name), kind) for name, kind in self.kinds.items()
+        }
         return pd.DataFrame(columns, pd.RangeIndex(len(self)), copy=False)
 
     @cached_property
@@ -88,11 +91,12 @@ class Features:
 
 
 def names_of(kinds: Mapping[str, Kind], kind: Kind) -> list[str]:
+    """Return the names of the features of one kind, in order."""
     return [name for name, its_kind in kinds.items() if its_kind == kind]
 
 
-def as_typed(values: Any, kind: Kind) -> Any:
-    """A feature's values as a frame holds them."""
+def as_frame_column(values: Any, kind: Kind) -> Any:
+    """Return a feature's values in the type that `Features.to_frame` gives them."""
     if kind == "date":
         return from_seconds(values)
     if kind == "text":
@@ -100,7 +104,7 @@ def as_typed(values: Any, kind: Kind) -> Any:
     return values.astype(np.float64, copy=False) if kind == "numeric" else values
 
 
-def _untyped(column: pd.Series, kind: Kind) -> Any:
+def _from_frame_column(column: pd.Series, kind: Kind) -> Any:
     if kind == "date":
         return as_seconds(column)
     if kind == "text":
@@ -110,7 +114,7 @@ def _untyped(column: pd.Series, kind: Kind) -> Any:
 
 @dataclass(frozen=True)
 class TextRule:
-    """Free text.
+    """How to read a column of free text.
 
     Attributes:
         missing: The cells that count as empty.
@@ -138,7 +142,7 @@ class Schema:
     Attributes:
         rules: Each feature's rule, in column order.
         target: The target column's name.
-        labels: The target's levels, so that a later file's `TRUE` is the class `True`.
+        labels: The target's classes, so that a later file's `TRUE` is the class `True`.
         ids: The id columns, which predictions carry through.
         reading: The reading options in force, as JSON values. Never a secret.
         inputs: For a table from Python, all of its columns, with any that were set aside.
@@ -161,7 +165,7 @@ class Schema:
         return [name for name in self.rules if name not in present]
 
     def read(self, X: Any) -> Features:
-        """The features of a frame, matched by name, or of an array, matched by position."""
+        """Read the features of a frame, matched by name, or of an array, matched by position."""
         if isinstance(X, Features):
             return X
         is_one_row = isinstance(X, pd.DataFrame) and len(X) == 1
@@ -174,7 +178,7 @@ class Schema:
         return self.apply(self._matched(as_frame(X)))
 
     def apply(self, frame: pd.DataFrame, marks: Marks | None = None) -> Features:
-        """The features of a frame whose columns already have the model's names."""
+        """Read the features of a frame that has them all under the model's names."""
         raw = {name: plain(column) for name, column in frame.items() if name in self.rules}
         marks = marks or self.marks_of(raw)
         columns = {
@@ -186,7 +190,7 @@ class Schema:
     def marks_of(
         self, table: Mapping[str, pd.Series] | pd.DataFrame, decimal: str | None = None
     ) -> Marks:
-        """The decimal marks that a table proves, which need not be those of training."""
+        """Return the decimal marks that a table proves, which need not be those of training."""
         rules = {name: rule for name, rule in self.rules.items() if rule.kind == "numeric"}
         written = [table[name] for name in rules if is_typed_text(table[name])]
         settled = any(rule.decimal for rule in rules.values())
@@ -195,7 +199,7 @@ class Schema:
     def respelled(
         self, missing: Collection[str] | None, date_format: str | None, forget_marks: bool
     ) -> Self:
-        """The rules for a file that is known to be written another way than the training table."""
+        """Return the rules for a file that is known to be written unlike the training table."""
         rules = {}
         for name, rule in self.rules.items():
             if missing is not None:
@@ -209,13 +213,15 @@ class Schema:
 
     @cached_property
     def _plain_shape(self) -> tuple[int] | None:
+        """The shape of a row, if every feature is a number that its rule leaves as it is."""
         is_plain = (
             r.kind == "numeric" and r.takes_numbers_as_they_are for r in self.rules.values()
         )
         return (len(self.rules),) if all(is_plain) else None
 
     def _checked(self, features: Features) -> Features:
-        numeric = finite(features.numeric, names_of(self.features, "numeric"))
+        """Read infinity as missing, and note the columns that have no value at all."""
+        numeric = infinity_as_missing(features.numeric, names_of(self.features, "numeric"))
         if numeric is not features.numeric:
             features = replace(features, numeric=numeric)
         # In a single row, a missing value says nothing of its column.
@@ -226,7 +232,7 @@ class Schema:
         return features
 
     def _matched(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """The frame with the model's names on the columns that it reads."""
+        """Return the frame with the model's names on the columns that it reads."""
         labels = frame.columns.tolist()
         distinct = set(labels)
         if len(distinct) == len(labels) and distinct.issuperset(self.rules):
@@ -253,7 +259,7 @@ class Schema:
         return list(named(frame).columns)
 
     def _by_position(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Numbered columns of a model trained on an array are known by number, in any order."""
+        """Name unnamed columns by position or, for a model trained on an array, by number."""
         numbered = {f"x{label}" for label in frame.columns}
         if numbered.issuperset(self.rules):
             return frame.add_prefix("x")
@@ -273,7 +279,7 @@ class Schema:
 
 
 def _as_numbers(frame: pd.DataFrame) -> Any:
-    """As an array of floats if it holds only plain numbers, and else as it is."""
+    """Return the frame as an array of floats if it holds only plain numbers, and else unchanged."""
     values = frame.to_numpy()
     return values.astype(np.float64) if values.dtype in (np.float64, np.int64) else frame
 

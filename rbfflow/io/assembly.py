@@ -1,4 +1,4 @@
-"""From a loader's Table to a Dataset: each column's role, the labels and the features."""
+"""Turning a loader's Table into a Dataset: each column's role, the labels and the features."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -12,10 +12,19 @@ from rbfflow.data.categories import MISSING_WORDS, as_levels, merge_spellings, s
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.dates import DateRule, from_seconds
 from rbfflow.data.errors import InputError, listing, note
-from rbfflow.data.frames import Table, blank_rows, find, is_blank, match, name_of, named, nameless
+from rbfflow.data.frames import (
+    Table,
+    blank_rows,
+    find,
+    is_blank,
+    match,
+    name_of,
+    named,
+    unnamed_columns,
+)
 from rbfflow.data.inference import Hints, infer_columns
-from rbfflow.data.numbers import Marks, NumberRule, finite
-from rbfflow.data.schema import KINDS, Features, Kind, Schema, as_typed, names_of
+from rbfflow.data.numbers import Marks, NumberRule, infinity_as_missing
+from rbfflow.data.schema import KINDS, Features, Kind, Schema, as_frame_column, names_of
 from rbfflow.io.source import Source
 
 MAX_CLASSES = 1000
@@ -26,7 +35,7 @@ _MANY_NUMBERED_CLASSES = 100
 
 @dataclass(frozen=True)
 class Roles:
-    """A source's column options, as the table spells the names."""
+    """Which columns the source's options name, spelled as the table spells them."""
 
     target: str
     drop: list[str]
@@ -44,6 +53,8 @@ class Roles:
         columns: list[str],
         default_target: str | None,
     ) -> Self:
+        """Match the options to the columns, choose the target, and refuse conflicting roles."""
+
         def each(names: list[str]) -> list[str]:
             return list(dict.fromkeys(find(name, columns) for name in names))
 
@@ -91,22 +102,38 @@ class Roles:
         return list(dict.fromkeys(filter(None, [*self.ids, self.group, time, self.weight])))
 
 
-def weighted(
-    frame: pd.DataFrame, name: str | None, source: Source
-) -> tuple[pd.DataFrame, pd.Series | None]:
-    """The rows that count for anything, and their weights."""
-    if name is None:
-        return frame, None
-    frame = frame[~blank_rows(frame)]
-    weights = weights_of(frame[name], source)
-    if not weights.any():
-        raise InputError(f"The weight {name!r} is 0 in every row.")
-    if weightless := int((weights == 0).sum()):
-        note(f"Left out, as {name!r} gives them a weight of 0: {weightless:,} of the rows.")
-    return frame[weights > 0], weights.rename(name)
+class BatchRules:
+    """Applies a model's rules to one file's batches, keeping a decimal mark once it is proven."""
+
+    def __init__(self, source: Source, like: Schema) -> None:
+        self._source, self._like, self._marks = source, like, Marks()
+        self._schema: Schema | None = None
+
+    def apply(self, table: Table, frame: pd.DataFrame) -> Features:
+        """Return the features of `frame`: some rows of `table`, under the model's names."""
+        self._schema = self._schema or _rules_for(table, self._source, self._like)
+        if not self._marks.proven:
+            self._marks = self._schema.marks_of(frame, self._source.decimal)
+        return self._schema.apply(frame, self._marks)
+
+
+def assemble(
+    table: Table, source: Source, like: Schema | None, stands_for: pd.Series | None = None
+) -> Dataset:
+    """Turn a loader's table into a Dataset.
+
+    Args:
+        like: A model's schema, whose rules then apply. Without it, they are inferred.
+        stands_for: For a sample of labeled rows, how many rows each stands for, indexed by its
+            position in the whole table.
+    """
+    if like is None:
+        return _assemble_for_training(table, source, stands_for)
+    return _assemble_for_model(table, source, like)
 
 
 def weights_of(column: pd.Series, source: Source) -> pd.Series:
+    """Read a column as row weights, and refuse any that is empty, negative or infinite."""
     marks = Marks.of([column], (), source.decimal)
     weights = pd.Series(NumberRule(tuple(source.missing or ())).read(column, marks), column.index)
     if (faulty := ~((weights >= 0) & (weights < np.inf))).any():
@@ -118,14 +145,128 @@ def weights_of(column: pd.Series, source: Source) -> pd.Series:
 
 
 def labels_of(column: pd.Series, missing: Collection[str]) -> pd.Series:
-    """As typed: `NA` and `None` are labels."""
+    """Read a column as labels. Unlike in a feature, `NA` and `None` are values here."""
     return as_levels(column, ["?", *missing])
 
 
-def labeled(
+def roles_of(table: Table, source: Source, like: Schema | None) -> Roles:
+    """Return the roles of a table's columns, as `assemble` would find them."""
+    if like is not None:
+        return Roles.of(
+            source, table.weight, list(with_model_names(table, like).columns), like.target
+        )
+    return _roles(table, source, _without_padding(table))
+
+
+def missing_labels(source: Source, like: Schema | None) -> list[str]:
+    """Return the cells that mean no label: the source's, or else those of training."""
+    inherited = like is not None and source.missing is None and like.reading.get("missing")
+    return inherited or source.missing or []
+
+
+def with_model_names(table: Table, like: Schema) -> pd.DataFrame:
+    """Return the table's cells under a model's column names. Refuse it if a feature is absent."""
+    frame, headed, name = named(table.frame), table.reading.get("header", True), table.name
+    if not headed and like.reading.get("header") is False:
+        frame = _by_position(frame, like, name)
+    found = match([*like.rules, *filter(None, [like.target]), *like.ids], list(frame.columns))
+    if absent := like.lacking(found):
+        held = f"It has {listing(frame.columns)}." if headed else "It has no header row."
+        raise InputError(
+            f"{name} lacks columns that the model needs: {listing(absent, 20)}. {held}"
+        )
+    return frame.rename(columns={column: trained for trained, column in found.items()})
+
+
+def _assemble_for_training(table: Table, source: Source, stands_for: pd.Series | None) -> Dataset:
+    """Infer each column's role and rule from its cells and the user's options."""
+    frame, headed = _without_padding(table), table.reading.get("header", True)
+    _require_rows(frame, table.name)
+    roles = _roles(table, source, frame)
+    frame = frame if stands_for is None else frame.set_axis(stands_for.index)
+    frame, weights = _weighted_rows(frame, roles.weight, source)
+    frame, labels = _labeled_rows(frame, roles.target, source.missing or ())
+    reported = list(match(source.reported, roles.drop).values())
+    rest = frame.drop(columns=[roles.target, *set(roles.drop).difference(reported)])
+    candidates = rest.drop(columns=[*roles.beside_features, *reported])
+    # A file that was not split has one column, and its labels are not the fault to name.
+    if candidates.columns.size:
+        labels = _checked_classes(labels, roles.kinds.get(roles.target) == "nominal", stands_for)
+    hints = Hints(roles.kinds, source.missing, source.decimal, source.date_format)
+    columns, marks = infer_columns(
+        candidates, hints, unnamed_columns(table.frame) if headed else ()
+    )
+    rules = {name: column.rule for name, column in columns.items()}
+    if source.date_format and not roles.time and "date" not in (r.kind for r in rules.values()):
+        raise InputError(
+            "No column holds dates in that date format. Name one with --date or --time."
+        )
+
+    reading = {**table.reading, "decimal": marks.decimal, "missing": source.missing}
+    if not headed:
+        reading["width"] = int(frame.columns[-1].removeprefix("column_"))
+    reading = {option: value for option, value in reading.items() if value is not None}
+    schema = Schema(rules, roles.target, tuple(labels.cat.categories), tuple(roles.ids), reading)
+    typed = {
+        name: infinity_as_missing(values[:, None], [name])[:, 0]
+        if rule.kind == "numeric"
+        else values
+        for name, (rule, values) in columns.items()
+    }
+    features = pd.DataFrame(
+        {n: as_frame_column(typed[n], rules[n].kind) for n in rules}, copy=False
+    )
+    return replace(
+        _as_dataset(table, source, schema, features, labels, rest, weights),
+        groups=_groups(frame[roles.group], source, roles) if roles.group else None,
+        times=_times(frame[roles.time], source, marks) if roles.time else None,
+        folds=tuple(_positions_among(fold, frame.index) for fold in table.folds),
+    )
+
+
+def _assemble_for_model(table: Table, source: Source, like: Schema) -> Dataset:
+    """Give each column the role and the rule that it had in the model's training."""
+    frame, schema = with_model_names(table, like), _rules_for(table, source, like)
+    _require_rows(frame, table.name)
+    roles = Roles.of(source, table.weight, list(frame.columns), like.target)
+    frame, weights = _weighted_rows(frame, roles.weight, source)
+    frame, labels = _labeled_rows(frame, roles.target, missing_labels(source, like))
+    features = schema.apply(frame, schema.marks_of(frame, source.decimal)).to_frame()
+    labels, rest = spelled_as(labels, like.labels), frame.drop(columns=roles.target)
+    return _as_dataset(table, source, like, features, labels, rest, weights)
+
+
+def _roles(table: Table, source: Source, frame: pd.DataFrame) -> Roles:
+    target = table.target and name_of(table.target)
+    return Roles.of(source, table.weight, list(frame.columns), target)
+
+
+def _rules_for(table: Table, source: Source, like: Schema) -> Schema:
+    """Return a model's rules, with the user's options for this table in place of training's."""
+    # A file with another separator came from another program, which may have another mark.
+    separators = {like.reading.get("separator"), table.reading.get("separator")} - {None}
+    return like.respelled(source.missing, source.date_format, forget_marks=len(separators) > 1)
+
+
+def _weighted_rows(
+    frame: pd.DataFrame, name: str | None, source: Source
+) -> tuple[pd.DataFrame, pd.Series | None]:
+    """Return the rows whose weight is above 0, and the weights."""
+    if name is None:
+        return frame, None
+    frame = frame[~blank_rows(frame)]
+    weights = weights_of(frame[name], source)
+    if not weights.any():
+        raise InputError(f"The weight {name!r} is 0 in every row.")
+    if weightless := int((weights == 0).sum()):
+        note(f"Left out, as {name!r} gives them a weight of 0: {weightless:,} of the rows.")
+    return frame[weights > 0], weights.rename(name)
+
+
+def _labeled_rows(
     frame: pd.DataFrame, target: str, missing: Collection[str]
 ) -> tuple[pd.DataFrame, pd.Series]:
-    """The rows that have a label, and their labels."""
+    """Return the rows that have a label, and their labels."""
     labels = labels_of(frame[target], missing)
     if not (absent := labels.isna()).any():
         return frame, labels
@@ -137,10 +278,10 @@ def labeled(
     return frame[~absent], labels.dropna()
 
 
-def as_classes(
+def _checked_classes(
     labels: pd.Series, declared_nominal: bool, stands_for: pd.Series | None
 ) -> pd.Series:
-    """The labels, if a classifier can be trained on them."""
+    """Return the labels with their spellings merged, or refuse them if they are no classes."""
     name, classes = labels.name, labels.cat.categories
     if len(classes) > _MANY_CLASSES and not declared_nominal:
         advice = "Name the column of labels with --target or, if these are classes, pass --nominal."
@@ -174,119 +315,8 @@ def as_classes(
     return labels
 
 
-def assembled(table: Table, source: Source, like: Schema | None) -> Dataset:
-    return assemble(table, source) if like is None else assemble_like(table, source, like)
-
-
-def assemble(table: Table, source: Source, stands_for: pd.Series | None = None) -> Dataset:
-    """A table to train on. Each column has the role and the rule that its cells show.
-
-    A sample of labeled rows has `stands_for`, whose index tells their places in the whole table.
-    """
-    frame, headed = _without_padding(table), table.reading.get("header", True)
-    _require_rows(frame, table.name)
-    roles = _roles(table, source, frame)
-    frame = frame if stands_for is None else frame.set_axis(stands_for.index)
-    frame, weights = weighted(frame, roles.weight, source)
-    frame, labels = labeled(frame, roles.target, source.missing or ())
-    reported = list(match(source.reported, roles.drop).values())
-    rest = frame.drop(columns=[roles.target, *set(roles.drop).difference(reported)])
-    candidates = rest.drop(columns=[*roles.beside_features, *reported])
-    # A file that was not split has one column, and its labels are not the fault to name.
-    if candidates.columns.size:
-        labels = as_classes(labels, roles.kinds.get(roles.target) == "nominal", stands_for)
-    hints = Hints(roles.kinds, source.missing, source.decimal, source.date_format)
-    columns, marks = infer_columns(candidates, hints, nameless(table.frame) if headed else ())
-    rules = {name: column.rule for name, column in columns.items()}
-    if source.date_format and not roles.time and "date" not in (r.kind for r in rules.values()):
-        raise InputError(
-            "No column holds dates in that date format. Name one with --date or --time."
-        )
-
-    reading = {**table.reading, "decimal": marks.decimal, "missing": source.missing}
-    if not headed:
-        reading["width"] = int(frame.columns[-1].removeprefix("column_"))
-    reading = {option: value for option, value in reading.items() if value is not None}
-    schema = Schema(rules, roles.target, tuple(labels.cat.categories), tuple(roles.ids), reading)
-    typed = {
-        name: finite(values[:, None], [name])[:, 0] if rule.kind == "numeric" else values
-        for name, (rule, values) in columns.items()
-    }
-    features = pd.DataFrame({n: as_typed(typed[n], rules[n].kind) for n in rules}, copy=False)
-    hints.leave_in(features)
-    return replace(
-        _dataset(table, source, schema, features, labels, rest, weights),
-        groups=_groups(frame[roles.group], source, roles) if roles.group else None,
-        times=_times(frame[roles.time], source, marks) if roles.time else None,
-        folds=tuple(_kept(fold, frame.index) for fold in table.folds),
-    )
-
-
-def roles_of(table: Table, source: Source, like: Schema | None) -> Roles:
-    if like is not None:
-        return Roles.of(source, table.weight, list(as_trained(table, like).columns), like.target)
-    return _roles(table, source, _without_padding(table))
-
-
-def _roles(table: Table, source: Source, frame: pd.DataFrame) -> Roles:
-    target = table.target and name_of(table.target)
-    return Roles.of(source, table.weight, list(frame.columns), target)
-
-
-def assemble_like(table: Table, source: Source, like: Schema) -> Dataset:
-    """A table to evaluate on. Each column has the role and the rule that it had in training."""
-    frame, schema = as_trained(table, like), rules_for(table, source, like)
-    _require_rows(frame, table.name)
-    roles = Roles.of(source, table.weight, list(frame.columns), like.target)
-    frame, weights = weighted(frame, roles.weight, source)
-    frame, labels = labeled(frame, roles.target, missing_labels(source, like))
-    features = schema.apply(frame, schema.marks_of(frame, source.decimal)).to_frame()
-    labels, rest = spelled_as(labels, like.labels), frame.drop(columns=roles.target)
-    return _dataset(table, source, like, features, labels, rest, weights)
-
-
-def missing_labels(source: Source, like: Schema | None) -> list[str]:
-    inherited = like is not None and source.missing is None and like.reading.get("missing")
-    return inherited or source.missing or []
-
-
-class BatchRules:
-    """A model's rules for the batches of one file, whose decimal mark stays once it is proven."""
-
-    def __init__(self, source: Source, like: Schema) -> None:
-        self._source, self._like, self._marks = source, like, Marks()
-        self._schema: Schema | None = None
-
-    def apply(self, table: Table, frame: pd.DataFrame) -> Features:
-        """To the rows of `table` that are in `frame`, under the model's names."""
-        self._schema = self._schema or rules_for(table, self._source, self._like)
-        if not self._marks.proven:
-            self._marks = self._schema.marks_of(frame, self._source.decimal)
-        return self._schema.apply(frame, self._marks)
-
-
-def rules_for(table: Table, source: Source, like: Schema) -> Schema:
-    """A model's rules, with what the user says of this table in place of training's."""
-    # A file with another separator came from another program, which may have another mark.
-    separators = {like.reading.get("separator"), table.reading.get("separator")} - {None}
-    return like.respelled(source.missing, source.date_format, forget_marks=len(separators) > 1)
-
-
-def as_trained(table: Table, like: Schema) -> pd.DataFrame:
-    """The table under the names of a model's training table."""
-    frame, headed, name = named(table.frame), table.reading.get("header", True), table.name
-    if not headed and like.reading.get("header") is False:
-        frame = _by_position(frame, like, name)
-    found = match([*like.rules, *filter(None, [like.target]), *like.ids], list(frame.columns))
-    if absent := like.lacking(found):
-        held = f"It has {listing(frame.columns)}." if headed else "It has no header row."
-        raise InputError(
-            f"{name} lacks columns that the model needs: {listing(absent, 20)}. {held}"
-        )
-    return frame.rename(columns={column: trained for trained, column in found.items()})
-
-
 def _by_position(frame: pd.DataFrame, like: Schema, name: str) -> pd.DataFrame:
+    """Name the columns of a file without a header as in training, with or without the target."""
     every = [f"column_{position + 1}" for position in range(like.reading["width"])]
     while frame.shape[1] > len(every) and is_blank(frame.iloc[:, -1]).all():
         frame = frame.iloc[:, :-1]
@@ -304,7 +334,7 @@ def _require_rows(frame: pd.DataFrame, name: str) -> None:
         raise InputError(f"{name} has no rows of data.")
 
 
-def _dataset(
+def _as_dataset(
     table: Table,
     source: Source,
     schema: Schema,
@@ -313,29 +343,30 @@ def _dataset(
     rest: pd.DataFrame,
     weights: pd.Series | None,
 ) -> Dataset:
-    in_X = names_of(schema.features, "numeric") + names_of(schema.features, "nominal")
+    typed_only = names_of(schema.features, "numeric") + names_of(schema.features, "nominal")
     return Dataset(
         features=features,
         y=pd.Series(labels.cat.categories.take(labels.cat.codes), name=labels.name),
         name=table.name,
         source=source.data,
         schema=schema,
-        carried=rest.drop(columns=in_X, errors="ignore").reset_index(drop=True),
+        carried=rest.drop(columns=typed_only, errors="ignore").reset_index(drop=True),
         family=table.family,
         weights=None if weights is None else weights[labels.index].reset_index(drop=True),
     )
 
 
 def _without_padding(table: Table) -> pd.DataFrame:
-    """The table without the nameless, empty columns that spreadsheets leave around it."""
+    """Return the cells without the unnamed, empty columns that spreadsheets leave around them."""
     frame = named(table.frame)
-    empty = [name for name in nameless(table.frame) if is_blank(frame[name]).all()]
+    empty = [name for name in unnamed_columns(table.frame) if is_blank(frame[name]).all()]
     if empty and table.reading.get("header") is False:
         note(f"Left out, as empty: {listing(empty)}.")
     return frame.drop(columns=empty)
 
 
 def _groups(column: pd.Series, source: Source, roles: Roles) -> pd.Series:
+    """Return each row's group as a code. A row without a value is a group of its own."""
     levels = as_levels(column, MISSING_WORDS if source.missing is None else source.missing)
     if roles.kinds.get(str(column.name)) != "nominal":
         levels = merge_spellings(levels)
@@ -347,9 +378,12 @@ def _groups(column: pd.Series, source: Source, roles: Roles) -> pd.Series:
 
 
 def _times(column: pd.Series, source: Source, marks: Marks) -> pd.Series:
+    """Read the time column as numbers or as dates, and refuse a row without a time."""
     numbers = NumberRule.infer(column, marks, source.missing or (), required=False)
     if numbers and not source.date_format:
-        times = pd.Series(finite(numbers[1][:, None], [str(column.name)])[:, 0], column.index)
+        times = pd.Series(
+            infinity_as_missing(numbers[1][:, None], [str(column.name)])[:, 0], column.index
+        )
     else:
         rule = DateRule.infer(column, MISSING_WORDS, source.date_format)
         times = pd.Series(from_seconds(rule.read(column, strict=True)), column.index)
@@ -361,7 +395,7 @@ def _times(column: pd.Series, source: Source, marks: Marks) -> pd.Series:
     return times.rename(column.name).reset_index(drop=True)
 
 
-def _kept(fold: Ints, rows: pd.Index) -> Ints:
-    """A fold's positions among the rows that were kept."""
+def _positions_among(fold: Ints, rows: pd.Index) -> Ints:
+    """Return a fold's positions among the rows that were kept."""
     positions = rows.get_indexer(fold)
     return positions[positions >= 0]

@@ -4,7 +4,7 @@ import glob
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote
@@ -12,25 +12,21 @@ from urllib.parse import unquote
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pandas.api.types import infer_dtype
 
 from rbfflow.data.errors import InputError, listing, note, unknown
-from rbfflow.data.frames import Table, blank_rows, is_empty
+from rbfflow.data.frames import TEXT, Table, blank_rows
 from rbfflow.plugin.catalogue import installed
 from rbfflow.plugin.components import Component
 
-# A `map` that runs in other processes, and gives each result as soon as it is ready.
+# A `map` that runs in other processes, and yields each result as soon as it is ready.
 Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 _KEY = re.compile(r"([^=]+)=(.*)", re.DOTALL)
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-TEXT = pd.StringDtype("pyarrow")
-_CONTENTS = {
-    **dict.fromkeys(("integer", "floating", "mixed-integer-float", "decimal"), "numbers"),
-    **dict.fromkeys(("datetime64", "datetime", "date"), "dates"),
-    **dict.fromkeys(("string", "categorical"), "text"),
-    "boolean": "booleans",
-}
+# A scheme has two letters or more, so that C:\data.csv is a path.
+_SCHEME = re.compile(r"([A-Za-z][\w-]+):(.*)", re.DOTALL)
+# The loaders whose files may together be one table.
+_PARTITIONED = ("parquet", "csv")
 
 
 @dataclass(frozen=True)
@@ -53,8 +49,8 @@ class Partition:
         found = filter(None, map(_KEY.fullmatch, PurePosixPath(self.name).parent.parts))
         return {unquote(k[1]): None if k[2] == _HIVE_NULL else unquote(k[2]) for k in found}
 
-    def completed(self, table: Table) -> Table:
-        """With the path's columns, as text, and first, so that the last column stays the target."""
+    def with_path_columns(self, table: Table) -> Table:
+        """Add the path's columns as text. They go first, so that the target stays last."""
         if not self.name:
             return table
         frame, headed = table.frame.copy(deep=False), table.reading.get("header", True)
@@ -68,105 +64,14 @@ class Partition:
         return replace(table, frame=frame, name=self.table)
 
 
-def partitions_of(folder: Path, files: Iterable[Path]) -> list[Partition]:
-    """In the order of their names, with `part-2` before `part-10`."""
-    root = folder.absolute()
-    # One year of a table is still that table, with a column for the year.
-    while _KEY.fullmatch(root.name):
-        root = root.parent
-    names = {path.relative_to(root).as_posix(): path for path in map(Path.absolute, files)}
-    table = root.resolve().name.removesuffix(".parquet")
-    return [Partition(str(names[name]), name, table) for name in sorted(names, key=_naturally)]
-
-
-def require_files(partitions: list[Partition], wanted_by: str) -> None:
-    if not partitions[0].name:
-        raise InputError(
-            f"{wanted_by} go by the files of a folder or a glob, and DATA is neither. "
-            "Split the table into files, or do without."
-        )
-
-
-def _naturally(name: str) -> tuple[list[str], str]:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(30), name).split("/"), name
-
-
-@dataclass
-class Layout:
-    """The columns of a table's first file, which its other files must have too.
-
-    Attributes:
-        contents: What a column holds, and the first file in which it held anything.
-    """
-
-    file: str
-    columns: list[str]
-    separator: str | None
-    contents: dict[int, tuple[str, str]] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, table: Table, file: str) -> "Layout":
-        return cls(file, list(table.frame.columns), table.reading.get("separator"))
-
-    def conformed(self, table: Table, file: str) -> Table:
-        """The table with its columns in the first file's order."""
-        # Another program saved it, in whose numbers a comma or a point may mean something else.
-        if (separator := table.reading.get("separator")) != self.separator:
-            raise _differing(
-                f"{file} is separated by {separator!r}, and {self.file} by {self.separator!r}"
-            )
-        if list(table.frame.columns) != self.columns:
-            self._check_names(list(table.frame.columns), file)
-            table = replace(table, frame=table.frame[self.columns])
-        for place, (name, column) in enumerate(table.frame.items()):
-            if (content := _content(column)) is not None:
-                usual, first = self.contents.setdefault(place, (content, file))
-                if content != usual:
-                    raise _differing(f"{name!r} holds {content} in {file}, and {usual} in {first}")
-        return table
-
-    def _check_names(self, names: list[str], file: str) -> None:
-        if lacking := [name for name in self.columns if name not in names]:
-            raise _differing(f"{file} lacks {listing(lacking)}, which {self.file} has")
-        if extra := [name for name in names if name not in self.columns]:
-            raise _differing(f"{file} has {listing(extra)}, which {self.file} lacks")
-        if not len(set(names)) == len(names) == len(self.columns):
-            raise _differing(
-                f"{file} has {len(names):,} columns and {self.file} has {len(self.columns):,}, "
-                "which cannot be matched by name"
-            )
-
-
-def _differing(how: str) -> InputError:
-    return InputError(
-        f"The files are not one table: {how}. Save them alike, or name those that belong "
-        "together with a glob."
-    )
-
-
-def _content(column: pd.Series) -> str | None:
-    """None if the column is empty, as writers then give it any type."""
-    if is_empty(column):
-        return None
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        column = column.cat.categories
-    return _CONTENTS.get(infer_dtype(column), "other values")
-
-
-# A scheme has two letters or more, so that C:\data.csv is a path.
-_SCHEME = re.compile(r"([A-Za-z][\w-]+):(.*)", re.DOTALL)
-# The loaders whose files may together be one table.
-_PARTITIONED = ("parquet", "csv")
-
-
 def locate_partitions(data: str) -> tuple[Component, list[Partition]]:
-    """As `locate`, where a folder or a glob stands for its files."""
-    scheme, location = _scheme(data) or ("", data)
+    """Return a source's loader and its parts: the files of a folder or a glob, or else one."""
+    scheme, location = _split_scheme(data) or ("", data)
     path = Path(location).expanduser()
     if scheme in ("", *_PARTITIONED) and location.strip():
         if _is_glob(location):
-            root, found = _matches(location)
-            found = [match for match in found if not any(map(_is_hidden, _below(root, match)))]
+            root, found = _glob_matches(location)
+            found = [p for p in found if not any(map(_is_hidden, p.relative_to(root).parts))]
             return _as_one_table(scheme, location, root, found)
         if _exists(path) and path.is_dir() and not any(path.glob("*[tT][sS][tT].[dD][aA][tT]")):
             return _as_one_table(scheme, location, path, [path])
@@ -174,58 +79,9 @@ def locate_partitions(data: str) -> tuple[Component, list[Partition]]:
     return loader, [Partition(location)]
 
 
-def _as_one_table(
-    scheme: str, location: str, root: Path, paths: list[Path]
-) -> tuple[Component, list[Partition]]:
-    # Spark leaves a file of no bytes for a partition of no rows.
-    files = [file for path in paths for file in files_in(path) if file.stat().st_size]
-    kinds: dict[str, list[Path]] = {}
-    for file in dict.fromkeys(files):
-        kinds.setdefault(scheme or _kind_of(file), []).append(file)
-    if others := kinds.pop("", []):
-        note(f"Passed over in {location}, as no table: {listing(file.name for file in others)}.")
-    if not kinds:
-        raise InputError(f"{location} holds no Parquet or CSV file, and no KEEL partition.")
-    if len(kinds) > 1 or not kinds.keys() <= {*_PARTITIONED}:
-        examples = listing(files[0].name for files in kinds.values())
-        raise InputError(
-            f"The files of one table must be all Parquet or all CSV, and {location} holds "
-            f"{examples}. Name one file, or a glob such as {str(root / '**/*.parquet')!r}."
-        )
-    [(kind, files)] = kinds.items()
-    return installed().find("loader", kind), partitions_of(root, files)
-
-
-def _kind_of(file: Path) -> str:
-    with suppress(InputError):
-        return _loader_of_file(file).name
-    return ""
-
-
-def files_in(path: Path) -> Iterator[Path]:
-    """`glob` would pass over a folder that cannot be read, and its rows with it."""
-    try:
-        inside = [] if path.is_file() else list(path.iterdir())
-    except OSError as fault:
-        raise InputError(f"{path} cannot be read: {fault.strerror}.") from None
-    yield from [path] if path.is_file() else []
-    for entry in inside:
-        if not _is_hidden(entry.name):
-            yield from files_in(entry)
-
-
-def _is_hidden(name: str) -> bool:
-    """As markers, checksums and unfinished files are. `_day=1` is a partition."""
-    return name.startswith(".") or (name.startswith("_") and "=" not in name)
-
-
-def _below(root: Path, path: Path) -> tuple[str, ...]:
-    return path.relative_to(root).parts
-
-
 def locate(data: str) -> tuple[Component, str]:
-    """The loader for a source, and the location to hand it."""
-    if not (found := _scheme(data)):
+    """Return the loader of a single source, and the location to hand it."""
+    if not (found := _split_scheme(data)):
         path = _existing(data)
         return _loader_of_file(path), str(path)
     scheme, location = found
@@ -242,35 +98,20 @@ def locate(data: str) -> tuple[Component, str]:
 
 
 def expand(data: str) -> list[str]:
-    """The single sources that a glob or a collection such as `keel:classic` stands for."""
-    scheme, location = _scheme(data) or ("", data)
+    """List the single sources in a glob, or in a collection such as `keel:classic`."""
+    scheme, location = _split_scheme(data) or ("", data)
     prefix = scheme and f"{scheme}:"
     loader = installed().of_kind("loader").get(scheme)
     if loader and hasattr(loader.factory, "expand"):
         return [prefix + part for part in loader.create({}).expand(location)]
     if not _is_path(scheme) or not _is_glob(location):
         return [data]
-    return [prefix + str(path) for path in _matches(location)[1]]
-
-
-def _is_glob(location: str) -> bool:
-    return bool(re.search(r"[*?[]", location)) and not _exists(Path(location).expanduser())
-
-
-def _matches(location: str) -> tuple[Path, list[Path]]:
-    """The folder in which a glob starts, and what it finds there."""
-    path = Path(location).expanduser()
-    # A folder that exists is taken literally, though its name may hold brackets.
-    root = next(parent for parent in path.parents if parent.exists())
-    pattern = Path(glob.escape(str(root))) / path.relative_to(root)
-    if not (paths := sorted(glob.glob(str(pattern), recursive=True))):  # noqa: PTH207
-        raise InputError(f"No file matches {location}.")
-    return root, list(map(Path, paths))
+    return [prefix + str(path) for path in _glob_matches(location)[1]]
 
 
 def relative_to(data: str, folder: Path) -> str:
-    """The source with its path, if it has one, taken from `folder`."""
-    scheme, location = _scheme(data, folder) or ("", data)
+    """Return the source with its path, if it has one, taken from `folder`."""
+    scheme, location = _split_scheme(data, folder) or ("", data)
     prefix = scheme and f"{scheme}:"
     if _is_path(scheme):
         return prefix + str((folder / Path(location).expanduser()).absolute())
@@ -280,7 +121,94 @@ def relative_to(data: str, folder: Path) -> str:
     return data
 
 
-def _scheme(data: str, folder: Path = Path()) -> tuple[str, str] | None:
+def require_files(partitions: list[Partition], wanted_by: str) -> None:
+    """Refuse a source that is no folder or glob. `wanted_by` opens the message."""
+    if not partitions[0].name:
+        raise InputError(
+            f"{wanted_by} go by the files of a folder or a glob, and DATA is neither. "
+            "Split the table into files, or do without."
+        )
+
+
+def files_in(path: Path) -> Iterator[Path]:
+    """Yield the visible files below a path. Unlike `glob`, refuse a folder that is unreadable."""
+    try:
+        inside = [] if path.is_file() else list(path.iterdir())
+    except OSError as fault:
+        raise InputError(f"{path} cannot be read: {fault.strerror}.") from None
+    yield from [path] if path.is_file() else []
+    for entry in inside:
+        if not _is_hidden(entry.name):
+            yield from files_in(entry)
+
+
+def _as_one_table(
+    scheme: str, location: str, root: Path, paths: list[Path]
+) -> tuple[Component, list[Partition]]:
+    """Return the one loader of the files in `paths`, and a partition for each file."""
+    # Spark leaves a file of no bytes for a partition of no rows.
+    files = [file for path in paths for file in files_in(path) if file.stat().st_size]
+    kinds: dict[str, list[Path]] = {}
+    for file in dict.fromkeys(files):
+        kinds.setdefault(scheme or _loader_name(file), []).append(file)
+    if others := kinds.pop("", []):
+        note(f"Passed over in {location}, as no table: {listing(file.name for file in others)}.")
+    if not kinds:
+        raise InputError(f"{location} holds no Parquet or CSV file, and no KEEL partition.")
+    if len(kinds) > 1 or not kinds.keys() <= {*_PARTITIONED}:
+        examples = listing(files[0].name for files in kinds.values())
+        raise InputError(
+            f"The files of one table must be all Parquet or all CSV, and {location} holds "
+            f"{examples}. Name one file, or a glob such as {str(root / '**/*.parquet')!r}."
+        )
+    [(kind, files)] = kinds.items()
+    return installed().find("loader", kind), _partitions(root, files)
+
+
+def _partitions(folder: Path, files: Iterable[Path]) -> list[Partition]:
+    """Return the files as partitions in name order, with `part-2` before `part-10`."""
+    root = folder.absolute()
+    # One year of a table is still that table, with a column for the year.
+    while _KEY.fullmatch(root.name):
+        root = root.parent
+    names = {path.relative_to(root).as_posix(): path for path in map(Path.absolute, files)}
+    table = root.resolve().name.removesuffix(".parquet")
+    return [Partition(str(names[name]), name, table) for name in sorted(names, key=_natural_order)]
+
+
+def _natural_order(name: str) -> tuple[list[str], str]:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(30), name).split("/"), name
+
+
+def _loader_name(file: Path) -> str:
+    """Return the name of a file's loader, or an empty string if none reads it."""
+    with suppress(InputError):
+        return _loader_of_file(file).name
+    return ""
+
+
+def _is_hidden(name: str) -> bool:
+    """Return whether it names a marker, a checksum or an unfinished file. `_day=1` does not."""
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)
+
+
+def _is_glob(location: str) -> bool:
+    return bool(re.search(r"[*?[]", location)) and not _exists(Path(location).expanduser())
+
+
+def _glob_matches(location: str) -> tuple[Path, list[Path]]:
+    """Return the folder in which a glob starts, and the paths that it finds there."""
+    path = Path(location).expanduser()
+    # A folder that exists is taken literally, though its name may hold brackets.
+    root = next(parent for parent in path.parents if parent.exists())
+    pattern = Path(glob.escape(str(root))) / path.relative_to(root)
+    if not (paths := sorted(glob.glob(str(pattern), recursive=True))):  # noqa: PTH207
+        raise InputError(f"No file matches {location}.")
+    return root, list(map(Path, paths))
+
+
+def _split_scheme(data: str, folder: Path = Path()) -> tuple[str, str] | None:
+    """Return the two parts of `scheme:location`, or None for a plain path."""
     if _exists(folder / data):
         return None
     if found := _SCHEME.fullmatch(data):
@@ -305,6 +233,7 @@ def _suffixes(loader: Component) -> tuple[str, ...]:
 
 
 def _existing(location: str) -> Path:
+    """Return the location as a path, or refuse it if there is no such file or folder."""
     path = Path(location).expanduser()
     if not location.strip():
         raise InputError("Name the data: a file, or a source such as sklearn:breast_cancer.")
@@ -318,16 +247,19 @@ def _existing(location: str) -> Path:
 
 
 def _loader_of_file(path: Path) -> Component:
+    """Choose a loader by the file's ending and, where that is ambiguous, its first bytes."""
     loaders = installed().of_kind("loader")
     if path.is_dir():
         return loaders["arff"]
+    delimited: Any = loaders["csv"].factory
+    arff: Any = loaders["arff"].factory
     name = path.name.lower()
-    if compressed := path.suffix.lower() in _ask(loaders["csv"], "compressions"):
+    if compressed := path.suffix.lower() in delimited.compressions:
         name = path.stem.lower()
     if name.endswith((".dat", ".txt")) or (compressed and "." not in name):
-        return loaders["arff" if _ask(loaders["arff"], "recognizes")(path) else "csv"]
+        return loaders["arff" if arff.recognizes(path) else "csv"]
     suffixes: dict[str, Component] = {}
-    # The first to claim an ending keeps it, and a plugin for JSON Lines keeps its files.
+    # The first loader to claim an ending keeps it. Ours for JSON Lines yields to a plugin's.
     for loader in sorted(loaders.values(), key=lambda loader: loader.name == "json_records"):
         for suffix in _suffixes(loader):
             suffixes.setdefault(suffix.lower(), loader)
@@ -340,7 +272,3 @@ def _loader_of_file(path: Path) -> Component:
         f"No loader reads files like {path.name}. Known endings are {listing(suffixes, most=30)}. "
         f"If it is delimited text, write csv:{path}"
     )
-
-
-def _ask(loader: Component, attribute: str) -> Any:
-    return getattr(loader.factory, attribute)

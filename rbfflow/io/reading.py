@@ -1,7 +1,15 @@
-"""Reading a source: whole, to train or evaluate on, or in batches, to predict."""
+"""Reading a source: as a Dataset, to train or evaluate on, or in batches, to predict.
 
+Every table arrives from its Reader as a stream of batches, in one pass. For a Dataset they are
+joined or, once they exceed the memory budget, sampled.
+"""
+
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
 from os import PathLike, fspath
 from typing import Any, NamedTuple, Unpack
 
@@ -17,15 +25,19 @@ from rbfflow.data.frames import (
     check_shape,
     find,
     is_frame,
+    join_tables,
     plain,
 )
 from rbfflow.data.progress import Pace
 from rbfflow.data.schema import Features, Schema
-from rbfflow.io.assembly import BatchRules, as_trained, assembled
-from rbfflow.io.locations import Partition, Spread
-from rbfflow.io.reader import LOADER_FIELDS, Reader, naming
-from rbfflow.io.sampling import Bands, read_within
-from rbfflow.io.source import IN_MEMORY, BoundedSource, Source, SourceFields, validated
+from rbfflow.io.assembly import BatchRules, assemble, with_model_names
+from rbfflow.io.locations import Partition, Spread, require_files
+from rbfflow.io.reader import LOADER_FIELDS, Reader, name_file_in_errors
+from rbfflow.io.sampling import Bands, Sampler, rows_within
+from rbfflow.io.source import IN_MEMORY, Source, SourceFields, validated
+
+# A table's batches, each with the number of its partition.
+_Stream = Iterator[tuple[int, Table]]
 
 
 class Batch(NamedTuple):
@@ -62,25 +74,24 @@ def read_dataset(
     bands: Bands | None = None,
     spread: Spread | None = None,
 ) -> Dataset:
-    """The source's features and labels. With `like`, read as that training table was.
+    """Read a source's features and labels. A table that exceeds the source's budget is sampled.
 
-    The other arguments are those of `read_within`, which samples a source that has a budget.
+    Args:
+        like: A model's schema, to read the table as its training table was read.
+        bands: With `like`, splits each class further for sampling. It is shown every row.
+        spread: Reads the files in other processes. The sample is the same.
     """
     if isinstance(source.in_memory, Dataset):
         return source.in_memory
     if source.in_memory is not None:
         return read_frame(source.in_memory, source, like)
     with collected_notes() as notes:
-        if isinstance(source, BoundedSource):
-            dataset = read_within(source, like, password, bands, spread)
-        else:
-            reader, partitions = Reader.of(source, like, password)
-            dataset = assembled(reader.whole(partitions), source, like)
+        dataset = _read(source, like, password, bands, spread)
     return replace(dataset, notes=tuple(notes))
 
 
 def read_frame(frame: Any, source: Source, like: Schema | None = None) -> Dataset:
-    """As `read_dataset`, for a table that is in memory."""
+    """Read a pandas or polars frame, as `read_dataset` reads a file."""
     if not is_frame(frame):
         raise InputError(
             f"Cannot load a {type(frame).__name__}. Give a path, or a pandas or polars frame."
@@ -92,12 +103,12 @@ def read_frame(frame: Any, source: Source, like: Schema | None = None) -> Datase
     # A copy, so that the user's later edits cannot reach the Dataset.
     columns = pd.DataFrame({n: plain(column) for n, (_, column) in enumerate(cells.items())})
     with collected_notes() as notes:
-        dataset = assembled(Table(columns.set_axis(cells.columns, axis=1), "frame"), source, like)
+        dataset = assemble(Table(columns.set_axis(cells.columns, axis=1), "frame"), source, like)
     return replace(dataset, notes=tuple(notes))
 
 
 def read_batches(source: Source, like: Schema, password: str | None = None) -> Iterator[Batch]:
-    """The rows to predict, in at least one batch. What was assumed is warned as a `Note`."""
+    """Yield the rows to predict, in at least one batch. What was assumed is warned as a `Note`."""
     reader, partitions = Reader.of(source, like, password)
     pace = Pace("Scored")
     for partition in partitions:
@@ -109,11 +120,11 @@ def read_batches(source: Source, like: Schema, password: str | None = None) -> I
 def batches_of(
     reader: Reader, partition: Partition, source: Source, like: Schema
 ) -> Iterator[Batch]:
-    """Those of one partition, which do not depend on what was read before it."""
+    """Yield the batches of one partition."""
     rules, start = BatchRules(source, like), 0
     for table in reader.tables(partition):
-        with naming(partition):
-            frame = as_trained(table, like)
+        with name_file_in_errors(partition):
+            frame = with_model_names(table, like)
             frame.index += start
             start += len(frame)
             # A row of nulls in a database is a case to predict. In a sheet or a file, it is layout.
@@ -124,7 +135,85 @@ def batches_of(
             yield Batch(rules.apply(table, frame), ids)
 
 
+def _read(
+    source: Source,
+    like: Schema | None,
+    password: str | None,
+    bands: Bands | None,
+    spread: Spread | None,
+) -> Dataset:
+    names_a_budget = getattr(source, "memory", None) is not None
+    reader, partitions = Reader.of(source, like, password, need_batches=names_a_budget)
+    budget, pace = source.budget, Pace("Scored" if bands else "Read")
+    if spread is not None and budget is not None:
+        require_files(partitions, "Workers")
+        first = reader.first_rows(partitions)
+        sampler = Sampler.of(source, like, bands, first, rows_within(budget, first.frame))
+        tasks = ((sampler.fork(), *numbered) for numbered in enumerate(partitions))
+        for fork, notes in spread(partial(_sample_partition, reader), tasks):
+            sampler.merge(fork)
+            pace.advance(sum(tally.rows for tally in fork.tallies.values()))
+            for message in notes:
+                note(message)
+        return sampler.dataset()
+
+    stream = _stream(reader, partitions, pace)
+    held, sample_size = _hold_within(budget, stream)
+    if sample_size is None:
+        return assemble(join_tables([table for _, table in _resume(held, stream)]), source, like)
+    sampler = Sampler.of(source, like, bands, held[-1][1], sample_size)
+    for number, tables in groupby(_resume(held, stream), itemgetter(0)):
+        sampler.add(number, partitions[number], map(itemgetter(1), tables))
+    return sampler.dataset()
+
+
+def _stream(reader: Reader, partitions: list[Partition], pace: Pace) -> _Stream:
+    for number, partition in enumerate(partitions):
+        for table in reader.tables(partition):
+            yield number, table
+            pace.advance(len(table.frame))
+
+
+def _hold_within(
+    budget: int | None, stream: _Stream
+) -> tuple[deque[tuple[int, Table]], int | None]:
+    """Take batches until they exceed the budget.
+
+    Returns:
+        The batches, and the number of rows that the budget allows. That is None if all fitted.
+    """
+    held, rows, allowed = deque[tuple[int, Table]](), 0, 0
+    for number, table in stream:
+        held.append((number, table))
+        if budget is not None and not rows:
+            allowed = rows_within(budget, table.frame)
+        rows += len(table.frame)
+        if budget is None:
+            check_shape(table.name, max(rows, table.total_rows), table.frame.shape[1])
+        # A source's own folds are positions among all of its rows, so it is not sampled.
+        elif rows > allowed and not table.folds:
+            return held, allowed
+    return held, None
+
+
+def _resume(held: deque[tuple[int, Table]], rest: _Stream) -> _Stream:
+    """Yield the held batches, letting go of each, and then the rest."""
+    while held:
+        yield held.popleft()
+    yield from rest
+
+
+def _sample_partition(
+    reader: Reader, task: tuple[Sampler, int, Partition]
+) -> tuple[Sampler, list[str]]:
+    sampler, number, partition = task
+    with collected_notes() as notes:
+        sampler.add(number, partition, reader.tables(partition))
+    return sampler, notes
+
+
 def _ids(frame: pd.DataFrame, source: Source, like: Schema) -> pd.DataFrame:
+    """Return the id columns that the source names, or else those of training."""
     names = [find(name, list(frame.columns)) for name in source.id]
     names = names or [name for name in like.ids if name in frame]
     return as_ids(frame[list(dict.fromkeys(names))])

@@ -18,6 +18,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from rbfflow.data.errors import InputError, unknown
+from rbfflow.io.memory import total_memory
 
 # In a URL with any number of slashes, or as a key of a query or a connection string.
 _PASSWORD = re.compile(
@@ -29,6 +30,8 @@ _DATABASE = re.compile(r"sql:[\w+]+://")
 IN_MEMORY = "<frame>"
 _SIZE = re.compile(r"\d*\.?\d+ ?[kmgt](i?b)?", re.IGNORECASE)
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+M = TypeVar("M", bound=BaseModel)
 
 
 class Source(BaseModel):
@@ -102,8 +105,13 @@ class Source(BaseModel):
         """The frame or Dataset that was given in place of `data`, if any."""
         return None
 
+    @property
+    def budget(self) -> int | None:
+        """The bytes beyond which the table is sampled. None if it is always read whole."""
+        return None
+
     def anchored(self, folder: Path) -> Self:
-        """A copy whose relative paths are taken from `folder`."""
+        """Return a copy whose relative paths are taken from `folder`."""
         # The command line builds its flags from this class, and must not wait for the loaders.
         from rbfflow.io.locations import relative_to
 
@@ -112,7 +120,7 @@ class Source(BaseModel):
     @field_validator("data")
     @classmethod
     def _holds_no_password(cls, data: str) -> str:
-        """Before anything can record it. Text that is no URL could hide a password in any form."""
+        """Refuse a password before anything records it, and text that could hide one."""
         if _PASSWORD.search(data.removeprefix("sql:")):
             raise ValueError(
                 "The URL holds a password, which would be logged with the run. Take it out, and "
@@ -145,23 +153,24 @@ class Source(BaseModel):
         return charset
 
     @model_validator(mode="after")
-    def _ignores_nothing(self) -> Self:
+    def _has_one_password(self) -> Self:
         if self.password_env is not None and self.password_secret is not None:
             raise ValueError("Give either --password-env or --password-secret, not both")
         return self
 
 
 class BoundedSource(Source):
-    """A table that is sampled if it passes a memory budget."""
+    """A source with the key `memory`: its table is sampled if it exceeds that budget."""
 
     memory: str | None = None
     """The memory for the table and its working copies, such as 2GB. A larger table is streamed,
     and a weighted sample kept. By default half of the machine's."""
 
     @property
-    def budget(self) -> int | None:
-        """`memory` in bytes."""
-        return None if self.memory is None else TypeAdapter(ByteSize).validate_python(self.memory)
+    def budget(self) -> int:
+        if self.memory is None:
+            return total_memory() // 2
+        return TypeAdapter(ByteSize).validate_python(self.memory)
 
     @field_validator("memory")
     @classmethod
@@ -198,11 +207,11 @@ class SourceFields(TypedDict, total=False):
     password_env: str | None
 
 
-M = TypeVar("M", bound=BaseModel)
-
-
 def validated(model: type[M], values: Mapping[str, Any], spell: Callable[[str], str] = str) -> M:
-    """The values as a model. `spell` turns a key into what the user typed, such as a flag."""
+    """Return the values as a model, or raise an InputError that names the faulty key.
+
+    `spell` turns a key into what the user typed, such as a flag.
+    """
     try:
         return model.model_validate(values)
     except ValidationError as failure:
@@ -212,7 +221,7 @@ def validated(model: type[M], values: Mapping[str, Any], spell: Callable[[str], 
 
 
 def _explain(error: ErrorDetails, model: type[BaseModel], spell: Callable[[str], str]) -> str:
-    """Never quotes the value, which may be a URL with a password in it."""
+    """Word a validation error without its value, which may be a URL with a password in it."""
     path, keys = [], _keys(model)
     for part in error["loc"]:
         if part in keys:
@@ -231,7 +240,7 @@ def _explain(error: ErrorDetails, model: type[BaseModel], spell: Callable[[str],
 
 
 def _keys(annotation: Any) -> dict[str, Any]:
-    """The keys of the models anywhere in an annotation, each with its own annotation."""
+    """Return the keys of the models anywhere in an annotation, each with its own annotation."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         fields = annotation.model_fields.items()
         return {field.alias or name: field.annotation for name, field in fields}

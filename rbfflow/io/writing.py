@@ -12,7 +12,6 @@ from typing import IO
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
 import pyarrow.parquet as pq
 
 from rbfflow.data.errors import InputError, listing
@@ -26,27 +25,27 @@ _HARMLESS = re.compile(r"[-+]|[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 def check_table_path(path: Path) -> None:
-    """Refuse an output before the work that would fill it."""
+    """Refuse an output path that cannot be written, before the work that would fill it."""
     check_writable(path)
     _writer_for(path)
 
 
 def write_table(frames: Frames, path: Path) -> None:
-    """Whole or not at all."""
+    """Write the frames as one table, whole or not at all."""
     write = _writer_for(path)
     with replacing(path) as draft:
         write(frames, draft)
 
 
 def write_stamped(frames: Frames, path: Path, stamp: str) -> None:
-    """As Parquet, whole or not at all, with a word on what it was made from."""
+    """Write Parquet, whole or not at all, with a stamp in its metadata to recognize it by."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as draft:
         _write_parquet(frames, draft, stamp)
 
 
 def read_stamp(path: Path) -> tuple[str | None, int]:
-    """The stamp and the rows of a file that `write_stamped` wrote. Of any other, None and 0."""
+    """Return the stamp and the rows of a file from `write_stamped`, or else None and 0."""
     with suppress(OSError, pa.ArrowException, KeyError):
         footer = pq.read_metadata(path)
         return (footer.metadata or {})[_STAMP].decode(), footer.num_rows
@@ -60,15 +59,6 @@ def write_csv(frames: Frames, stream: IO[str], separator: str = ",") -> None:
         if index == 0:
             writer.writerow(map(_as_text, frame.columns))
         writer.writerows(zip(*(_cells(column) for _, column in frame.items()), strict=True))
-
-
-def write_long_csv(frames: Frames, path: Path) -> None:
-    """As `write_csv`, but with all text in quotes, as pyarrow writes it eight times as fast."""
-    with path.open("wb") as file:
-        for index, frame in enumerate(frames):
-            columns = [_guarded(column) for _, column in frame.items()]
-            table = pa.table(columns, [*map(_as_text, frame.columns)])
-            pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=not index))
 
 
 def _writer_for(path: Path) -> Callable[[Frames, Path], None]:
@@ -122,15 +112,8 @@ def _cells(column: pd.Series) -> list[object]:
     return cells if column.dtype.kind in "iufb" else list(map(_as_text, cells))
 
 
-def _guarded(column: pd.Series) -> pa.Array:
-    if column.dtype.kind in "iuf":
-        return pa.array(column)
-    codes, distinct = pd.factorize(column)
-    texts = pa.array(map(_as_text, distinct), pa.large_string())
-    return texts.take(pa.array(codes, mask=codes < 0))
-
-
 def _as_text(cell: object) -> str:
+    """Return a cell as text that no spreadsheet runs as a formula."""
     text = "" if cell is None else str(cell)
     if _FORMULA.match(text) and not _HARMLESS.fullmatch(text):
         text = f"'{text}"

@@ -79,11 +79,10 @@ def test_whole_measurements_stay(values):
     assert "paid" in infer_schema(NOISE.assign(paid=values)).features
 
 
-def test_what_the_user_told_load_holds_in_a_later_fit():
+def test_what_the_user_told_load_holds_in_a_fit_on_the_dataset():
     table = NOISE.assign(claim=IDENTIFIERS["claim"], region=["NA", "EU"] * 500, y=RARE)
     data = rbfflow.load(table, numeric=["claim"], missing=[""])
-    rules = (
-        RBFClassifier(designer="random:units=3").fit(data.X[::2], data.y[::2]).model_.schema.rules
-    )
+    rules = RBFClassifier(designer="random:units=3").fit(data, data.y).model_.schema.rules
     assert "claim" in rules
-    assert rules["region"].levels == ("NA",)
+    assert rules["region"].levels == ("EU", "NA")
+    assert not data.X.attrs

@@ -76,7 +76,7 @@ def test_another_spelling_gives_the_same_value(trained, later, expected):
         (["2024-01-13"], ["01/02/2024"], "day or the month first"),
         (["13/01/2024"], ["01/13/2024"], "not written as in training"),
         (["2024-01-13"], ["soon"], "not a date"),
-        (["2024-01-13"], [7], "no dates that can be told"),
+        (["2024-01-13"], [7], "cannot be read as dates"),
     ],
 )
 def test_an_ambiguous_spelling_is_refused_by_column(trained, later, cause):
@@ -158,15 +158,16 @@ def test_nullable_labels_come_back_as_given(dtype, kind):
     assert set(map(type, predicted)) == {kind}
 
 
-def test_an_absent_date_or_text_counts_as_missing():
+def test_a_model_refuses_a_table_without_its_dates_and_text_but_takes_empty_ones():
     days = pd.date_range("2024-01-01", periods=60)
     X = pd.DataFrame(
         {"x": NUMBERS[:, 0], "day": days, "remark": [f"seen by desk {n}" for n in range(60)]}
     )
     model = fitted(X)
-    with pytest.warns(Note, match="lacks 'day', 'remark'"):
-        absent = model.predict_proba(X[["x"]])
-    assert np.array_equal(absent, model.predict_proba(X.assign(day=None, remark="")))
+    with pytest.raises(InputError, match="needs the columns 'day', 'remark'"):
+        model.predict_proba(X[["x"]])
+    with pytest.warns(Note, match="No row here has a value in 'day', 'remark'"):
+        assert np.isfinite(model.predict_proba(X.assign(day=None, remark=""))).all()
 
 
 def test_each_fit_keeps_its_own_notes():

@@ -33,9 +33,9 @@ def test_unfit_columns_are_carried_with_a_note(read_column, name, cells, reason)
         ("order_date", [45300 + i % 9 for i in ROWS], "date"),
     ],
 )
-def test_dates_and_text_are_features_and_stay_out_of_x(read_column, name, cells, kind):
+def test_dates_and_text_are_features_and_are_carried_as_written(read_column, name, cells, kind):
     data = read_column(cells, name)
-    assert (list(data.X), list(data.carried)) == (["other"], [name])
+    assert (list(data.X), list(data.carried)) == ([name, "other"], [name])
     assert data.schema.features == {name: kind, "other": "numeric"}
     assert data.features[name].notna().all()
     assert read_column(cells, name, nominal=[name]).schema.features[name] == "nominal"
@@ -58,7 +58,7 @@ def test_fifty_thousand_levels_stay_one_feature(read_column):
 
 def test_too_many_levels_are_refused(read_column, monkeypatch):
     monkeypatch.setattr(inference, "MAX_LEVELS", 3)
-    with pytest.raises(InputError, match="'x' has 4 levels, and the limit is 3"):
+    with pytest.raises(InputError, match="'x' has 4 categories, and the limit is 3"):
         read_column("pqrs" * 5)
 
 

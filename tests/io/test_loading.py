@@ -7,6 +7,8 @@ import pytest
 import rbfflow
 from rbfflow import PluginError
 from rbfflow.io import locations
+from rbfflow.io.reading import read_dataset
+from rbfflow.io.source import BoundedSource
 from rbfflow.plugin import Table
 from rbfflow.plugin.components import Component
 
@@ -44,3 +46,32 @@ def test_given_folds_follow_their_rows_when_one_is_left_out(load_with):
     with pytest.warns(rbfflow.Note, match="Left out"):
         data = load_with(lambda _: Table(FRAME, "t", folds=(np.array([1, 2]), np.array([0]))))
     assert [data.y[fold].tolist() for fold in data.folds] == [["b"], ["a"]]
+
+
+def test_coded_categories_are_read_as_plain_text(load_with):
+    cells = pd.Categorical(["1.5", "2.5", None])
+    frame = pd.DataFrame({"price": cells, "zip": cells, "y": ["a", "b", "a"]})
+    data = load_with(lambda _: Table(frame, "t", coded=("price",)))
+    assert data.schema.features == {"price": "numeric", "zip": "nominal"}
+    np.testing.assert_array_equal(data.X["price"], [1.5, 2.5, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("declared", "memory", "method"),
+    [(False, None, "load"), (False, "1GB", "batches"), (True, None, "batches")],
+)
+def test_a_loader_is_streamed_if_it_declares_so_or_a_budget_is_named(
+    monkeypatch, declared, memory, method
+):
+    class Loader:
+        streams = declared
+
+        def load(self, request):
+            return Table(FRAME.dropna(), "load")
+
+        def batches(self, request):
+            yield Table(FRAME.dropna(), "batches")
+
+    component = Component("loader", "odd", Loader, "rbfflow-odd")
+    monkeypatch.setattr(locations, "locate", lambda data: (component, data))
+    assert read_dataset(BoundedSource(data="odd:", memory=memory)).name == method

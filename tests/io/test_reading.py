@@ -1,8 +1,6 @@
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
 import rbfflow
 from rbfflow import InputError, Note
@@ -93,7 +91,7 @@ def test_prediction_carries_ids_as_typed_and_needs_no_target(read_new, schema):
 def test_column_in_another_vocabulary_is_pointed_out(read, schema):
     header = "amount,branch,Paid Out,fraud\n"
     [message] = read(header + "1,007,open,no\n2,555,shut,no", schema).notes
-    assert "level of 'Paid Out' that the model never saw" in message
+    assert "category of 'Paid Out' that the model never saw" in message
 
 
 def test_prediction_takes_other_ids_or_none(read_new, schema):
@@ -172,23 +170,21 @@ CELLS = [
 
 
 @pytest.mark.filterwarnings("ignore::rbfflow.Note")
-@settings(
-    derandomize=True,
-    deadline=None,
-    max_examples=200,
-    suppress_health_check=[HealthCheck.function_scoped_fixture],
-)
-@given(st.data(), st.sampled_from(",;\t "), st.integers(1, 4))
-def test_any_small_file_gives_a_sound_dataset_or_an_input_error(read, read_new, data, mark, width):
-    row = st.lists(st.sampled_from(CELLS), min_size=width, max_size=width).map(mark.join)
-    text = "\n".join(data.draw(st.lists(row, max_size=8)))
-    try:
-        dataset = read(text)
-        read_new(text, dataset.schema)
-    except InputError:
-        return
-    assert len(dataset.X) == len(dataset.y) == sum(Inspection.of(dataset).classes.values())
-    assert not np.isinf(dataset.X.select_dtypes(float)).any(axis=None)
+def test_any_small_file_gives_a_sound_dataset_or_an_input_error(read, read_new):
+    rng, accepted = np.random.default_rng(0), 0
+    for _ in range(200):
+        cells = rng.choice(CELLS, (rng.integers(0, 9), rng.integers(1, 5)))
+        text = "\n".join(map(str(rng.choice([*",;\t "])).join, cells))
+        try:
+            dataset = read(text)
+            predicted = read_new(text, dataset.schema)
+        except InputError:
+            continue
+        accepted += 1
+        assert len(dataset.X) == len(dataset.y) == sum(Inspection.of(dataset).classes.values())
+        assert len(predicted) >= len(dataset.y)
+        assert not np.isinf(dataset.X.select_dtypes(float)).any(axis=None)
+    assert accepted >= 10
 
 
 def test_weights_are_no_feature_and_a_row_of_no_weight_is_left_out(read):

@@ -51,6 +51,6 @@ def test_load_has_a_keyword_for_each_field():
     }
 
 
-def test_source_is_imported_without_pandas():
-    code = "import sys; import rbfflow.sources.source; sys.exit('pandas' in sys.modules)"
+def test_source_is_imported_without_numpy():
+    code = "import sys; import rbfflow.io.source; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

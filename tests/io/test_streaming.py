@@ -1,4 +1,4 @@
-"""A table past its budget becomes a weighted sample, which stands for all of it."""
+"""A table that exceeds its budget becomes a weighted sample, which stands for all of it."""
 
 import sqlite3
 from contextlib import closing
@@ -10,12 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rbfflow.builtin.loaders import delimited, parquet, sql
+from rbfflow.data import frames
 from rbfflow.data.errors import InputError
 from rbfflow.data.progress import watched_by
 from rbfflow.io.reading import read_dataset
 from rbfflow.io.reservoir import Reservoir
 from rbfflow.io.source import BoundedSource, Source, validated
-from rbfflow.plugin import Request
 
 ROWS = 12_000
 
@@ -89,12 +89,15 @@ def test_every_rare_row_is_kept_and_the_others_are_drawn_from_all_over(table, na
     assert "1,000 were sampled: all 60 of 'fraud', 940 of the 11,940 of 'ok'" in dataset.notes[-1]
 
 
-def test_a_table_that_fits_is_read_as_without_a_budget(table):
+def test_a_table_that_fits_is_the_same_in_many_batches_as_in_one(table, monkeypatch):
     table["shop"] = table["shop"].astype("category")
     table["flag"] = pd.array(np.where(table.index < 9_000, None, table.index % 2 == 0), "boolean")
     for name in ("t.parquet", "t.csv"):
         within = sampled(table, name, "1GB", target="status")
-        whole = read_dataset(Source(data=name, target="status"))
+        with monkeypatch.context() as patch:
+            patch.setattr(parquet, "_BATCH_CELLS", 10**7)
+            patch.setattr(delimited, "_PIECE_CHARACTERS", 10**7)
+            whole = read_dataset(Source(data=name, target="status"))
         assert within.sample is within.weights is None
         assert (within.digest, within.notes) == (whole.digest, whole.notes)
 
@@ -123,7 +126,7 @@ def test_the_digest_is_of_every_cell_and_not_of_the_sample(table, name):
 
 
 @pytest.mark.parametrize("memory", ["1kB", "1GB"])
-def test_long_ids_keep_their_digits_though_only_some_batches_have_gaps(table, memory):
+def test_long_ids_keep_their_digits_though_only_some_batches_have_missing_values(table, memory):
     table["claim"] = pd.Series(2**60 + table.index, dtype="Int64").mask(table.index // 9 == 500)
     table["shop"] = np.where(table.index < 6_000, None, table["shop"])
     dataset = sampled(table, memory=memory, id=["claim"])
@@ -132,24 +135,11 @@ def test_long_ids_keep_their_digits_though_only_some_batches_have_gaps(table, me
     assert dataset.X["shop"].isna().tolist() == (rows < 6_000).tolist()
 
 
-def test_text_that_is_read_as_codes_means_what_it_does_spelled_out(table, monkeypatch):
-    table["price"] = np.resize(["$1,234.50", "NA", "$2.00", None], ROWS)
-    table["shop"] = table["shop"].replace({"a": "x\0a", "b": "x\0b"})
-    table["zip"] = pd.Categorical(np.resize(["100", "200", "300"], ROWS))
-    table.loc[table.index % 9 == 0, "status"] = " "
-    coded = [sampled(table, memory=memory, target="status") for memory in ("1kB", "1GB")]
-    first = next(parquet.Parquet().batches(Request("t.parquet")))
-    assert first.coded == ("shop", "status", "price")
-    monkeypatch.setattr(parquet, "_CODE_BYTES", 0)
-    for ours, memory in zip(coded, ("1kB", "1GB"), strict=True):
-        spelled = sampled(table, memory=memory, target="status")
-        assert (repr(ours.schema), ours.notes) == (repr(spelled.schema), spelled.notes)
-        assert (ours.schema.features["price"], ours.schema.features["zip"]) == (
-            "numeric",
-            "nominal",
-        )
-        assert ours.class_counts == spelled.class_counts
-        pd.testing.assert_frame_equal(ours.columns, spelled.columns)
+def test_a_table_too_large_to_read_whole_is_refused_at_its_first_batch(table, monkeypatch):
+    monkeypatch.setattr(frames, "MAX_CELLS", 40_000)
+    assert sampled(table).rows == ROWS
+    with pytest.raises(InputError, match="has 12,000 rows of 4 columns, and the limit"):
+        read_dataset(Source(data="t.parquet"))
 
 
 def test_counts_leave_out_what_reading_the_whole_does(table):

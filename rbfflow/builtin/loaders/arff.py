@@ -1,4 +1,4 @@
-"""KEEL .dat and Weka ARFF files, and folders of KEEL's partitions."""
+"""Reading KEEL .dat and Weka ARFF files, and folders of KEEL's partitions."""
 
 import re
 from collections.abc import Iterable
@@ -15,66 +15,6 @@ from rbfflow.builtin.loaders.files import TEXT, open_bytes, open_text, unpacked
 from rbfflow.plugin import InputError, Request, Table, check_shape, listing, note
 
 _TEST_FILE = re.compile(r"(.+)-(\d+)-\d+tst\.dat", re.IGNORECASE)
-
-
-@dataclass
-class Arff(BaseEstimator):
-    """Reads a KEEL .dat or Weka ARFF file, or a folder of KEEL's partitions with its folds.
-
-    Args:
-        charset: The file's character set. UTF-8 by default.
-    """
-
-    suffixes: ClassVar[tuple[str, ...]] = (".arff", ".dat")
-
-    charset: str | None = None
-
-    @staticmethod
-    def recognizes(path: Path) -> bool:
-        """Whether a file declares a relation. KEEL's share the ending .dat with plain tables."""
-        with open_bytes(path) as content:
-            start = content.read(2**16).replace(b"\0", b"")
-        return bool(re.search(rb"(?im)^\W{0,4}@(relation|attribute)\s|\A%", start))
-
-    def load(self, request: Request) -> Table:
-        path = Path(request.location)
-        charset = self.charset or request.reading.get("charset")
-        return _partitions(path, charset) if path.is_dir() else _file(path, charset)
-
-
-def _file(path: Path, charset: str | None) -> Table:
-    with open_text(path, charset) as lines:
-        frame, target = parse(lines, path.name)
-    weight = WEIGHT_COLUMN if WEIGHT_COLUMN in frame else None
-    return Table(frame, unpacked(path).stem, target, reading={"charset": charset}, weight=weight)
-
-
-def _partitions(folder: Path, charset: str | None) -> Table:
-    """The test files hold each row once, and each training file is the rest."""
-    matches = [found for path in folder.iterdir() if (found := _TEST_FILE.fullmatch(path.name))]
-    partitions = sorted({(found[1], int(found[2])) for found in matches})
-    if len(partitions) != 1:
-        held = listing(f"{name}-{count}" for name, count in partitions) or "none"
-        raise InputError(
-            f"{folder} is a folder, so it must hold one KEEL partition (NAME-5-1tst.dat and so "
-            f"on), and it holds {held}. To read a file, name the file."
-        )
-    [(name, count)] = partitions
-    if len(matches) != count:
-        raise InputError(f"{folder} holds {len(matches)} of the {count} test files of {name}.")
-    paths = sorted((folder / found[0] for found in matches), key=lambda p: (len(p.name), p.name))
-    parts = [_file(path, charset) for path in paths]
-    first = parts[0].frame
-    for path, part in zip(paths, parts, strict=True):
-        if list(part.frame) != list(first):
-            raise InputError(f"{path.name} has other attributes than {paths[0].name}.")
-    frame = pd.concat([part.frame for part in parts], ignore_index=True)
-    frame = frame.astype(dict.fromkeys(first.select_dtypes("category"), "category"))
-    ends = np.cumsum([len(part.frame) for part in parts])
-    folds = tuple(np.split(np.arange(len(frame)), ends[:-1]))
-    return replace(parts[0], frame=frame, name=name, folds=folds)
-
-
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _BEFORE_COMMENT = re.compile(rf"(?:(?<!\w)(?:{_QUOTED})|[^%])*")
 _CELL = re.compile(rf"\s*((?:\d+\s+)?(?:{_QUOTED})\s*|[^,]*)(,|$)")
@@ -82,7 +22,7 @@ _WORD = re.compile(rf"{_QUOTED}|\S+")
 _ATTRIBUTE = re.compile(rf"({_QUOTED}|[^\s{{]+)\s*(?:\{{(.*)\}}|([A-Za-z]+)\b(.*))")
 _WEIGHT = re.compile(r",\s*\{\s*(\d+\.?\d*(?:[eE][-+]?\d+)?|\.\d+)\s*\}\s*,?$")
 # The column that rows' weights go into. Weka would need quotes to declare such a name.
-WEIGHT_COLUMN = "{weight}"
+_WEIGHT_COLUMN = "{weight}"
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _MISSING = frozenset({"?", "<null>", ""})
 _NUMERIC = frozenset({"real", "integer", "numeric"})
@@ -112,6 +52,96 @@ _DIRECTIVES = {
 Value = float | str | None
 
 
+@dataclass
+class Arff(BaseEstimator):
+    """Reads a KEEL .dat or Weka ARFF file, or a folder of KEEL's partitions with its folds.
+
+    Args:
+        charset: The file's character set. UTF-8 by default.
+    """
+
+    suffixes: ClassVar[tuple[str, ...]] = (".arff", ".dat")
+
+    charset: str | None = None
+
+    @staticmethod
+    def recognizes(path: Path) -> bool:
+        """Return whether a file declares a relation. Plain tables may end in .dat too."""
+        with open_bytes(path) as content:
+            start = content.read(2**16).replace(b"\0", b"")
+        return bool(re.search(rb"(?im)^\W{0,4}@(relation|attribute)\s|\A%", start))
+
+    def load(self, request: Request) -> Table:
+        path = Path(request.location)
+        charset = self.charset or request.reading.get("charset")
+        return _read_folds(path, charset) if path.is_dir() else _read_file(path, charset)
+
+
+def _read_file(path: Path, charset: str | None) -> Table:
+    with open_text(path, charset) as lines:
+        frame, target = parse(lines, path.name)
+    weight = _WEIGHT_COLUMN if _WEIGHT_COLUMN in frame else None
+    return Table(frame, unpacked(path).stem, target, reading={"charset": charset}, weight=weight)
+
+
+def _read_folds(folder: Path, charset: str | None) -> Table:
+    """Read a KEEL partition from its test files, which together hold each row once."""
+    matches = [found for path in folder.iterdir() if (found := _TEST_FILE.fullmatch(path.name))]
+    partitions = sorted({(found[1], int(found[2])) for found in matches})
+    if len(partitions) != 1:
+        held = listing(f"{name}-{count}" for name, count in partitions) or "none"
+        raise InputError(
+            f"{folder} is a folder, so it must hold one KEEL partition (NAME-5-1tst.dat and so "
+            f"on), and it holds {held}. To read a file, name the file."
+        )
+    [(name, count)] = partitions
+    if len(matches) != count:
+        raise InputError(f"{folder} holds {len(matches)} of the {count} test files of {name}.")
+    paths = sorted((folder / found[0] for found in matches), key=lambda p: (len(p.name), p.name))
+    parts = [_read_file(path, charset) for path in paths]
+    first = parts[0].frame
+    for path, part in zip(paths, parts, strict=True):
+        if list(part.frame) != list(first):
+            raise InputError(f"{path.name} has other attributes than {paths[0].name}.")
+    frame = pd.concat([part.frame for part in parts], ignore_index=True)
+    frame = frame.astype(dict.fromkeys(first.select_dtypes("category"), "category"))
+    ends = np.cumsum([len(part.frame) for part in parts])
+    folds = tuple(np.split(np.arange(len(frame)), ends[:-1]))
+    return replace(parts[0], frame=frame, name=name, folds=folds)
+
+
+def parse(lines: Iterable[str], name: str) -> tuple[pd.DataFrame, str | None]:
+    """Return a file's table, and its target if `@outputs` or `@inputs` names one."""
+    relation, number = _Relation(name), 1
+    try:
+        for number, raw in enumerate(lines, 1):  # noqa: B007
+            if line := _uncommented(raw).strip():
+                (relation.add_row if relation.in_data else relation.declare)(line)
+        if not relation.in_data:
+            raise _LineError("the file ends before @data")
+    except _LineError as fault:
+        raise InputError(f"{name}, line {number}: {fault}.") from None
+
+    cells = pd.DataFrame(relation.rows, columns=list(relation.attributes), dtype=object)
+    columns = {}
+    for attribute in relation.attributes.values():
+        columns[attribute.name] = attribute.column(cells[attribute.name])
+        if attribute.undeclared:
+            note(
+                f"{name} does not declare {listing(attribute.undeclared)} for "
+                f"{attribute.name!r}. Each was read as a category."
+            )
+    frame = pd.DataFrame(columns)
+    if relation.inputs and relation.outputs:
+        frame = frame[[c for c in frame if c in {*relation.inputs, *relation.outputs}]]
+    outputs = relation.outputs or [c for c in frame if c not in relation.inputs]
+    if len(relation.outputs) > 1:
+        note(f"{name} has several outputs, {listing(outputs)}. Leave the others out with --drop.")
+    if relation.weights:
+        frame.insert(0, _WEIGHT_COLUMN, [relation.weights.get(row, 1.0) for row in frame.index])
+    return frame, outputs[-1] if outputs and (relation.inputs or relation.outputs) else None
+
+
 class _LineError(Exception):
     """What is wrong with the line that is being read."""
 
@@ -120,19 +150,19 @@ class _LineError(Exception):
 class _Attribute:
     name: str
     numeric: bool
-    levels: list[str] = field(default_factory=list)
+    categories: list[str] = field(default_factory=list)
     date_format: str | None = None
     """For a date, its declared format, which is empty for ISO 8601."""
     undeclared: dict[str, None] = field(default_factory=dict)
 
     @cached_property
     def _declared(self) -> frozenset[str]:
-        return frozenset(self.levels)
+        return frozenset(self.categories)
 
     @property
     def zero(self) -> Value:
         """The value that a sparse row leaves out."""
-        return 0.0 if self.numeric else next(iter(self.levels), None)
+        return 0.0 if self.numeric else next(iter(self.categories), None)
 
     def read(self, cell: str) -> Value:
         if cell in _MISSING:
@@ -143,12 +173,12 @@ class _Attribute:
                 return float(text)
             except ValueError:
                 raise _LineError(f"{text[:40]!r} is no number, as {self.name!r} must be") from None
-        if self.levels and text not in self._declared:
+        if self.categories and text not in self._declared:
             self.undeclared[text] = None
         return text
 
     def column(self, values: pd.Series) -> pd.Series:
-        if self.numeric or self.levels:
+        if self.numeric or self.categories:
             return values.astype(float if self.numeric else "category")
         if self.date_format is not None:
             try:
@@ -218,48 +248,16 @@ class _Relation:
         return [name if name in self.attributes else declared[name.casefold()] for name in names]
 
 
-def parse(lines: Iterable[str], name: str) -> tuple[pd.DataFrame, str | None]:
-    """The table, and its target where `@outputs` or `@inputs` tells it."""
-    relation, number = _Relation(name), 1
-    try:
-        for number, raw in enumerate(lines, 1):  # noqa: B007
-            if line := _uncommented(raw).strip():
-                (relation.add_row if relation.in_data else relation.declare)(line)
-        if not relation.in_data:
-            raise _LineError("the file ends before @data")
-    except _LineError as fault:
-        raise InputError(f"{name}, line {number}: {fault}.") from None
-
-    cells = pd.DataFrame(relation.rows, columns=list(relation.attributes), dtype=object)
-    columns = {}
-    for attribute in relation.attributes.values():
-        columns[attribute.name] = attribute.column(cells[attribute.name])
-        if attribute.undeclared:
-            note(
-                f"{name} does not declare {listing(attribute.undeclared)} for "
-                f"{attribute.name!r}. Each was read as a level."
-            )
-    frame = pd.DataFrame(columns)
-    if relation.inputs and relation.outputs:
-        frame = frame[[c for c in frame if c in {*relation.inputs, *relation.outputs}]]
-    outputs = relation.outputs or [c for c in frame if c not in relation.inputs]
-    if len(relation.outputs) > 1:
-        note(f"{name} has several outputs, {listing(outputs)}. Leave the others out with --drop.")
-    if relation.weights:
-        frame.insert(0, WEIGHT_COLUMN, [relation.weights.get(row, 1.0) for row in frame.index])
-    return frame, outputs[-1] if outputs and (relation.inputs or relation.outputs) else None
-
-
 def _attribute(text: str) -> _Attribute:
     if not (found := _ATTRIBUTE.fullmatch(text)):
         raise _LineError("write an attribute as '@attribute NAME TYPE' or '@attribute NAME {a, b}'")
-    name, levels, kind = _unquoted(found[1]), found[2], (found[3] or "").lower()
-    if levels is not None:
-        return _Attribute(name, False, [_unquoted(cell) for cell in _cells(levels) if cell])
+    name, categories, kind = _unquoted(found[1]), found[2], (found[3] or "").lower()
+    if categories is not None:
+        return _Attribute(name, False, [_unquoted(cell) for cell in _cells(categories) if cell])
     if kind not in {*_NUMERIC, "string", "date"}:
         raise _LineError(
             f"{name!r} has the type {kind!r}, which is not supported. "
-            "Use real, integer, numeric, string, date or a list of levels"
+            "Use real, integer, numeric, string, date or a list of categories"
         )
     if kind == "date":
         return _Attribute(name, False, date_format=_unquoted(found[4].strip()))
@@ -267,6 +265,8 @@ def _attribute(text: str) -> _Attribute:
 
 
 def _strptime(date_format: str) -> str:
+    """Translate a date format from Java's notation into strptime's."""
+
     def directive(found: re.Match[str]) -> str:
         if found[1] is not None:
             return found[1] or "'"

@@ -1,4 +1,4 @@
-"""Opening a user's file, compressed or not, within the limit on its size."""
+"""What the loaders share: opening a file, compressed or not, and making frames of its rows."""
 
 import bz2
 import codecs
@@ -7,33 +7,107 @@ import io
 import lzma
 import zipfile
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, ClassVar
 
 import pandas as pd
 import pyarrow as pa
+from sklearn.base import BaseEstimator
 
-from rbfflow.plugin import InputError, listing
+from rbfflow.plugin import InputError, Request, Table, join_tables, listing
 
-MAX_EXPANSION = 200
-FREE_EXPANSION = 256 * 2**20
+TEXT = pd.StringDtype("pyarrow")
+# A compressed file may expand to this many times its size, and always to this many bytes.
+_MAX_EXPANSION = 200
+_FREE_EXPANSION = 256 * 2**20
+_OPENERS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda path: pa.input_stream(path, compression="zstd"),
+    ".zip": lambda path: _only_member(path),
+}
+COMPRESSIONS = tuple(_OPENERS)
+
+
+class StreamingLoader(BaseEstimator, ABC):
+    """A loader that reads in batches. Its whole table is those batches, joined."""
+
+    streams: ClassVar[bool] = True
+
+    @abstractmethod
+    def batches(self, request: Request) -> Iterator[Table]:
+        """Yield the table's rows in at least one batch."""
+
+    def load(self, request: Request) -> Table:
+        return join_tables(list(self.batches(request)))
 
 
 def expansion_limit(path: Path) -> int:
-    """The most bytes that a compressed file may expand to."""
-    return max(FREE_EXPANSION, MAX_EXPANSION * path.stat().st_size)
+    """Return the most bytes that a compressed file may expand to."""
+    return max(_FREE_EXPANSION, _MAX_EXPANSION * path.stat().st_size)
 
 
 def too_expanded(path: Path) -> InputError:
+    """Return the error for a file that exceeds `expansion_limit`."""
     return InputError(
         f"{path.name} expands to more than {expansion_limit(path) / 2**20:,.0f} MiB, the limit for "
         "a compressed file of its size. If that is intended, save it as an uncompressed CSV file."
     )
 
 
+def unpacked(path: Path) -> Path:
+    """Return the path without the suffix of its compression."""
+    return path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file's content, decompressed. A fault in reading it becomes an InputError."""
+    try:
+        if path.suffix.lower() in COMPRESSIONS:
+            with _OPENERS[path.suffix.lower()](path) as content:
+                yield io.BufferedReader(_Expanding(path, content), 2**16)
+        else:
+            with path.open("rb") as content:
+                yield content
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as fault:
+        raise InputError(f"{path.name} cannot be read: {fault}.") from None
+
+
+@contextmanager
+def open_text(path: Path, charset: str | None) -> Iterator[IO[str]]:
+    """Open a file as text in a character set, UTF-8 by default."""
+    codec = codecs.lookup(charset or "utf-8").name
+    codec = "utf-8-sig" if codec == "utf-8" else codec  # A byte-order mark is not text.
+    try:
+        with open_bytes(path) as content, io.TextIOWrapper(content, codec) as text:
+            yield text
+    except UnicodeError:
+        raise InputError(
+            f"{path.name} is not {charset or 'UTF-8'} text. Name its character set with --charset: "
+            "cp1252 for a Western Windows file, utf-16 for a spreadsheet's 'Unicode text'."
+        ) from None
+
+
+def frame_of(rows: Iterable[Sequence[object]], names: Iterable[str]) -> pd.DataFrame:
+    """Return rows as a frame. A column has the type that its values share, or else object."""
+    cells = pd.DataFrame(list(map(tuple, rows)), columns=list(names), dtype=object)
+    frame = cells.infer_objects()
+    for index, (_, column) in enumerate(frame.items()):
+        # A null turns whole numbers into floats, which lose the last digits of long ids.
+        if column.dtype.kind == "f" and column.abs().max() >= 2**53:
+            frame.isetitem(index, cells.iloc[:, index])
+        elif pd.api.types.infer_dtype(column) == "string":
+            frame.isetitem(index, column.astype(TEXT))
+    return frame
+
+
 def _only_member(path: Path) -> IO[bytes]:
+    """Open the one file in a zip archive."""
     with zipfile.ZipFile(path) as archive:
         names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
         if len(names) != 1:
@@ -45,27 +119,6 @@ def _only_member(path: Path) -> IO[bytes]:
             return archive.open(names[0])
         except RuntimeError as fault:  # encrypted, or packed by an unknown method
             raise InputError(f"{path.name} cannot be opened ({fault}). Unpack it.") from None
-
-
-_OPENERS: dict[str, Callable[[Path], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zst": lambda path: pa.input_stream(path, compression="zstd"),
-    ".zip": _only_member,
-}
-
-
-COMPRESSIONS = tuple(_OPENERS)
-
-
-def is_compressed(path: Path) -> bool:
-    return path.suffix.lower() in _OPENERS
-
-
-def unpacked(path: Path) -> Path:
-    """The path without the suffix of its compression."""
-    return path.with_suffix("") if is_compressed(path) else path
 
 
 class _Expanding(io.RawIOBase):
@@ -84,56 +137,3 @@ class _Expanding(io.RawIOBase):
             raise too_expanded(self._path)
         buffer[: len(block)] = block
         return len(block)
-
-
-@contextmanager
-def open_bytes(path: Path) -> Iterator[IO[bytes]]:
-    try:
-        if is_compressed(path):
-            with _OPENERS[path.suffix.lower()](path) as content:
-                yield io.BufferedReader(_Expanding(path, content), 2**16)
-        else:
-            with path.open("rb") as content:
-                yield content
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as fault:
-        raise InputError(f"{path.name} cannot be read: {fault}.") from None
-
-
-@contextmanager
-def open_text(path: Path, charset: str | None) -> Iterator[IO[str]]:
-    codec = codecs.lookup(charset or "utf-8").name
-    codec = "utf-8-sig" if codec == "utf-8" else codec  # A byte-order mark is not text.
-    try:
-        with open_bytes(path) as content, io.TextIOWrapper(content, codec) as text:
-            yield text
-    except UnicodeError:
-        raise InputError(
-            f"{path.name} is not {charset or 'UTF-8'} text. Name its character set with --charset: "
-            "cp1252 for a Western Windows file, utf-16 for a spreadsheet's 'Unicode text'."
-        ) from None
-
-
-TEXT = pd.StringDtype("pyarrow")
-
-
-def frame_of(rows: Iterable[Sequence[object]], names: Iterable[str]) -> pd.DataFrame:
-    """Each column with the type that its values share, or as objects if they share none."""
-    cells = pd.DataFrame(list(map(tuple, rows)), columns=list(names), dtype=object)
-    frame = cells.infer_objects()
-    for index, (_, column) in enumerate(frame.items()):
-        # A null turns whole numbers into floats, which lose the last digits of long ids.
-        if column.dtype.kind == "f" and column.abs().max() >= 2**53:
-            frame.isetitem(index, cells.iloc[:, index])
-    return _with_plain_text(frame)
-
-
-def joined(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """The frames end to end. Text stays text, though one of them holds only nulls."""
-    return _with_plain_text(pd.concat(frames, ignore_index=True))
-
-
-def _with_plain_text(frame: pd.DataFrame) -> pd.DataFrame:
-    for index, (_, column) in enumerate(frame.items()):
-        if pd.api.types.infer_dtype(column) == "string":
-            frame.isetitem(index, column.astype(TEXT))
-    return frame

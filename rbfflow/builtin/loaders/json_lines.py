@@ -7,17 +7,14 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import ClassVar
 
-import pandas as pd
-from sklearn.base import BaseEstimator
-
-from rbfflow.builtin.loaders.files import frame_of, joined, open_text, unpacked
+from rbfflow.builtin.loaders.files import StreamingLoader, frame_of, open_text, unpacked
 from rbfflow.plugin import InputError, Request, Table, check_shape
 
 _BATCH_CELLS = 2**20
 
 
 @dataclass
-class JsonLines(BaseEstimator):
+class JsonLines(StreamingLoader):
     """Reads a file with a JSON object on each line, compressed or not. Each key is a column.
 
     Args:
@@ -28,30 +25,22 @@ class JsonLines(BaseEstimator):
 
     charset: str | None = None
 
-    def load(self, request: Request) -> Table:
-        path = Path(request.location)
-        return Table(joined(list(self._frames(path, whole=True))), unpacked(path).stem)
-
     def batches(self, request: Request) -> Iterator[Table]:
         path = Path(request.location)
-        for frame in self._frames(path, whole=False):
-            yield Table(frame, unpacked(path).stem)
-
-    def _frames(self, path: Path, whole: bool) -> Iterator[pd.DataFrame]:
         # A key may first appear on the last line, so the file is read twice.
         names, count = self._survey(path)
-        check_shape(path.name, count if whole else 0, len(names))
+        check_shape(path.name, 0, len(names))
         rows = ([*map(record.get, names)] for record in self._records(path))
         try:
             while batch := list(islice(rows, max(_BATCH_CELLS // len(names), 1))):
-                yield frame_of(batch, names)
+                yield Table(frame_of(batch, names), unpacked(path).stem, total_rows=count)
         except UnicodeError as fault:
             raise InputError(
                 f"{path.name} holds an escape that is no character: {fault}."
             ) from None
 
     def _survey(self, path: Path) -> tuple[list[str], int]:
-        """The columns' names and the number of rows."""
+        """Return the columns' names and the number of rows."""
         seen: dict[str, object] = {}
         fullest: list[str] = []
         count = 0

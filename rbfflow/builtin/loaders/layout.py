@@ -1,4 +1,4 @@
-"""Where the table sits among the rows of a text file or a sheet."""
+"""Finding the table among the rows of a text file or a sheet: its title, header and totals."""
 
 import re
 from collections import Counter
@@ -43,7 +43,7 @@ def is_blank(row: Row) -> bool:
 
 
 def usual_width(rows: Sequence[Row]) -> tuple[int, int]:
-    """The commonest number of cells, the larger on a tie, and how many rows have it."""
+    """Return the commonest number of cells, the larger on a tie, and how many rows have it."""
     widths = Counter(len(row) for row in rows if not is_blank(row))
     return max(widths.items(), key=lambda pair: pair[::-1], default=(0, 0))
 
@@ -58,12 +58,12 @@ def find_layout(
         raise InputError(f"{name} is empty.")
     check_shape(name, 0, len(rows[filled[-1]]))
     filled = _without_copies_of_top(rows, filled)
-    sample = _Sample([rows[index] for index in filled])
+    sample = _FirstRows([rows[index] for index in filled])
     numbered = not at_top and header is not False and sample.has_numbers_above_header()
     if numbered:
         note(f"The row of column numbers in {name} was skipped. To keep it, pass --skip-rows 0.")
         filled = filled[1:]
-        sample = _Sample(sample.rows[1:])
+        sample = _FirstRows(sample.rows[1:])
     expected = {column.casefold() for column in request.columns}
     first = 0 if at_top else sample.first_row(expected)
     top = sample.rows[first]
@@ -93,8 +93,64 @@ def find_layout(
     return Layout(filled[first], filled[first] + 1, True, list(top), numbered)
 
 
+def is_column_numbers(row: Row) -> bool:
+    """Return whether the cells count up from 0 or 1. Empty ones, as above an index, are ignored."""
+    cells = [cell.strip().removesuffix(".0") for cell in row if cell.strip()]
+    counts = [list(map(str, range(start, start + len(cells)))) for start in (0, 1)]
+    return len(cells) > 1 and cells in counts
+
+
+def note_repeated_header(name: str) -> None:
+    note(f"The header of {name} is repeated among its rows. The repeats were skipped.")
+
+
+def without_repeated_header(frame: pd.DataFrame, layout: Layout, name: str) -> pd.DataFrame:
+    """Drop the rows that repeat the header, as some do where files were joined."""
+    names = [(i, cell) for i, cell in enumerate(layout.names) if (i, cell) != (0, ROW_NAMES)]
+    # A lone name, or names that are all numbers, could be a row of data.
+    if len(names) < 2 or all(not cell or is_number(cell) for _, cell in names):
+        return frame
+    repeats = np.arange(len(frame))
+    for column, cell in names:
+        cells = frame.iloc[:, column]
+        cells = (cells if len(repeats) == len(frame) else cells.iloc[repeats]).astype(TEXT)
+        spellings = [cell, f"{cell}.0"]  # A sheet holds the name 2024 as a float.
+        repeats = repeats[cells.fillna("").str.strip().isin(spellings)]
+        if not repeats.size:
+            return frame
+    note_repeated_header(name)
+    above = frame.iloc[repeats[repeats > 0] - 1]
+    numbers = [
+        label
+        for label, row in zip(above.index, above.to_numpy(object, na_value=""), strict=True)
+        if layout.numbered and is_column_numbers(list(map(str, row)))
+    ]
+    return frame.drop([*frame.index[repeats], *numbers]).reset_index(drop=True)
+
+
+def without_totals(frame: pd.DataFrame, name: str, totals_row: bool | None) -> pd.DataFrame:
+    """Drop a final row of totals from the last batch of a table."""
+    if totals_row is False:
+        return frame
+    cells = frame.tail(SAMPLE_ROWS).to_numpy(object, na_value="")
+    tail = [list(map(str, row)) for row in cells]
+    while tail and is_blank(tail[-1]):
+        tail.pop()
+    if not tail:
+        return frame
+    if totals_row is None:
+        column, word = next((i, cell.strip()) for i, cell in enumerate(tail[-1]) if cell.strip())
+        if not _TOTAL.fullmatch(word) or any(row[column].strip() == word for row in tail[:-1]):
+            return frame
+        note(
+            f"The last row of {name} starts with {word!r} and was left out. "
+            "If it is data, pass --no-totals-row."
+        )
+    return frame.iloc[: max(len(frame) - SAMPLE_ROWS, 0) + len(tail) - 1]
+
+
 def _without_copies_of_top(rows: Sequence[Row], filled: list[int]) -> list[int]:
-    """The rows to judge by. In joined files, the header's copies would make its names levels."""
+    """Leave out the header's copies in joined files, which would make its names look like data."""
     top = next((i for i in filled[:2] if not any(map(is_number, rows[i]))), filled[0])
     unmarked = {i: [cell.removeprefix("\ufeff") for cell in rows[i]] for i in filled if i > top}
     copies = {i for i, row in unmarked.items() if row == rows[top]}
@@ -104,15 +160,8 @@ def _without_copies_of_top(rows: Sequence[Row], filled: list[int]) -> list[int]:
     return [i for i in filled if i not in copies]
 
 
-def numbers_columns(row: Row) -> bool:
-    """Whether the cells count from 0 or 1, but for empty ones above an index or a margin."""
-    cells = [cell.strip().removesuffix(".0") for cell in row if cell.strip()]
-    counts = [list(map(str, range(start, start + len(cells)))) for start in (0, 1)]
-    return len(cells) > 1 and cells in counts
-
-
-class _Sample:
-    """The first rows that are not empty."""
+class _FirstRows:
+    """The first rows that are not empty, and which of their columns hold numbers or categories."""
 
     def __init__(self, rows: Sequence[Row]) -> None:
         self.rows = rows
@@ -132,7 +181,7 @@ class _Sample:
         }
 
     def first_row(self, expected: set[str]) -> int:
-        """The header, or the first row of data where there is none."""
+        """Return the position of the header or, if there is none, of the first row of data."""
         matches = [len(expected & set(map(str.casefold, row))) for row in self.rows if expected]
         if matches and 2 * max(matches) > len(expected):
             return matches.index(max(matches))
@@ -147,7 +196,7 @@ class _Sample:
         return max(fitting, key=lambda i: sum(map(bool, self.rows[i][1:])))
 
     def has_numbers_above_header(self) -> bool:
-        if len(self.rows) < 3 or not numbers_columns(self.rows[0]):
+        if len(self.rows) < 3 or not is_column_numbers(self.rows[0]):
             return False
         if len(row := self.rows[1]) != self.width:
             return False
@@ -159,7 +208,7 @@ class _Sample:
         return bool(cells) and not _most(map(is_number, cells))
 
     def holds_units(self, index: int) -> bool:
-        """Whether a row has only dashes, or words over the numbers and no cell like the data's."""
+        """Return whether a row gives units: only dashes, or words above columns of numbers."""
         if len(self.rows) < index + 3 or len(row := self.rows[index]) != self.width:
             return False
         if self.width > 2 and set(row) == {"", "-"}:
@@ -175,7 +224,7 @@ class _Sample:
             return True
         numbers = [i for i in sorted(self.numeric) if is_number(row[i])]
         if not numbers:
-            return not self._has_levels(row)
+            return not self._has_categories(row)
         # Columns may be named by numbers: 0, 1, 2, or years or pixels beside the label's name.
         if len(row) > 2 and list(row) == list(map(str, range(len(row)))):
             return not all(self._recurs(row, i) for i in numbers)
@@ -194,7 +243,7 @@ class _Sample:
     def _recurs(self, row: Row, column: int) -> bool:
         return any(other[column] == row[column] for other in self.body if other is not row)
 
-    def _has_levels(self, row: Row) -> bool:
+    def _has_categories(self, row: Row) -> bool:
         return _most(self._recurs(row, i) for i in self.nominal if row[i])
 
     def _spans_table(self, row: Row) -> bool:
@@ -205,58 +254,9 @@ class _Sample:
         if len(row) != self.width:
             return len(row) > 1 and all(map(is_number, row[:-1]))
         if not (cells := self._over_numbers(row)):
-            return self._has_levels(row)
+            return self._has_categories(row)
         return _most(map(is_number, cells)) and (self._spans_table(row) or is_number(row[0]))
 
 
 def _most(truths: Iterable[bool]) -> bool:
     return sum(1 if truth else -1 for truth in truths) > 0
-
-
-def note_repeated_header(name: str) -> None:
-    note(f"The header of {name} is repeated among its rows. The repeats were skipped.")
-
-
-def without_repeated_header(frame: pd.DataFrame, layout: Layout, name: str) -> pd.DataFrame:
-    """The rows that do not repeat the header, as some do where files were joined."""
-    names = [(i, cell) for i, cell in enumerate(layout.names) if (i, cell) != (0, ROW_NAMES)]
-    # A lone name, or names that are all numbers, could be a row of data.
-    if len(names) < 2 or all(not cell or is_number(cell) for _, cell in names):
-        return frame
-    repeats = np.arange(len(frame))
-    for column, cell in names:
-        cells = frame.iloc[:, column]
-        cells = (cells if len(repeats) == len(frame) else cells.iloc[repeats]).astype(TEXT)
-        spellings = [cell, f"{cell}.0"]  # A sheet holds the name 2024 as a float.
-        repeats = repeats[cells.fillna("").str.strip().isin(spellings)]
-        if not repeats.size:
-            return frame
-    note_repeated_header(name)
-    above = frame.iloc[repeats[repeats > 0] - 1]
-    numbers = [
-        label
-        for label, row in zip(above.index, above.to_numpy(object, na_value=""), strict=True)
-        if layout.numbered and numbers_columns(list(map(str, row)))
-    ]
-    return frame.drop([*frame.index[repeats], *numbers]).reset_index(drop=True)
-
-
-def without_totals(frame: pd.DataFrame, name: str, totals_row: bool | None) -> pd.DataFrame:
-    """The last rows of a table, without a final row of totals."""
-    if totals_row is False:
-        return frame
-    cells = frame.tail(SAMPLE_ROWS).to_numpy(object, na_value="")
-    tail = [list(map(str, row)) for row in cells]
-    while tail and is_blank(tail[-1]):
-        tail.pop()
-    if not tail:
-        return frame
-    if totals_row is None:
-        column, word = next((i, cell.strip()) for i, cell in enumerate(tail[-1]) if cell.strip())
-        if not _TOTAL.fullmatch(word) or any(row[column].strip() == word for row in tail[:-1]):
-            return frame
-        note(
-            f"The last row of {name} starts with {word!r} and was left out. "
-            "If it is data, pass --no-totals-row."
-        )
-    return frame.iloc[: max(len(frame) - SAMPLE_ROWS, 0) + len(tail) - 1]

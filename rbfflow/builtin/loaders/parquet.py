@@ -9,27 +9,18 @@ from typing import ClassVar
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from sklearn.base import BaseEstimator
 
-from rbfflow.builtin.loaders.files import TEXT
+from rbfflow.builtin.loaders.files import TEXT, StreamingLoader
 from rbfflow.plugin import InputError, Request, Table, check_shape
 
 _BATCH_CELLS, _BATCH_ROWS = 2**23, 2**18
-# A code of this size tells some 4,000 values apart.
-_CODE_BYTES = 1.5
 
 
 @dataclass
-class Parquet(BaseEstimator):
+class Parquet(StreamingLoader):
     """Reads a Parquet file. Its dictionary columns are nominal, whatever they hold."""
 
     suffixes: ClassVar[tuple[str, ...]] = (".parquet", ".parquet.gzip", ".pq")
-
-    def load(self, request: Request) -> Table:
-        path = Path(request.location)
-        with _opened(path) as file:
-            check_shape(path.name, file.metadata.num_rows, file.metadata.num_columns)
-            return Table(_frame(file.read()), path.stem)
 
     def batches(self, request: Request) -> Iterator[Table]:
         path = Path(request.location)
@@ -38,38 +29,15 @@ class Parquet(BaseEstimator):
             if not file.metadata.num_rows:
                 yield Table(_frame(file.read()), path.stem)
             rows = min(_BATCH_CELLS // max(file.metadata.num_columns, 1), _BATCH_ROWS)
-            repetitive = _repetitive_text(file, rows)
-        with _opened(path, repetitive) as file:
             for batch in file.iter_batches(rows, use_threads=pa.cpu_count() > 1):
-                frame = _frame(pa.table(batch))
-                yield Table(frame, path.stem, coded=tuple(n for n in repetitive if n in frame))
-
-
-def _repetitive_text(file: pq.ParquetFile, batch_rows: int) -> list[str]:
-    """The columns of text that take so little room that they must be codes of a few values."""
-    footer, schema = file.metadata, file.schema_arrow
-    names = [column.path for column in file.schema]
-    # Codes are read a row group at a time, and many small batches would cost more than they save.
-    if 4 * footer.num_rows <= batch_rows * footer.num_row_groups or len(set(names)) < len(names):
-        return []
-    groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
-    texts = {field.name for field in schema if field.type in (pa.string(), pa.large_string())}
-    return [
-        name
-        for place, name in enumerate(names)
-        if name in texts
-        and sum(group.column(place).total_uncompressed_size for group in groups)
-        < _CODE_BYTES * footer.num_rows
-    ]
+                yield Table(_frame(pa.table(batch)), path.stem, total_rows=file.metadata.num_rows)
 
 
 @contextmanager
-def _opened(path: Path, coded: list[str] | None = None) -> Iterator[pq.ParquetFile]:
+def _opened(path: Path) -> Iterator[pq.ParquetFile]:
     try:
         # Without a buffer a row group is read whole, and one may hold all of the file.
-        with pq.ParquetFile(
-            path, read_dictionary=coded, pre_buffer=False, buffer_size=2**16
-        ) as file:
+        with pq.ParquetFile(path, pre_buffer=False, buffer_size=2**16) as file:
             yield file
     except (pa.ArrowException, OSError) as fault:
         raise InputError(f"{path.name} cannot be read as Parquet: {fault}") from None

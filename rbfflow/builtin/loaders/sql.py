@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-from sklearn.base import BaseEstimator
 
-from rbfflow.builtin.loaders.files import frame_of, joined
+from rbfflow.builtin.loaders.files import StreamingLoader, frame_of
 from rbfflow.plugin import InputError, Request, Table, unknown
 
 if TYPE_CHECKING:
@@ -19,9 +18,9 @@ if TYPE_CHECKING:
 _BATCH_ROWS = 50_000
 _SQLITE = re.compile(r"(sqlite(?:\+\w+)?:///)([^?]+)(.*)")
 # SQLSTATE: connection faults, deadlocks, too many connections, a server that stops or starts.
-_PASSING_STATES = ("08", "40", "53", "57P")
+_TRANSIENT_STATES = ("08", "40", "53", "57P")
 # Drivers give no code for a failure to connect.
-_PASSING_WORDS = re.compile(
+_TRANSIENT_WORDS = re.compile(
     r"connection (refused|reset|timed out|timeout|is lost)|timeout expired|server closed"
     r"|(can't|could not) connect|(resolve|translate) host|no route to host|network is unreachable"
     r"|is the server running|system is (starting up|shutting down|in recovery|not yet)"
@@ -31,10 +30,10 @@ _PASSING_WORDS = re.compile(
 
 
 @dataclass
-class Sql(BaseEstimator):
+class Sql(StreamingLoader):
     """Reads a table or a query from a database, as in sql:postgresql://user@host/name.
 
-    A fault that may pass, such as a refused connection, is a ConnectionError.
+    A transient fault, such as a refused connection, is a ConnectionError.
 
     Args:
         table: The table or view, as NAME or SCHEMA.NAME.
@@ -43,11 +42,6 @@ class Sql(BaseEstimator):
 
     table: str | None = None
     query: str | None = None
-
-    def load(self, request: Request) -> Table:
-        with self._result(request) as result:
-            frames = [frame_of(rows, result.keys()) for rows in result.partitions(_BATCH_ROWS)]
-            return self._table(joined(frames or [frame_of([], result.keys())]))
 
     def batches(self, request: Request) -> Iterator[Table]:
         with self._result(request) as result:
@@ -74,7 +68,7 @@ class Sql(BaseEstimator):
             # The transaction is never committed, so a mistyped query changes nothing.
             with _engine(request).connect() as connection:
                 if connection.dialect.driver == "psycopg":
-                    _spell_out_infinity(connection.connection.driver_connection)
+                    _read_infinity_as_text(connection.connection.driver_connection)
                 connection.execution_options(stream_results=True, no_parameters=True)
                 if self.query is not None:
                     result = connection.exec_driver_sql(self.query)
@@ -85,7 +79,7 @@ class Sql(BaseEstimator):
                 with result:
                     yield result
         except sa.exc.SQLAlchemyError as fault:
-            raise _explained(fault, request.password) from None
+            raise _translate_fault(fault, request.password) from None
 
 
 def _engine(request: Request) -> "sa.Engine":
@@ -115,8 +109,8 @@ def _engine(request: Request) -> "sa.Engine":
         raise InputError(f"The database driver {fault.name} is missing. {fix}") from None
 
 
-def _spell_out_infinity(connection: Any) -> None:
-    """psycopg fails on the date `infinity` without naming its column. As text, a rule will."""
+def _read_infinity_as_text(connection: Any) -> None:
+    """Load the date `infinity` as text, as psycopg fails on it without naming its column."""
     from psycopg.pq import Format
 
     for name in ("date", "timestamp", "timestamptz"):
@@ -138,6 +132,7 @@ def _lenient(usual: Any) -> type:
 
 
 def _select(connection: "sa.Connection", name: str) -> "sa.Select[Any]":
+    """Return the query for a whole table, ordered by its primary key."""
     import sqlalchemy as sa
 
     catalog = sa.inspect(connection)
@@ -153,15 +148,16 @@ def _select(connection: "sa.Connection", name: str) -> "sa.Select[Any]":
     return sa.select(sa.text("*")).select_from(source).order_by(*source.columns)
 
 
-def _explained(fault: Exception, password: str | None) -> Exception:
+def _translate_fault(fault: Exception, password: str | None) -> Exception:
+    """Return a ConnectionError for a transient fault, else an InputError, without the password."""
     cause = getattr(fault, "orig", None) or fault
     # A host may have several addresses, each with its line. A server's own answer counts most.
     lines = str(cause).strip().splitlines() or [""]
     message = next((line for line in lines if "FATAL:" in line), lines[0])
     state = getattr(cause, "sqlstate", None)
-    passing = state.startswith(_PASSING_STATES) if state else _PASSING_WORDS.search(message)
+    transient = state.startswith(_TRANSIENT_STATES) if state else _TRANSIENT_WORDS.search(message)
     if password:
         message = message.replace(password, "***")
-    if passing or getattr(fault, "connection_invalidated", False):
+    if transient or getattr(fault, "connection_invalidated", False):
         return ConnectionError(f"The database is not available: {message}")
     return InputError(f"The database refused: {message}")

@@ -89,6 +89,7 @@ class Workbook(BaseEstimator):
 
 
 def _check_size(path: Path) -> None:
+    """Refuse a workbook that would expand beyond memory, before calamine opens it."""
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > expansion_limit(path):
@@ -109,7 +110,7 @@ def _column_number(letters: str) -> int:
 
 
 def _typed(cells: pd.Series) -> pd.Series:
-    """Numbers or dates where the whole column holds them, else text."""
+    """Return a column as numbers or dates if all of its cells are, and else as text."""
     cells = cells.where(cells != "")
     kind = pd.api.types.infer_dtype(cells)
     if kind in ("date", "datetime"):

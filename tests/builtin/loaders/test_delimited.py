@@ -123,7 +123,7 @@ def test_zip_file_must_hold_one_table(tmp_path):
 
 
 def test_expansion_is_limited(source, monkeypatch):
-    monkeypatch.setattr(files, "FREE_EXPANSION", 2**20)
+    monkeypatch.setattr(files, "_FREE_EXPANSION", 2**20)
     with pytest.raises(InputError, match="expands to more than 1 MiB"):
         read_dataset(source(gzip.compress(b"1,a\n" * 2**20), "claims.csv.gz"))
 

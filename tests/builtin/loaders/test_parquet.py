@@ -26,8 +26,8 @@ def test_types_are_kept_and_a_stored_index_is_not_the_target(tmp_path):
     }
     pd.DataFrame(columns, index=[7, 3, 5]).to_parquet(tmp_path / "t.parquet")
     data = read_dataset(Source(data=str(tmp_path / "t.parquet")))
-    assert data.X.iloc[0, :4].tolist() == ["100", 1.1, 1, "True"]
-    assert data.X.isna().sum().tolist() == [0, 1, 1, 1]
+    assert data.X.iloc[0].tolist() == ["100", 1.1, 1, "True", pd.Timestamp("2024-01-01")]
+    assert data.X.isna().sum().tolist() == [0, 1, 1, 1, 0]
     assert (list(data.carried), data.y.tolist()) == (["day", "tags"], ["0", "1", "0"])
 
 

@@ -4,11 +4,22 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from rbfflow.io.reading import read_dataset
+from rbfflow.io.source import Source
 from rbfflow.validation.inspection import Inspection
 
 RNG = np.random.default_rng(0)
 RARE = np.arange(400) % 20 == 0
 NOISE = RNG.normal(size=400)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, **fields):
+        (tmp_path / "table.csv").write_text(text, encoding="utf-8")
+        return read_dataset(Source(data=str(tmp_path / "table.csv"), **fields))
+
+    return read
 
 
 @pytest.fixture
