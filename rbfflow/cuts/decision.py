@@ -1,4 +1,4 @@
-"""Choosing a trained model's cut, with no refit."""
+"""Move a trained model's threshold, without refitting it."""
 
 from dataclasses import dataclass, replace
 from os import PathLike, fspath
@@ -10,7 +10,6 @@ from pydantic import PositiveFloat
 from sklearn.utils.validation import check_is_fitted
 
 from rbfflow.cuts.table import Cut, CutTable, Prices
-from rbfflow.data.arrays import Floats
 from rbfflow.data.categories import as_levels, spelled_as
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError, collected_notes, listing, note
@@ -19,9 +18,9 @@ from rbfflow.data.numbers import Marks, NumberRule
 from rbfflow.io.reading import read_frame
 from rbfflow.io.source import IN_MEMORY, Source, validated
 from rbfflow.model.decision import RowCosts
+from rbfflow.model.held_out import ValidationScores
 from rbfflow.model.model import Model
 from rbfflow.monitoring.drift import flattery_notes
-from rbfflow.plugin.arguments import ValidationScores
 from rbfflow.plugin.components import Component, parse_spec
 from rbfflow.plugin.hookspecs import Threshold
 from rbfflow.training.classifier import RBFClassifier, checked_rows, checked_weights
@@ -34,10 +33,10 @@ _UNSPECIFIED = Source(data=IN_MEMORY)
 
 @dataclass(frozen=True, repr=False)
 class Decision:
-    """A table of cuts, and the model at the chosen one. It prints as the table.
+    """A table of thresholds, and the model with the chosen one. It prints as the table.
 
     Attributes:
-        model: The same network and probabilities, at the new cut if one was asked for.
+        model: The same network and probabilities, at the new threshold if one was asked for.
         cuts: From the fewest alerts to the most.
         measured_on: The rows behind the figures, in words.
         costs: What a cut's `cost` counts, in words.
@@ -49,7 +48,7 @@ class Decision:
     costs: str
 
     def to_json(self) -> dict[str, Any]:
-        """What `rbfflow decide --json` prints."""
+        """Return what `rbfflow decide --json` prints."""
         return {
             "positive": self.model.labels[self.model.positive],
             "threshold": self.model.info.recipe["threshold"],
@@ -70,6 +69,24 @@ class Decision:
         return "\n".join([heading, "", *table, "", f"Costs are {self.costs}."])
 
 
+@dataclass(frozen=True)
+class _ColumnCost:
+    """A missed row costs its amount, and a review a fixed sum."""
+
+    column: str
+    review: PositiveFloat
+
+
+@dataclass(frozen=True, eq=False)
+class _ScoredRows:
+    """The rows that thresholds are measured on. Stored scores come without `columns`."""
+
+    scores: ValidationScores
+    description: str
+    columns: pd.DataFrame | None = None
+    source: Source = _UNSPECIFIED
+
+
 def decide(
     model: Model | RBFClassifier,
     data: Any = None,
@@ -79,14 +96,14 @@ def decide(
     cost: str | None = None,
     sample_weight: Any = None,
 ) -> Decision:
-    """What each cut would flag, catch and cost; and, given a threshold, the model at that cut.
+    """Tabulate what each threshold would flag, catch and cost, and optionally apply one.
 
     Args:
         model: A fitted `RBFClassifier`, or what `load_model` returns. It is left as it is.
         data: Labeled rows that the model has not seen: a path, a frame or a `Dataset`. Without
             them, the held-out scores that the model keeps from its training.
         y: The labels, if `data` holds only features.
-        threshold: Any threshold, or `cost:column=NAME,review=SUM` for a cut that follows each
+        threshold: Any threshold, or `cost:column=NAME,review=SUM` for one that depends on each
             row's amount.
         cost: What the table counts as cost: `ratio=20`, or `column=NAME,review=SUM`.
         sample_weight: How much each row of `data` counts.
@@ -107,8 +124,8 @@ def decide(
     if data is None and (y is not None or sample_weight is not None):
         raise InputError("y and sample_weight are about data, and none was given.")
     rule, pricing = check_rules(threshold, cost)
-    rows = _stored(trained) if data is None else _scored(trained, data, y, sample_weight)
-    chosen = trained if rule is None else _at_cut(trained, rule, rows)
+    rows = _stored_rows(trained) if data is None else _score_rows(trained, data, y, sample_weight)
+    chosen = trained if rule is None else _with_threshold(trained, rule, rows)
     table = CutTable(rows.scores, trained.positive, _prices(pricing, chosen, rows))
     marked = [_measure(table, trained, rows, trained.info.recipe["threshold"], "current")]
     if rule is not None:
@@ -130,18 +147,10 @@ def _model_of(fitted: object) -> Model:
     return fitted
 
 
-@dataclass(frozen=True)
-class ColumnCost:
-    """A missed row costs its amount, and a review a fixed sum."""
-
-    column: str
-    review: PositiveFloat
-
-
 def check_rules(
     threshold: str | Threshold | None, cost: str | None
 ) -> tuple[Choice[Any] | None, Choice[Any] | None]:
-    """The threshold and the costs as choices, which can be checked before any table is read."""
+    """Parse the threshold and the costs. This needs no table, so faults are found early."""
     pricing = None if cost is None else _choose(f"cost:{cost.removeprefix('cost:')}")
     return None if threshold is None else _choose(threshold), pricing
 
@@ -149,38 +158,26 @@ def check_rules(
 def _choose(threshold: str | Threshold) -> Choice[Any]:
     if not (isinstance(threshold, str) and is_per_row(threshold)):
         return choose("threshold", threshold)
-    component, given = Component("threshold", "cost", ColumnCost), parse_spec(threshold)[1]
+    component, given = Component("threshold", "cost", _ColumnCost), parse_spec(threshold)[1]
     return Choice(component, component.resolve(given), component.create(given))
 
 
-@dataclass(frozen=True, eq=False)
-class _Rows:
-    """Scored rows, with their raw columns and how those are written, where that is known."""
-
-    scores: ValidationScores
-    description: str
-    columns: pd.DataFrame | None = None
-    source: Source = _UNSPECIFIED
-
-
-def _stored(model: Model) -> _Rows:
+def _stored_rows(model: Model) -> _ScoredRows:
     if (kept := model.info.held_out) is None:
         raise InputError(
             "This model keeps no held-out scores: it is of format 1, or its training held no rows "
             "out, as with the threshold none. Give DATA: labeled rows that it has not seen."
         )
-    weights = None if kept.sample_weight is None else kept.sample_weight.astype(np.float64)
-    y, outputs = kept.y.astype(np.int64), kept.outputs.astype(np.float64)
-    scores = ValidationScores(y, outputs, kept.counts, weights)
-    return _Rows(scores, f"{len(y):,} rows that were held out in training")
+    return _ScoredRows(kept.widened(), f"{len(kept.y):,} rows that were held out in training")
 
 
-def _scored(model: Model, data: Any, y: Any, sample_weight: Any) -> _Rows:
+def _score_rows(model: Model, data: Any, y: Any, sample_weight: Any) -> _ScoredRows:
+    """Score the user's labeled rows, leaving out those of classes that the model lacks."""
     if y is not None:
         outputs, name = model.outputs(data), "the table"
         columns = named(as_frame(data)) if is_frame(data) else model.schema.read(data).to_frame()
     else:
-        dataset = _dataset(model, data)
+        dataset = _read_dataset(model, data)
         outputs, name = model.outputs(dataset.read_by(model.schema)), dataset.name
         y, columns = dataset.y, dataset.columns
         sample_weight = dataset.weights if sample_weight is None else sample_weight
@@ -195,19 +192,19 @@ def _scored(model: Model, data: Any, y: Any, sample_weight: Any) -> _Rows:
     classes, weights = classes[kept], weights[kept]
     if not 0 < np.count_nonzero(classes == model.positive) < len(classes):
         raise InputError(
-            f"A cut needs rows of {model.labels[model.positive]!r} and of another of the model's "
+            f"A threshold needs rows of {model.labels[model.positive]!r} and of another of the model's "
             f"classes, and {name} holds {listing(labels.cat.categories)}. Give a table with both."
         )
     weights = weights / weights.mean()
     totals = np.bincount(classes, weights, len(model.labels))
-    # Thresholds may divide by a class's size. With no rows here, it sways none of them.
+    # Thresholds may divide by a class's size. An absent class gets a size too small to matter.
     counts = np.where(totals > 0, totals, 1e-9)
     scores = ValidationScores(classes, outputs[kept], counts, weights if np.ptp(weights) else None)
     source = data if isinstance(data, Source) else _UNSPECIFIED
-    return _Rows(scores, f"{len(classes):,} rows of {name}", columns[kept], source)
+    return _ScoredRows(scores, f"{len(classes):,} rows of {name}", columns[kept], source)
 
 
-def _dataset(model: Model, data: Any) -> Dataset:
+def _read_dataset(model: Model, data: Any) -> Dataset:
     if isinstance(data, str | PathLike):
         data = validated(Source, {"data": fspath(data)})
     if isinstance(data, Dataset):
@@ -225,20 +222,20 @@ def _dataset(model: Model, data: Any) -> Dataset:
     return dataset
 
 
-def _at_cut(model: Model, rule: Choice[Any], rows: _Rows) -> Model:
+def _with_threshold(model: Model, rule: Choice[Any], rows: _ScoredRows) -> Model:
     info = replace(model.info, recipe=model.info.recipe | {"threshold": rule.spec})
-    if isinstance(rule.instance, ColumnCost):
+    if isinstance(rule.instance, _ColumnCost):
         return replace(model, costs=_row_costs(rule.instance, model, rows), info=info)
     offsets = fit_offsets(rule, rows.scores, model.positive)
     return replace(model, offsets=offsets, costs=None, info=info)
 
 
-def _row_costs(cost: ColumnCost, model: Model, rows: _Rows) -> RowCosts:
-    """The column keeps the rule that the model has for it, or gets one from these rows."""
+def _row_costs(cost: _ColumnCost, model: Model, rows: _ScoredRows) -> RowCosts:
+    """Find the column of amounts, and the rule to read it by: the model's, or an inferred one."""
     rules = model.input_schema.rules
     if rows.columns is None and cost.column not in rules:
         raise InputError(
-            f"{cost.column!r} is not one of the model's features, so it cannot tell how to read "
+            f"{cost.column!r} is not one of the model's features, so it has no rule for reading "
             "that column. Give DATA that has it."
         )
     name = find(cost.column, list(rules if rows.columns is None else rows.columns))
@@ -255,14 +252,14 @@ def _row_costs(cost: ColumnCost, model: Model, rows: _Rows) -> RowCosts:
     return RowCosts(name, rule, cost.review)
 
 
-def _prices(pricing: Choice[Any] | None, model: Model, rows: _Rows) -> Prices:
-    """Those asked for, or else those behind the model's cut, if it has any."""
+def _prices(pricing: Choice[Any] | None, model: Model, rows: _ScoredRows) -> Prices:
+    """Return the costs that were asked for, else those of the model's threshold, else balanced."""
     own = model.info.recipe["threshold"]
     if pricing is None and own.startswith("cost:") and not (model.costs and rows.columns is None):
         pricing = _choose(own)
     if pricing is None:
         return Prices.balanced(rows.scores, model.positive)
-    if not isinstance(pricing.instance, ColumnCost):
+    if not isinstance(pricing.instance, _ColumnCost):
         return Prices.of_ratio(pricing.instance.ratio)
     if rows.columns is None:
         raise InputError("A model's held-out scores have no amounts. Give DATA that has them.")
@@ -278,16 +275,15 @@ def _prices(pricing: Choice[Any] | None, model: Model, rows: _Rows) -> Prices:
     return Prices(np.where(unknown, np.nanmedian(amounts), amounts).clip(0), words, costs.review)
 
 
-def _measure(table: CutTable, model: Model, rows: _Rows, spec: str, role: str) -> Cut | None:
-    amounts = _amounts(model, rows)
-    if model.costs is not None and amounts is None:
-        note(f"Held-out scores have no amounts, so the table lacks {spec}. Give DATA to see it.")
-        return None
+def _measure(table: CutTable, model: Model, rows: _ScoredRows, spec: str, role: str) -> Cut | None:
+    """Measure a model's own threshold, unless it needs amounts that the rows lack."""
+    amounts = None
+    if model.costs is not None:
+        if rows.columns is None:
+            note(
+                f"Held-out scores have no amounts, so the table lacks {spec}. Give DATA to see it."
+            )
+            return None
+        with collected_notes():  # `_prices` has already reported on this column.
+            amounts = model.costs.amounts(rows.columns)
     return table.measure(spec, model.winners(rows.scores.outputs, amounts) == model.positive, role)
-
-
-def _amounts(model: Model, rows: _Rows) -> Floats | None:
-    if model.costs is None or rows.columns is None:
-        return None
-    with collected_notes():  # The prices have told of this column.
-        return model.costs.amounts(rows.columns)

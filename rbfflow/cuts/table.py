@@ -1,4 +1,4 @@
-"""What each cut between the positive class and the rest would flag, catch and cost."""
+"""Measure what each threshold between the positive class and the rest flags, catches and costs."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from scipy.stats import norm
 
 from rbfflow.data.arrays import Bools, Floats
-from rbfflow.plugin.arguments import ValidationScores
+from rbfflow.model.held_out import ValidationScores
 from rbfflow.training.plan import choose
 from rbfflow.training.stages import fit_offsets
 from rbfflow.validation.significance import (
@@ -20,13 +20,18 @@ from rbfflow.validation.significance import (
     share_draws,
 )
 
+# The alert budgets and the recalls that every table shows, as far as its rows allow.
+_BUDGETS = (0.001, 0.01, 0.02, 0.05, 0.1, 0.2)
+_RECALLS = (0.5, 0.8, 0.9, 0.95, 0.99)
+_MIN_ALERTS = 5
+
 
 class Cut(BaseModel):
-    """What one cut between the positive class and the rest does.
+    """One row of the table: the figures of one threshold.
 
     Attributes:
         threshold: The rule that sets it.
-        role: `current` for the model's own cut, `chosen` for the one that was asked for, or
+        role: `current` for the model's own threshold, `chosen` for the one that was asked for, or
             `cheapest single cut`.
         alert_rate: The share of all rows that are flagged.
         precision: None if no row is flagged.
@@ -57,18 +62,13 @@ class Cut(BaseModel):
         return [cell("alert_rate", 1000), *shares, cell("cost", 1)]
 
 
-_BUDGETS = (0.001, 0.01, 0.02, 0.05, 0.1, 0.2)
-_RECALLS = (0.5, 0.8, 0.9, 0.95, 0.99)
-_MIN_ALERTS = 5
-
-
 @dataclass(frozen=True, eq=False)
 class Prices:
-    """What the outcomes cost.
+    """The costs of misses and of alerts.
 
     Attributes:
-        miss: Of any missed row, in false alarms; or of each row, in money.
-        review: Of any alert, right or wrong, where misses are in money.
+        miss: The cost of a missed row: one ratio to a false alarm, or each row's amount of money.
+        review: The cost of any alert, right or wrong. Used only with amounts of money.
         description: The same in words.
     """
 
@@ -82,33 +82,32 @@ class Prices:
 
     @classmethod
     def balanced(cls, scores: ValidationScores, positive: int) -> "Prices":
-        """The ratio at which missing every positive row costs as much as flagging every other."""
+        """Choose the ratio at which flagging no row costs as much as flagging every row."""
         share = np.average(scores.y == positive, weights=scores.weights)
         return cls.of_ratio(float(f"{(1 - share) / share:.2g}"))
 
 
 @dataclass(frozen=True, eq=False)
 class CutTable:
-    """Measures cuts on scored rows, each of which may stand for several."""
+    """Measures thresholds on scored rows, each of which may stand for several."""
 
     scores: ValidationScores
     positive: int
     prices: Prices
 
     def cuts(self, marked: list[Cut]) -> list[Cut]:
-        """These cuts among a ladder of others, from the fewest alerts to the most."""
-        roles = dict.fromkeys(self._ladder()) | {self._cheapest(): "cheapest single cut"}
-        ladder = (self.measure(spec, self._flagged(spec), role) for spec, role in roles.items())
-        distinct = {(cut.alert_rate, cut.recall): cut for cut in ladder}
+        """Add the standard thresholds to the marked ones, and sort them by their alert rate."""
+        roles = dict.fromkeys(self._standard_thresholds()) | {
+            self._cheapest(): "cheapest single cut"
+        }
+        standard = (self.measure(spec, self._flagged(spec), role) for spec, role in roles.items())
+        distinct = {(cut.alert_rate, cut.recall): cut for cut in standard}
         for cut in marked:
             distinct.pop((cut.alert_rate, cut.recall), None)
         return sorted([*marked, *distinct.values()], key=lambda cut: cut.alert_rate)
 
-    def _flagged(self, spec: str) -> Bools:
-        offsets = fit_offsets(choose("threshold", spec), self.scores, self.positive)
-        return (self.scores.outputs + offsets).argmax(axis=1) == self.positive
-
     def measure(self, spec: str, flagged: Bools, role: str | None = None) -> Cut:
+        """Measure the threshold that flags these rows."""
         weights, actual = self.scores.weights, self.scores.y == self.positive
         rng = np.random.default_rng(0)
         recall = share_draws(flagged[actual], weights[actual], rng)
@@ -126,14 +125,16 @@ class CutTable:
         return Cut(
             threshold=spec,
             role=role,
-            **({"precision": None} | {name: draws[0] for name, draws in figures.items()}),
+            alert_rate=alerts[0],
+            recall=recall[0],
+            precision=figures["precision"][0] if flagged.any() else None,
             cost=cost,
             intervals={name: interval(draws) for name, draws in figures.items()} | {"cost": bounds},
         )
 
     @cached_property
     def _base_rate(self) -> Floats:
-        """The classes may be sampled at different rates, but their sizes come from all rows."""
+        """Draws of the positive class's share. It is known from all rows, not only the sample."""
         scores, rows = self.scores, float(self.scores.counts.sum())
         if scores.sample_weight is not None:
             rows *= effective_size(scores.sample_weight) / len(scores.y)
@@ -145,17 +146,22 @@ class CutTable:
         costs = 1000 * np.where(flagged, self.prices.review, missed)
         shares = self.scores.weights / self.scores.weights.sum()
         mean = float(shares @ costs)
-        reach = norm.isf((1 - CONFIDENCE) / 2) * float(np.linalg.norm(shares * (costs - mean)))
-        return mean, (max(mean - reach, 0.0), mean + reach)
+        half_width = norm.isf((1 - CONFIDENCE) / 2) * float(np.linalg.norm(shares * (costs - mean)))
+        return mean, (max(mean - half_width, 0.0), mean + half_width)
 
-    def _ladder(self) -> list[str]:
-        """Thresholds that these rows are enough to set."""
+    def _standard_thresholds(self) -> list[str]:
+        """Return the standard thresholds that there are enough rows to set."""
         positives, rows = self.scores.sampled[self.positive], len(self.scores.y)
         budgets = [f"budget:share={s}" for s in _BUDGETS if s * rows >= _MIN_ALERTS]
         recalls = [f"recall:minimum={r}" for r in _RECALLS if r <= positives / (positives + 1)]
         return [*budgets, *recalls]
 
+    def _flagged(self, spec: str) -> Bools:
+        offsets = fit_offsets(choose("threshold", spec), self.scores, self.positive)
+        return (self.scores.outputs + offsets).argmax(axis=1) == self.positive
+
     def _cheapest(self) -> str:
+        """Return the single threshold with the lowest cost on these rows."""
         if not isinstance(self.prices.miss, np.ndarray):
             return f"cost:ratio={self.prices.miss:g}"
         order = np.argsort(-self.scores.leads[:, self.positive])

@@ -1,4 +1,4 @@
-"""Why a model decides as it does: as a whole, and row by row."""
+"""Explain a model as a whole, or its predictions row by row."""
 
 from typing import Any, overload
 
@@ -16,7 +16,7 @@ def explain(model: Model | RBFClassifier) -> ModelExplanation: ...
 @overload
 def explain(model: Model | RBFClassifier, X: Any) -> RowExplanations: ...
 def explain(model: Model | RBFClassifier, X: Any = None) -> ModelExplanation | RowExplanations:
-    """A model's relevant features, prototypes and rules; or, given rows, what drove each one.
+    """Explain a model by its features, prototypes and rules or, given rows, explain each row.
 
     Either result prints as a report, and has `to_json()`.
 

@@ -1,4 +1,4 @@
-"""What a rule asks of each feature, and tuning such a box to hold the rows that it gains from."""
+"""The conditions of a rule, and the search for a box of conditions that covers the best rows."""
 
 import itertools
 import math
@@ -12,10 +12,12 @@ from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.explanation.decoding import as_value
 from rbfflow.model.text import words_of
 
+_MAX_SWEEPS = 6
+
 
 @dataclass(frozen=True)
 class Between:
-    """low ≤ feature ≤ high, where None is no bound and a date is text. A gap never meets it."""
+    """low ≤ feature ≤ high. None is no bound, a date is text, and a missing value never passes."""
 
     feature: str
     low: float | str | None
@@ -29,7 +31,7 @@ class Between:
 
 @dataclass(frozen=True)
 class Among:
-    """The feature has one of these levels or, if negated, none. None is a missing value."""
+    """The feature is one of these categories or, if negated, none. None is a missing value."""
 
     feature: str
     levels: tuple[str | None, ...]
@@ -57,16 +59,13 @@ class Mentions:
 Condition = Between | Among | Mentions
 
 
-_MAX_SWEEPS = 6
-
-
 @dataclass(frozen=True, eq=False)
 class Side:
-    """A box along one axis.
+    """A box's extent along one axis.
 
     Attributes:
         admits: Which of the axis's codes pass.
-        terms: How many bounds or levels it takes to say so.
+        terms: How many bounds or categories it takes to state the condition.
     """
 
     admits: Bools
@@ -85,11 +84,11 @@ class NumericAxis:
     def around(self, rows: Ints) -> Side:
         codes = self.codes[rows]
         if codes.max() == len(self.values):
-            return _open(self.size)
+            return _unbounded(self.size)
         return self._span(codes.min(), codes.max() + 1)
 
     def best(self, gains: Floats, price: float) -> Side:
-        """The run of values with the greatest gain, less the price of its bounds."""
+        """Find the run of values with the greatest gain, less the price of its bounds."""
         totals = np.append(0, gains[:-1].cumsum())
         starts, stops = totals[:-1] + price, totals[1:] - price
         starts[0] -= price
@@ -114,7 +113,7 @@ class NumericAxis:
 
 
 class NominalAxis:
-    """A nominal feature. A missing value is a level like the others."""
+    """A nominal feature. A missing value is a category like the others."""
 
     def __init__(self, feature: str, codes: Ints, levels: Sequence[str | None]) -> None:
         self.feature, self.codes, self.levels, self.size = feature, codes, levels, len(levels)
@@ -124,7 +123,7 @@ class NominalAxis:
         return Side(admits, int(min(admits.sum(), (~admits).sum())))
 
     def best(self, gains: Floats, price: float) -> Side:
-        """Either name the levels that are worth their price, or those that are worth barring."""
+        """Admit the categories that gain more than their price, or bar those that lose more."""
         named, barred = gains > price, gains < -price
         if (gains - price) @ named > gains @ ~barred - price * barred.sum():
             return Side(named, int(named.sum()))
@@ -161,7 +160,7 @@ Axis = NumericAxis | NominalAxis
 
 
 def axes_of(rows: pd.DataFrame, words: Mapping[str, Sequence[str]] | None = None) -> list[Axis]:
-    """The axes along which these rows differ, in the order of the columns.
+    """Return the axes along which these rows differ, in the order of the columns.
 
     Args:
         words: For each text column, the words that a rule may ask for.
@@ -188,7 +187,7 @@ class Box:
 
     @classmethod
     def around(cls, axes: Sequence[Axis], rows: Ints) -> "Box":
-        """The smallest box that holds these rows."""
+        """Make the smallest box that holds these rows."""
         return cls(axes, [axis.around(rows) for axis in axes])
 
     @property
@@ -197,15 +196,15 @@ class Box:
 
     @property
     def terms(self) -> int:
-        """The rule itself counts as one."""
+        """The number of bounds and categories, plus one for the rule itself."""
         return 1 + sum(side.terms for side in self.sides)
 
     def worth(self, gains: Floats, price: float) -> float:
-        """The gains of the rows inside, less the price of the terms."""
+        """Sum the gains of the rows inside, less the price of the terms."""
         return float(gains @ self.inside) - price * self.terms
 
     def tuned(self, gains: Floats, price: float) -> "Box":
-        """Give each side in turn its best place, until none moves. One that does not pay opens."""
+        """Optimize each side in turn until none moves. A side not worth its price is removed."""
         sides, passes = list(self.sides), self._passes()
         failures = (~passes).sum(axis=0)
         for _ in range(_MAX_SWEEPS):
@@ -216,7 +215,7 @@ class Box:
                 by_code = np.bincount(axis.codes, gains * (others == 0), axis.size).astype(float)
                 side = axis.best(by_code, price)
                 pays = by_code @ side.admits - price * side.terms > by_code.sum()
-                sides[index] = side if pays else _open(axis.size)
+                sides[index] = side if pays else _unbounded(axis.size)
                 passes[index] = sides[index].admits[axis.codes]
                 failures = others + ~passes[index]
             if np.array_equal(before, failures):
@@ -231,12 +230,12 @@ class Box:
         return np.array([s.admits[a.codes] for a, s in zip(self.axes, self.sides, strict=True)])
 
 
-def _open(size: int) -> Side:
+def _unbounded(size: int) -> Side:
     return Side(np.ones(size, dtype=bool), 0)
 
 
 def _roundest(inside: float, outside: float) -> float:
-    """The number with the fewest digits that lets one value in and keeps its neighbor out."""
+    """Return the number with the fewest digits that admits one value but not its neighbor."""
     inside, outside = float(inside), float(outside)
     coarsest = -math.ceil(math.log10(max(abs(inside), abs(outside))))
     low, high = sorted((inside, outside))
@@ -249,7 +248,7 @@ def _roundest(inside: float, outside: float) -> float:
 
 
 def _roundest_time(inside: pd.Timestamp, outside: pd.Timestamp) -> str:
-    """Likewise for dates or durations: a whole day where that will do."""
+    """Do as `_roundest` for dates or durations, preferring a whole day."""
     low, high = sorted((inside, outside))
     middle = low + (high - low) / 2
     bounds = (time.round(unit) for unit in ("D", "h", "min", "s") for time in (middle, inside))

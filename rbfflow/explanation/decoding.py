@@ -1,4 +1,4 @@
-"""From encoded columns back to the data's own numbers, levels, dates and words."""
+"""Decode encoded columns back into the data's own numbers, categories, dates and words."""
 
 import calendar
 from collections.abc import Iterator, Sequence
@@ -17,18 +17,18 @@ from rbfflow.model.model import Model
 from rbfflow.model.terms import DAY, Calendar, Crossing, Interval, Key, Scaling
 from rbfflow.model.text import Vocabulary, count_terms, words_of
 
-# A number; a level, a date or a text; or None for a missing value.
+# A number; a category, a date or a text; or None for a missing value.
 Value = float | str | None
 
 
 def column_shares(model: Model) -> Floats:
-    """Of shape (encoded columns, features): how far each column comes from each feature."""
+    """Return each feature's share in each encoded column, as (encoded columns, features)."""
     players = Players.of(model.encoding, model.schema.features)
     return players.shares[players.of_columns]
 
 
 def as_frame(model: Model, features: Features) -> pd.DataFrame:
-    """The features as a table, in which a duration is no date."""
+    """Return the features as a frame, with durations as timedeltas and not as dates."""
     frame = features.to_frame()
     for name in names_of(features.kinds, "date"):
         if _is_duration(model, name):
@@ -37,7 +37,7 @@ def as_frame(model: Model, features: Features) -> pd.DataFrame:
 
 
 def as_value(cell: Any) -> Value:
-    """A cell of such a table as a JSON value."""
+    """Convert a cell of such a frame to a JSON value."""
     if pd.isna(cell):
         return None
     if isinstance(cell, pd.Timestamp | pd.Timedelta):
@@ -46,7 +46,7 @@ def as_value(cell: Any) -> Value:
 
 
 def typical_row(model: Model) -> dict[str, Value]:
-    """The training median of each number and date, and the commonest level. Text has none."""
+    """Return the training median of each number and date, and each commonest category."""
     kinds, encoding = model.schema.features, model.encoding
     row: dict[str, Value] = dict.fromkeys(kinds)
     row |= zip(names_of(kinds, "numeric"), encoding.scaling.fill.tolist(), strict=True)
@@ -68,7 +68,7 @@ class Decoder:
         self.ranges = model.info.ranges or ({} if kept is None else ranges_of(kept.features))
 
     def row(self, point: Floats, precision: Floats) -> dict[str, Value]:
-        """A nominal feature takes its nearest level.
+        """Decode a point. A nominal feature takes its nearest category.
 
         Args:
             precision: How much each column counts in that nearness; 0 where the point says nothing.
@@ -77,21 +77,22 @@ class Decoder:
         point, row = point * (precision > 0), dict[str, Value].fromkeys(kinds)
         numbers = _numbers(encoding.scaling, point[: encoding.scaling.width])
         for name, number in zip(names_of(kinds, "numeric"), numbers, strict=True):
-            row[name] = None if number is None else self._held(name, number)
+            row[name] = None if number is None else self._clipped(name, number)
         nominal = zip(names_of(kinds, "nominal"), encoding.lookups, encoding.spans, strict=True)
-        told = set()
+        decoded = set()
         for name, lookup, span in nominal:
-            # If training saw no missing value, its row is that of an unseen level.
+            # If training saw no missing value, its row is that of an unseen category.
             saw_missing = not lookup.levels or not np.array_equal(*lookup.table[-2:])
             table = lookup.table[: len(lookup.levels) + saw_missing]
             row[name] = (*lookup.levels, None)[_nearest(table, point[span], precision[span])]
-            told |= {name} if precision[span].any() else set()
+            if precision[span].any():
+                decoded.add(name)
         # A feature's own columns come first, and say more of it than a pair's.
         for term, span in zip(encoding.terms, encoding.term_spans, strict=True):
             if precision[span].any():
                 values = dict(self._of_term(term, point[span], precision[span]))
-                row |= {name: value for name, value in values.items() if name not in told}
-                told |= set(values)
+                row |= {name: value for name, value in values.items() if name not in decoded}
+                decoded |= set(values)
         return row
 
     def _of_term(self, term: Term, point: Floats, precision: Floats) -> Iterator[tuple[str, Value]]:
@@ -113,7 +114,7 @@ class Decoder:
                 yield name, _of_text(term, point, precision)
 
     def _of_calendar(self, term: Calendar, point: Floats, precision: Floats) -> Value:
-        """The date or, where only its place in some cycles is read, that."""
+        """Decode a date or, if the unit reads only its weekday, hour or season, just those."""
         name, numbers = term.inputs[0], _numbers(term.scaling, point)
         if numbers[0] is None:
             return None
@@ -121,16 +122,16 @@ class Decoder:
         if "position" in read or not read:
             timed = "hour" in term.parts or np.mod(self.ranges.get(name, 0), DAY).any()
             step = 1 if timed else DAY
-            return _date(self.model, name, self._held(name, round(numbers[0] / step) * step))
+            return _date(self.model, name, self._clipped(name, round(numbers[0] / step) * step))
         return ", ".join(_in_cycle(part, number) for part, number in read.items())
 
     def _of_key(self, key: Key, code: int) -> Value:
         if key.levels is not None:
             return (*key.levels.levels, None, None)[code]
-        seconds = self._held(key.name, (code - 2**30) * key.step)
+        seconds = self._clipped(key.name, (code - 2**30) * key.step)
         return _date(self.model, key.name, seconds) if code else None
 
-    def _held(self, name: str, number: float) -> float:
+    def _clipped(self, name: str, number: float) -> float:
         return float(np.clip(number, *self.ranges.get(name, (-np.inf, np.inf))))
 
 
@@ -182,13 +183,13 @@ def vocabularies(model: Model) -> dict[str, Vocabulary]:
 
 
 def class_directions(model: Model) -> Floats:
-    """For each class, the direction of a vocabulary's scores that favors it."""
+    """Return, for each class, the direction of a vocabulary's scores that favors it."""
     classes = len(model.labels)
     return np.array([[-1.0], [1.0]]) if classes == 2 else np.eye(classes)
 
 
-def telling_words(model: Model, most: int) -> dict[str, dict[str, list[str]]]:
-    """For each text feature, the words that speak most for each class."""
+def predictive_words(model: Model, most: int) -> dict[str, dict[str, list[str]]]:
+    """Return, for each text feature, the words that predict each class most strongly."""
     directions = dict(zip(model.labels, class_directions(model), strict=True))
     return {
         name: {label: _common_words(vocabulary, way, most) for label, way in directions.items()}
@@ -197,20 +198,20 @@ def telling_words(model: Model, most: int) -> dict[str, dict[str, list[str]]]:
 
 
 def _common_words(vocabulary: Vocabulary, direction: Floats, most: int) -> list[str]:
-    """The known words that move texts furthest that way: strong ones, the commoner the better."""
+    """Return the words that move a text furthest in this direction, preferring common ones."""
     whole = [place for place, term in enumerate(vocabulary.terms) if not {" ", "~"} & set(term)]
     words = [vocabulary.terms[place] for place in whole]
     # The rarity is a log, so this is the root of a word's frequency.
-    pulls = _pulls(vocabulary, words) @ direction * np.exp(-vocabulary.rarity[whole] / 2)
+    pulls = _word_scores(vocabulary, words) @ direction * np.exp(-vocabulary.rarity[whole] / 2)
     return _strongest(words, pulls, most)
 
 
-def own_words(
+def strongest_words(
     vocabulary: Vocabulary, texts: Sequence[str], directions: Floats, most: int
 ) -> list[list[str]]:
-    """The words of each text that move it furthest in its direction."""
+    """Return the words of each text that move it furthest in its direction."""
     documents = [list(dict.fromkeys(words_of(text))) for text in texts]
-    pulls = _pulls(vocabulary, [word for words in documents for word in words])
+    pulls = _word_scores(vocabulary, [word for words in documents for word in words])
     parts = np.split(pulls, np.cumsum([len(words) for words in documents], dtype=int))
     return [
         _strongest(words, part @ direction, most)
@@ -218,14 +219,14 @@ def own_words(
     ]
 
 
-def _pulls(vocabulary: Vocabulary, words: list[str]) -> Floats:
-    """What each word adds to the scores, by itself and by its runs of letters."""
+def _word_scores(vocabulary: Vocabulary, words: list[str]) -> Floats:
+    """Return what each word adds to the scores, by itself and by its character n-grams."""
     codes, distinct = pd.factorize(np.array(words, dtype=object))
     counts = count_terms(distinct, vocabulary.places.get, lambda: len(vocabulary.terms))
     return (counts @ (vocabulary.rarity[:, None] * vocabulary.weights))[codes]
 
 
 def _strongest(words: list[str], pulls: Floats, most: int) -> list[str]:
-    """Without those that are faint beside the first."""
+    """Return the top words, without those that are much weaker than the first."""
     order = np.argsort(-pulls, kind="stable")[:most]
     return [words[j] for j in order if pulls[j] > 0.2 * pulls.max(initial=0)]

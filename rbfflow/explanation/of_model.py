@@ -1,4 +1,4 @@
-"""The explanation of a model as a whole."""
+"""Explain a model as a whole: its relevant features, its prototypes and rules that imitate it."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -8,7 +8,7 @@ import pandas as pd
 
 from rbfflow.data.errors import note
 from rbfflow.explanation import phrases
-from rbfflow.explanation.decoding import telling_words
+from rbfflow.explanation.decoding import predictive_words
 from rbfflow.explanation.prototypes import Prototype, Prototypes
 from rbfflow.explanation.relevance import relevance_method
 from rbfflow.explanation.rules import Agreement, Rule, draw_rules
@@ -16,7 +16,7 @@ from rbfflow.model.model import Model
 
 _FEATURES_PRINTED = 12
 _WORDS_NAMED = 8
-_BAR = 30
+_BAR_WIDTH = 30
 # Below this, the rules get a class wrong too often to stand in for the network.
 _FAIR_AGREEMENT = 0.8
 
@@ -29,9 +29,9 @@ class ModelExplanation:
         relevance: Each feature's share, the largest first.
         prototypes: The units that matter most to each class, from the rarest class up.
         rules: In the order that they are read. Empty for a model that kept no rows.
-        agreement: Of the rules with the network. None for a model that kept no rows.
+        agreement: How well the rules match the network. None for a model that kept no rows.
         relevance_method: How the relevance was measured, and on which rows.
-        words: For each text feature, the words that speak most for each class.
+        words: For each text feature, the words that predict each class most strongly.
     """
 
     relevance: pd.Series
@@ -42,13 +42,13 @@ class ModelExplanation:
     words: dict[str, dict[str, list[str]]]
 
     def to_json(self) -> dict[str, Any]:
-        """The explanation as JSON values."""
+        """Return the explanation as JSON values."""
         return {
             "features": [{"name": n, "relevance": share} for n, share in self.relevance.items()],
             "relevance_method": self.relevance_method,
             "words": self.words,
             "prototypes": [asdict(prototype) for prototype in self.prototypes],
-            "rules": [asdict(rule) | {"text": _sentence(rule)} for rule in self.rules],
+            "rules": [asdict(rule) | {"text": _format_rule(rule)} for rule in self.rules],
             "agreement": asdict(self.agreement) if self.agreement else None,
         }
 
@@ -59,7 +59,7 @@ class ModelExplanation:
 def explain_model(model: Model) -> ModelExplanation:
     prototypes = Prototypes.of(model)
     relevance, leading = prototypes.relevance, [*map(prototypes.describe, prototypes.leading())]
-    method, words = relevance_method(model), telling_words(model, _WORDS_NAMED)
+    method, words = relevance_method(model), predictive_words(model, _WORDS_NAMED)
     if (kept := model.info.kept) is None:
         note(
             "This model kept no training rows, so it has no rules, and its prototypes are chosen "
@@ -71,50 +71,51 @@ def explain_model(model: Model) -> ModelExplanation:
 
 
 def report_lines(explanation: ModelExplanation) -> Iterator[str]:
+    """Yield the lines of the printed report."""
     yield f"Features, by {explanation.relevance_method}"
     yield from _bars(explanation.relevance)
     for name, by_class in explanation.words.items():
-        yield from ("", f"Telling words in {name}")
+        yield from ("", f"Predictive words in {name}")
         yield from (f"  For {k}: {', '.join(words) or '(none)'}" for k, words in by_class.items())
     yield from ("", "Prototypes: the units that matter most")
     for label in dict.fromkeys(prototype.label for prototype in explanation.prototypes):
         yield f"  For {label}"
         for prototype in (p for p in explanation.prototypes if p.label == label):
-            yield f"    unit {prototype.unit:<4} {phrases.of_prototype(prototype)}"
+            yield f"    unit {prototype.unit:<4} {phrases.format_prototype(prototype)}"
     if explanation.agreement is not None:
         yield from ("", "Rules: the first that holds decides")
         for number, rule in enumerate(explanation.rules, start=1):
-            yield f"  {number:>2}. {_sentence(rule)}"
-            yield f"      {_figures(rule)}"
+            yield f"  {number:>2}. {_format_rule(rule)}"
+            yield f"      {_format_figures(rule)}"
         yield ""
-        yield from _verdict(explanation.agreement)
+        yield from _agreement_lines(explanation.agreement)
 
 
 def _bars(relevance: pd.Series) -> Iterator[str]:
     shown, rest = relevance[:_FEATURES_PRINTED], relevance[_FEATURES_PRINTED:]
     width = max(len(name) for name in shown.index)
     for name, share in shown.items():
-        bar = "█" * round(_BAR * share / (relevance.max() or 1))
+        bar = "█" * round(_BAR_WIDTH * share / (relevance.max() or 1))
         yield f"  {name:<{width}} {share:>6.1%} {bar}".rstrip()
     if len(rest):
         yield f"  and {len(rest):,} more, with {rest.sum():.1%} in all"
 
 
-def _sentence(rule: Rule) -> str:
+def _format_rule(rule: Rule) -> str:
     if not rule.conditions:
         return f"OTHERWISE {rule.label}"
-    return f"IF {' AND '.join(map(phrases.of_condition, rule.conditions))} THEN {rule.label}"
+    return f"IF {' AND '.join(map(phrases.format_condition, rule.conditions))} THEN {rule.label}"
 
 
-def _figures(rule: Rule) -> str:
+def _format_figures(rule: Rule) -> str:
     source = "" if rule.unit is None else f", from unit {rule.unit}"
     return (
-        f"coverage {rule.coverage:.1%}, precision {phrases.of_share(rule.precision)}, "
-        f"agreement {phrases.of_share(rule.agreement)} ({rule.rows:,} rows{source})"
+        f"coverage {rule.coverage:.1%}, precision {phrases.format_share(rule.precision)}, "
+        f"agreement {phrases.format_share(rule.agreement)} ({rule.rows:,} rows{source})"
     )
 
 
-def _verdict(agreement: Agreement) -> Iterator[str]:
+def _agreement_lines(agreement: Agreement) -> Iterator[str]:
     yield (
         f"The rules agree with the network on {agreement.overall:.1%} of rows, "
         f"measured on {agreement.rows:,} that they were not tuned on."

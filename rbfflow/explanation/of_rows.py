@@ -1,4 +1,4 @@
-"""The explanations of some rows: each one's score, itemized by feature and by unit."""
+"""Explain predictions: divide each row's score among the features and among the units."""
 
 import itertools
 import json
@@ -24,23 +24,28 @@ from rbfflow.model.shapley import Reasons
 
 _FEATURES_PRINTED = 5
 _TYPICAL_PRINTED = 30
+_UNITS_NAMED = 5
+_ROWS_PRINTED = 10
+_MAX_CONTRIBUTIONS = 250_000_000
+_BATCH_ROWS = 1_024
+_WORDS_NAMED = 3
 
 
-class UnitPart(TypedDict):
+class _UnitPart(TypedDict):
     """A unit's contribution. The unit None is all the units that are not named."""
 
     unit: int | None
     contribution: float
 
 
-class FeaturePart(TypedDict):
+class _FeaturePart(TypedDict):
     name: str
     value: Value
     contribution: float
     words: NotRequired[list[str]]
 
 
-class Ledger(TypedDict):
+class _Row(TypedDict):
     """A row of `RowExplanations`, as JSON values."""
 
     row: Any
@@ -53,56 +58,8 @@ class Ledger(TypedDict):
     far: bool
     bias: float
     baseline_score: float
-    units: list[UnitPart]
-    features: list[FeaturePart]
-
-
-def heading(typical: Mapping[str, Value], tolerance: float, canceling: int) -> Iterator[str]:
-    known = {name: value for name, value in typical.items() if value is not None}
-    shown = dict(itertools.islice(known.items(), _TYPICAL_PRINTED))
-    rest = f" and {len(known) - len(shown):,} more" if len(shown) < len(known) else ""
-    yield "Each feature has its Shapley value, against a background of ordinary training rows."
-    if shown:
-        yield f"A typical row, to compare with: {phrases.of_values(shown)}{rest}"
-    yield f"The lists add up to the score: by unit exactly, by feature within {tolerance:.0e}."
-    if canceling:
-        yield f"{canceling:,} units largely cancel each other, so the features say more."
-
-
-def lines(row: Ledger, prototype: Callable[[int], Prototype]) -> Iterator[str]:
-    ids = "".join(f", {name} {value}" for name, value in row.get("ids", {}).items())
-    yield ""
-    yield (
-        f"Row {row['row']}{ids}: {row['prediction']}. Its score is {row['score']:+.3f}; "
-        f"above {row['threshold']:+.3f}, {row['toward']} wins over {row['against']}."
-    )
-    if row["far"]:
-        yield "  This row is far from every unit, so the model has little to go on."
-    yield "  By feature"
-    named, rest = row["features"][:_FEATURES_PRINTED], row["features"][_FEATURES_PRINTED:]
-    for part in named:
-        value = phrases.of_values({part["name"]: part["value"]})
-        words = f" (words: {', '.join(part['words'])})" if part.get("words") else ""
-        yield _item(part["contribution"], " ".join(value.splitlines()) + words)
-    if rest:
-        yield _item(sum(part["contribution"] for part in rest), "the other features")
-    yield _item(row["baseline_score"], "the background's mean score")
-    yield "  By unit"
-    # Units that cancel each other often cancel a large bias too, so the two are shown as one.
-    others = [unit["contribution"] for unit in row["units"] if unit["unit"] is None]
-    for unit in row["units"]:
-        if unit["unit"] is not None:
-            center = phrases.of_prototype(prototype(unit["unit"]))
-            yield _item(unit["contribution"], f"unit {unit['unit']} at {center}")
-    yield _item(row["bias"] + sum(others), "the other units and the bias" if others else "the bias")
-
-
-def _item(amount: float, source: str) -> str:
-    return f"  {amount:>+z9.3f}  {source}"
-
-
-_UNITS_NAMED = 5
-_ROWS_PRINTED = 10
+    units: list[_UnitPart]
+    features: list[_FeaturePart]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,11 +76,11 @@ class RowExplanations:
         features: Each feature's Shapley value. With the background's mean
             score, they add up to the score within `tolerance`.
         values: The rows' features, as the model read them.
-        words: For each text feature, the row's words that pull the way its contribution goes.
+        words: For each text feature, the row's words that add most to its contribution.
         baseline: A typical training row, to compare the values with.
         canceling: Units with large contributions that cancel each other. Reports sum them with
             the other units, and name them only if there are no others.
-        prototype: Gives the unit of a number as a row in the data's own terms.
+        prototype: Takes a unit's number, and returns its center in the data's own terms.
     """
 
     rows: pd.DataFrame
@@ -137,8 +94,8 @@ class RowExplanations:
     prototype: Callable[[int], Prototype]
 
     def to_json(self) -> dict[str, Any]:
-        """The explanations as JSON values. Each row names its strongest units and sums the rest."""
-        rows = list(ledgers(self))
+        """Return JSON values. Each row names its strongest units, and sums the rest."""
+        rows = list(_json_rows(self))
         named = {part["unit"] for row in rows for part in row["units"] if part["unit"] is not None}
         return {
             "baseline": self.baseline,
@@ -148,48 +105,16 @@ class RowExplanations:
         }
 
     def __repr__(self) -> str:
-        report = list(heading(self.baseline, self.tolerance, len(self.canceling)))
-        for row in itertools.islice(ledgers(self), _ROWS_PRINTED):
-            report += lines(row, self.prototype)
+        report = list(_heading_lines(self.baseline, self.tolerance, len(self.canceling)))
+        for row in itertools.islice(_json_rows(self), _ROWS_PRINTED):
+            report += _row_lines(row, self.prototype)
         if (more := len(self.rows) - _ROWS_PRINTED) > 0:
             report += ["", f"And {more:,} more rows."]
         return "\n".join(report)
 
 
-def ledgers(explained: RowExplanations) -> Iterator[Ledger]:
-    """Each row's explanation by itself, with the largest contributions first."""
-    index = [key if isinstance(key, int) else str(key) for key in explained.rows.index.tolist()]
-    names = list(explained.features.columns)
-    frames = (explained.units, explained.features, explained.values.astype(object), explained.words)
-    parts = [frame.to_numpy() for frame in frames]
-    telling = np.setdiff1d(explained.units.columns, explained.canceling)
-    telling = telling if len(telling) else explained.canceling
-    rows = explained.rows.to_dict("records")
-    for key, row, units, features, cells, words in zip(index, rows, *parts, strict=True):
-        order = telling[np.argsort(-np.abs(units[telling]), kind="stable")]
-        named = order[:_UNITS_NAMED].tolist()
-        by_unit: list[UnitPart] = [
-            {"unit": unit, "contribution": float(units[unit])} for unit in named
-        ]
-        if len(rest := np.delete(units, named)):
-            by_unit.append({"unit": None, "contribution": float(rest.sum())})
-        by_feature: list[FeaturePart] = [
-            {"name": name, "value": as_value(cell), "contribution": amount}
-            for name, cell, amount in zip(names, cells, features.tolist(), strict=True)
-        ]
-        for name, found in zip(explained.words, words, strict=True):
-            by_feature[names.index(name)]["words"] = found
-        by_feature.sort(key=lambda part: -abs(part["contribution"]))
-        yield Ledger(row=key, **row, units=by_unit, features=by_feature)  # type: ignore[typeddict-item]
-
-
-MAX_CONTRIBUTIONS = 250_000_000
-_BATCH_ROWS = 1_024
-_WORDS_NAMED = 3
-
-
 class Attribution:
-    """Explains rows for one model. What does not depend on the rows is worked out once."""
+    """Explains rows for one model. What does not depend on the rows is computed once."""
 
     def __init__(self, model: Model) -> None:
         prototypes = Prototypes.of(model)
@@ -207,7 +132,9 @@ class Attribution:
         for start in range(0, max(count, 1), _BATCH_ROWS):
             part = slice(start, start + _BATCH_ROWS)
             own = None if amounts is None else amounts[part]
-            summary, of_units[part], of_features[part] = self._divide(features.take(part), own)
+            summary, of_units[part], of_features[part] = self._explain_batch(
+                features.take(part), own
+            )
             rows.append(summary)
         index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(count)
         summary, reasons = pd.concat(rows).set_axis(index), pd.DataFrame(of_features, index, names)
@@ -224,17 +151,17 @@ class Attribution:
         )
 
     def _check_size(self, rows: int) -> None:
-        if rows * len(self.units) > MAX_CONTRIBUTIONS:
+        if rows * len(self.units) > _MAX_CONTRIBUTIONS:
             raise InputError(
-                f"{rows:,} rows × {len(self.units):,} units is past the limit of "
-                f"{MAX_CONTRIBUTIONS:,} contributions. Explain "
-                f"{MAX_CONTRIBUTIONS // len(self.units):,} rows or fewer at a time."
+                f"{rows:,} rows × {len(self.units):,} units exceeds the limit of "
+                f"{_MAX_CONTRIBUTIONS:,} contributions. Explain "
+                f"{_MAX_CONTRIBUTIONS // len(self.units):,} rows or fewer at a time."
             )
 
-    def _divide(
+    def _explain_batch(
         self, features: Features, amounts: Floats | None
     ) -> tuple[pd.DataFrame, Floats, Floats]:
-        """The rows' summaries, and the contributions of the units and of the features."""
+        """Return the rows' summaries, and the contributions of the units and of the features."""
         model, network, labels = self.model, self.model.network, np.array(self.model.labels)
         X = model.encoding.transform(features)
         reasons = self.shapley.reasons(X)
@@ -254,43 +181,32 @@ class Attribution:
         return pd.DataFrame(summary), self.units.contributions(X, weights), reasons.values
 
     def _words(self, features: Features, rows: pd.DataFrame, reasons: pd.DataFrame) -> pd.DataFrame:
-        """In each text, the words that pull the way that its contribution goes."""
+        """Find the words of each text that add most to its contribution, be it up or down."""
         directions, labels = decoding.class_directions(self.model), pd.Index(self.model.labels)
         toward, against = (directions[labels.get_indexer(rows[k])] for k in ("toward", "against"))
         words = {}
         for name, vocabulary in decoding.vocabularies(self.model).items():
             pull = (toward - against) * np.sign(reasons[[name]].to_numpy())
-            found = decoding.own_words(vocabulary, features.column(name), pull, _WORDS_NAMED)
+            found = decoding.strongest_words(vocabulary, features.column(name), pull, _WORDS_NAMED)
             words[name] = pd.Series(found, dtype=object).array
         return pd.DataFrame(words, rows.index)
 
 
-def _thresholds(model: Model, reasons: Reasons, amounts: Floats | None) -> Floats:
-    """The score above which `toward` wins. With costs, it is where a review starts to pay."""
-    single = model.offsets[reasons.against] - model.offsets[reasons.toward]
-    if model.costs is None or amounts is None or len(model.labels) > 2:
-        return single
-    calibration = model.calibration
-    even = model.costs.review / np.maximum(amounts, model.costs.review)
-    prior = calibration.intercepts[reasons.toward] - calibration.intercepts[reasons.against]
-    own = (logit(even.clip(1e-15, 1 - 1e-15)) - prior) / max(calibration.slope, 1e-15)
-    return np.where(np.isnan(amounts), single, own)
-
-
 def text_lines(model: Model, source: Source) -> Iterator[str]:
+    """Yield a printed report on every row of a source, which is read in batches."""
     attribution = Attribution(model)
-    rows = _read(attribution, source)
-    yield from heading(
+    rows = _checked_rows(attribution, source)
+    yield from _heading_lines(
         attribution.typical, attribution.shapley.tolerance, len(attribution.canceling)
     )
     for row in rows:
-        yield from lines(row, attribution.prototype)
+        yield from _row_lines(row, attribution.prototype)
 
 
 def json_lines(model: Model, source: Source) -> Iterator[str]:
-    """One document, laid out as `RowExplanations.to_json` with a row on each line."""
+    """Yield the lines of one JSON document like `RowExplanations.to_json`, a row on each."""
     attribution = Attribution(model)
-    rows, named = _read(attribution, source), set[int]()
+    rows, named = _checked_rows(attribution, source), set[int]()
     yield f'{{"baseline": {json.dumps(attribution.typical)},'
     yield f'"tolerance": {attribution.shapley.tolerance},'
     yield '"rows": ['
@@ -301,18 +217,101 @@ def json_lines(model: Model, source: Source) -> Iterator[str]:
     yield f'],\n"prototypes": {json.dumps(prototypes)}}}'
 
 
-def _read(attribution: Attribution, source: Source) -> Iterator[Ledger]:
-    """The first row is explained at once, so that a faulty table is refused before any output."""
-    rows = _explained(attribution, source)
+def _checked_rows(attribution: Attribution, source: Source) -> Iterator[_Row]:
+    """Explain the first row at once, so that a faulty table is refused before any output."""
+    rows = _source_rows(attribution, source)
     return itertools.chain(list(itertools.islice(rows, 1)), rows)
 
 
-def _explained(attribution: Attribution, source: Source) -> Iterator[Ledger]:
+def _source_rows(attribution: Attribution, source: Source) -> Iterator[_Row]:
     numbers = itertools.count(1)
     for X, ids in read_batches(source, attribution.model.input_schema):
         texts = ids.astype("string").to_numpy(object, na_value=None)
         for start in range(0, len(X), _BATCH_ROWS):
             part = slice(start, start + _BATCH_ROWS)
-            rows = ledgers(attribution.explain(X.take(part)))
+            rows = _json_rows(attribution.explain(X.take(part)))
             for row, cells in zip(rows, texts[part], strict=True):
                 yield row | {"row": next(numbers), "ids": dict(zip(ids, cells, strict=True))}
+
+
+def _thresholds(model: Model, reasons: Reasons, amounts: Floats | None) -> Floats:
+    """Return the score above which `toward` wins. With costs, that is where a review pays."""
+    single = model.offsets[reasons.against] - model.offsets[reasons.toward]
+    if model.costs is None or amounts is None or len(model.labels) > 2:
+        return single
+    calibration = model.calibration
+    even = model.costs.review / np.maximum(amounts, model.costs.review)
+    prior = calibration.intercepts[reasons.toward] - calibration.intercepts[reasons.against]
+    own = (logit(even.clip(1e-15, 1 - 1e-15)) - prior) / max(calibration.slope, 1e-15)
+    return np.where(np.isnan(amounts), single, own)
+
+
+def _json_rows(explained: RowExplanations) -> Iterator[_Row]:
+    """Yield each row's explanation as JSON values, with the largest contributions first."""
+    index = [key if isinstance(key, int) else str(key) for key in explained.rows.index.tolist()]
+    names = list(explained.features.columns)
+    frames = (explained.units, explained.features, explained.values.astype(object), explained.words)
+    parts = [frame.to_numpy() for frame in frames]
+    nameable = np.setdiff1d(explained.units.columns, explained.canceling)
+    nameable = nameable if len(nameable) else explained.canceling
+    rows = explained.rows.to_dict("records")
+    for key, row, units, features, cells, words in zip(index, rows, *parts, strict=True):
+        order = nameable[np.argsort(-np.abs(units[nameable]), kind="stable")]
+        named = order[:_UNITS_NAMED].tolist()
+        by_unit: list[_UnitPart] = [
+            {"unit": unit, "contribution": float(units[unit])} for unit in named
+        ]
+        if len(rest := np.delete(units, named)):
+            by_unit.append({"unit": None, "contribution": float(rest.sum())})
+        by_feature: list[_FeaturePart] = [
+            {"name": name, "value": as_value(cell), "contribution": amount}
+            for name, cell, amount in zip(names, cells, features.tolist(), strict=True)
+        ]
+        for name, found in zip(explained.words, words, strict=True):
+            by_feature[names.index(name)]["words"] = found
+        by_feature.sort(key=lambda part: -abs(part["contribution"]))
+        yield _Row(row=key, **row, units=by_unit, features=by_feature)  # type: ignore[typeddict-item]
+
+
+def _heading_lines(typical: Mapping[str, Value], tolerance: float, canceling: int) -> Iterator[str]:
+    known = {name: value for name, value in typical.items() if value is not None}
+    shown = dict(itertools.islice(known.items(), _TYPICAL_PRINTED))
+    rest = f" and {len(known) - len(shown):,} more" if len(shown) < len(known) else ""
+    yield "Each feature has its Shapley value, against a background of ordinary training rows."
+    if shown:
+        yield f"A typical row, to compare with: {phrases.format_values(shown)}{rest}"
+    yield f"The lists add up to the score: by unit exactly, by feature within {tolerance:.0e}."
+    if canceling:
+        yield f"{canceling:,} units largely cancel each other, so the features say more."
+
+
+def _row_lines(row: _Row, prototype: Callable[[int], Prototype]) -> Iterator[str]:
+    ids = "".join(f", {name} {value}" for name, value in row.get("ids", {}).items())
+    yield ""
+    yield (
+        f"Row {row['row']}{ids}: {row['prediction']}. Its score is {row['score']:+.3f}; "
+        f"above {row['threshold']:+.3f}, {row['toward']} wins over {row['against']}."
+    )
+    if row["far"]:
+        yield "  This row is far from every unit, so the model has little to go on."
+    yield "  By feature"
+    named, rest = row["features"][:_FEATURES_PRINTED], row["features"][_FEATURES_PRINTED:]
+    for part in named:
+        value = phrases.format_values({part["name"]: part["value"]})
+        words = f" (words: {', '.join(part['words'])})" if part.get("words") else ""
+        yield _line(part["contribution"], " ".join(value.splitlines()) + words)
+    if rest:
+        yield _line(sum(part["contribution"] for part in rest), "the other features")
+    yield _line(row["baseline_score"], "the background's mean score")
+    yield "  By unit"
+    # Units that cancel each other often cancel a large bias too, so the two are shown as one.
+    others = [unit["contribution"] for unit in row["units"] if unit["unit"] is None]
+    for unit in row["units"]:
+        if unit["unit"] is not None:
+            center = phrases.format_prototype(prototype(unit["unit"]))
+            yield _line(unit["contribution"], f"unit {unit['unit']} at {center}")
+    yield _line(row["bias"] + sum(others), "the other units and the bias" if others else "the bias")
+
+
+def _line(amount: float, source: str) -> str:
+    return f"  {amount:>+z9.3f}  {source}"

@@ -1,4 +1,4 @@
-"""Values, prototypes and conditions in words."""
+"""Format values, prototypes and conditions for printed explanations."""
 
 from collections.abc import Mapping
 
@@ -9,8 +9,8 @@ from rbfflow.explanation.prototypes import Prototype
 _MAX_CHARACTERS = 80
 
 
-def of_value(value: Value, digits: int = 4) -> str:
-    """A number keeps all its whole digits, and as many decimals as bring it to `digits`."""
+def format_value(value: Value, digits: int = 4) -> str:
+    """Format a value. A number keeps all its whole digits, and decimals up to `digits` in all."""
     if value is None:
         return "(missing)"
     if isinstance(value, str):
@@ -20,19 +20,19 @@ def of_value(value: Value, digits: int = 4) -> str:
     return f"{value:{',' if abs(value) >= 1e4 else ''}.{digits}g}"
 
 
-def of_values(values: Mapping[str, Value]) -> str:
-    return ", ".join(f"{name} = {of_value(value)}" for name, value in values.items())
+def format_values(values: Mapping[str, Value]) -> str:
+    return ", ".join(f"{name} = {format_value(value)}" for name, value in values.items())
 
 
-def of_prototype(prototype: Prototype) -> str:
-    return of_values({name: prototype.values[name] for name in prototype.main_features})
+def format_prototype(prototype: Prototype) -> str:
+    return format_values({name: prototype.values[name] for name in prototype.main_features})
 
 
-def of_condition(condition: Condition) -> str:
+def format_condition(condition: Condition) -> str:
     name = condition.feature
     if isinstance(condition, Between):
         # A bound is given in full, so that the rule as read is the rule as measured.
-        low, high = (of_value(bound, digits=15) for bound in (condition.low, condition.high))
+        low, high = (format_value(bound, digits=15) for bound in (condition.low, condition.high))
         if condition.low is None:
             return f"{name} ≤ {high}"
         if condition.high is None:
@@ -41,9 +41,9 @@ def of_condition(condition: Condition) -> str:
     if isinstance(condition, Mentions):
         return f"{name} {'lacks' if condition.negated else 'has'} the word {condition.word}"
     verb = "is not" if condition.negated else "is"
-    levels = ", ".join(map(of_value, condition.levels))
+    levels = ", ".join(map(format_value, condition.levels))
     return f"{name} {verb} {levels if len(condition.levels) == 1 else f'one of [{levels}]'}"
 
 
-def of_share(share: float | None) -> str:
+def format_share(share: float | None) -> str:
     return "n/a" if share is None else f"{share:.1%}"

@@ -1,4 +1,4 @@
-"""Units as rows in the data's own terms, how far they reach, and the few that matter most."""
+"""Describe units as rows of the data, pick those that matter most, and find rows far from all."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,10 +16,14 @@ from rbfflow.model.model import Model
 from rbfflow.model.network import Network, Units
 from rbfflow.model.shapley import Shapley
 
-_QUANTILE = 0.99
-_MARGIN = 1.25
+_REACH_QUANTILE = 0.99
+_REACH_MARGIN = 1.25
 _AT_THREE_WIDTHS = np.exp(-9)
 _SAME_POINT = 1e-5
+_MAX_MAIN_FEATURES = 5
+_NEIGHBORS = 20
+# A further prototype must account for this share of the variance of its class's output.
+_MIN_VARIANCE_SHARE = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +36,13 @@ class MergedUnits:
     Attributes:
         numbers: For each of the network's units, the merged unit that it is part of.
         cores: Each merged unit's center, and its narrowest width in each column.
-        speaks_for: The class that each merged unit adds most to at its center.
+        favors: The class that each merged unit adds most to at its center.
     """
 
     network: Network
     numbers: Ints
     cores: Units
-    speaks_for: Ints
+    favors: Ints
 
     @classmethod
     def of(cls, network: Network) -> "MergedUnits":
@@ -53,7 +57,7 @@ class MergedUnits:
         return len(self.cores)
 
     def contributions(self, X: Floats, weights: Floats) -> Floats:
-        """Weight × activation, of shape (rows, merged units).
+        """Return weight × activation, of shape (rows, merged units).
 
         Args:
             weights: One for each of the network's units, or a row of them for each row of X.
@@ -63,30 +67,26 @@ class MergedUnits:
         return (self.network.units.activations(X) * weights) @ membership
 
     def canceling(self, X: Floats) -> Ints:
-        """The merged units whose contributions to these rows mean nothing one by one.
+        """Find the merged units whose large contributions to these rows cancel each other.
 
-        A unit that adds far more than the outputs ever vary is offset by its like: the units of
-        the same widths.
+        A unit that adds far more than the outputs ever vary is offset by the other units of the
+        same widths.
         """
         weights = self.network.weights - self.network.weights.mean(axis=1, keepdims=True)
-        own = weights[np.arange(len(weights)), self.speaks_for[self.numbers]]
+        own = weights[np.arange(len(weights)), self.favors[self.numbers]]
         spread = (self.network.units.activations(X) @ weights).std(axis=0).max()
         oversized = np.abs(self.contributions(X, own)).mean(axis=0) > spread
         layers = _numbered(self.cores.widths)
         return np.flatnonzero(np.isin(layers, layers[oversized]))
 
 
-def _numbered(rows: Floats) -> Ints:
-    """Equal rows get one number, in order of first appearance."""
-    return pd.factorize(np.array([row.tobytes() for row in rows], dtype=object))[0]
-
-
 @dataclass(frozen=True, eq=False)
 class Reach:
-    """A row is far if it is over three widths from every unit, or farther than training rows lie.
+    """Finds the rows that are far from every unit, where the model's scores mean little.
 
-    Widths alone would not do: a very wide unit, or one that ignores most features, is near
-    almost anything. For a model that kept no rows, they are all that there is to go by.
+    A row is far if it is over three widths from every unit, or farther from the centers than
+    training rows lie. Widths alone would not do: a very wide unit, or one that ignores most
+    features, is near almost anything. But for a model that kept no rows, only the widths are known.
 
     Attributes:
         read: The encoded columns that some unit reads. The rest concerns only these.
@@ -115,13 +115,15 @@ class Reach:
         distances = euclidean_distances(X, centers)
         # A new row will not have a center of its own, as a training row may.
         distances[distances < _SAME_POINT] = np.inf
-        limit = _MARGIN * float(np.quantile(distances.min(axis=1), _QUANTILE, method="higher"))
-        # A column that is constant in the kept rows may be a rare level, so it sets no bound.
+        limit = _REACH_MARGIN * float(
+            np.quantile(distances.min(axis=1), _REACH_QUANTILE, method="higher")
+        )
+        # A column that is constant in the kept rows may be a rare category, so it sets no bound.
         slack = np.where(np.ptp(X, axis=0) > 0, np.ptp(X, axis=0) / 2, np.inf)
         return cls(units, read, centers, limit, (X.min(axis=0) - slack, X.max(axis=0) + slack))
 
     def far(self, X: Floats) -> Bools:
-        """Which of these encoded rows are far from every unit."""
+        """Mark the encoded rows that are far from every unit."""
         far, (lowest, highest) = np.empty(len(X), dtype=bool), self.bounds
         for block, activations in self.units.blocks(X):
             rows = X[block, self.read]
@@ -133,19 +135,13 @@ class Reach:
         return far
 
 
-_MAX_MAIN_FEATURES = 5
-_NEIGHBORS = 20
-# A further prototype must account for this share of the variance of its class's output.
-_LEAST_SHARE = 0.005
-
-
 @dataclass(frozen=True)
 class Prototype:
     """A unit's center as a row.
 
     Attributes:
         unit: The unit's number.
-        label: The class that it speaks for.
+        label: The class that it favors.
         values: Each feature that it reads: a number, None if missing, or else text.
         main_features: The few of them that decide whether a row is near it, the strongest first.
     """
@@ -158,7 +154,7 @@ class Prototype:
 
 @dataclass(frozen=True, eq=False)
 class Prototypes:
-    """A model's merged units, seen from the reference rows."""
+    """Describes a model's merged units, by comparing them with the reference rows."""
 
     model: Model
     units: MergedUnits
@@ -174,11 +170,12 @@ class Prototypes:
 
     @cached_property
     def relevance(self) -> pd.Series:
-        """By the means that `relevance_method` names."""
+        """Each feature's relevance, measured as `relevance_method` says."""
         permuted = self.model.info.importance
         return relevance(self.model, permuted or shapley_importance(self.shapley, self.reference))
 
     def describe(self, unit: int) -> Prototype:
+        """Decode a unit's center into the data's own values."""
         model, center = self.model, self.units.cores.centers[unit]
         precision = self.units.cores.widths[unit] ** -2.0
         mean, variance = self._moments
@@ -191,34 +188,36 @@ class Prototypes:
         values = self._decoder.row(self._snapped(center), precision)
         return Prototype(
             unit,
-            model.labels[self.units.speaks_for[unit]],
+            model.labels[self.units.favors[unit]],
             {name: values[name] for name in strength.index},
             tuple(main.index),
         )
 
     def leading(self) -> list[int]:
-        """For each class from the rarest up, the units that best retrace its output.
+        """Pick the units that best reproduce each class's output, from the rarest class up.
 
-        Weights alone would mislead, as the largest often cancel each other. For the same reason
-        a unit is passed over if the model gives the rows around it to another class.
+        Weights alone would mislead, as the largest often cancel each other. For the same reason a
+        unit is skipped if the model predicts another class for the rows around it.
         """
         model, units, X = self.model, self.units, self.reference.X
         outputs, activations = model.network.outputs(X), units.cores.activations(X)
         near = max(1, min(_NEIGHBORS, len(X) // 20))
         neighbors = np.argpartition(activations.T, -near)[:, -near:]
-        upheld = (model.winners(outputs)[neighbors] == units.speaks_for[:, None]).mean(axis=1)
+        agreement = (model.winners(outputs)[neighbors] == units.favors[:, None]).mean(axis=1)
         leads = self._centered(outputs - outputs.mean(axis=1, keepdims=True))
         activations = self._centered(activations)
         most = 5 if len(model.labels) == 2 else 3
         chosen: list[int] = []
         for label in np.argsort(model.info.class_counts, kind="stable"):
-            own = units.speaks_for == label
-            speakers = np.flatnonzero(own & (upheld >= 0.75 * upheld[own].max(initial=0)))
-            chosen += speakers[_select(activations[:, speakers], leads[:, label], most)].tolist()
+            own = units.favors == label
+            candidates = np.flatnonzero(own & (agreement >= 0.75 * agreement[own].max(initial=0)))
+            chosen += candidates[
+                _forward_select(activations[:, candidates], leads[:, label], most)
+            ].tolist()
         return chosen
 
     def _snapped(self, center: Floats) -> Floats:
-        """The center, moved onto any value that many rows share and that it all but has.
+        """Move the center onto any nearby value that many rows share.
 
         A mean of rows would otherwise read as an age of 26.96, or a commission of −61.
         """
@@ -246,8 +245,8 @@ class Prototypes:
         return (columns - weights @ columns) * np.sqrt(weights)[:, None]
 
 
-def _select(columns: Floats, target: Floats, most: int) -> list[int]:
-    """Forward selection among the columns that rise with the target, by the variance explained."""
+def _forward_select(columns: Floats, target: Floats, most: int) -> list[int]:
+    """Greedily pick the columns that rise with the target and explain most of its variance."""
     sizes = np.linalg.norm(columns, axis=0)
     rising = target @ columns > 0
     chosen: list[int] = []
@@ -256,9 +255,14 @@ def _select(columns: Floats, target: Floats, most: int) -> list[int]:
         usable = rising & (left > 1e-6 * sizes)
         fits = np.divide(target @ columns, left, out=np.zeros_like(left), where=usable)
         best = int(fits.argmax())
-        if fits[best] <= np.sqrt(_LEAST_SHARE) * np.linalg.norm(target) * bool(chosen):
+        if fits[best] <= (np.sqrt(_MIN_VARIANCE_SHARE) * np.linalg.norm(target) if chosen else 0):
             break
         chosen.append(best)
         direction = columns[:, best] / left[best]
         columns = columns - np.outer(direction, direction @ columns)
     return chosen
+
+
+def _numbered(rows: Floats) -> Ints:
+    """Number the rows in order of first appearance, so that equal rows share a number."""
+    return pd.factorize(np.array([row.tobytes() for row in rows], dtype=object))[0]

@@ -1,4 +1,4 @@
-"""Which features a model's decisions depend on."""
+"""Rank the features by how much a model's predictions depend on them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Reference:
     """Some of a model's kept rows, encoded and shuffled. If it kept none, its centers stand in.
 
     Attributes:
-        y: Each row's class; for a center, the one that the model gives it.
+        y: Each row's class; for a center, the one that the model predicts for it.
     """
 
     X: Floats
@@ -39,7 +39,7 @@ class Reference:
 
 
 def shapley_importance(shapley: Shapley, reference: Reference) -> dict[str, float]:
-    """Each feature's mean absolute Shapley value, with every class counting the same."""
+    """Return each feature's mean absolute Shapley value, with every class counting the same."""
     rows = balanced_sample(reference.y, _SHAPLEY_ROWS, np.random.default_rng(0))
     amounts = balanced_weights(reference.y[rows]) @ np.abs(
         shapley.reasons(reference.X[rows]).values
@@ -48,7 +48,7 @@ def shapley_importance(shapley: Shapley, reference: Reference) -> dict[str, floa
 
 
 def relevance(model: Model, importance: Mapping[str, float]) -> pd.Series:
-    """Each feature's share, the largest first."""
+    """Turn importances into shares that sum to 1, the largest first."""
     features = pd.Index(list(model.schema.features), name="feature")
     amounts = np.array([max(0.0, importance[name]) for name in features])
     shares = pd.Series(amounts / (amounts.sum() or 1), features, name="relevance")
@@ -56,6 +56,7 @@ def relevance(model: Model, importance: Mapping[str, float]) -> pd.Series:
 
 
 def relevance_method(model: Model) -> str:
+    """Say how this model's relevance is measured, and on which rows."""
     if model.info.importance:
         return "permutation of held-out rows"
     return f"Shapley values of {'centers' if model.info.kept is None else 'training rows'}"

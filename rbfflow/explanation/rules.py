@@ -1,4 +1,9 @@
-"""IF–THEN rules that imitate a network: tuned on half of its kept rows, measured on the rest."""
+"""Derive IF–THEN rules that imitate a network.
+
+They are tuned on half of the model's kept rows, and measured on the other half. A rule is a box
+that is grown around a unit. It gains for each row of its class that it covers, loses for each other
+row, and pays a price for each term in its conditions.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,8 +14,9 @@ import pandas as pd
 
 from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.explanation.boxes import Axis, Box, Condition, axes_of
-from rbfflow.explanation.decoding import as_frame, telling_words
+from rbfflow.explanation.decoding import as_frame, predictive_words
 from rbfflow.explanation.prototypes import MergedUnits
+from rbfflow.model.held_out import share_out
 from rbfflow.model.info import KeptRows
 from rbfflow.model.model import Model
 
@@ -18,6 +24,12 @@ _MAX_FEATURES = 20
 # A rule on a feature that hardly matters beside the first would only list the tuning rows.
 _MIN_RELEVANCE = 0.02
 _WORDS_PER_CLASS = 4
+_MAX_BOXES = 12
+_UNITS_TRIED = 8
+_SEED_ROWS = (3, 20)
+# Greedy search favors one large, impure box over several pure ones. So boxes are also grown with
+# the rows of other classes counting this many times, and then widened.
+_STRICTNESS = (1, 4)
 
 
 @dataclass(frozen=True)
@@ -29,7 +41,7 @@ class Rule:
         rows: How many of the measured rows it decides.
         coverage: The share of all rows that it decides.
         precision: The share of those that truly are of its class. None if it decides none.
-        agreement: The share of those that the network gives its class.
+        agreement: The share of those for which the network predicts its class.
     """
 
     conditions: tuple[Condition, ...]
@@ -47,7 +59,7 @@ class Agreement:
 
     Attributes:
         overall: The share of all rows.
-        by_class: The share of the rows that the network gives each class.
+        by_class: The same among the rows for which the network predicts each class.
         rows: How many rows were measured.
     """
 
@@ -58,7 +70,7 @@ class Agreement:
 
 @dataclass(frozen=True, eq=False)
 class _Half:
-    """Kept rows with the network's answers, and the training rows that each stands for."""
+    """Half of the kept rows, with the network's predictions and weights that undo the sampling."""
 
     frame: pd.DataFrame
     X: Floats
@@ -77,18 +89,18 @@ class _Draft:
 def draw_rules(
     model: Model, kept: KeptRows, units: MergedUnits, relevance: pd.Series
 ) -> tuple[list[Rule], Agreement]:
-    """The rules in the order that they are read. Shares are at the training class frequencies."""
+    """Return the rules in reading order. Shares are at the training class frequencies."""
     # Each class's kept rows are in random order, so every other one is a stratified half.
     tuning, measured = (_half(model, kept, slice(start, None, 2)) for start in (0, 1))
     rules, given = [], np.full(len(measured.y), -1)
     features = relevance.index[relevance >= _MIN_RELEVANCE * relevance.max()][:_MAX_FEATURES]
     words = {
         name: list(dict.fromkeys(chain.from_iterable(by_class.values())))
-        for name, by_class in telling_words(model, _WORDS_PER_CLASS).items()
+        for name, by_class in predictive_words(model, _WORDS_PER_CLASS).items()
     }
     axes = axes_of(tuning.frame[features], words)
-    for draft in _drafts(tuning, units, axes):
-        decided = (given < 0) & _meet(draft.conditions, measured.frame)
+    for draft in _draft_rules(tuning, units, axes):
+        decided = (given < 0) & _rows_meeting(draft.conditions, measured.frame)
         given[decided] = draft.label
         weights = measured.weights * decided
         rules.append(
@@ -114,12 +126,12 @@ def draw_rules(
 def _half(model: Model, kept: KeptRows, part: slice) -> _Half:
     features, y = kept.features.take(part), kept.y[part]
     X = model.encoding.transform(features)
-    weights = np.array(model.info.class_counts)[y] / np.bincount(y)[y]
+    weights = share_out(np.array(model.info.class_counts), y, None)
     return _Half(as_frame(model, features), X, y, model.winners(model.network.outputs(X)), weights)
 
 
-def _drafts(rows: _Half, units: MergedUnits, axes: Sequence[Axis]) -> Iterator[_Draft]:
-    """Boxes for each class from the least predicted up. The most predicted is what is left."""
+def _draft_rules(rows: _Half, units: MergedUnits, axes: Sequence[Axis]) -> Iterator[_Draft]:
+    """Yield rules for each class from the least predicted up. The last gets all other rows."""
     totals = np.bincount(rows.predicted, rows.weights)
     *boxed, otherwise = (k for k in np.argsort(totals, kind="stable").tolist() if totals[k])
     neighbors = np.argsort(-units.cores.activations(rows.X).T).T
@@ -130,18 +142,18 @@ def _drafts(rows: _Half, units: MergedUnits, axes: Sequence[Axis]) -> Iterator[_
     for label in boxed if axes else ():
         wanted = rows.predicted == label
         gains = np.where(wanted, weights, -weights) * undecided
-        for unit, box in cover(axes, neighbors, gains, _price(weights[wanted])).items():
+        for unit, box in _cover(axes, neighbors, gains, _price(weights[wanted])).items():
             undecided &= ~box.inside
             yield _Draft(box.conditions(), label, unit)
     yield _Draft((), otherwise, None)
 
 
 def _price(weights: Floats) -> float:
-    """A term must win more than a row or so, and more than a small share of the class."""
+    """Return what a term must gain: about one row, and at least a small share of the class."""
     return max(0.75 * float(weights.mean()), 0.004 * float(weights.sum()))
 
 
-def _meet(conditions: tuple[Condition, ...], rows: pd.DataFrame) -> Bools:
+def _rows_meeting(conditions: tuple[Condition, ...], rows: pd.DataFrame) -> Bools:
     return np.all([np.ones(len(rows), dtype=bool), *(c.holds(rows) for c in conditions)], axis=0)
 
 
@@ -149,16 +161,8 @@ def _share(hits: Bools, weights: Floats) -> float | None:
     return float(np.average(hits, weights=weights)) if weights.any() else None
 
 
-_MAX_BOXES = 12
-_UNITS_TRIED = 8
-_SEED_ROWS = (3, 20)
-# Greed favors one large, impure box over several pure ones. So boxes are also grown with the rows
-# of other classes counting this many times, and then let out.
-_STRICTNESS = (1, 4)
-
-
-def cover(axes: Sequence[Axis], neighbors: Ints, gains: Floats, price: float) -> dict[int, Box]:
-    """Boxes by the unit that each grew from, the most valuable first.
+def _cover(axes: Sequence[Axis], neighbors: Ints, gains: Floats, price: float) -> dict[int, Box]:
+    """Cover one class with boxes. Return them by the unit each grew from, the best first.
 
     Args:
         neighbors: Of shape (rows, units): for each unit, the rows from the nearest on.
@@ -166,13 +170,17 @@ def cover(axes: Sequence[Axis], neighbors: Ints, gains: Floats, price: float) ->
         price: What a rule, and each term of it, must gain.
     """
     covers = (
-        _pruned(_grown(axes, neighbors, np.minimum(gains, gains * strictness), price), gains, price)
+        _prune_boxes(
+            _grow_boxes(axes, neighbors, np.minimum(gains, gains * strictness), price), gains, price
+        )
         for strictness in _STRICTNESS
     )
     return max(covers, key=lambda boxes: _worth(boxes, gains, price))
 
 
-def _grown(axes: Sequence[Axis], neighbors: Ints, gains: Floats, price: float) -> dict[int, Box]:
+def _grow_boxes(
+    axes: Sequence[Axis], neighbors: Ints, gains: Floats, price: float
+) -> dict[int, Box]:
     """Add the best box that a promising unit grows into, for as long as one pays."""
     boxes: dict[int, Box] = {}
     while len(boxes) < _MAX_BOXES:
@@ -193,7 +201,7 @@ def _grown(axes: Sequence[Axis], neighbors: Ints, gains: Floats, price: float) -
     return boxes
 
 
-def _pruned(boxes: dict[int, Box], gains: Floats, price: float) -> dict[int, Box]:
+def _prune_boxes(boxes: dict[int, Box], gains: Floats, price: float) -> dict[int, Box]:
     """Tune each box again for what the others leave, and drop it if that no longer pays."""
     for unit in 2 * list(boxes):
         if unit not in boxes:

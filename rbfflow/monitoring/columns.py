@@ -1,4 +1,4 @@
-"""Each feature's change since training, as figures and in words."""
+"""Describe each feature's change since training, and measure its effect on the scores."""
 
 from collections.abc import Callable, Iterator
 
@@ -9,9 +9,15 @@ from rbfflow.data.arrays import Floats
 from rbfflow.data.errors import listing
 from rbfflow.data.schema import Rule
 from rbfflow.model.background import Players
+from rbfflow.model.held_out import share_out
 from rbfflow.model.model import Model
 from rbfflow.model.profile import Histogram, Shift
 from rbfflow.monitoring.tally import Tally
+
+_NAMED_CATEGORIES = 5
+# Each feature costs a scoring of the rows.
+_MAX_EFFECTS = 50
+_EFFECT_ROWS = 1_000
 
 
 class ColumnShift(BaseModel):
@@ -21,7 +27,7 @@ class ColumnShift(BaseModel):
         shift: Its population stability index.
         effect: How much its drift changes a row's probability, on average. None unless it drifted.
         change: The largest change in it, in words.
-        new_level_share: The share of rows with a level that training never saw.
+        new_level_share: The share of rows with a category that training never saw.
         new_levels: The commonest of those.
     """
 
@@ -38,17 +44,15 @@ class ColumnShift(BaseModel):
     new_levels: list[str] = []
 
 
-_NAMED_LEVELS = 5
-
-
 def column_shift(name: str, tally: Tally, is_drift: Callable[[Shift], bool]) -> ColumnShift:
+    """Compare one feature's counts with its training histogram."""
     rule, histogram = tally.model.schema.rules[name], tally.model.info.profile[name]
     now, then = tally.counts[name] / tally.rows, np.divide(histogram.counts, sum(histogram.counts))
     shift, new_share = histogram.shift(tally.counts[name]), tally.new_rows.get(name, 0) / tally.rows
-    new_levels = [level for level, _ in tally.new_levels[name].most_common()] if new_share else []
+    new_levels = [text for text, _ in tally.new_categories[name].most_common()] if new_share else []
     _, change = max(_changes(histogram, rule, then, now), key=lambda pair: pair[0])
-    # Renamed levels that are each rare would only move about within the histogram's shared bin.
-    # Lone levels are in that bin, so it bounds their share where the model does not give it.
+    # New categories get a test of their own: rare ones that are renamed would stay in the same bin.
+    # A model of format 1 lacks their usual share, but the share of that bin is an upper bound.
     usual = then[-2] if histogram.lone_share is None else histogram.lone_share
     novelty = Shift.between(
         np.multiply([usual, 1 - usual], sum(histogram.counts)),
@@ -58,7 +62,7 @@ def column_shift(name: str, tally: Tally, is_drift: Callable[[Shift], bool]) -> 
     if new_share > usual:
         tests.append(novelty)
         if is_drift(novelty):
-            change = f"{_percent(new_share)} have a new level, such as {listing(new_levels[:3])}"
+            change = f"{_percent(new_share)} have a new category, such as {listing(new_levels[:3])}"
     return ColumnShift(
         name=name,
         kind=rule.kind,
@@ -69,58 +73,21 @@ def column_shift(name: str, tally: Tally, is_drift: Callable[[Shift], bool]) -> 
         missing_share=now[-1],
         training_missing_share=then[-1],
         new_level_share=new_share,
-        new_levels=new_levels[:_NAMED_LEVELS],
+        new_levels=new_levels[:_NAMED_CATEGORIES],
     )
 
 
-def _changes(
-    histogram: Histogram, rule: Rule, then: Floats, now: Floats
-) -> Iterator[tuple[float, str]]:
-    """Sets of rows, each with how much its share has grown, and that in words."""
-    sets = [(slice(-1, None), "are missing"), *_sets(histogram, rule)]
-    for bins, words in sets:
-        before, after = then[bins].sum(), now[bins].sum()
-        yield after - before, f"{_percent(after)} {words}, against {_percent(before)} in training"
-
-
-def _sets(histogram: Histogram, rule: Rule) -> Iterator[tuple[slice, str]]:
-    if histogram.levels is not None:
-        for place, level in enumerate(histogram.levels):
-            yield slice(place, place + 1), f"are {level!r}"
-        yield slice(-2, -1), "have a rare level"
-    for place, cut in enumerate(histogram.cuts or (), start=1):
-        # A cut may lie just below the value that it stands for.
-        value = min(cut, float(np.nextafter(cut, np.inf)), key=lambda v: len(repr(v)))
-        if rule.kind == "date" and not rule.duration:
-            yield slice(place), f"are before {np.datetime64(round(value), 's').astype('M8[D]')}"
-            continue
-        unit = {"text": " characters", "date": " seconds"}.get(rule.kind, "")
-        shown = format(value, ",.0f" if 1e4 <= abs(value) < 1e15 else ".4g") + unit
-        under, over = ("at most", "above") if value == cut else ("below", "at least")
-        yield slice(place), f"are {under} {shown}"
-        yield slice(place, -1), f"are {over} {shown}"
-    yield slice(-1), "have a value"
-
-
-def _percent(share: float) -> str:
-    return f"{share:.1%}" if 0 < share < 0.02 or 0.99 < share < 1 - 1e-9 else f"{share:.0%}"
-
-
-# Each feature costs a scoring of the rows.
-MAX_FEATURES = 50
-_ROWS = 1_000
-
-
 def effects(model: Model, X: Floats, drifted: list[str]) -> dict[str, float]:
-    """For each feature, the mean change in probability when it alone is left as it came.
+    """Return the mean change in probability that each drifted feature causes by itself.
 
-    All the others are restored, since one broken feature can put a row beyond every unit, and so
-    hide what the rest do. Empty for a model that has no training values to restore them to.
+    The other drifted features are restored to training values meanwhile, since one broken feature
+    can put a row far from every unit and so hide what the rest do. The result is empty for a model
+    that has no training values.
 
     Args:
         X: Encoded rows, in random order.
     """
-    X, drifted = X[:_ROWS], drifted[:MAX_FEATURES]
+    X, drifted = X[:_EFFECT_ROWS], drifted[:_MAX_EFFECTS]
     if not drifted or (training := _training_rows(model)) is None:
         return {}
     players, names = Players.of(model.encoding, model.schema.features), list(model.schema.features)
@@ -133,19 +100,54 @@ def effects(model: Model, X: Floats, drifted: list[str]) -> dict[str, float]:
     def probabilities(rows: Floats) -> Floats:
         return model.calibration.probabilities(model.network.outputs(rows))
 
-    sound, found = probabilities(restored), {}
+    baseline, found = probabilities(restored), {}
     for name, columns in zip(drifted, own[players.of_columns].T, strict=True):
-        change = probabilities(np.where(columns, X, restored)) - sound
+        change = probabilities(np.where(columns, X, restored)) - baseline
         # What one class gains, others lose. With two classes this is the change in either.
         found[name] = float(np.abs(change).sum(axis=1).mean() / 2)
     return found
 
 
+def _changes(
+    histogram: Histogram, rule: Rule, then: Floats, now: Floats
+) -> Iterator[tuple[float, str]]:
+    """Yield, for each group of bins, how much its share of the rows has grown, and a phrase."""
+    for bins, words in _bin_groups(histogram, rule):
+        before, after = then[bins].sum(), now[bins].sum()
+        yield after - before, f"{_percent(after)} {words}, against {_percent(before)} in training"
+
+
+def _bin_groups(histogram: Histogram, rule: Rule) -> Iterator[tuple[slice, str]]:
+    """Yield the groups of a histogram's bins that can be named, each with its name."""
+    yield slice(-1, None), "are missing"
+    if histogram.levels is not None:
+        for place, level in enumerate(histogram.levels):
+            yield slice(place, place + 1), f"are {level!r}"
+        yield slice(-2, -1), "have a rare category"
+    for place, edge in enumerate(histogram.cuts or (), start=1):
+        # An edge may lie just below the value that it stands for.
+        value = min(edge, float(np.nextafter(edge, np.inf)), key=lambda v: len(repr(v)))
+        if rule.kind == "date" and not rule.duration:
+            yield slice(place), f"are before {np.datetime64(round(value), 's').astype('M8[D]')}"
+            continue
+        unit = {"text": " characters", "date": " seconds"}.get(rule.kind, "")
+        shown = format(value, ",.0f" if 1e4 <= abs(value) < 1e15 else ".4g") + unit
+        under, over = ("at most", "above") if value == edge else ("below", "at least")
+        yield slice(place), f"are {under} {shown}"
+        yield slice(place, -1), f"are {over} {shown}"
+    yield slice(-1), "have a value"
+
+
+def _percent(share: float) -> str:
+    return f"{share:.1%}" if 0 < share < 0.02 or 0.99 < share < 1 - 1e-9 else f"{share:.0%}"
+
+
 def _training_rows(model: Model) -> tuple[Floats, Floats] | None:
-    """Encoded values as they were in training, with a weight for each row."""
+    """Return encoded training values, with a weight for each row."""
     if (kept := model.info.kept) is not None:
-        weights = np.array(model.info.class_counts)[kept.y] / np.bincount(kept.y)[kept.y]
-        return kept.encoded(model.encoding), weights
+        return kept.encoded(model.encoding), share_out(
+            np.array(model.info.class_counts), kept.y, None
+        )
     if (background := model.info.background) is None:
         return None
     values = np.concatenate(list(background.values))
@@ -153,7 +155,7 @@ def _training_rows(model: Model) -> tuple[Floats, Floats] | None:
 
 
 def _matched_by_rank(values: Floats, training: Floats, weights: Floats) -> Floats:
-    """Each row's training value of the same quantile, which undoes a change of unit."""
+    """Replace each value by the training value of the same quantile, undoing a change of unit."""
     order, matched = np.lexsort(training.T), np.empty_like(values)
     quantiles = (np.arange(len(values)) + 0.5) / len(values)
     places = np.searchsorted(weights[order].cumsum(), quantiles * weights.sum())

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import BaseModel
 
-from rbfflow.data.arrays import Bools
+from rbfflow.data.arrays import Bools, Floats
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError, collected_notes, note
 from rbfflow.data.sampling import typical_rows
@@ -100,7 +100,8 @@ def measure_drift(model: Model, tables: Iterable[object]) -> Drift:
 
     positive = model.labels[model.positive]
     tests = len(tally.counts) + len(tally.new_rows) + 2
-    columns = _column_shifts(tally, _SIGNIFICANCE / tests)
+    sample = tally.sample()
+    columns = _column_shifts(tally, sample, _SIGNIFICANCE / tests)
     score_shift, scores_drifted = _score_shift(tally, _SIGNIFICANCE / tests)
     drifted_columns = sum(column.drifted for column in columns)
     drifted = bool(drifted_columns) or scores_drifted
@@ -108,7 +109,7 @@ def measure_drift(model: Model, tables: Iterable[object]) -> Drift:
     training = tally.training[0].estimates() if tally.training and model.costs is None else {}
     now = per_class[positive]
     training_rate = training[positive].rate if training else None
-    far_share = float(Reach.of(model).far(tally.sample).mean())
+    far_share = float(Reach.of(model).far(sample).mean())
     _note_limitations(model, far_share)
     return Drift(
         rows=tally.rows,
@@ -161,13 +162,13 @@ def labeled_drift(model: Model, dataset: Dataset) -> LabeledDrift:
     return LabeledDrift(figures, drift.columns, notes)
 
 
-def _column_shifts(tally: Tally, significance: float) -> list[ColumnShift]:
+def _column_shifts(tally: Tally, sample: Floats, significance: float) -> list[ColumnShift]:
     def is_drift(shift: Shift) -> bool:
         return shift.p_value < significance and shift.index >= _MIN_FEATURE_SHIFT
 
     columns = [column_shift(name, tally, is_drift) for name in tally.counts]
     columns.sort(key=lambda column: (not column.drifted, -column.shift))
-    found = effects(tally.model, tally.sample, [c.name for c in columns if c.drifted])
+    found = effects(tally.model, sample, [c.name for c in columns if c.drifted])
     for column in columns:
         column.effect = found.get(column.name)
     return sorted(columns, key=lambda column: -found.get(column.name, 0))

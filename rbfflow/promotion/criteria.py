@@ -1,7 +1,9 @@
-"""The metric that a decision rule optimizes, on which the gate compares two models by default."""
+"""Choose the metric on which the gate compares two models: the one their threshold optimizes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any
 
 import numpy as np
 from sklearn.metrics import precision_recall_curve
@@ -15,87 +17,72 @@ from rbfflow.training.plan import Choice, choose
 from rbfflow.validation.scores import Metrics
 
 
+@dataclass(frozen=True)
+class _Criterion:
+    """A scoring function as a metric."""
+
+    score: Callable[[Predictions], float | None]
+    higher_is_better: bool
+
+
 def criterion(
     threshold: Choice[Threshold], costs: RowCosts | None, metrics: Metrics
 ) -> tuple[str, Choice[Metric]]:
-    """Its name, and the metric. `costs` are the champion's, which no training can be given."""
+    """Return the name of the metric that this threshold optimizes, and the metric.
+
+    Args:
+        costs: The champion's, if its threshold depends on amounts. They take precedence.
+    """
     options: Any = threshold.options
     if costs is not None:
-        return _own("cost", _CostByAmounts(costs))
-    match threshold.name:
-        case "cost":
-            return _own("cost", _Cost(options["ratio"]))
-        case "recall":
-            return _own("precision_at_recall", _PrecisionAtRecall(options["minimum"]))
-        case "precision":
-            return _own("recall_at_precision", _RecallAtPrecision(options["minimum"]))
-        case "budget" if options["share"] < 1:
-            return "precision_at_budget", choose(
-                "metric", f"precision_at:alerts={options['share']}"
-            )
-    name = threshold.name if threshold.name in metrics else "gmean"
-    return name, metrics[name]
+        name, score = "cost", partial(_cost_in_money, costs)
+    elif threshold.name == "cost":
+        name, score = "cost", partial(_cost, options["ratio"])
+    elif threshold.name == "recall":
+        name, score = "precision_at_recall", partial(_precision_at_recall, options["minimum"])
+    elif threshold.name == "precision":
+        name, score = "recall_at_precision", partial(_recall_at_precision, options["minimum"])
+    elif threshold.name == "budget" and options["share"] < 1:
+        return "precision_at_budget", choose("metric", f"precision_at:alerts={options['share']}")
+    else:
+        name = threshold.name if threshold.name in metrics else "gmean"
+        return name, metrics[name]
+    metric: Any = _Criterion(score, higher_is_better=name != "cost")
+    return name, Choice(Component("metric", name, _Criterion), {}, metric)
 
 
-def _own(name: str, metric: Metric) -> tuple[str, Choice[Metric]]:
-    return name, Choice(Component("metric", name, type(metric)), {}, metric)
+def _cost(ratio: float, predictions: Predictions) -> float | None:
+    """Return the mean cost of a row, in false alarms."""
+    hits = predictions.truth == predictions.positive
+    flagged = predictions.predicted == predictions.positive
+    costs = np.where(hits, ratio * ~flagged, flagged)
+    return float(np.average(costs, weights=predictions.sample_weight))
 
 
-@dataclass
-class _Cost:
-    """The mean cost of a row, in false alarms."""
-
-    ratio: float
-    higher_is_better: ClassVar[bool] = False
-
-    def score(self, predictions: Predictions) -> float:
-        hits = predictions.truth == predictions.positive
-        flagged = predictions.predicted == predictions.positive
-        costs = np.where(hits, self.ratio * ~flagged, flagged)
-        return float(np.average(costs, weights=predictions.sample_weight))
+def _cost_in_money(costs: RowCosts, predictions: Predictions) -> float | None:
+    """Return the mean cost of a row, in money. A missing amount counts as the median."""
+    amounts = costs.amounts(predictions.columns)
+    if np.isnan(amounts).all():
+        return None
+    amounts = np.nan_to_num(amounts, nan=float(np.nanmedian(amounts))).clip(0)
+    missed = amounts * (predictions.truth == predictions.positive)
+    paid = np.where(predictions.predicted == predictions.positive, costs.review, missed)
+    return float(np.average(paid, weights=predictions.sample_weight))
 
 
-@dataclass
-class _CostByAmounts:
-    """The mean cost of a row, in money. A row without an amount has the median."""
-
-    costs: RowCosts
-    higher_is_better: ClassVar[bool] = False
-
-    def score(self, predictions: Predictions) -> float | None:
-        amounts = self.costs.amounts(predictions.columns)
-        if np.isnan(amounts).all():
-            return None
-        amounts = np.nan_to_num(amounts, nan=float(np.nanmedian(amounts))).clip(0)
-        missed = amounts * (predictions.truth == predictions.positive)
-        costs = np.where(predictions.predicted == predictions.positive, self.costs.review, missed)
-        return float(np.average(costs, weights=predictions.sample_weight))
+def _precision_at_recall(minimum: float, predictions: Predictions) -> float | None:
+    """Compare models at the same recall, or the one that flags fewer rows would always win."""
+    precision, recall = _curve(predictions)
+    return float(precision[recall >= minimum].max(initial=0)) if len(recall) else None
 
 
-@dataclass
-class _PrecisionAtRecall:
-    """Both models are cut at the same recall, or the one that flags less would always win."""
-
-    minimum: float
-    higher_is_better: ClassVar[bool] = True
-
-    def score(self, predictions: Predictions) -> float | None:
-        precision, recall = _curve(predictions)
-        return float(precision[recall >= self.minimum].max(initial=0)) if len(recall) else None
-
-
-@dataclass
-class _RecallAtPrecision:
-    minimum: float
-    higher_is_better: ClassVar[bool] = True
-
-    def score(self, predictions: Predictions) -> float | None:
-        precision, recall = _curve(predictions)
-        return float(recall[precision >= self.minimum].max(initial=0)) if len(recall) else None
+def _recall_at_precision(minimum: float, predictions: Predictions) -> float | None:
+    precision, recall = _curve(predictions)
+    return float(recall[precision >= minimum].max(initial=0)) if len(recall) else None
 
 
 def _curve(predictions: Predictions) -> tuple[Floats, Floats]:
-    """The precision and recall of every cut. Empty without a positive row."""
+    """Return the precision and recall at every threshold. Empty without a positive row."""
     hits = predictions.truth == predictions.positive
     if not hits.any():
         return np.empty(0), np.empty(0)

@@ -1,4 +1,8 @@
-"""The gate: a challenger against the job's limits, against chance and against the champion."""
+"""Decide whether a new model, the challenger, may replace the champion.
+
+It must be within the job's limits, beat chance, and be no worse than the champion on rows that
+neither has seen.
+"""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -29,9 +33,18 @@ from rbfflow.validation.significance import (
     paired_gains,
 )
 
+# On rows with scrambled labels both models score alike, so "no worse" would let noise through.
+# The test is strict because a nightly job takes it again and again.
+_CHANCE_SIGNIFICANCE = 0.001
+# Until this share of the table is new to a version that was rolled back, its recipe gives the
+# same model over again.
+_RENEWED_SHARE = 0.1
+_BY_HAND = "To replace it all the same, move the alias with rbfflow rollback --to."
+_ADDING_UP = "The rows stay new, and add up."
+
 
 class Rollback(BaseModel):
-    """A move of the alias by hand.
+    """The result of moving the champion's alias by hand.
 
     Attributes:
         champion: The version that has the alias now.
@@ -75,8 +88,10 @@ class Promotion(BaseModel):
     def __str__(self) -> str:
         if self.decision == "promoted":
             return f"Version {self.version} of {self.name} is the new champion. {self.reason}"
-        news = f"Version {self.version} of {self.name} is not promoted"
-        news = news if self.decision == "rejected" else f"No new version of {self.name}"
+        if self.decision == "rejected":
+            news = f"Version {self.version} of {self.name} is not promoted"
+        else:
+            news = f"No new version of {self.name}"
         stays = f"version {self.champion} stays champion" if self.champion else "it has no champion"
         return f"{news}; {stays}. {self.reason}"
 
@@ -95,47 +110,14 @@ class Verdict:
     figures: dict[str, float | None] = field(default_factory=dict)
 
 
-# On rows with scrambled labels both models score alike, so "no worse" would let noise through.
-# The bar is high because a nightly job draws against it again and again.
-_CHANCE = 0.001
-# Until this share of the table is new to a version that was rolled back, its recipe gives the
-# same model over again.
-_RENEWED_SHARE = 0.1
-_BY_HAND = "To replace it all the same, move the alias with rbfflow rollback --to."
-_ADDING_UP = "The rows stay new, and add up."
-
-
 def judge_first(gate: Gate, cv_scores: CVScores) -> Verdict:
-    """With no champion there are only the limits, and the folds' held-out rows to judge them."""
+    """Judge a model that has no champion to beat: by the limits, on the folds' held-out rows."""
     return _within_limits(gate, cv_scores, "There was no champion")
 
 
 def judge_new_cut(gate: Gate, cv_scores: CVScores) -> Verdict:
-    """The champion's own network needs no new rows: its cut is the best by the job's rule."""
-    return _within_limits(gate, cv_scores, "It is the champion's network at a new cut")
-
-
-def _within_limits(gate: Gate, cv_scores: CVScores, ground: str) -> Verdict:
-    figures = cv_scores.figures
-    recorded = {f"challenger/{name}": figures[name] for name in (*gate.floor, *gate.ceiling)}
-    if breaches := gate.breaches(figures):
-        return Verdict(False, f"On held-out rows, {'; '.join(breaches)}.", recorded)
-    met = ", and it is within its limits on held-out rows" if recorded else ""
-    return Verdict(True, f"{ground}{met}.", recorded)
-
-
-def is_new_cut(model: Model, champion: Model) -> bool:
-    """Whether the two give every row the same outputs, and differ in how they decide on them."""
-
-    def parts(of: Model) -> list[Any]:
-        network, encoding = of.network, of.encoding
-        names = [of.labels, list(of.schema.rules), *(lookup.levels for lookup in encoding.lookups)]
-        arrays = [network.units.centers, network.units.widths, network.weights, network.bias]
-        return [*names, *arrays, encoding.scaling.center, encoding.scaling.scale]
-
-    ours, theirs = parts(model), parts(champion)
-    same_cut = np.array_equal(model.offsets, champion.offsets) and model.costs == champion.costs
-    return not same_cut and len(ours) == len(theirs) and all(map(np.array_equal, ours, theirs))
+    """Judge the champion's own network with a new threshold, which needs no new rows."""
+    return _within_limits(gate, cv_scores, "It is the champion's network with a new threshold")
 
 
 def judge(
@@ -145,7 +127,7 @@ def judge(
     champion: Model,
     rolled_back: Mapping[int, Model] | None = None,
 ) -> Verdict:
-    """Score the champion, and the recipe by cross-fitting, on the rows that the champion never saw.
+    """Compare the recipe with the champion, by cross-fitting on rows the champion never saw.
 
     Args:
         model: The recipe's fit on all rows, which is what would be promoted.
@@ -178,6 +160,54 @@ def judge(
     return replace(verdict, figures=counts | verdict.figures)
 
 
+def is_new_cut(model: Model, champion: Model) -> bool:
+    """Test whether the two models have the same network, and differ only in their threshold."""
+
+    def parts(of: Model) -> list[Any]:
+        network, encoding = of.network, of.encoding
+        names = [of.labels, list(of.schema.rules), *(lookup.levels for lookup in encoding.lookups)]
+        arrays = [network.units.centers, network.units.widths, network.weights, network.bias]
+        return [*names, *arrays, encoding.scaling.center, encoding.scaling.scale]
+
+    ours, theirs = parts(model), parts(champion)
+    same_threshold = (
+        np.array_equal(model.offsets, champion.offsets) and model.costs == champion.costs
+    )
+    return (
+        not same_threshold and len(ours) == len(theirs) and all(map(np.array_equal, ours, theirs))
+    )
+
+
+def fingerprint(cv: CrossValidation) -> str:
+    """Hash all that determines a model: rows in any order, column rules, recipe and code."""
+    training_set = cv.training_set
+    return digest(
+        int(hash_rows(cv.dataset, training_set.features).sum()),
+        asdict(cv.dataset.schema, dict_factory=_without_size),
+        cv.plan.encoding,
+        [(choice.name, dict(choice.options)) for choice in cv.plan.choices],
+        code_digest(choice.component for choice in cv.plan.choices),
+        training_set.labels[training_set.positive],
+        training_set.dependence.gap,
+        cv.seed,
+        cv.keep_rows,
+    )
+
+
+def terms(gate: Gate, champion_version: int | None) -> str:
+    """Hash the gate's settings and the champion. A model is judged again only if they change."""
+    return digest(gate.model_dump(include=set(Gate.model_fields)), champion_version)
+
+
+def _within_limits(gate: Gate, cv_scores: CVScores, ground: str) -> Verdict:
+    figures = cv_scores.figures
+    recorded = {f"challenger/{name}": figures[name] for name in (*gate.floor, *gate.ceiling)}
+    if breaches := gate.breaches(figures):
+        return Verdict(False, f"On held-out rows, {'; '.join(breaches)}.", recorded)
+    met = ", and it is within its limits on held-out rows" if recorded else ""
+    return Verdict(True, f"{ground}{met}.", recorded)
+
+
 def _still_rolled_back(version: int, unseen: int, cv: CrossValidation) -> str:
     return (
         f"Version {version} was rolled back, and this is its recipe on nearly the same rows: "
@@ -204,21 +234,14 @@ def _judge_on(new: Ints, gate: Gate, cv: CrossValidation, model: Model, champion
         )
         return Verdict(False, reason)
     folds = cross_fitting_folds(training_set, new, cv.seed, seen.features_identify)
-    if not folds or not suffice(rows := np.concatenate([fold.held_out for fold in folds])):
+    if not folds or not suffice(np.concatenate([fold.held_out for fold in folds])):
         return Verdict(False, "Too few of the new rows can be held out with two classes to learn.")
-    classes = tuple(dict.fromkeys((*training_set.labels, *champion.labels)))
     with collected_notes():
-        old, refitted = (
-            predict(each, cv.dataset, rows, classes, training_set.positive)
-            for each in (champion, model)
-        )
-        groups = training_set.dependence.take(rows).groups
-        contest = _Contest(gate, cv, champion, _cross_fitted(cv, folds, old), old, refitted, groups)
-        return contest.verdict()
+        return _Comparison(gate, cv, model, champion, folds).verdict()
 
 
 def _cross_fitted(cv: CrossValidation, folds: list[Fold], like: Predictions) -> Predictions:
-    """The recipe's answers for the rows of `like`, each from a fit that never saw the row."""
+    """Predict the rows of `like`, each by a fit of the recipe that never saw the row."""
     parts = []
     for number, fold in enumerate(folds, start=1):
         fitted = fit(cv.training_set.take(fold.train), cv.plan, cv.seed + number).model
@@ -240,20 +263,26 @@ def _why_incomparable(champion: Model, cv: CrossValidation) -> str | None:
     return None
 
 
-class _Contest:
-    """Three sets of answers for the same rows: cross-fitted, the champion's and the refit's."""
+class _Comparison:
+    """The challenger against the champion, on the folds' held-out rows.
+
+    Attributes:
+        old: The champion's predictions.
+        new: The challenger's, each from a fit of its recipe that never saw the row.
+        refitted: Those of the challenger's fit on all rows.
+        gains: The challenger's gain in each bootstrap resample.
+        margin: The largest loss that is tolerated.
+    """
 
     def __init__(
-        self,
-        gate: Gate,
-        cv: CrossValidation,
-        champion: Model,
-        new: Predictions,
-        old: Predictions,
-        refitted: Predictions,
-        groups: Ints | None,
+        self, gate: Gate, cv: CrossValidation, model: Model, champion: Model, folds: list[Fold]
     ) -> None:
-        self.gate, self.new, self.old, self.refitted, self.groups = gate, new, old, refitted, groups
+        rows, positive = np.concatenate([fold.held_out for fold in folds]), cv.training_set.positive
+        classes = tuple(dict.fromkeys((*cv.training_set.labels, *champion.labels)))
+        self.gate, self.groups = gate, cv.training_set.dependence.take(rows).groups
+        self.old = old = predict(champion, cv.dataset, rows, classes, positive)
+        self.new = new = _cross_fitted(cv, folds, old)
+        self.refitted = predict(model, cv.dataset, rows, classes, positive)
         self.name, self.metric = (
             criterion(cv.plan.threshold, champion.costs, cv.metrics)
             if gate.compare is None
@@ -261,10 +290,10 @@ class _Contest:
         )
         metrics = {**cv.metrics, self.name: self.metric}
         self.ours, self.theirs = (CVScores((Scored.of(p, metrics),)).figures for p in (new, old))
-        self.gains = paired_gains(new, old, self.metric, groups, cv.seed)
+        self.gains = paired_gains(new, old, self.metric, self.groups, cv.seed)
         self.margin = gate.tolerance * lead_over_chance(old, self.metric, cv.seed)
         self.p_value = chance_p_value(new)
-        self.cuts = cv.plan.threshold.spec, champion.info.recipe["threshold"]
+        self.thresholds = cv.plan.threshold.spec, champion.info.recipe["threshold"]
 
     def verdict(self) -> Verdict:
         ours, theirs, faults = self.ours[self.name], self.theirs[self.name], self._breaches()
@@ -276,35 +305,38 @@ class _Contest:
         faults += self._losses(theirs)
         if faults:
             reason += f" It fails: {'; '.join(faults)}."
-        elif doubt := self._doubt():
+        elif doubt := self._possible_loss():
             reason += f" The evidence is too thin to rule out {doubt}. {_ADDING_UP}"
             faults.append(doubt)
-        if self.cuts[0] != self.cuts[1]:
-            reason += " Its threshold is {}, and the champion's {}.".format(*self.cuts)
+        if self.thresholds[0] != self.thresholds[1]:
+            reason += " Its threshold is {}, and the champion's {}.".format(*self.thresholds)
         return Verdict(not faults, reason, self._figures())
 
     def _breaches(self) -> list[str]:
-        lucky = f"it is not clearly better than chance (p = {self.p_value:.2g})"
-        return self.gate.breaches(self.ours) + [lucky] * (self.p_value >= _CHANCE)
+        breaches = self.gate.breaches(self.ours)
+        if self.p_value >= _CHANCE_SIGNIFICANCE:
+            breaches.append(f"it is not clearly better than chance (p = {self.p_value:.2g})")
+        return breaches
 
     def _losses(self, theirs: float) -> list[str]:
+        """Describe the evidence that the challenger is worse, if there is any."""
         if (share := np.mean(self.gains < 0)) >= self.gate.confidence:
             return [f"it is worse in {share:.0%} of bootstrap resamples"]
-        # Its own training rows flatter a model, so they can tell against it but never for it.
+        # A model's training rows overestimate it, so they can count against it but never for it.
         own = score(self.refitted, self.metric)
         sign = 1 if self.metric.instance.higher_is_better else -1
         if own is not None and sign * (own - theirs) < -self.margin:
             return [f"its fit on all rows has only {own:.3f} there, though it has seen them"]
         return []
 
-    def _doubt(self) -> str | None:
-        """The loss that these rows leave open, unless the challenger is clearly better."""
+    def _possible_loss(self) -> str | None:
+        """Describe a loss that the rows cannot rule out, unless the challenger is clearly better."""
         confidence = self.gate.confidence
         if np.mean(self.gains > 0) >= confidence:
             return None
         if np.mean(self.gains >= -self.margin) < confidence:
             return f"a loss of over {self.margin:.2g}"
-        # Two cuts may agree on a few rows by luck. The ranking draws on every row.
+        # Two thresholds may agree on a few rows by luck. The ranking draws on every row.
         ours, theirs, error = paired_auc(self.new, self.old, self.groups)
         margin = self.gate.tolerance * max(theirs - 0.5, 0)
         if ours - theirs - ndtri(confidence) * error < -margin:
@@ -325,27 +357,6 @@ class _Contest:
         }
 
 
-def fingerprint(cv: CrossValidation) -> str:
-    """Of the rows, their columns' rules, the recipe and the code. A query may reorder the rows."""
-    training_set = cv.training_set
-    return digest(
-        int(hash_rows(cv.dataset, training_set.features).sum()),
-        asdict(cv.dataset.schema, dict_factory=_without_size),
-        cv.plan.encoding,
-        [(choice.name, dict(choice.options)) for choice in cv.plan.choices],
-        code_digest(choice.component for choice in cv.plan.choices),
-        training_set.labels[training_set.positive],
-        training_set.dependence.gap,
-        cv.seed,
-        cv.keep_rows,
-    )
-
-
 def _without_size(fields: list[tuple[str, object]]) -> dict[str, object]:
-    """A number rule's size comes from a sample of the rows, so it would follow their order."""
+    """Leave out a number rule's `size`, which is sampled and so depends on the rows' order."""
     return {name: value for name, value in fields if name != "size"}
-
-
-def terms(gate: Gate, champion_version: int | None) -> str:
-    """Of what a model was judged against. Only under other terms is it judged again."""
-    return digest(gate.model_dump(include=set(Gate.model_fields)), champion_version)

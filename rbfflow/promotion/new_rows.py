@@ -1,4 +1,4 @@
-"""The rows on which a challenger and a champion can be compared fairly."""
+"""Select the rows on which a challenger and a champion can be compared fairly."""
 
 from dataclasses import replace
 
@@ -16,23 +16,23 @@ _FOLDS = 3
 
 
 def new_rows(champion: Model, dataset: Dataset, training_set: TrainingSet) -> Ints:
-    """Those that the champion never saw, of groups that it never saw, and from after its time."""
-    memory, dependence = champion.info.seen, training_set.dependence
-    assert memory is not None
-    seen = memory.rows_in(dataset, champion.schema) | memory.groups_in(dataset)
+    """Return the rows that the champion never saw, outside its groups and after its time."""
+    seen_rows, dependence = champion.info.seen, training_set.dependence
+    assert seen_rows is not None
+    seen = seen_rows.rows_in(dataset, champion.schema) | seen_rows.groups_in(dataset)
     if dependence.groups is not None:
         seen = np.isin(dependence.groups, dependence.groups[seen])
     if dependence.times is not None:
-        if (latest := memory.latest_in(dataset)) is None:
+        if (latest := seen_rows.latest_in(dataset)) is None:
             latest = dependence.times[seen].max(initial=-np.inf)
         seen |= dependence.times <= latest + dependence.gap
     return np.flatnonzero(~seen)
 
 
 def cross_fitting_folds(
-    training_set: TrainingSet, new: Ints, seed: int, twins_leak: bool
+    training_set: TrainingSet, new: Ints, seed: int, exclude_copies: bool
 ) -> list[Fold]:
-    """Folds that hold out the new rows in turn, and train on all else that may fairly be known.
+    """Make folds that hold out the new rows in turn, and train on all rows that do not leak.
 
     A training's own folds would not do. They leave out old rows too, so on a table that grows
     slowly the challenger would always have learned from fewer rows than the champion.
@@ -46,19 +46,20 @@ def cross_fitting_folds(
         periods = np.searchsorted(starts, dependence.times, side="right")
         parts = [new[periods == period] for period in np.unique(periods)]
     folds = (
-        Fold(np.flatnonzero(_apart_from(part, training_set, twins_leak)), part)
+        Fold(np.flatnonzero(_independent_of(part, training_set, exclude_copies)), part)
         for part in parts or [new]
     )
     return [fold for fold in folds if len(np.unique(training_set.y[fold.train])) > 1]
 
 
-def _apart_from(judged: Ints, training_set: TrainingSet, twins_leak: bool) -> Bools:
-    apart = np.ones(len(training_set), dtype=bool)
-    apart[judged] = False
+def _independent_of(judged: Ints, training_set: TrainingSet, exclude_copies: bool) -> Bools:
+    """Mark the rows that a fit may learn from if it is to be judged on `judged`."""
+    allowed = np.ones(len(training_set), dtype=bool)
+    allowed[judged] = False
     if (times := training_set.dependence.times) is not None:
-        apart &= times < times[judged].min() - training_set.dependence.gap
-    if twins_leak:
+        allowed &= times < times[judged].min() - training_set.dependence.gap
+    if exclude_copies:
         # A batch that was loaded twice would otherwise be learned and then judged.
         hashes = hash_features(training_set.features)
-        apart &= ~np.isin(hashes, hashes[judged])
-    return apart
+        allowed &= ~np.isin(hashes, hashes[judged])
+    return allowed

@@ -113,6 +113,6 @@ def test_no_rows_give_no_explanations(claims):
 
 def test_too_many_rows_at_once_are_refused(claims, monkeypatch):
     X, model = claims
-    monkeypatch.setattr(of_rows, "MAX_CONTRIBUTIONS", 1000)
+    monkeypatch.setattr(of_rows, "_MAX_CONTRIBUTIONS", 1000)
     with pytest.raises(InputError, match="rows or fewer at a time"):
         explain(model, X)

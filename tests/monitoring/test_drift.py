@@ -71,9 +71,9 @@ def test_later_rows_of_the_same_kind_have_not_drifted(model, later, rows):
     [
         ("noise", lambda c: c * 2.2, "are (above|at least) 6"),
         ("amount", lambda c: None, "100% are missing, against 0%"),
-        ("channel", lambda c: c.replace("web", "online"), "a new level, such as 'online'$"),
+        ("channel", lambda c: c.replace("web", "online"), "a new category, such as 'online'$"),
         ("channel", lambda c: "web", "100% are 'web', against 3"),
-        ("shop", lambda c: "x" + c, "100% have a new level"),
+        ("shop", lambda c: "x" + c, "100% have a new category"),
         ("filed", lambda c: c - pd.Timedelta(days=20_000), "100% are before 2024-01-01"),
         ("filed", lambda c: pd.NaT, "100% are missing"),
         ("story", lambda c: c.str[:20], "100% are (below|at most) .. characters"),

@@ -9,7 +9,7 @@ def split(prepare, tmp_path, old, now, **keys):
     prepare(old, **keys)[1].refit().model.save(tmp_path / "champion.rbf")
     cv = prepare(now, **keys)[1]
     new = new_rows(load_model(tmp_path / "champion.rbf"), cv.dataset, cv.training_set)
-    return new, cross_fitting_folds(cv.training_set, new, seed=0, twins_leak=True)
+    return new, cross_fitting_folds(cv.training_set, new, seed=0, exclude_copies=True)
 
 
 def test_every_new_row_is_judged_once_by_a_fit_on_all_others(prepare, tmp_path, make_claims):
