@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from pydantic import PositiveFloat
-from sklearn.utils.validation import check_is_fitted
 
 from rbfflow.cuts.table import Cut, CutTable, Prices
 from rbfflow.data.categories import as_levels, spelled_as
@@ -20,13 +19,12 @@ from rbfflow.io.source import IN_MEMORY, Source, validated
 from rbfflow.model.decision import RowCosts
 from rbfflow.model.held_out import ValidationScores
 from rbfflow.model.model import Model
-from rbfflow.monitoring.drift import flattery_notes
 from rbfflow.plugin.components import Component, parse_spec
 from rbfflow.plugin.hookspecs import Threshold
-from rbfflow.training.classifier import RBFClassifier, checked_rows, checked_weights
+from rbfflow.training.classifier import RBFClassifier, checked_rows, checked_weights, model_of
 from rbfflow.training.plan import Choice, choose, is_per_row
 from rbfflow.training.stages import fit_offsets
-from rbfflow.validation.evaluation import read_labeled
+from rbfflow.validation.evaluation import read_labeled, training_overlap
 
 _UNSPECIFIED = Source(data=IN_MEMORY)
 
@@ -120,7 +118,7 @@ def decide(
     """
     if isinstance(model, RBFClassifier) and data is not None and y is not None:
         data = checked_rows(model, data)
-    trained = _model_of(model)
+    trained = model_of(model)
     if data is None and (y is not None or sample_weight is not None):
         raise InputError("y and sample_weight are about data, and none was given.")
     rule, pricing = check_rules(threshold, cost)
@@ -133,18 +131,6 @@ def decide(
         marked.append(_measure(table, chosen, rows, spec, "chosen"))
     cuts = table.cuts([cut for cut in marked if cut is not None])
     return Decision(chosen, tuple(cuts), rows.description, table.prices.description)
-
-
-def _model_of(fitted: object) -> Model:
-    if isinstance(fitted, RBFClassifier):
-        check_is_fitted(fitted)
-        return fitted.model_
-    if not isinstance(fitted, Model):
-        raise InputError(
-            f"Cannot decide on a {type(fitted).__name__}. Give a fitted RBFClassifier, or what "
-            "rbfflow.load_model returns."
-        )
-    return fitted
 
 
 def check_rules(
@@ -192,8 +178,9 @@ def _score_rows(model: Model, data: Any, y: Any, sample_weight: Any) -> _ScoredR
     classes, weights = classes[kept], weights[kept]
     if not 0 < np.count_nonzero(classes == model.positive) < len(classes):
         raise InputError(
-            f"A threshold needs rows of {model.labels[model.positive]!r} and of another of the model's "
-            f"classes, and {name} holds {listing(labels.cat.categories)}. Give a table with both."
+            f"A threshold needs rows of {model.labels[model.positive]!r} and of another of the "
+            f"model's classes, and {name} holds {listing(labels.cat.categories)}. "
+            "Give a table with both."
         )
     weights = weights / weights.mean()
     totals = np.bincount(classes, weights, len(model.labels))
@@ -215,9 +202,8 @@ def _read_dataset(model: Model, data: Any) -> Dataset:
         raise InputError("The model cannot find the labels in this table. Give them as y.")
     else:
         dataset = read_frame(data, _UNSPECIFIED, model.schema)
-    seen = model.info.seen
-    share = float(seen.rows_in(dataset, model.schema).mean()) if seen else 0.0
-    for message in (*dataset.notes, *flattery_notes(share)):
+    _, overlap_notes = training_overlap(model, dataset)
+    for message in (*dataset.notes, *overlap_notes):
         note(message)
     return dataset
 

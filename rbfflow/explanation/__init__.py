@@ -2,13 +2,10 @@
 
 from typing import Any, overload
 
-from sklearn.utils.validation import check_is_fitted
-
-from rbfflow.data.errors import InputError
 from rbfflow.explanation.of_model import ModelExplanation, explain_model
 from rbfflow.explanation.of_rows import Attribution, RowExplanations
 from rbfflow.model.model import Model
-from rbfflow.training.classifier import RBFClassifier, checked_rows
+from rbfflow.training.classifier import RBFClassifier, checked_rows, model_of
 
 
 @overload
@@ -35,13 +32,9 @@ def explain(model: Model | RBFClassifier, X: Any = None) -> ModelExplanation | R
         >>> each.rows.prediction[0], bool(abs(total - each.rows.score)[0] < each.tolerance)
         ('setosa', True)
     """
+    trained = model_of(model)
+    if X is None:
+        return explain_model(trained)
     if isinstance(model, RBFClassifier):
-        check_is_fitted(model)
-        X = None if X is None else checked_rows(model, X)
-        model = model.model_
-    if not isinstance(model, Model):
-        raise InputError(
-            f"Cannot explain a {type(model).__name__}. Give a fitted RBFClassifier, or what "
-            "rbfflow.load_model returns."
-        )
-    return explain_model(model) if X is None else Attribution(model).explain(X)
+        X = checked_rows(model, X)
+    return Attribution(trained).explain(X)

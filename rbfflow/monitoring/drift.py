@@ -3,10 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import numpy as np
 from pydantic import BaseModel
 
-from rbfflow.data.arrays import Bools, Floats
+from rbfflow.data.arrays import Floats
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError, collected_notes, note
 from rbfflow.data.sampling import typical_rows
@@ -15,6 +14,7 @@ from rbfflow.model.model import Model
 from rbfflow.model.profile import Shift
 from rbfflow.monitoring.columns import ColumnShift, column_shift, effects
 from rbfflow.monitoring.tally import ClassEstimate, Tally
+from rbfflow.validation.evaluation import training_overlap
 
 FIGURES = (
     "drifted",
@@ -31,7 +31,6 @@ FIGURES = (
     "rows",
 )
 LABELED_FIGURES = ("imbalance_shift", "feature_shift", "far_share", "seen_share")
-SHIFT_FIGURES = LABELED_FIGURES
 
 # A shift counts as drift only if it is both significant, which protects small tables from false
 # alarms, and large, which protects large ones. The significance level is for all tests together.
@@ -40,8 +39,6 @@ _MIN_FEATURE_SHIFT = 0.1
 # Higher, because the training table's scores are known only roughly.
 _MIN_SCORE_SHIFT = 0.25
 _FAR_SHARE_TO_NOTE = 0.1
-# How much the positive class's share of seen rows must exceed the table's to get its own note.
-_SEEN_POSITIVE_MARGIN = 0.25
 
 
 class Drift(BaseModel):
@@ -142,15 +139,7 @@ def labeled_drift(model: Model, dataset: Dataset) -> LabeledDrift:
     rows = dataset.read_by(model.input_schema).take(typical_rows(dataset.stands_for))
     with collected_notes():  # They concern the estimates, which labels make needless.
         drift = measure_drift(model, [rows])
-
-    seen = info.seen.rows_in(dataset, model.schema) if info.seen else None
-    seen_share = _share(seen, dataset)
-    notes = flattery_notes(seen_share or 0)
-    # A model of a sampled table has seen few of its rows, but all of the rare ones.
-    seen_positive_share = _share(seen, dataset, among=drift.positive) or 0
-    if seen_positive_share > (seen_share or 0) + _SEEN_POSITIVE_MARGIN:
-        notes += flattery_notes(seen_positive_share, "the positive class's rows here")
-
+    seen_share, notes = training_overlap(model, dataset)
     has_every_class = set(model.labels) <= set(dataset.class_counts)
     imbalance_shift = dataset.imbalance_ratio / info.imbalance_ratio if has_every_class else None
     figures = {
@@ -214,17 +203,3 @@ def _note_limitations(model: Model, far_share: float) -> None:
             f"{far_share:.0%} of the rows are far from every center. Their probabilities are "
             "unreliable, and so are the estimated precision and recall."
         )
-
-
-def _share(hits: Bools | None, dataset: Dataset, among: str | None = None) -> float | None:
-    """Return the share of the whole table's rows, or of one class's, that `hits` marks."""
-    weights = np.ones(len(dataset.y)) if dataset.stands_for is None else dataset.stands_for
-    if among is not None:
-        weights = weights * (dataset.y == among).to_numpy()
-    return None if hits is None or not weights.any() else float(np.average(hits, weights=weights))
-
-
-def flattery_notes(seen_share: float, rows: str = "these rows") -> list[str]:
-    if seen_share < 0.01:
-        return []
-    return [f"The model was trained on {seen_share:.0%} of {rows}, which flatters its scores."]

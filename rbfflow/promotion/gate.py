@@ -330,7 +330,7 @@ class _Comparison:
         return []
 
     def _possible_loss(self) -> str | None:
-        """Describe a loss that the rows cannot rule out, unless the challenger is clearly better."""
+        """Describe a loss that the rows cannot rule out. None if the model is clearly better."""
         confidence = self.gate.confidence
         if np.mean(self.gains > 0) >= confidence:
             return None

@@ -228,7 +228,7 @@ def _draw_map(axes: Axes, prototypes: Prototypes) -> None:
     across, up = crosses.T
     axes.scatter(across, up, marker="+", s=28, color="0.2", lw=0.8, label=f" units{some}")
     for unit in prototypes.leading():
-        if edge := colors.get(units.speaks_for[unit]):
+        if edge := colors.get(units.favors[unit]):
             frame = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": edge}
             place = tuple(centers[unit])
             axes.annotate(str(unit), place, size=8, ha="center", va="center", bbox=frame)

@@ -21,9 +21,9 @@ from rbfflow.data.arrays import Floats
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError, collected_notes, unknown
 from rbfflow.model.held_out import ValidationScores
+from rbfflow.training.calibration import calibrate
 from rbfflow.training.encoders import ENCODERS
 from rbfflow.training.splits import Fold, inner_splits
-from rbfflow.training.stages import calibrate
 from rbfflow.training.training_set import TrainingSet
 from rbfflow.validation.scores import Metrics, Scored, predictions_from
 

@@ -1,4 +1,4 @@
-"""A trained model on a labeled table."""
+"""Evaluate a trained model on a labeled table."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -26,12 +26,15 @@ from rbfflow.validation.scores import (
 from rbfflow.validation.segments import Segment, Segmenting, score_segments
 
 _NOTABLE_SEEN_SHARE = 0.01
+# How much the positive class's share of seen rows must exceed the table's to get its own note.
+_SEEN_POSITIVE_MARGIN = 0.25
+# The edges of the bands by which a large table is sampled.
 _LOG_ODDS = np.arange(-12, 5)
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """Everything that an evaluation needs, checked and ready to run.
+    """A model and a labeled table, checked and ready to score.
 
     Attributes:
         classes: The model's classes, then those that only the table has.
@@ -50,18 +53,18 @@ class Evaluation:
         cls, model: Model, dataset: Dataset, scoring: Scoring, by: dict[str, Segmenting]
     ) -> "Evaluation":
         """Match the table's classes with the model's, and choose the metrics."""
-        strangers = [label for label in dataset.class_counts if label not in model.labels]
-        if len(strangers) == len(dataset.class_counts):
+        unknown = [label for label in dataset.class_counts if label not in model.labels]
+        if len(unknown) == len(dataset.class_counts):
             raise InputError(
-                f"The column {dataset.y.name!r} holds {listing(strangers)}, but the model's "
+                f"The column {dataset.y.name!r} holds {listing(unknown)}, but the model's "
                 f"classes are {listing(model.labels)}. Name the right column with --target."
             )
         notes = list(dataset.notes)
-        if strangers:
-            notes.append(f"The model never saw {listing(strangers)}: those rows count as errors.")
+        if unknown:
+            notes.append(f"The model never saw {listing(unknown)}: those rows count as errors.")
         if absent := [label for label in model.labels if label not in dataset.class_counts]:
             notes.append(f"No row is of {listing(absent)}, so the scores leave that class out.")
-        classes = (*model.labels, *strangers)
+        classes = (*model.labels, *unknown)
         positive = (
             model.positive
             if scoring.positive is None
@@ -96,6 +99,28 @@ def read_labeled(
     )
 
 
+def training_overlap(model: Model, dataset: Dataset) -> tuple[float | None, list[str]]:
+    """Return the share of a table that the model was trained on, and notes if it is notable.
+
+    The share is None if the model does not remember its training rows.
+    """
+    if model.info.seen is None:
+        return None, []
+    seen = model.info.seen.rows_in(dataset, model.schema)
+    weights = np.ones(len(seen)) if dataset.stands_for is None else dataset.stands_for
+    share = float(np.average(seen, weights=weights))
+    notable = {"these rows": share} if share >= _NOTABLE_SEEN_SHARE else {}
+    # A model of a sampled table has seen few of its rows, but all of the rare ones.
+    if (positive := (dataset.y == model.labels[model.positive]).to_numpy()).any():
+        positive_share = np.average(seen[positive], weights=weights[positive])
+        if positive_share > share + _SEEN_POSITIVE_MARGIN:
+            notable["the positive class's rows here"] = positive_share
+    return share, [
+        f"The model was trained on {part:.0%} of {rows}, so its scores are too high."
+        for rows, part in notable.items()
+    ]
+
+
 def _bands(model: Model, columns: Features) -> Ints:
     """Return each row's stratum for sampling: its predicted class and the size of its odds.
 
@@ -107,10 +132,3 @@ def _bands(model: Model, columns: Features) -> Ints:
     log_odds = logit(model.calibration.probabilities(outputs)[:, model.positive])
     steps = np.searchsorted(_LOG_ODDS, log_odds)
     return model.winners(outputs, amounts) * (len(_LOG_ODDS) + 1) + steps
-
-
-def seen_rows_notes(seen_share: float, rows: str = "these rows") -> list[str]:
-    """Return a note if the model was trained on a notable share of the rows, or else none."""
-    if seen_share < _NOTABLE_SEEN_SHARE:
-        return []
-    return [f"The model was trained on {seen_share:.0%} of {rows}, so its scores are too high."]

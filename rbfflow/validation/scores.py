@@ -223,18 +223,6 @@ class CVScores:
         own = {name: getattr(positive, name) for name in POSITIVE_SCORES if name not in self.means}
         return self.means | own
 
-    def summary(self, dataset: Dataset) -> dict[str, Any]:
-        """Return the fields of a job's result that come from the table and its scores."""
-        return {
-            "dataset": dataset.name,
-            "rows": dataset.rows,
-            "target": str(dataset.y.name),
-            "positive": self.classes[self.positive],
-            "imbalance_ratio": dataset.imbalance_ratio,
-            "metrics": self.means,
-            "per_class": self.per_class,
-        }
-
     @property
     def _defined_scores(self) -> dict[str, list[float]]:
         return {

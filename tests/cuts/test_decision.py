@@ -135,14 +135,14 @@ def test_costs_from_a_column_beat_every_single_cut(columns, fresh, tmp_path):
     )
 
 
-def test_amounts_are_read_by_a_rule_and_a_gap_falls_back_on_the_single_cut(model):
+def test_amounts_are_read_by_a_rule_and_a_missing_one_falls_back_on_the_single_threshold(model):
     table = payments(300, 8)
     with pytest.warns(Note, match="without the unit"):
         moved = decide(
             model, table.assign(amount=table["amount"].map("${:,.2f}".format)), threshold=BY_AMOUNT
         ).model
     rows = pd.DataFrame({"a": [0, 2, 2, -1], "b": 0, "amount": ["$90,000.00", "$1.00", "", ""]})
-    with pytest.warns(Note, match="single cut"):
+    with pytest.warns(Note, match="single threshold"):
         assert moved.predict(rows).tolist() == ["fraud", "ok", "fraud", "ok"]
     with pytest.raises(InputError, match="needs the columns 'amount'"):
         moved.predict(rows[["a", "b"]])
@@ -154,7 +154,7 @@ def test_a_model_of_format_1_needs_data():
     model = load_model(FORMAT_1.with_suffix(".rbf"))
     with pytest.raises(InputError, match=r"format 1.*Give DATA"):
         decide(model)
-    with pytest.warns(Note, match="flatters"):
+    with pytest.warns(Note, match="was trained on"):
         decision = decide(model, FORMAT_1.with_suffix(".csv"), threshold="budget:share=0.5")
     assert cut_of(decision, "chosen").alert_rate == 0.5
 

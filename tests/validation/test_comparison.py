@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score
 
 from rbfflow import InputError
 from rbfflow.io.reading import read_frame
-from rbfflow.jobs.train import check_options, plan_training
+from rbfflow.jobs.train import check, plan_training
 from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.validation.comparison import beats_chance, compare
 from rbfflow.validation.cross_validation import pooled
@@ -66,4 +66,4 @@ def test_noise_is_no_better_than_chance():
 
 def test_an_unknown_baseline_is_refused_before_any_reading():
     with pytest.raises(InputError, match="Did you mean 'lightgbm'"):
-        check_options(TrainJob(data="absent.csv", baseline=["lightgmb"]))
+        check(TrainJob(data="absent.csv", baseline=["lightgmb"]))

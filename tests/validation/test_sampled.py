@@ -4,10 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from rbfflow import Note
 from rbfflow.cuts.decision import decide
 from rbfflow.data.errors import InputError
 from rbfflow.io.reading import read_dataset
+from rbfflow.jobs.evaluate import plan_evaluation
 from rbfflow.jobs.evaluate_keys import EvaluateJob
+from rbfflow.jobs.scored import ScoredResult
 from rbfflow.jobs.train import plan_training
 from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.monitoring.drift import labeled_drift, measure_drift
@@ -17,7 +20,7 @@ from rbfflow.validation.cross_validation import (
     pooled,
     save_out_of_fold,
 )
-from rbfflow.validation.evaluation import Evaluation, read_labeled
+from rbfflow.validation.evaluation import read_labeled
 from rbfflow.validation.inspection import Inspection
 from rbfflow.validation.segments import score_segments
 
@@ -58,7 +61,7 @@ def model(cv):
 
 def test_the_scores_of_a_training_are_those_of_the_whole_table(cv, scores, model, table):
     assert cv.dataset.y.value_counts().nunique() == 1
-    summary = scores.summary(cv.dataset)
+    summary = ScoredResult.fields_from(cv.dataset, scores)
     assert (summary["rows"], summary["positive"], summary["imbalance_ratio"]) == (ROWS, "fraud", 9)
     assert [each.support for each in scores.per_class.values()] == [4_000, 36_000]
     # Each fold's model has a cut of its own.
@@ -93,7 +96,7 @@ def test_held_out_rows_are_numbered_as_in_the_table(cv, scores, table, tmp_path)
 
 def evaluated(model, path, **keys):
     job = EvaluateJob(model="m.rbf", data=str(path), **keys)
-    evaluation = Evaluation.prepare(job, model, job.model, read_labeled(job, model))
+    evaluation = plan_evaluation(job, model, read_labeled(job, model))
     return evaluation, evaluation.score(), labeled_drift(model, evaluation.dataset)
 
 
@@ -114,10 +117,19 @@ def test_a_streamed_evaluation_scores_labels_exactly(model, make_claims, tmp_pat
     assert drift.figures["feature_shift"] < 0.05
 
 
-def test_the_rare_rows_that_a_sample_held_are_said_to_flatter(model, path):
+def test_the_rare_rows_that_a_sample_held_are_noted(model, path):
     *_, drift = evaluated(model, path)
     assert drift.figures["seen_share"] < 0.15
-    assert "of the positive class's rows here, which flatters" in drift.notes[-1]
+    assert "of the positive class's rows here" in drift.notes[-1]
+
+
+def test_decide_counts_seen_rows_in_the_whole_table_and_not_in_its_sample(model, path):
+    evaluation, _, drift = evaluated(model, path, memory="1MB")
+    assert evaluation.dataset.sample is not None
+    with pytest.warns(Note) as caught:
+        decide(model, evaluation.dataset)
+    assert drift.figures["seen_share"] < 0.15
+    assert [str(each.message) for each in caught] == drift.notes
 
 
 def test_a_fault_in_a_row_that_is_not_drawn_is_found_all_the_same(model, table, tmp_path):
