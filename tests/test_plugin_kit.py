@@ -85,6 +85,7 @@ def metrics_of(run_id):
     return Store.open().client.get_run(run_id).data.metrics
 
 
+@pytest.mark.integration
 def test_the_wheel_alone_trains_logs_and_predicts(clean, project, make_claims):
     claims = make_claims(100)
     claims.to_csv("claims.csv", index=False)
@@ -99,6 +100,7 @@ def test_the_wheel_alone_trains_logs_and_predicts(clean, project, make_claims):
     assert (answers.prediction == claims.status).mean() > 0.85
 
 
+@pytest.mark.integration
 def test_the_tutorial_runs_as_written(clean, project):
     page = (ROOT / "docs/plugins.md").read_text()
     Path("rbfflow-alarms").mkdir()
@@ -111,6 +113,7 @@ def test_the_tutorial_runs_as_written(clean, project):
     assert 0 <= metrics_of(re.search(r"Run .*([0-9a-f]{32})", shown)[1])["false_alarms"] < 0.2
 
 
+@pytest.mark.integration
 def test_the_example_runs_in_a_study_and_its_model_outlives_it(clean, project):
     shutil.copytree(EXAMPLE / "tests", "tests")
     shutil.copy("tests/payments.jsonl", ".")

@@ -2,9 +2,16 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
-from rbfflow.model.network import BLOCK_ROWS, MANY_ACTIVATIONS, Network, Units
+from rbfflow.model.network import BLOCK_ROWS, Network, Units
 
+MANY_ACTIVATIONS = 480_000
 MANY = MANY_ACTIVATIONS // 12 + 3
+
+
+@pytest.fixture(autouse=True)
+def lower_limit(monkeypatch):
+    """Makes a small batch count as a large one, which is scored in float32."""
+    monkeypatch.setattr("rbfflow.model.network.MANY_ACTIVATIONS", MANY_ACTIVATIONS)
 
 
 def by_definition(units, X):

@@ -11,6 +11,7 @@ from rbfflow.jobs.train import plan_training
 from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.plugin import catalogue
 from rbfflow.plugin.catalogue import Catalogue
+from rbfflow.tracking.store import Store
 
 PRELUDE = '''
 import numpy as np
@@ -106,7 +107,7 @@ def test_asking_for_a_broken_plugins_component_tells_why_it_is_missing(install):
 def test_the_command_line_keeps_a_plugins_noise_out_of_its_results(install, cli, tmp_path):
     install("chatty", "print('hello')" + SOUND)
     install("broken", "import not_there")
-    outcome = cli("plugins", "--json", env={"PYTHONPATH": str(tmp_path)}, cwd=tmp_path)
+    outcome = cli("plugins", "--json", cwd=tmp_path)
     assert {"fine", "auto"} <= {component["name"] for component in outcome.json}
     assert "The plugin package broken could not be loaded" in outcome.err
 
@@ -187,3 +188,66 @@ def test_an_outside_threshold_moves_the_cut_and_answers_for_its_crash(install):
     np.testing.assert_allclose(scores("shift:by=0.5"), scores("none") + 2)
     with np.errstate(all="raise"), pytest.raises(PluginError, match=r"'shift' .* shifty failed"):
         scores("shift")
+
+
+EVERYTHING = '''
+import pandas as pd
+
+class Everything:
+    """One of each kind."""
+    higher_is_better, encoding, threshold = True, "standard", "f1"
+    reads_labels, holds_rows_out, suffixes = True, False, (".bars",)
+
+    def load(self, request):
+        request.columns, request.reading, request.password
+        return Table(pd.read_csv(request.location, sep="|"), "bars", "status")
+
+    def fit_resample(self, X, y):
+        return X, y
+
+    def design(self, rows, solver, context):
+        fold = rows.inner_folds[0]
+        assert len(fold.train) + len(fold.held_out) == len(rows) == rows.counts.sum()
+        assert rows.classes == ("fraud", "ok")
+        note(f"Saw {listing(rows.classes)}.")
+        context.report(1, seen=len(rows))
+        units = Units(rows.take(context.rng.permutation(len(rows))[:9]).X, np.full(9, 3.0))
+        problem = Problem(rows, units, units.activations(rows.X))
+        return Design(units, solver.solve(problem, context.quiet()))
+
+    def solve(self, problem, context, start=None):
+        rows, root = problem.rows, np.sqrt(problem.rows.weights)[:, None]
+        with parallel_map() as each:
+            assert sum(each(len, [part for _, part in problem.blocks()])) == len(rows)
+        weights = np.linalg.lstsq(problem.activations() * root, rows.targets * root)[0]
+        bias = np.zeros(rows.n_classes)
+        outputs = Network(problem.units, weights, bias).outputs(rows.X)
+        return Solution(weights, bias, HeldOut(rows.y, outputs))
+
+    def score(self, p):
+        assert p.scores.shape == p.probabilities.shape == (len(p.columns.amount), len(p.classes))
+        return float(np.mean(p.predicted[p.truth == p.positive] == p.positive))
+''' + "".join(
+    offering(f"{kind}s", '{"mine": Everything}') for kind in catalogue.KINDS if kind != "threshold"
+)
+
+
+def test_one_plugin_serves_every_stage_and_its_run_names_it(install, project, cli, make_claims):
+    install("mine", EVERYTHING)
+    make_claims(200).to_csv("claims.bars", sep="|", index=False)
+    assert cli("inspect", "claims.bars", "--json").json["reading"]["loader"] == "mine"
+
+    flags = [f"--{kind}=mine" for kind in ("resampler", "designer", "solver", "metric")]
+    trained = cli("train", "claims.bars", *flags, "--folds=2", "--direct", "--json").json
+    assert trained["recipe"] == {
+        "encoding": "standard",
+        "resampler": "mine",
+        "designer": "mine",
+        "solver": "mine",
+        "threshold": "f1",
+    }
+    run = Store.open().client.get_run(trained["run_id"]).data
+    assert run.metrics["mine"] == pytest.approx(run.metrics["recall"])
+    assert run.metrics["design/seen"] == 200
+    assert run.tags["version.designer"] == run.tags["version.metric.mine"] == "mine 1.2"
+    assert "Saw 'fraud', 'ok'." in run.tags["notes"]

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from imblearn.over_sampling import SMOTE
+from sklearn.datasets import make_blobs
 from sklearn.metrics import recall_score
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
@@ -22,28 +23,39 @@ from rbfflow.plugin import Design, Problem
 QUICK = {"designer": "kmeans:units=10", "random_state": 0}
 
 
-class Uncut(RBFClassifier):
-    """Predicts the most probable class, as scikit-learn assumes and no threshold does."""
-
-    def predict(self, X):
-        likeliest = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[likeliest]
-
-    def decision_function(self, X):
-        logs = np.log(self.predict_proba(X))
-        return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs
+_DRAWN = "Centers are drawn from the rows, so a repeated row is not the same as a heavier one."
+EXPECTED_FAILURES = {
+    "check_classifiers_train": "Labels follow the threshold, and need not be the most probable.",
+    "check_sample_weight_equivalence_on_dense_data": _DRAWN,
+    "check_sample_weight_equivalence_on_sparse_data": _DRAWN,
+}
 
 
-@parametrize_with_checks([RBFClassifier()])
+@parametrize_with_checks(
+    [RBFClassifier()], expected_failed_checks=lambda _: EXPECTED_FAILURES, xfail_strict=True
+)
 def test_scikit_learn_checks(estimator, check):
-    name = getattr(check, "func", check).__name__
-    if name.startswith("check_sample_weight_equivalence"):
-        # Centers are drawn from the rows, so a repeated row is not the same as a heavier one.
-        with pytest.raises(AssertionError, match="not equivalent to fitting with removed or rep"):
-            check(estimator)
-    else:
-        # Only its comparison of labels with probabilities is spared. All the rest of it must hold.
-        check(Uncut() if name == "check_classifiers_train" else estimator)
+    check(estimator)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_what_check_classifiers_train_asks_beyond_the_most_probable_label(classes, dtype):
+    X, y = make_blobs(90, centers=classes, random_state=0)
+    X = X.astype(dtype)
+    X.flags.writeable = y.flags.writeable = False
+    model = RBFClassifier(random_state=0)
+    with pytest.raises(ValueError, match="inconsistent numbers of samples"):
+        model.fit(X, y[:-1])
+    predicted = model.fit(X, y).predict(X.tolist())
+    assert (predicted == y).mean() > 0.83
+    scores, probabilities = model.decision_function(X), model.predict_proba(X)
+    assert np.array_equal(scores > 0 if classes == 2 else scores.argmax(axis=1), predicted)
+    assert probabilities.shape == (90, classes)
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
+    for method in (model.predict, model.predict_proba, model.decision_function):
+        with pytest.raises(InputError, match="X has 90 features"):
+            method(X.T)
 
 
 @pytest.fixture(scope="module")
@@ -57,8 +69,8 @@ def fitted(claims):
     return RBFClassifier(**QUICK).fit(*claims)
 
 
-@pytest.mark.parametrize("resampler", ["none", "smote"])
-def test_the_default_finds_yeast4s_rare_class(resampler):
+@pytest.mark.parametrize(("resampler", "least"), [("none", 0.8), ("smote", 0.77)])
+def test_the_default_finds_yeast4s_rare_class(resampler, least):
     data = rbfflow.load("keel:yeast4")
     folds = list(StratifiedKFold(5, shuffle=True, random_state=0).split(data.X, data.y))
     model = RBFClassifier(resampler=resampler, random_state=0)
@@ -67,7 +79,7 @@ def test_the_default_finds_yeast4s_rare_class(resampler):
     gmeans = [
         recall_score(y[rows], predicted[rows], average=None).prod() ** 0.5 for _, rows in folds
     ]
-    assert np.mean(gmeans) >= (0.8 if resampler == "none" else 0.77)
+    assert np.mean(gmeans) >= least
 
 
 def test_grid_search_reaches_a_designers_options_through_a_pipeline(claims):
@@ -92,7 +104,7 @@ def test_an_imbalanced_learn_sampler_is_seeded_and_left_untouched(claims):
     assert sampler.random_state is None
 
 
-def test_zero_is_the_cut_of_the_decision_function(claims, fitted):
+def test_zero_is_the_threshold_of_the_decision_function(claims, fitted):
     above = fitted.decision_function(claims[0]) > 0
     assert np.array_equal(fitted.predict(claims[0]), fitted.classes_[above.astype(int)])
 
@@ -194,6 +206,7 @@ def test_a_resampler_sees_no_row_that_its_fit_is_judged_on():
     assert sum(judged) == 100
 
 
+@pytest.mark.integration
 def test_fitting_imports_neither_prefect_nor_mlflow():
     program = (
         "import rbfflow, sys; data = rbfflow.load('sklearn:iris');"

@@ -1,8 +1,8 @@
-import subprocess
 import sys
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 
 import rbfflow
@@ -11,14 +11,6 @@ from rbfflow.builtin.compiled import compiled
 from rbfflow.jobs.train import plan_training
 from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.training import encoders
-
-CAPPED = """
-import resource
-from rbfflow.training.encoders import check_encoded_size
-resource.setrlimit(resource.RLIMIT_AS, (4 << 30, 4 << 30))
-check_encoded_size(20_000, 1_000)
-check_encoded_size(100_000, 5_000)
-"""
 
 
 def test_a_table_past_the_limit_is_refused_though_its_folds_are_within_it(monkeypatch):
@@ -30,8 +22,15 @@ def test_a_table_past_the_limit_is_refused_though_its_folds_are_within_it(monkey
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the cap.")
 def test_under_the_limit_it_says_how_much_memory_is_needed():
-    done = subprocess.run([sys.executable, "-c", CAPPED], capture_output=True, text=True)
-    assert "100,000 rows × 5,000 encoded columns need about 8.0 GB of memory" in done.stderr
+    process = psutil.Process()
+    limits = process.rlimit(psutil.RLIMIT_AS)
+    process.rlimit(psutil.RLIMIT_AS, (process.memory_info().vms + (1 << 30), limits[1]))
+    try:
+        encoders.check_encoded_size(20_000, 1_000)
+        with pytest.raises(InputError, match=r"5,000 encoded columns need about 8\.0 GB of memory"):
+            encoders.check_encoded_size(100_000, 5_000)
+    finally:
+        process.rlimit(psutil.RLIMIT_AS, limits)
 
 
 def test_a_loop_is_compiled_where_numba_has_no_place_for_its_cache():

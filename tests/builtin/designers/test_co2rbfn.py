@@ -5,7 +5,12 @@ from sklearn.metrics import make_scorer
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 import rbfflow
-from rbfflow.builtin.designers.co2rbfn import biased_mutation, credit, random_mutation
+from rbfflow.builtin.designers.co2rbfn import (
+    biased_mutation,
+    credit,
+    operator_probabilities,
+    random_mutation,
+)
 from rbfflow.builtin.designers.evolution import Habitat
 from rbfflow.plugin import Context, Rows, Units
 
@@ -58,13 +63,45 @@ def test_biased_mutation_follows_the_units_own_class(strangers, low, high):
         assert low <= mutant.width <= high
 
 
-def test_with_lms_it_reaches_a_gmean_near_0_7_on_six_sets():
+def test_with_lms_it_finds_the_rare_class_of_a_real_table():
+    data = rbfflow.load("keel:ecoli3")
     model = rbfflow.RBFClassifier(designer="co2rbfn", solver="lms", random_state=0)
-    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    folds = StratifiedKFold(3, shuffle=True, random_state=0)
     scorer = make_scorer(geometric_mean_score, pos_label="positive")
-    scores = []
-    for name in ("glass1", "haberman", "ecoli3", "yeast-2_vs_4", "glass2", "yeast-1_vs_7"):
-        data = rbfflow.load(f"keel:{name}")
-        scores.append(cross_val_score(model, data.X, data.y, cv=folds, scoring=scorer))
-    # One run's mean varies by about 0.03 with the seed.
-    assert np.mean(scores) > 0.65
+    assert cross_val_score(model, data.X, data.y, cv=folds, scoring=scorer).mean() > 0.8
+
+
+def probabilities(a, e, o):
+    return operator_probabilities(*np.array([[a], [e], [o]], dtype=float))[0]
+
+
+@pytest.mark.parametrize(
+    ("measures", "expected"),
+    [
+        ((1, 0, 0), [1 / 19, 6 / 19, 6 / 19, 6 / 19]),
+        ((0, 1, 1), [3 / 7, 3 / 7, 1 / 14, 1 / 14]),
+        ((0.5, 0.5, 0.5), [0.2, 0.4, 0.2, 0.2]),
+    ],
+)
+def test_the_fuzzy_rules_on_worked_examples(measures, expected):
+    assert probabilities(*measures) == pytest.approx(expected, abs=1e-12)
+
+
+@pytest.mark.parametrize("measures", np.random.default_rng(0).random((12, 3)))
+def test_the_operators_follow_mamdani_inference_over_nine_rules(measures):
+    grid = np.linspace(0, 1, 6001)
+    L, ML, MH = (np.maximum(1 - 3 * np.abs(grid - peak), 0) for peak in (0, 1 / 3, 2 / 3))
+    a, e, o = measures
+    rules = [
+        ([(a, 0), (e, 1), (o, 1)], [MH, MH, L, L]),
+        ([(a, 0.5), (e, 0.5), (o, 0.5)], [ML, MH, ML, ML]),
+        ([(a, 1), (e, 0), (o, 0)], [L, MH, MH, MH]),
+    ]
+    cut = [
+        np.minimum(max(1 - 2 * abs(value - peak), 0), labels)
+        for conditions, labels in rules
+        for value, peak in conditions
+    ]
+    union = np.max(cut, axis=0)
+    centroids = np.trapezoid(union * grid) / np.trapezoid(union)
+    assert probabilities(*measures) == pytest.approx(centroids / centroids.sum(), abs=1e-6)

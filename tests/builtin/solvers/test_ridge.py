@@ -5,6 +5,7 @@ import pytest
 from scipy.linalg import sqrtm
 
 from rbfflow.builtin.solvers.ridge import PENALTIES, Ridge, hinge_loss
+from rbfflow.model import network
 from rbfflow.plugin import Context, InnerFold, Network, Problem, Rows, Units
 
 
@@ -48,8 +49,9 @@ def test_weights_solve_the_normal_equations(classes, widths):
 
 
 @pytest.mark.parametrize("penalty", [0.01, 1e-7])
-def test_many_rows_agree_with_float64_and_are_judged_on_a_sample(penalty):
-    problem = problem_of(3_750_000)
+def test_many_rows_agree_with_float64_and_are_judged_on_a_sample(penalty, monkeypatch):
+    monkeypatch.setattr(network, "MANY_ACTIVATIONS", 8 * 60_000)
+    problem = problem_of(60_000)
     solution, X = solve(problem, penalty), problem.rows.X[:500]
     outputs = Network(problem.units, solution.weights, solution.bias).outputs(X)
     np.testing.assert_allclose(outputs, normal_equations(problem, penalty).outputs(X), atol=2e-5)

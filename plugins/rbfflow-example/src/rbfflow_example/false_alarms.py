@@ -12,7 +12,7 @@ from rbfflow.plugin import Floats, ValidationScores
 
 @dataclass
 class FalseAlarmRate(BaseEstimator):
-    """The cut that flags a given share of the rows that are not of the positive class.
+    """The threshold that flags a given share of the rows that are not of the positive class.
 
     Args:
         rate: The share of those rows to flag.

@@ -32,7 +32,7 @@ class Farthest(BaseEstimator):
 
 
 def _spread(X: Floats, count: int, context: Context) -> tuple[Floats, float]:
-    """Some of the rows, and the distance within which every row has one of them."""
+    """Choose some of the rows, and return the distance within which every row has one of them."""
     chosen = [int(context.rng.integers(len(X)))]
     distances = np.linalg.norm(X - X[chosen[0]], axis=1)
     while len(chosen) < count and distances.any():

@@ -45,6 +45,6 @@ _FAMILY = re.compile(
 
 
 def family_of(name: str) -> str:
-    """The table that a data set was cut from: `glass` for `glass2` and `glass-0-4_vs_5`."""
+    """Name the table that a data set comes from: `glass` for `glass2` and `glass-0-4_vs_5`."""
     found = _FAMILY.match(name)
     return re.sub(r"new.thyroid", "newthyroid", found[0]) if found else name
