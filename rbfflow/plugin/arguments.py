@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 
 from rbfflow.data.arrays import Floats, Ints
-from rbfflow.model.held_out import ValidationScores as ValidationScores
-from rbfflow.model.held_out import leads as leads
 from rbfflow.model.held_out import share_out
 from rbfflow.model.network import Units
 

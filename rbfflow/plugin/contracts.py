@@ -153,6 +153,3 @@ def _check_array(what: str, array: Any, shape: tuple[int | None, ...], finite: b
         raise BreachError(f"returned {what} of shape {array.shape} in place of {expected}")
     if finite and not np.isfinite(array).all():
         raise BreachError(f"returned {what} with NaN or infinity")
-
-
-blaming = wrap_plugin_errors

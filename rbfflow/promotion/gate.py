@@ -18,7 +18,7 @@ from rbfflow.data.errors import InputError, collected_notes, listing
 from rbfflow.model.model import Model
 from rbfflow.model.seen import hash_rows
 from rbfflow.plugin.arguments import Predictions
-from rbfflow.plugin.catalogue import code_digest
+from rbfflow.plugin.provenance import code_digest
 from rbfflow.promotion.criteria import criterion
 from rbfflow.promotion.keys import Gate
 from rbfflow.promotion.new_rows import cross_fitting_folds, new_rows

@@ -10,8 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rbfflow.cuts.table import Cut, CutTable, Prices
+from rbfflow.model.held_out import ValidationScores
 from rbfflow.model.model import Model
-from rbfflow.plugin.arguments import Predictions, ValidationScores
+from rbfflow.plugin.arguments import Predictions
 from rbfflow.plugin.hookspecs import Threshold
 from rbfflow.reports import plots
 from rbfflow.reports.pages import render_page, svg

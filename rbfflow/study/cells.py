@@ -24,7 +24,7 @@ from rbfflow.data.progress import announce
 from rbfflow.io.locations import expand
 from rbfflow.io.source import Source
 from rbfflow.plugin import catalogue
-from rbfflow.plugin.catalogue import code_digest, first_source_digest, home_of
+from rbfflow.plugin.provenance import code_digest, first_source_digest, home_of
 from rbfflow.study.design import Design, Entry, NamedRecipe
 from rbfflow.training.fitting import Fit
 from rbfflow.training.plan import Choice, Plan

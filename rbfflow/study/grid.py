@@ -6,7 +6,7 @@ from functools import cache
 from itertools import product
 
 from rbfflow.data.errors import InputError, unknown
-from rbfflow.plugin.catalogue import source_digest
+from rbfflow.plugin.provenance import source_digest
 from rbfflow.study.cells import (
     Cell,
     Contender,

@@ -7,8 +7,8 @@ from functools import partial
 import pytest
 
 import rbfflow
-from rbfflow.plugin.catalogue import code_digest, source_digest
 from rbfflow.plugin.components import Component
+from rbfflow.plugin.provenance import code_digest, source_digest
 
 FILES = {
     "kit/__init__.py": "",
