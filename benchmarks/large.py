@@ -1,4 +1,4 @@
-"""Tables larger than memory: what training on them costs, what it loses, and scoring on Dask.
+"""Tables larger than memory: what training on them costs, what it loses, and scoring on workers.
 
 Run `python -m benchmarks.large [training] [quality] [workers]`; all three by default. The table
 takes 3.7 GB in `--folder`, where a later run finds it. `workers` needs an idle machine.

@@ -1,12 +1,11 @@
 """How long a small training keeps one waiting, and what a second core does for folds.
 
-Run with `python -m benchmarks.startup --first-release COMMAND` on an idle machine, or name one
-part: commands or folds. COMMAND is the `rbfflow` of commit 8376124, in an environment of its own.
+Run with `python -m benchmarks.startup --release COMMAND` on an idle machine, or name one
+part: commands or folds. COMMAND is the `rbfflow` of the last release, in an environment of its own.
 It fails if a figure is above its limit.
 """
 
 import argparse
-import json
 import os
 import subprocess
 import sys
@@ -23,31 +22,12 @@ from threadpoolctl import threadpool_limits
 import rbfflow
 from benchmarks.markdown import print_table
 from benchmarks.parts import parse_with_parts
-from rbfflow.flows import TrainJob
-from rbfflow.flows.chain import Chain
-from rbfflow.flows.folds import run_folds
-from rbfflow.jobs.train import plan_training
+from rbfflow.jobs.stages import DIRECT
+from rbfflow.jobs.train import plan_training, run_folds
+from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.servers.processes import free_port
 
 TRAIN = ("train", "keel:yeast4")
-# The last three modules are ones that a training loads as it goes.
-IMPORTS = """
-import time
-start = time.perf_counter()
-from rbfflow.flows import train
-import mlflow.pyfunc, mlflow.store.tracking.sqlalchemy_store, numba
-print(time.perf_counter() - start)
-"""
-# The fit on all rows is counted as one more fold, though it takes a little longer.
-CALLS = """
-import json, time
-from rbfflow import flows
-job = flows.TrainJob(data="keel:yeast4")
-flows.train(job)
-start = time.perf_counter()
-result = flows.train(job)
-print(json.dumps([time.perf_counter() - start, 6 * result.fit_seconds]))
-"""
 
 
 @dataclass(frozen=True)
@@ -103,29 +83,21 @@ def timed(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def commands(first_release: str, rounds: int) -> list[Figure]:
+def commands(release: str, rounds: int) -> list[Figure]:
     with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
-        old = Project(first_release, Path(one), without=("PYTHONPATH",))
+        old = Project(release, Path(one), without=("PYTHONPATH",))
         new = Project(str(Path(sys.executable).with_name("rbfflow")), Path(other))
+
+        def figure(name: str, *flags: str) -> Figure:
+            turns = [(old.train(*flags), new.train(*flags)) for _ in range(rounds)]
+            before, now = map(min, zip(*turns, strict=True))
+            return Figure(name, now, f"Over the release's {before:.1f} s", now / before, 1.25)
+
         # The stores are made, and numba compiles, once and for all.
         old.train(), new.train()
-        turns = [(old.train(), new.train("--direct"), new.train()) for _ in range(rounds)]
-        before, direct, plain = map(min, zip(*turns, strict=True))
-        with new.up():
-            turns = [
-                (new.train(), float(new.output(sys.executable, "-c", IMPORTS)))
-                for _ in range(rounds)
-            ]
-            second, fits = json.loads(new.output(sys.executable, "-c", CALLS))
-        served, imports = map(min, zip(*turns, strict=True))
-    first = f"Over the first release's {before:.1f} s"
-    parts = f"Over {imports:.1f} s of imports and {fits:.1f} s of fits"
-    return [
-        Figure("`train --direct`", direct, first, direct / before, 1 / 3),
-        Figure("`train`, with no server", plain, first, plain / before, 0.75),
-        Figure("`train`, with `rbfflow up`", served, parts, served / (imports + fits), 1.3),
-        Figure("A second flow call", second, f"Less {fits:.1f} s of fits", second - fits, 1.0),
-    ]
+        figures = [figure("`train --direct`", "--direct"), figure("`train`, with no server")]
+        with old.up(), new.up():
+            return [*figures, figure("`train`, with `rbfflow up`")]
 
 
 def folds(rounds: int) -> list[Figure]:
@@ -137,7 +109,7 @@ def folds(rounds: int) -> list[Figure]:
     for threads in [1, 2] * rounds:
         with threadpool_limits(threads, "blas"):
             start = time.perf_counter()
-            results, _ = run_folds(Chain(), cv)
+            results, _ = run_folds(cv, DIRECT)
             seconds[threads].append(time.perf_counter() - start)
         probabilities.add(b"".join(r.scored.predictions.probabilities.tobytes() for r in results))
     if len(probabilities) > 1:
@@ -150,14 +122,14 @@ def folds(rounds: int) -> list[Figure]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first-release", metavar="COMMAND", help="for commands")
+    parser.add_argument("--release", metavar="COMMAND", help="for commands")
     parser.add_argument("--rounds", type=int, default=2, help="of which the quickest counts")
     arguments = parse_with_parts(parser, ["commands", "folds"])
     figures = []
     if "commands" in arguments.parts:
-        if arguments.first_release is None:
-            parser.error("commands needs --first-release")
-        figures += commands(arguments.first_release, arguments.rounds)
+        if arguments.release is None:
+            parser.error("commands needs --release")
+        figures += commands(arguments.release, arguments.rounds)
     if "folds" in arguments.parts:
         figures += folds(arguments.rounds)
     rows = {

@@ -107,7 +107,7 @@ def _flag(key: str, field: FieldInfo) -> inspect.Parameter:
 
 
 def _unconstrained(annotation: Any) -> Any:
-    """The bare type. Bounds are the job's to check, since it words its refusals for users."""
+    """Strip a type of its bounds. The job checks those, as it words its refusals for users."""
     if get_origin(annotation) is Annotated:
         return get_args(annotation)[0]
     if get_origin(annotation) is Union:

@@ -25,7 +25,7 @@ def inspect(source: BoundedSource, *, json: Json = False) -> None:
 
 
 def _summary(found: "Inspection") -> Summary:
-    """The reading, the classes, the features, and last what deserves a second look."""
+    """List the reading, the classes, the features, and last what deserves a second look."""
     options = [f"{option}={value!r}" for option, value in found.reading.items()]
     parts: list[Table | Line] = [Line(f"Read with {', '.join(options)}", "dim")]
     if found.folds:

@@ -80,7 +80,7 @@ class MonitorResult(Drift, Result):
         return Summary(title, parts, {"Run": self.run_place, "Model": self.model_uri}, self.notes)
 
     def _class_table(self) -> Table:
-        """The classes whose share of the decisions has moved most come first."""
+        """List the classes, first those whose share of the decisions has moved most."""
         then = {label: each.rate for label, each in self.training.items()}
         classes = sorted(self.per_class.items(), key=lambda c: -abs(c[1].rate - then.get(c[0], 0)))
         rows = [

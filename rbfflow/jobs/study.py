@@ -146,7 +146,7 @@ def run(job: StudyJob, stages: Stages = DIRECT) -> StudyResult:
 def _run_cells(
     job: StudyJob, tracked: StudyRun, cells: Sequence[Cell], stages: Stages
 ) -> dict[Cell, CellResult]:
-    """Workers only fit and score. Each outcome is logged here, as a stage, when it arrives."""
+    """Run the cells on workers, which only fit and score. Log each outcome as it arrives."""
     results: dict[Cell, CellResult] = {}
 
     def log(cell: Cell, outcome: Outcome) -> None:

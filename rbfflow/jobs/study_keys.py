@@ -47,6 +47,6 @@ class StudyJob(Job, Design):
         return Path(self.output or default).absolute()
 
     def anchored(self, folder: Path) -> Self:
-        """The job with its relative paths taken from `folder`."""
+        """Return the job with its relative paths taken from `folder`."""
         data = [entry.anchored(folder) for entry in self.data]
         return self.model_copy(update={"data": data, "output": anchor(self.output, folder)})

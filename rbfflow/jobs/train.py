@@ -177,7 +177,7 @@ def run(job: TrainJob, stages: Stages = DIRECT) -> TrainResult:
         tracked.log_dataset(dataset, "training")
 
         count = len(cv.folding.folds)
-        folds, fold_notes = _run_folds(cv, stages)
+        folds, fold_notes = run_folds(cv, stages)
         scores = cv.score_folds(folds)
         announce("Looking for leaks", count, count + 2)
         leaks = stages("audit", lambda: audit(cv, scores))
@@ -210,7 +210,7 @@ def run(job: TrainJob, stages: Stages = DIRECT) -> TrainResult:
         return result
 
 
-def _run_folds(cv: CrossValidation, stages: Stages) -> tuple[list[FoldResult], list[str]]:
+def run_folds(cv: CrossValidation, stages: Stages) -> tuple[list[FoldResult], list[str]]:
     """Fit and score each fold, side by side where that pays. Return their results and notes."""
     count, abandoned = len(cv.folding.folds), threading.Event()
     branches = [stages.branch(f"fold {index + 1}") for index in range(count)]

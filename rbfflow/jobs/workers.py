@@ -66,7 +66,7 @@ def _died() -> Future[Any]:
 
 
 def _in_processes(work: Callable[[T], R], items: Iterable[T], count: int) -> Finishing[T, R]:
-    """Each worker is a pool of its own, so that an item that kills its process fails alone."""
+    """Run locally. Each worker is a pool of its own, so that a crash fails one item alone."""
     waiting = deque((item, 1) for item in items)
     running: dict[Future[R], tuple[T, int, Any]] = {}
 
@@ -99,7 +99,7 @@ def _in_processes(work: Callable[[T], R], items: Iterable[T], count: int) -> Fin
 
 
 def _new_worker() -> Any:
-    """loky's processes, unlike the standard library's, do not run the caller's script again."""
+    """Start a loky process, which unlike the standard library's does not rerun the script."""
     return ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=_ONE_THREAD)
 
 
@@ -118,7 +118,7 @@ def _serve(parent: int) -> None:
 
 
 def _on_dask(work: Callable[[T], R], items: Iterable[T], address: str) -> Finishing[T, R]:
-    """Items travel with their tasks, so the scheduler can send a lost worker's to another."""
+    """Run on Dask. Items travel with their tasks, so a lost worker's can go to another."""
     with _connect(address) as client:
         from distributed import KilledWorker
         from distributed.comm import CommClosedError

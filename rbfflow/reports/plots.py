@@ -110,7 +110,7 @@ def _roc(axes: Axes, cv_scores: CVScores) -> None:
 
 
 def _reliability(axes: Axes, cv_scores: CVScores) -> None:
-    """Bins hold equal expected numbers of the class, since most rows are near probability 0."""
+    """Draw observed against predicted shares, in bins of equal expected numbers of the class."""
     # The probabilities of a rare class may all be small, and would huddle in a corner.
     top = 0.0
     for n, (label, actual, _, probability, weights) in enumerate(_curves(cv_scores)):

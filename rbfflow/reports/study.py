@@ -22,7 +22,7 @@ RESULTS = "results.csv"
 
 
 def render(findings: Findings, run_id: str) -> dict[str, str]:
-    """The text of each file, by its name."""
+    """Return the text of each file, by its name."""
     table = io.StringIO()
     write_csv([findings.table], table)
     page = render_page(
@@ -57,7 +57,7 @@ _LONGEST_LABELS = {False: 44, True: 26}
 
 @svg
 def critical_difference(scope: Scope, narrow: bool) -> Figure:
-    """Demšar's diagram: a bar joins recipes whose mean ranks are within the critical difference."""
+    """Draw Demšar's diagram: a bar joins recipes that are within the critical difference."""
     assert scope.critical_difference is not None
     ranks, count = [standing.rank for standing in scope.ranking], len(scope.ranking)
     bars = list(cliques(ranks, scope.critical_difference))
@@ -90,7 +90,7 @@ def critical_difference(scope: Scope, narrow: bool) -> Figure:
 
 
 def cliques(ranks: Sequence[float], reach: float) -> Iterator[tuple[int, int]]:
-    """The first and last place of each longest run of sorted ranks that spans less than `reach`."""
+    """Return the ends of each longest run of sorted ranks that spans less than `reach`."""
     covered = 0
     for first, rank in enumerate(ranks):
         last = int(np.searchsorted(ranks, rank + reach)) - 1
@@ -123,7 +123,7 @@ def score_against_ir(findings: Findings, narrow: bool) -> Figure:
 
 @svg
 def score_against_cost(findings: Findings, narrow: bool) -> Figure:
-    """Each recipe is marked by its place in the ranking."""
+    """Draw each recipe's score against its time and size, marked by its place in the ranking."""
     figure = Figure((_WIDTHS[narrow], 5.5 if narrow else 3.8), layout="constrained")
     costs = {"fit_seconds": "Seconds a fit", "units": "Units"}
     panels = figure.subplots(*(2, 1) if narrow else (1, 2), sharey=True)
@@ -143,7 +143,7 @@ def score_against_cost(findings: Findings, narrow: bool) -> Figure:
 
 @svg
 def contrasts(effect: Effect, scopes: Sequence[Scope], metric: str, narrow: bool) -> Figure:
-    """A bar for each pair of levels in each scope, pale where it is not significant."""
+    """Draw a bar for each pair of levels in each scope, pale where it is not significant."""
     count, step = len(effect.overall), 0.8 / len(scopes)
     height = 0.9 + count * (0.15 + 0.11 * len(scopes)) + narrow * 0.2 * (count + len(scopes))
     figure = Figure((_WIDTHS[narrow], height), layout="constrained")
@@ -165,7 +165,7 @@ def contrasts(effect: Effect, scopes: Sequence[Scope], metric: str, narrow: bool
 
 
 def _scale_to_fit(axes: Axes) -> None:
-    """A logarithmic x-axis where the values span enough to call for one."""
+    """Make the x-axis logarithmic where the values span enough to call for it."""
     low, high = axes.dataLim.intervalx
     if high > 5 * low > 0:
         axes.set_xscale("log")

@@ -36,7 +36,7 @@ def main(command: list[str]) -> int:
 
 
 def stop_descendants(grace_seconds: float) -> None:
-    """All of them, since `mlflow server` leaves the serving to a child."""
+    """End every descendant, since `mlflow server` leaves the serving to a child."""
     family = psutil.Process().children(recursive=True)
     for end in (psutil.Process.terminate, psutil.Process.kill):
         for member in family:

@@ -23,7 +23,7 @@ def main_conclusions(findings: Findings) -> list[str]:
 
 
 def of_contrast(factor: str, contrast: Contrast, scopes: Sequence[Scope]) -> str:
-    """Where each of two levels is the better, and where neither is."""
+    """Say where each of two levels is the better, and where neither is."""
     first, second = contrast.first, contrast.second
     places: dict[tuple[str, str] | None, list[str]] = {}
     scant = []

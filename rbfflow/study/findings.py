@@ -68,7 +68,7 @@ class _Match:
         return _Match(self.second, self.first, {s: (b, a) for s, (a, b) in self.pairs.items()})
 
     def parts(self) -> list["_Match"]:
-        """The match at each level of each other factor that varies in it."""
+        """Return the match at each level of each other factor that varies in it."""
         levels = {level for setting in self.pairs for level in setting} - set(self.fixed)
         return [
             _Match(self.first, self.second, {s: p for s, p in self.pairs.items() if level in s})
@@ -77,7 +77,7 @@ class _Match:
 
 
 def find_effects(contenders: Sequence[Contender], scopes: Sequence[Scope]) -> list[Effect]:
-    """`contenders` come in the order of the ranking. Each contrast has the better level first."""
+    """Compare the levels of each factor, the better first. `contenders` come in ranking order."""
     effects = []
     for factor in FACTORS:
         if not (matches := _matches(factor, contenders)):
@@ -174,7 +174,7 @@ class Findings:
         return str(scores_in(self.table, metric).name)
 
     def by_cell(self, column: str) -> pd.DataFrame:
-        """A row for each data set and a column for each recipe."""
+        """Return one figure, with a row for each data set and a column for each recipe."""
         return pd.DataFrame(
             self.table[column].to_numpy().reshape(len(self.grid.subjects), -1),
             [subject.name for subject in self.grid.subjects],
@@ -182,7 +182,7 @@ class Findings:
         )
 
     def mean(self, column: str) -> pd.Series:
-        """Each recipe's mean over the data sets that are compared."""
+        """Return each recipe's mean over the data sets that are compared."""
         return self.by_cell(column).loc[self.scores.index].mean()
 
     @cached_property

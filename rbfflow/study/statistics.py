@@ -32,12 +32,12 @@ class Friedman:
 
 
 def mean_ranks(scores: Floats) -> Floats:
-    """The best has rank 1, and ties share their ranks."""
+    """Return each recipe's mean rank. The best has rank 1, and ties share their ranks."""
     return stats.rankdata(-scores.round(_DECIMALS), axis=1).mean(axis=0)
 
 
 def friedman(scores: Floats) -> Friedman:
-    """For two blocks or more, and three recipes or more."""
+    """Run Friedman's test, on two blocks or more and three recipes or more."""
     scores, (n, k) = scores.round(_DECIMALS), scores.shape
     if not np.ptp(scores, axis=1).any():
         return Friedman(0.0, 0.0, 1.0)
@@ -81,7 +81,7 @@ def signed_rank_sum(differences: Floats) -> float:
 
 
 def wilcoxon_p(differences: Floats) -> float:
-    """The two-sided signed-rank test. Ties are left out."""
+    """Return the p-value of the two-sided signed-rank test. Ties are left out."""
     differences = _untied(differences)
     if not len(differences):
         return 1.0
@@ -253,7 +253,7 @@ class Scope:
         return duels | {(b, a): duel.reversed() for (a, b), duel in duels.items()}
 
     def duels(self, matches: Sequence[Sides]) -> list[Duel]:
-        """Wilcoxon's test or, over folds, the corrected t-test."""
+        """Test each pair of sides, by Wilcoxon's test or, over folds, the corrected t-test."""
         merits, place = self._merits.to_numpy(), self.scores.columns.get_loc
         differences = [
             (merits[:, list(map(place, a))] - merits[:, list(map(place, b))]).mean(axis=1)
@@ -269,7 +269,7 @@ class Scope:
         ]
 
     def _too_few_for(self, duels: int) -> bool:
-        """Wilcoxon's least p is that of one side winning every block, and Holm multiplies it."""
+        """Return whether even a side that won every block would miss the level, after Holm."""
         return not self.of_folds and duels * 2.0 ** (1 - len(self.scores)) >= ALPHA
 
     def _duel(self, differences: Floats) -> Duel:

@@ -31,7 +31,10 @@ class TrackingError(OSError):
 
 @contextmanager
 def plain_faults() -> Iterator[None]:
-    """Also a decorator. The original is dropped, since it may quote a URL with a password."""
+    """Turn any failure of MLflow into a TrackingError. Also a decorator.
+
+    The original is dropped, since it may quote a URL with a password.
+    """
     try:
         yield
     except (MlflowException, RequestException, SQLAlchemyError, sqlite3.Error) as fault:
@@ -45,7 +48,7 @@ def plain_faults() -> Iterator[None]:
 
 
 def first_line(fault: Exception) -> str:
-    """Without any credentials."""
+    """Return the first line of the error's message, without any credentials."""
     return _CREDENTIALS.sub("", str(fault).strip().partition("\n")[0]).rstrip(".")
 
 
@@ -81,7 +84,7 @@ def _to_store() -> str:
 
 
 def _status(fault: Exception) -> int | None:
-    """The HTTP status. Artifacts travel by plain requests, and all else by MLflow's own."""
+    """Return the HTTP status, from MLflow's own error or from that of an artifact's request."""
     if isinstance(fault, MlflowException):
         return int(fault.get_http_status_code())
     return getattr(getattr(fault, "response", None), "status_code", None)
@@ -95,7 +98,7 @@ def tracking_uri() -> str:
 
 
 def registry_uri() -> str:
-    """Where none is set, MLflow answers with its own tracking URI, which need not be ours."""
+    """Return the registry's URI: the user's choice, or else our tracking URI, not MLflow's."""
     chosen = mlflow.get_registry_uri()
     is_set = "MLFLOW_REGISTRY_URI" in os.environ or chosen != mlflow.get_tracking_uri()
     return chosen if chosen and is_set else tracking_uri()

@@ -24,7 +24,7 @@ def load_model(path: str | PathLike[str]) -> Model:
 
 
 def find_model(reference: str) -> tuple[Model, str]:
-    """The model, and a lasting URI or path of it. MLflow is imported only if it is needed."""
+    """Return the model, and a lasting URI or path of it. MLflow is imported only if needed."""
     if not is_tracked(reference):
         return read_model(reference), str(Path(reference).resolve())
     from rbfflow.tracking.models import fetch_model

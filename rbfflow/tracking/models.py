@@ -56,7 +56,7 @@ def log_model(run: Run, model: Model, with_code: bool = True) -> str:
 
 @plain_faults()
 def fetch_model(store: Store, reference: str) -> tuple[Model, str]:
-    """The model behind a URI or a run id, and a URI that will always name that same model."""
+    """Download the model behind a URI or a run id. Return it with a URI that always names it."""
     where = store.database or store.ui_url or "the MLflow store"
     try:
         uri, location = _locate(store, reference)
@@ -87,7 +87,7 @@ def is_not_found(fault: MlflowException) -> bool:
 
 
 def _locate(store: Store, reference: str) -> tuple[str, str]:
-    """A lasting URI, and where the files are. MLflow's own look-up ignores the store given."""
+    """Return a lasting URI, and where the files are. MLflow's own look-up ignores the store."""
     client = store.client
     if not reference.startswith("models:/"):
         run_id = reference.removeprefix("runs:/").partition("/")[0]
@@ -106,7 +106,7 @@ def _locate(store: Store, reference: str) -> tuple[str, str]:
 
 
 def _latest(store: Store, name: str, stage: str) -> str | None:
-    """The last version of all, or of a stage. None for any other word, which may be an alias."""
+    """Return the last version of all, or of a stage. Any other word may be an alias: None."""
     stage = stage.capitalize()
     if stage != "Latest" and stage not in _STAGES:
         return None
@@ -136,7 +136,7 @@ def _locate_logged(store: Store, model_id: str) -> tuple[str, str]:
 
 
 def _scores(run: entities.Run, model_id: str) -> list[entities.Metric]:
-    """MLflow's page of a model lists the metrics that name it, and the data set that they name."""
+    """Return the run's scores as metrics that name the model, so that its page lists them."""
     tables = [each.dataset for each in run.inputs.dataset_inputs] if run.inputs else []
     name, digest = (tables[0].name, tables[0].digest) if tables else (None, None)
     now = int(time.time() * 1000)

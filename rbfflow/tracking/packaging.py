@@ -24,7 +24,10 @@ _OWN_IMPORT = re.compile(rb"^(\s*from )rbfflow\b", re.MULTILINE)
 
 
 def write_environment(folder: Path, with_code: bool) -> None:
-    """rbfflow is never a requirement. It is not on PyPI, where its name could be anyone's."""
+    """Write the model's requirements and its environment files.
+
+    rbfflow is never a requirement. It is not on PyPI, where its name could be anyone's.
+    """
     advice = f"# First install rbfflow {version('rbfflow')} from its repository.\n"
     python = platform.python_version()
     (folder / "requirements.txt").write_text(_pins() + ("" if with_code else advice))
@@ -73,7 +76,10 @@ _EXAMPLE, _REQUEST = "input_example.json", "serving_input_example.json"
 
 
 def signature_of(model: Model) -> ModelSignature:
-    """Inputs are of any type, since a number may come as 7, 7.0, "$7.00" or "n/a"."""
+    """Describe the model's input, answer and parameters.
+
+    Inputs are of any type, since a number may come as 7, 7.0, "$7.00" or "n/a".
+    """
     schema = model.input_schema
     required = set(names_of(schema.features, "numeric") + names_of(schema.features, "nominal"))
     names = dict.fromkeys([*schema.rules, *schema.ids])
@@ -86,7 +92,7 @@ def signature_of(model: Model) -> ModelSignature:
 
 
 def write_example(model: Model, folder: Path) -> dict[str, str]:
-    """One row, made up from the column rules alone. Returns the entry for the MLmodel file."""
+    """Write one row, made up from the column rules. Return its entry for the MLmodel file."""
     rules = model.input_schema.rules
     table = {"columns": list(rules), "data": [[_made_up(rule) for rule in rules.values()]]}
     (folder / _EXAMPLE).write_text(json.dumps(table))

@@ -30,7 +30,7 @@ class _Predictor:
     model: Model
 
     def predict(self, rows: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
-        """The columns of `rbfflow predict`, for a frame, an array, or JSON rows or columns."""
+        """Answer as `rbfflow predict` does, for a frame, an array, or JSON rows or columns."""
         params = params or {}
         try:
             return self._answers(_as_frame(rows), params.get("ids"), params.get("reasons"))
@@ -64,7 +64,7 @@ class _Predictor:
         return {n: c.to_numpy(object, na_value=None) for n, c in zip(wanted, columns, strict=True)}
 
     def _reasons(self, frame: pd.DataFrame, most: int) -> dict[str, Any]:
-        """The features with the largest Shapley values, in the order of `rbfflow explain`."""
+        """Return the features with the largest Shapley values, in the order of `explain`."""
         if most < 0:
             raise InputError(f"reasons is {most}. Give how many you want for each row, such as 3.")
         model = self.model
@@ -81,7 +81,7 @@ class _Predictor:
 
 
 def _as_frame(rows: Any) -> pd.DataFrame:
-    """MLflow's server wraps each JSON value of `inputs` and `instances` in an array of its own."""
+    """Make a frame of the request, unwrapping the arrays that MLflow puts JSON values in."""
     if isinstance(rows, dict) and not any(map(np.ndim, rows.values())):
         rows = [rows]
     frame = pd.DataFrame(rows)

@@ -175,7 +175,7 @@ _LONGEST = 80
 
 
 def keys_for(texts: Iterable[str]) -> dict[str, str]:
-    """A distinct, readable key for each text: `<=50K` is `le_50K`, and `fraud` stays `fraud`.
+    """Return a distinct, readable key for each text: `<=50K` becomes `le_50K`.
 
     Keys that would collide, if only in a database that ignores case, end in a hash of the text.
     """

@@ -53,7 +53,7 @@ class Registry:
 
     @plain_faults()
     def held_back(self) -> list[int]:
-        """The versions that were rolled back since a training last passed the gate."""
+        """Return the versions that were rolled back since a training last passed the gate."""
         tags = registered.tags if (registered := self._registered()) else {}
         return sorted({*map(int, tags.get(_HELD, "").split())} - {self.champion()})
 
@@ -143,7 +143,7 @@ class Registry:
             client.set_registered_model_tag(self.name, key, str(value))
 
     def _predecessor(self, champion: int | None) -> int:
-        """The version that it replaced or, where that is unknown, the last promoted before it."""
+        """Return the version that it replaced or else the last one promoted before it."""
         replaced = self._tags(champion).get(_REPLACED) if champion else None
         if replaced and (tags := self._tags(int(replaced))) and _ROLLED_BACK not in tags:
             return int(replaced)
@@ -167,7 +167,7 @@ class Registry:
             return None
 
     def _tags(self, version: int) -> dict[str, str]:
-        """Empty for a version that has been deleted."""
+        """Return a version's tags, or none if it has been deleted."""
         try:
             return dict(self.store.client.get_model_version(self.name, str(version)).tags)
         except MlflowException as fault:
@@ -176,7 +176,7 @@ class Registry:
             return {}
 
     def _twin(self, fingerprint: str) -> ModelVersion | None:
-        """The name stays out of the query, which has no way to escape every character."""
+        """Find the version of this fingerprint. A query could not escape every model name."""
         found = self.store.client.search_model_versions(f"tags.fingerprint = '{fingerprint}'")
         return next((version for version in found if version.name == self.name), None)
 
@@ -216,7 +216,10 @@ class Registry:
 
 
 def _is_settled(twin: ModelVersion, candidate: Candidate, champion: int | None) -> bool:
-    """A version that was champion once is left alone, since a person may have rolled it back."""
+    """Return whether an equal, earlier version needs no new decision.
+
+    One that was champion once is left alone, since a person may have rolled it back.
+    """
     if int(twin.version) == champion or twin.tags.get("gate.terms") == candidate.terms:
         return champion is not None or twin.tags.get("gate.decision") == "rejected"
     was_champion = twin.tags.get("gate.decision") == "promoted" or _ROLLED_BACK in twin.tags

@@ -94,14 +94,14 @@ class Run:
 
     @contextmanager
     def artifacts(self) -> Iterator[Path]:
-        """A folder whose files become the run's artifacts at the end of the block."""
+        """Give a folder whose files become the run's artifacts at the end of the block."""
         with tempfile.TemporaryDirectory() as folder:
             yield Path(folder)
             with plain_faults():
                 self.store.client.log_artifacts(self.id, folder)
 
     def child(self, name: str, tags: Mapping[str, str]) -> AbstractContextManager["Run"]:
-        """A run that MLflow shows nested under this one."""
+        """Open a run that MLflow shows nested under this one."""
         tags = {**tags, "mlflow.parentRunId": self.id}
         return _opened(self.store, self.experiment_id, name, tags)
 
@@ -131,7 +131,7 @@ def _opened(store: Store, experiment_id: str, name: str, tags: Mapping[str, str]
 
 
 def _end_in(run: Run, fault: BaseException) -> None:
-    """Ctrl-C, SIGTERM and Prefect's cancellation all arrive as something other than Exception."""
+    """End the run as failed, or as killed after Ctrl-C, SIGTERM or Prefect's cancellation."""
     cause = f"{type(fault).__name__}: {fault}".removesuffix(": ")
     end_early(run.store, run.id, "FAILED" if isinstance(fault, Exception) else "KILLED", cause)
 
@@ -150,13 +150,13 @@ _CLOCK_SLACK_SECONDS = 5
 
 
 def owner_tags() -> dict[str, str]:
-    """What marks a run as this process's. The start time tells it from a later one of its id."""
+    """Return the tags that mark a run as this process's: its host, id and start time."""
     process = psutil.Process()
     return {"host": socket.gethostname(), "process": f"{process.pid}@{process.create_time():.0f}"}
 
 
 def has_died(owner: Mapping[str, str]) -> bool:
-    """Whether these tags name a process of this host that is no more."""
+    """Return whether these tags name a process of this host that is no more."""
     is_ours = owner.get("host") == socket.gethostname() and "process" in owner
     return is_ours and not _lives(owner["process"])
 
@@ -207,7 +207,7 @@ _FILE = "folds.json"
 
 @plain_faults()
 def log_folds(run: Run, results: list[FoldResult]) -> None:
-    """As a table that MLflow's artifact browser shows. Its own log_table reads the run first."""
+    """Log the folds as a table that MLflow's artifact browser shows."""
     client = run.store.client
     text = fold_table(results).to_json(orient="split", index=False, double_precision=15)
     client.log_text(run.id, text, _FILE)

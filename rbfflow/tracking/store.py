@@ -66,7 +66,7 @@ class Store:
 
     @plain_faults()
     def experiment_id(self, name: str) -> str:
-        """The experiment of that name, which is made if there is none."""
+        """Return the id of the experiment of that name, which is made if there is none."""
         with self.lock():
             experiment = self.client.get_experiment_by_name(name)
             if experiment is None:
@@ -85,11 +85,11 @@ class Store:
         return str(experiment.experiment_id)
 
     def lock(self) -> AbstractContextManager[object]:
-        """Keeps other processes' rbfflow out of a SQLite store. A server has no such lock."""
+        """Lock other rbfflow processes out of a SQLite store. A server has no such lock."""
         return nullcontext() if self.database is None else _lock(self.database)
 
     def registry_lock(self) -> AbstractContextManager[object]:
-        """The same, for the model registry."""
+        """Lock other rbfflow processes out of a SQLite model registry."""
         return nullcontext() if self.registry_database is None else _lock(self.registry_database)
 
     @property
@@ -100,7 +100,7 @@ class Store:
         return web_address(self.uri)
 
     def _artifact_location(self, experiment: str) -> str | None:
-        """Beside a SQLite file. MLflow would put them under whichever folder is current."""
+        """Return a folder beside a SQLite file. MLflow would use whichever folder is current."""
         if self.database is None:
             return None
         folder = hashlib.sha256(experiment.encode()).hexdigest()[:12]
@@ -119,7 +119,7 @@ def _ensure(database: Path, create: bool, variable: str) -> None:
 
 
 def _require_mlflow_3(client: MlflowClient, uri: str) -> None:
-    """An older server has no logged models, which would otherwise show only after the fit."""
+    """Refuse an older server now. Its lack of logged models would show only after the fit."""
     try:
         client.get_logged_model("m-" + "0" * 32)
     except MlflowException as fault:
@@ -146,13 +146,13 @@ def _connect(uri: str, registry: str, shown_as: str) -> MlflowClient:
 
 
 def _lock(database: Path) -> FileLock:
-    """Processes that create a SQLite store or an experiment at once corrupt it for good."""
+    """Return the store's lock. Processes that create a SQLite store at once corrupt it."""
     database.parent.mkdir(parents=True, exist_ok=True)
     return FileLock(f"{database}.lock")
 
 
 def _create(database: Path) -> None:
-    """Under another name first, so that a kill midway leaves no half-made store."""
+    """Create the store under another name first, so that a kill leaves no half-made one."""
     prefix = f"{_DRAFT}{database.name}-"
     for stale in database.parent.iterdir():
         if stale.name.startswith(prefix):

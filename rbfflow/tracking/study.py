@@ -146,7 +146,7 @@ class StudyRun:
         )
 
     def _tags(self, cell: Cell) -> dict[str, str]:
-        """What may differ when the cell is reused, and so cannot be a param."""
+        """Return what may differ when the cell is reused, and so cannot be a param."""
         return {
             "kind": "cell",
             "study": self.grid.job.name,
@@ -163,7 +163,7 @@ class StudyRun:
         return digest(self.grid.job.name)
 
     def _earlier_cells(self) -> list[entities.Run]:
-        """The latest first."""
+        """Return the runs of this study's earlier cells, the latest first."""
         runs: list[entities.Run] = []
         token = None
         while True:

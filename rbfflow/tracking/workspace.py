@@ -31,7 +31,7 @@ class Servers:
 
 
 def store_key(uri: str) -> str:
-    """Stands for a store's URI, which may hold a password, or spell one file in several ways."""
+    """Hash a store's URI, which may hold a password, or spell one file in several ways."""
     scheme, _, path = uri.partition(":///")
     place = str(Path(path).resolve()) if scheme == "sqlite" else uri
     return hashlib.sha256(os.fsencode(place)).hexdigest()[:12]
@@ -42,7 +42,7 @@ def store_folder() -> Path:
 
 
 def running_servers() -> Servers | None:
-    """The addresses of `rbfflow up`, if it runs in this folder.
+    """Return the addresses of `rbfflow up`, if it runs in this folder.
 
     It holds a lock for as long as it lives, so addresses left by a killed one are not believed.
     """
@@ -54,7 +54,7 @@ def running_servers() -> Servers | None:
 
 
 def awaited_servers() -> Servers | None:
-    """The same, but if it is still starting, as just after a reboot, once it is ready."""
+    """Return the addresses of `rbfflow up`, and wait for them if it is still starting."""
     deadline = time.monotonic() + START_SECONDS
     while not (servers := running_servers()) and _is_up() and time.monotonic() < deadline:
         time.sleep(0.2)
@@ -74,7 +74,7 @@ def _is_up() -> bool:
 
 @contextmanager
 def sole_server_owner() -> Iterator[None]:
-    """Held by `rbfflow up` while it runs."""
+    """Hold the lock that lets only one `rbfflow up` run in this folder."""
     folder = store_folder()
     folder.mkdir(exist_ok=True)
     try:
@@ -97,7 +97,7 @@ def publish(servers: Servers) -> None:
 
 
 def web_address(uri: str) -> str | None:
-    """An http(s) URI without its credentials, fit to be logged. None for any other."""
+    """Return an http(s) URI without its credentials, fit to be logged, or else None."""
     parts = urlsplit(uri)
     if parts.scheme not in ("http", "https"):
         return None
@@ -105,7 +105,7 @@ def web_address(uri: str) -> str | None:
 
 
 def configure_clients() -> None:
-    """Before either library is imported. Telemetry is off unless the user has chosen otherwise."""
+    """Turn telemetry off, unless the user has chosen. Call it before importing either library."""
     os.environ.setdefault("DO_NOT_TRACK", "true")
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
@@ -113,7 +113,7 @@ def configure_clients() -> None:
 
 
 def _exempt_loopback_from_proxies() -> None:
-    """HTTP clients would ask a company's proxy for 127.0.0.1, which to it is another machine."""
+    """Keep HTTP clients from asking a company's proxy for 127.0.0.1."""
     proxies = getproxies_environment()
     exempt = [host.strip() for host in proxies.pop("no", "").split(",") if host.strip()]
     if proxies and "*" not in exempt:
@@ -122,6 +122,6 @@ def _exempt_loopback_from_proxies() -> None:
 
 
 def is_tracked(model: str) -> bool:
-    """Whether MODEL names something in MLflow, by a URI or a run id, and not a file."""
+    """Return whether MODEL names something in MLflow, by a URI or a run id, and not a file."""
     is_run_id = len(model) == 32 and set(model) <= set("0123456789abcdef")
     return model.startswith(("models:/", "runs:/")) or is_run_id
