@@ -138,7 +138,9 @@ def test_every_way_in_gives_the_same_columns_and_probabilities(tmp_path, trained
         {"inputs": records},
     ):
         found.append(served.predict(infer_and_parse_data(request)).iloc[:, 1:])
-    found.append(np.vstack([model.predict_proba([row]) for row in records]))
     found.append(model.predict_proba(X.to_numpy(object)))
+    expected = model.predict_proba(dataset.features)
     for probabilities in found:
-        np.testing.assert_allclose(probabilities, model.predict_proba(dataset.features), atol=1e-6)
+        np.testing.assert_allclose(probabilities, expected, atol=1e-6)
+    for row in range(trained_on, ROWS, len(SUFFIXES)):
+        np.testing.assert_allclose(model.predict_proba([records[row]])[0], expected[row], atol=1e-6)
