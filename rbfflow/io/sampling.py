@@ -114,7 +114,9 @@ class Sampler:
     def add(self, number: int, partition: Partition, tables: Iterable[Table]) -> None:
         """Count and sample the batches of one partition. `number` is its place in the table."""
         # Seeded by its name, a file keeps its sample while other files come and go.
-        rng = np.random.default_rng(zlib.crc32(partition.name.encode(errors="replace")))
+        seed = zlib.crc32(partition.name.encode(errors="replace"))
+        # With training's keys, an evaluation would draw the very rows that the model has learned.
+        rng = np.random.default_rng(seed if self.bands is None else [seed, 1])
         tally = self.tallies[number] = _Tally()
         checksum, rules = _Checksum(), self.like and BatchRules(self.source, self.like)
         for table in (table for table in tables if len(table.frame)):

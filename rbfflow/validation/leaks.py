@@ -43,7 +43,7 @@ _DROP = "If it is not known at the time of prediction, leave it out with --drop.
 
 
 class Leak(BaseModel):
-    """Something that may make a training's scores overestimate the model.
+    """Something that may make a training's scores too high.
 
     Attributes:
         column: None for rows that are on both sides of a fold.

@@ -110,25 +110,24 @@ def test_a_streamed_evaluation_scores_labels_exactly(model, make_claims, tmp_pat
     assert len(evaluation.dataset.y) < ROWS / 8
     assert "Every row was scored" in evaluation.notes[-1]
     np.testing.assert_array_equal(ours.confusion, whole.confusion)
+    # These are estimated from the sample. Each gets about three standard deviations of its error.
+    tolerances = {"roc_auc": 0.006, "average_precision": 0.011, "brier": 0.0005}
     for name, value in whole.figures.items():
-        estimated = name in ("roc_auc", "average_precision", "brier")
-        assert ours.figures[name] == pytest.approx(value, abs=0.005 if estimated else 1e-9), name
+        assert ours.figures[name] == pytest.approx(value, abs=tolerances.get(name, 1e-9)), name
     assert drift.figures["imbalance_shift"] == whole_drift.figures["imbalance_shift"]
     assert drift.figures["feature_shift"] < 0.05
 
 
-def test_the_rare_rows_that_a_sample_held_are_noted(model, path):
-    *_, drift = evaluated(model, path)
-    assert drift.figures["seen_share"] < 0.15
-    assert "of the positive class's rows here" in drift.notes[-1]
+def test_seen_rows_are_counted_in_the_whole_table_and_not_in_its_sample(model, path):
+    *_, whole = evaluated(model, path)
+    assert whole.figures["seen_share"] < 0.15
+    assert "of the positive class's rows here" in whole.notes[-1]
 
-
-def test_decide_counts_seen_rows_in_the_whole_table_and_not_in_its_sample(model, path):
     evaluation, _, drift = evaluated(model, path, memory="1MB")
     assert evaluation.dataset.sample is not None
+    assert drift.figures["seen_share"] == pytest.approx(whole.figures["seen_share"], abs=0.03)
     with pytest.warns(Note) as caught:
         decide(model, evaluation.dataset)
-    assert drift.figures["seen_share"] < 0.15
     assert [str(each.message) for each in caught] == drift.notes
 
 
