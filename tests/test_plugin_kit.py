@@ -93,7 +93,9 @@ def test_the_wheel_alone_trains_logs_and_predicts(clean, project, make_claims):
     assert "rbfflow/py.typed" in zipfile.ZipFile(wheel).namelist()
     home = clean.run("python -c 'import rbfflow; print(rbfflow.__file__)'")
     assert home.startswith(str(clean.folder))
-    trained = clean.run("rbfflow train claims.csv --target status --folds 2 -o claims.rbf --json")
+    trained = clean.run(
+        "rbfflow train claims.csv --target status --folds 2 -o claims.rbf --direct --json"
+    )
     logged = Store.open().client.download_artifacts(json.loads(trained)["run_id"], "", str(project))
     assert {"feature_relevance.csv", "map.png"} <= {file.name for file in Path(logged).rglob("*")}
     answers = pd.read_csv(io.StringIO(clean.run("rbfflow predict claims.rbf claims.csv")))
@@ -101,7 +103,7 @@ def test_the_wheel_alone_trains_logs_and_predicts(clean, project, make_claims):
 
 
 @pytest.mark.integration
-def test_the_tutorial_runs_as_written(clean, project):
+def test_the_tutorial_runs_as_written(clean, project, prefect_api):
     page = (ROOT / "docs/plugins.md").read_text()
     Path("rbfflow-alarms").mkdir()
     for name, content in re.findall(r"`(\S+)`:\n\n```\w+\n(.*?)```", page, re.DOTALL):
@@ -129,7 +131,7 @@ def test_the_example_runs_in_a_study_and_its_model_outlives_it(clean, project):
         "threshold": "false_alarm_rate",
     }
 
-    cells = json.loads(clean.run("rbfflow run study.toml --workers 2 --json"))["cells"]
+    cells = json.loads(clean.run("rbfflow run study.toml --workers 2 --direct --json"))["cells"]
     assert [cell["status"] for cell in cells] == ["done", "done"]
     [run_id] = [cell["run_id"] for cell in cells if "logistic" in cell["recipe"]]
     assert metrics_of(run_id)["amount_recall"] > 0.7

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.sampling import balanced_sample
@@ -58,16 +59,16 @@ class ValidationScores:
         size = _MAX_STORED_OUTPUTS // classes
         if size < min(len(self.y), _MIN_STORED_PER_CLASS * classes):
             return None
-        return self.sample(size, seed)._typed(np.min_scalar_type(classes).type, np.float32)
+        return self.sample(size, seed)._typed(np.min_scalar_type(classes), np.float32)
 
     def widened(self) -> "ValidationScores":
         """Convert compact scores to 64-bit types, in which arithmetic does not overflow."""
         return self._typed(np.int64, np.float64)
 
-    def _typed(self, integer: type, real: type) -> "ValidationScores":
+    def _typed(self, integer: DTypeLike, real: DTypeLike) -> "ValidationScores":
         weights = None if self.sample_weight is None else self.sample_weight.astype(real)
-        outputs: Floats = self.outputs.astype(real)
-        return ValidationScores(self.y.astype(integer), outputs, self.counts, weights)
+        y, outputs = self.y.astype(integer), self.outputs.astype(real)
+        return ValidationScores(y, outputs, self.counts, weights)
 
 
 def leads(outputs: Floats) -> Floats:

@@ -9,9 +9,7 @@ from rbfflow.model.decision import Calibration, log_softmax
 from rbfflow.model.held_out import ValidationScores
 from rbfflow.model.network import Network
 from rbfflow.model.parallel import SERIAL_BLAS
-from rbfflow.plugin.arguments import (
-    Rows,
-)
+from rbfflow.plugin.arguments import Rows
 
 # Rows × classes. Only hundreds of classes come to more.
 _MAX_OUTPUTS = 2_000_000

@@ -48,7 +48,8 @@ _MAX_STRETCH = 50
 MAX_ENCODED_CELLS = 10**9
 # The encoded rows in float64, and the one copy of them that a stage may make.
 _BYTES_PER_CELL = 16
-_FIX = "Drop some columns, or train on a sample, as a lower --memory does."
+_TOO_LARGE_FIX = "Drop some columns, or train on a sample, as a lower --memory does."
+# An encoding of fewer bytes is made without asking how much memory is free.
 _SURELY_FREE = 200 * 2**20
 
 
@@ -184,12 +185,14 @@ def check_encoded_size(rows: int, columns: int) -> None:
     """Refuse an encoded table that exceeds the limit on cells, or the free memory."""
     size = f"{rows:,} rows × {columns:,} encoded columns"
     if rows * columns > MAX_ENCODED_CELLS:
-        raise InputError(f"{size} exceeds the limit of {MAX_ENCODED_CELLS:,} cells. {_FIX}")
+        raise InputError(
+            f"{size} exceeds the limit of {MAX_ENCODED_CELLS:,} cells. {_TOO_LARGE_FIX}"
+        )
     needed = rows * columns * _BYTES_PER_CELL
     if needed > _SURELY_FREE and needed > (free := free_memory()):
         raise InputError(
             f"{size} need about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free. "
-            + _FIX
+            + _TOO_LARGE_FIX
         )
 
 

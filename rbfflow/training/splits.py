@@ -41,7 +41,7 @@ class Dependence:
 
     @classmethod
     def of(cls, groups: Any = None, times: Any = None, gap: float | str = 0) -> "Dependence":
-        """Build it from columns as users have them. With dates, the gap is such as "7d"."""
+        """Read columns as users have them. With dates, `gap` is a duration such as "7d"."""
         if groups is not None and times is not None:
             raise InputError("Folds follow either groups or time. Give one of the two.")
         if times is None:

@@ -20,6 +20,7 @@ from rbfflow.builtin.designers.evolution import (
 from rbfflow.plugin import Bools, Context, Design, Floats, Rows, Solution, Solver, Units
 
 _REMOVE, _RANDOM_MUTATION, _BIASED_MUTATION, _NULL = range(4)
+
 # The fuzzy rules' output labels, low to high, are triangles on [0, 1] that reach
 # to their neighbors' peaks.
 _L, _ML, _MH, _H = range(4)

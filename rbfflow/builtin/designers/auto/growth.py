@@ -20,16 +20,19 @@ _REACHES = np.repeat([0.5, 0.22, 0.08], (2, 5, 9))
 # What each bump's gain counts for. Narrow ones more often look good by chance.
 _FAVOR = ((2 * _REACHES) ** 0.1).astype(np.float32)
 
+# Bounds on a bump's reach, in encoded units, and the rows whose quantiles place the bumps.
 _FARTHEST = 20.0
 _NARROWEST = 0.01
 _SAMPLE_ROWS = 2_048
 
 # The penalty on the squared weights, against a loss that is summed over the rows.
 PENALTY = 1.5
+# Adam's batch, the rows that are scored at once, and Adam's highest rate.
 _BATCH_ROWS = 256
 _BLOCK_ROWS = 1024
 _RATE = 0.07
 
+# The rows on which new units are sought, and the candidates for each that is added.
 _SEARCHED_ROWS = 16_384
 _SHORTLISTED_PER_UNIT = 4
 # Each round looks at this share of the features, so that networks on the same rows differ.
