@@ -131,6 +131,20 @@ def test_a_saved_model_is_explained_the_same(boxes, boxes_model, tmp_path):
     assert explain(load_model(tmp_path / "m.rbf")).to_json() == boxes.to_json()
 
 
+def test_the_json_holds_what_the_attributes_do(boxes):
+    found, rule = boxes.to_json(), boxes.rules[0]
+    assert {each["name"]: each["relevance"] for each in found["features"]} == dict(boxes.relevance)
+    for key in ("unit", "label", "values", "main_features"):
+        assert found["prototypes"][0][key] == getattr(boxes.prototypes[0], key)
+    for key in ("label", "unit", "rows", "coverage", "precision", "agreement"):
+        assert found["rules"][0][key] == getattr(rule, key)
+    for key in ("feature", "low", "high"):
+        assert found["rules"][0]["conditions"][0][key] == getattr(rule.conditions[0], key)
+    for key in ("overall", "by_class", "rows"):
+        assert found["agreement"][key] == getattr(boxes.agreement, key)
+    assert found["rules"][0]["text"] in str(boxes)
+
+
 def test_a_model_that_kept_no_rows_has_no_rules_and_says_so():
     X, y = two_boxes(1000, seed=0)
     model = RBFClassifier(random_state=0, keep_rows=0).fit(X, y)

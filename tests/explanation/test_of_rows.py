@@ -106,6 +106,20 @@ def test_rows_go_by_their_index_whatever_its_type(claims, index, shown):
     assert f"Row {shown[1]}:" in str(explained)
 
 
+def test_the_json_holds_what_the_frames_do(claims):
+    X, model = claims
+    explained = explain(model, X[:1])
+    found = explained.to_json()
+    [row] = found["rows"]
+    assert (found["baseline"], found["tolerance"]) == (explained.baseline, explained.tolerance)
+    assert {key: row[key] for key in explained.rows} == dict(explained.rows.iloc[0])
+    assert {p["name"]: p["contribution"] for p in row["features"]} == dict(
+        explained.features.iloc[0]
+    )
+    named = {part["unit"] for part in row["units"]} - {None}
+    assert {prototype["unit"] for prototype in found["prototypes"]} == named
+
+
 def test_no_rows_give_no_explanations(claims):
     X, model = claims
     assert explain(model, X[:0]).to_json()["rows"] == []

@@ -45,7 +45,10 @@ def test_a_model_that_learns_a_new_pattern_passes(prepare, make_claims, champion
     verdict = judge(*prepare(recent), champion)
     assert verdict.passed, verdict.reason
     assert verdict.figures["challenger/gmean"] > verdict.figures["champion/gmean"] + 0.1
-    assert verdict.figures["judged_rows"] == 1000
+    assert verdict.figures["new_rows"] == verdict.figures["judged_rows"] == 1000
+    assert verdict.figures["new_positive_rows"] == verdict.figures["judged_positive_rows"] == 100
+    assert verdict.figures["loss_share"] == 0
+    assert verdict.figures["chance_p_value"] < 0.001
 
 
 def test_an_equal_model_waits_for_evidence_and_then_passes(prepare):
