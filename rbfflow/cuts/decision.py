@@ -9,11 +9,11 @@ import pandas as pd
 from pydantic import PositiveFloat
 
 from rbfflow.cuts.table import Cut, CutTable, Prices
-from rbfflow.data.categories import as_levels, spelled_as
+from rbfflow.data.categories import as_categories, spelled_as
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError, collected_notes, listing, note
 from rbfflow.data.frames import as_frame, find, is_frame, named, plain
-from rbfflow.data.numbers import Marks, NumberRule
+from rbfflow.data.numbers import DecimalMarks, NumberRule
 from rbfflow.io.reading import read_frame
 from rbfflow.io.source import IN_MEMORY, Source, validated
 from rbfflow.model.decision import RowCosts
@@ -168,7 +168,7 @@ def _score_rows(model: Model, data: Any, y: Any, sample_weight: Any) -> _ScoredR
         y, columns = dataset.y, dataset.columns
         sample_weight = dataset.weights if sample_weight is None else sample_weight
     weights = np.ones(len(outputs)) if sample_weight is None else checked_weights(sample_weight)
-    labels = spelled_as(as_levels(pd.Series(np.asarray(y).ravel())), model.labels)
+    labels = spelled_as(as_categories(pd.Series(np.asarray(y).ravel())), model.labels)
     if not len(outputs) == len(labels) == len(weights):
         raise InputError(f"The table has {len(outputs):,} rows. Give each one label and weight.")
     classes = pd.Index(model.labels).get_indexer(labels)
@@ -229,8 +229,10 @@ def _row_costs(cost: _ColumnCost, model: Model, rows: _ScoredRows) -> RowCosts:
     if rule is None and rows.columns is not None:
         column, reading = plain(rows.columns[name]), model.schema.reading
         missing = rows.source.missing or reading.get("missing") or ()
-        marks = Marks.of([column], missing, rows.source.decimal, settled="decimal" in reading)
-        marks = marks if marks.proven else Marks(frozenset(reading.get("decimal", "")))
+        marks = DecimalMarks.of(
+            [column], missing, rows.source.decimal, settled="decimal" in reading
+        )
+        marks = marks if marks.proven else DecimalMarks(frozenset(reading.get("decimal", "")))
         found = NumberRule.infer(column, marks, missing, required=False)
         rule = found[0] if found else None
     if not isinstance(rule, NumberRule):

@@ -43,7 +43,7 @@ FEW_ROWS = 32
 
 
 @dataclass(frozen=True, eq=False)
-class LevelRule:
+class CategoryRule:
     """How to read a nominal column.
 
     Attributes:
@@ -66,7 +66,7 @@ class LevelRule:
         else:
             rows, distinct = pd.factorize(column)
             cells = distinct.tolist()
-        levels = [self.level_of(cell) for cell in cells]
+        levels = [self.category_of(cell) for cell in cells]
         known, dtype = self._codes, self._dtype
         if unseen := list(dict.fromkeys(v for v in levels if v is not None and v not in known)):
             known = known | {level: code for code, level in enumerate(unseen, len(known))}
@@ -82,7 +82,7 @@ class LevelRule:
             )
         return pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
 
-    def level_of(self, cell: object) -> str | None:
+    def category_of(self, cell: object) -> str | None:
         """Return the category that a cell stands for, which may be new. None means missing."""
         if not isinstance(cell, str) and pd.isna(cell):
             return None
@@ -130,7 +130,7 @@ def as_text(value: object) -> str:
     return str(value)
 
 
-def as_levels(column: pd.Series, missing: Collection[str] = ()) -> pd.Series:
+def as_categories(column: pd.Series, missing: Collection[str] = ()) -> pd.Series:
     """Return any column as sorted categories of stripped text, without blanks or `missing`."""
     refuse_collections(column)
     if column.dtype == object:
@@ -176,7 +176,7 @@ def merge_spellings(column: pd.Series, stands_for: pd.Series | None = None) -> p
 
 def spelled_as(column: pd.Series, known: Sequence[str]) -> pd.Series:
     """Respell each category as the one of `known` that it matches, if it matches only one."""
-    levels = list(map(LevelRule(tuple(known), ()).level_of, column.cat.categories.tolist()))
+    levels = list(map(CategoryRule(tuple(known), ()).category_of, column.cat.categories.tolist()))
     return _recoded(column, column.cat.codes.to_numpy(), pd.Index(levels, dtype=object))
 
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pandas.tseries.api import guess_datetime_format
 
 from rbfflow.data.arrays import Floats
-from rbfflow.data.categories import FEW_ROWS, MISSING_WORDS, as_levels, as_text
+from rbfflow.data.categories import FEW_ROWS, MISSING_WORDS, as_categories, as_text
 from rbfflow.data.errors import InputError, note
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -70,7 +70,7 @@ class DateRule:
         """Return the rule for a column that is taken to hold dates."""
         if column.dtype.kind in "mM":
             return cls(tuple(missing), duration=column.dtype.kind == "m")
-        column = as_levels(column, missing)
+        column = as_categories(column, missing)
         levels = column.cat.categories
         if date_format and fits_format(levels, date_format):
             return cls(tuple(missing), date_format)
@@ -88,7 +88,7 @@ class DateRule:
         if as_usual and len(column) <= FEW_ROWS:
             with suppress(ValueError):
                 return np.array([_iso_seconds(cell) for cell in column.tolist()], np.float64)
-        column = as_levels(column, self.missing)
+        column = as_categories(column, self.missing)
         seconds = self._distinct_seconds(column)
         if (unread := np.append(np.isnan(seconds), False)[column.cat.codes]).any():
             strays = column[unread]

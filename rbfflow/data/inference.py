@@ -11,8 +11,8 @@ import pandas as pd
 from rbfflow.data.arrays import Floats
 from rbfflow.data.categories import (
     MISSING_WORDS,
-    LevelRule,
-    as_levels,
+    CategoryRule,
+    as_categories,
     drop_categories,
     holds_collections,
     merge_spellings,
@@ -20,10 +20,10 @@ from rbfflow.data.categories import (
 from rbfflow.data.dates import DateRule, are_dates, fits_format, is_dated, may_be_dates
 from rbfflow.data.errors import InputError, listing, note
 from rbfflow.data.frames import as_frame, named, plain, unnamed_columns
-from rbfflow.data.numbers import SAMPLE_ROWS, Marks, NumberRule, is_code
+from rbfflow.data.numbers import SAMPLE_ROWS, DecimalMarks, NumberRule, is_code
 from rbfflow.data.schema import Kind, Rule, Schema, TextRule
 
-MAX_LEVELS = 1_000_000
+MAX_CATEGORIES = 1_000_000
 
 ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(index|key|row|unnamed: 0)$)|[a-z]I[dD]$"
@@ -42,7 +42,7 @@ _DISTINCT = 0.8
 
 
 @dataclass(frozen=True)
-class Hints:
+class ColumnOptions:
     """What the user has said of a table's columns.
 
     Attributes:
@@ -73,21 +73,21 @@ def infer_schema(X: Any) -> Schema:
     unnamed = set(table.columns) == set(range(table.shape[1]))
     frame = named(table.add_prefix("x") if unnamed else table)
     try:
-        columns, _ = infer_columns(frame, Hints(), unnamed_columns(table))
+        columns, _ = infer_columns(frame, ColumnOptions(), unnamed_columns(table))
     except NoFeaturesError:
         # With no other column beside them, numbers can only have been meant as features.
         numbers = frame.select_dtypes("number").dropna(axis=1, how="all")
         if numbers.empty:
             raise
         note(f"{listing(numbers)} may only number the rows, but there is no other feature.")
-        columns, _ = infer_columns(frame, Hints(dict.fromkeys(numbers, "numeric")))
+        columns, _ = infer_columns(frame, ColumnOptions(dict.fromkeys(numbers, "numeric")))
     rules = {name: column.rule for name, column in columns.items()}
     return Schema(rules, inputs=tuple(frame.columns))
 
 
 def infer_columns(
-    frame: pd.DataFrame, hints: Hints, nameless: Collection[str] = ()
-) -> tuple[dict[str, Column], Marks]:
+    frame: pd.DataFrame, hints: ColumnOptions, nameless: Collection[str] = ()
+) -> tuple[dict[str, Column], DecimalMarks]:
     """Return the columns worth training on, and the table's decimal marks. Notes name the rest.
 
     Args:
@@ -99,7 +99,7 @@ def infer_columns(
         for column in raw
         if hints.kinds.get(column.name, "numeric") == "numeric" and not holds_collections(column)
     ]
-    marks = Marks.of(written, hints.missing or (), hints.decimal)
+    marks = DecimalMarks.of(written, hints.missing or (), hints.decimal)
     reader = _ColumnReader(hints, marks, nameless)
     features, unfit = {}, dict[str, list[str]]()
     for name, cells in zip(frame, raw, strict=True):
@@ -125,8 +125,8 @@ def infer_columns(
 class _ColumnReader:
     """Infers the rule of one column at a time, given what is known of the whole table."""
 
-    hints: Hints
-    marks: Marks
+    hints: ColumnOptions
+    marks: DecimalMarks
     nameless: Collection[str]
 
     def read(self, column: pd.Series) -> Column | str:
@@ -196,19 +196,19 @@ class _ColumnReader:
         return found and Column(*found)
 
     def _categories(self, column: pd.Series) -> pd.Series:
-        levels = as_levels(column)
+        levels = as_categories(column)
         if self.hints.missing is None and "NA" in levels.cat.categories:
             note(f"NA in {column.name!r} was read as missing. If it is a value, pass --missing ''.")
         return drop_categories(levels, self._missing)
 
     def _nominal(self, column: pd.Series) -> Column:
         levels = column.cat.categories
-        if len(levels) > MAX_LEVELS:
+        if len(levels) > MAX_CATEGORIES:
             raise InputError(
                 f"{column.name!r} has {len(levels):,} categories, and the limit is "
-                f"{MAX_LEVELS:,}. Leave it out with --drop."
+                f"{MAX_CATEGORIES:,}. Leave it out with --drop."
             )
-        return Column(LevelRule(tuple(levels.tolist()), self._missing), column.array)
+        return Column(CategoryRule(tuple(levels.tolist()), self._missing), column.array)
 
     def _dates(self, column: pd.Series) -> Column:
         rule = DateRule.infer(column, self._missing, self.hints.date_format)

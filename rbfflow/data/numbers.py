@@ -1,6 +1,6 @@
 """Reading numeric columns, with their decimal marks, thousands separators, signs and units.
 
-`NumberRule` is what training stores about a column, and `Marks` what a whole table shows about its
+`NumberRule` is what training stores about a column, and `DecimalMarks` what a whole table shows about its
 decimal mark. Plain numbers are cast at once. Any other text is taken apart by `_Cells`.
 """
 
@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 from rbfflow.data.arrays import Bools, Floats
 from rbfflow.data.categories import (
     MISSING_WORDS,
-    as_levels,
+    as_categories,
     as_text,
     category_counts,
     is_typed_text,
@@ -64,7 +64,7 @@ _LARGEST_SHARE = 2
 
 
 @dataclass(frozen=True)
-class Marks:
+class DecimalMarks:
     """The decimal marks of one table.
 
     Attributes:
@@ -130,7 +130,7 @@ class NumberRule:
 
     @classmethod
     def infer(
-        cls, column: pd.Series, marks: Marks, missing: Collection[str], required: bool
+        cls, column: pd.Series, marks: DecimalMarks, missing: Collection[str], required: bool
     ) -> tuple[Self, Floats] | None:
         """Return the rule and the numbers, or None if they are not `required` and look nominal."""
         if (parsed := _parse(column, marks, tuple(missing), required, None)) is None:
@@ -145,12 +145,12 @@ class NumberRule:
     def takes_numbers_as_they_are(self) -> bool:
         return not self.missing and self.unit != "%"
 
-    def read(self, column: pd.Series, marks: Marks) -> Floats:
+    def read(self, column: pd.Series, marks: DecimalMarks) -> Floats:
         """Return the column as numbers. Refuse stray text, and another unit than training's."""
         if column.dtype == np.float64 and self.takes_numbers_as_they_are:
             return column.to_numpy()
         if marks.decimal is None and self.decimal:
-            marks = Marks(frozenset(self.decimal))
+            marks = DecimalMarks(frozenset(self.decimal))
         parsed = _parse(column, marks, self.missing, True, self.unit)
         assert parsed is not None
         if parsed.unit != self.unit and (size := _typical_size(parsed.values, 0.5)):
@@ -220,7 +220,7 @@ class _Cells:
         """With `truths`, true and false are the numbers 1 and 0."""
         if column.dtype == object:
             column = column.map(_without_mark, na_action="ignore")
-        self.column = as_levels(column, missing)
+        self.column = as_categories(column, missing)
         self.counts = category_counts(self.column)
         text = pa.array(self.column.cat.categories.array, pa.large_string())
         text = pc.utf8_normalize(text, "NFKC")
@@ -269,7 +269,11 @@ class _Parsed(NamedTuple):
 
 
 def _parse(
-    column: pd.Series, marks: Marks, missing: tuple[str, ...], required: bool, unit: str | None
+    column: pd.Series,
+    marks: DecimalMarks,
+    missing: tuple[str, ...],
+    required: bool,
+    unit: str | None,
 ) -> _Parsed | None:
     """Read a column as numbers, or return None. A cell may leave out `unit`, training's unit."""
     parsed = None
@@ -302,7 +306,7 @@ def _as_floats(column: pd.Series) -> Floats:
 
 
 def _parse_formatted(
-    cells: _Cells, table: Marks, required: bool, known: str | None
+    cells: _Cells, table: DecimalMarks, required: bool, known: str | None
 ) -> _Parsed | None:
     """Read cells with separators, signs or units. `known` is training's unit, if it had one."""
     name, marks = cells.column.name, [*table.proven] if table.named else cells.marks()

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.categories import (
     MISSING_WORDS,
-    LevelRule,
+    CategoryRule,
     as_text,
     is_typed_text,
     refuse_collections,
@@ -22,7 +22,7 @@ from rbfflow.data.categories import (
 from rbfflow.data.dates import DateRule, as_seconds, from_seconds
 from rbfflow.data.errors import InputError, listing, note
 from rbfflow.data.frames import as_frame, match, name_of, named, plain
-from rbfflow.data.numbers import Marks, NumberRule, infinity_as_missing
+from rbfflow.data.numbers import DecimalMarks, NumberRule, infinity_as_missing
 
 Kind = Literal["numeric", "nominal", "date", "text"]
 KINDS: tuple[Kind, ...] = ("numeric", "nominal", "date", "text")
@@ -132,7 +132,7 @@ class TextRule:
         return np.array(["" if text in self.missing else text for text in cells], dtype=object)
 
 
-Rule = NumberRule | LevelRule | DateRule | TextRule
+Rule = NumberRule | CategoryRule | DateRule | TextRule
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,7 +177,7 @@ class Schema:
             return self._checked(Features(self.features, X))
         return self.apply(self._matched(as_frame(X)))
 
-    def apply(self, frame: pd.DataFrame, marks: Marks | None = None) -> Features:
+    def apply(self, frame: pd.DataFrame, marks: DecimalMarks | None = None) -> Features:
         """Read the features of a frame that has them all under the model's names."""
         raw = {name: plain(column) for name, column in frame.items() if name in self.rules}
         marks = marks or self.marks_of(raw)
@@ -189,12 +189,12 @@ class Schema:
 
     def marks_of(
         self, table: Mapping[str, pd.Series] | pd.DataFrame, decimal: str | None = None
-    ) -> Marks:
+    ) -> DecimalMarks:
         """Return the decimal marks that a table proves, which need not be those of training."""
         rules = {name: rule for name, rule in self.rules.items() if rule.kind == "numeric"}
         written = [table[name] for name in rules if is_typed_text(table[name])]
         settled = any(rule.decimal for rule in rules.values())
-        return Marks.of(written, self.reading.get("missing") or (), decimal, settled)
+        return DecimalMarks.of(written, self.reading.get("missing") or (), decimal, settled)
 
     def respelled(
         self, missing: Collection[str] | None, date_format: str | None, forget_marks: bool

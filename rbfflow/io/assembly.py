@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rbfflow.data.arrays import Ints
-from rbfflow.data.categories import MISSING_WORDS, as_levels, merge_spellings, spelled_as
+from rbfflow.data.categories import MISSING_WORDS, as_categories, merge_spellings, spelled_as
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.dates import DateRule, from_seconds
 from rbfflow.data.errors import InputError, listing, note
@@ -22,8 +22,8 @@ from rbfflow.data.frames import (
     named,
     unnamed_columns,
 )
-from rbfflow.data.inference import Hints, infer_columns
-from rbfflow.data.numbers import Marks, NumberRule, infinity_as_missing
+from rbfflow.data.inference import ColumnOptions, infer_columns
+from rbfflow.data.numbers import DecimalMarks, NumberRule, infinity_as_missing
 from rbfflow.data.schema import KINDS, Features, Kind, Schema, as_frame_column, names_of
 from rbfflow.io.source import Source
 
@@ -106,7 +106,7 @@ class BatchRules:
     """Applies a model's rules to one file's batches, keeping a decimal mark once it is proven."""
 
     def __init__(self, source: Source, like: Schema) -> None:
-        self._source, self._like, self._marks = source, like, Marks()
+        self._source, self._like, self._marks = source, like, DecimalMarks()
         self._schema: Schema | None = None
 
     def apply(self, table: Table, frame: pd.DataFrame) -> Features:
@@ -134,7 +134,7 @@ def assemble(
 
 def weights_of(column: pd.Series, source: Source) -> pd.Series:
     """Read a column as row weights, and refuse any that is empty, negative or infinite."""
-    marks = Marks.of([column], (), source.decimal)
+    marks = DecimalMarks.of([column], (), source.decimal)
     weights = pd.Series(NumberRule(tuple(source.missing or ())).read(column, marks), column.index)
     if (faulty := ~((weights >= 0) & (weights < np.inf))).any():
         raise InputError(
@@ -146,7 +146,7 @@ def weights_of(column: pd.Series, source: Source) -> pd.Series:
 
 def labels_of(column: pd.Series, missing: Collection[str]) -> pd.Series:
     """Read a column as labels. Unlike in a feature, `NA` and `None` are values here."""
-    return as_levels(column, ["?", *missing])
+    return as_categories(column, ["?", *missing])
 
 
 def roles_of(table: Table, source: Source, like: Schema | None) -> Roles:
@@ -192,7 +192,7 @@ def _assemble_for_training(table: Table, source: Source, stands_for: pd.Series |
     # A file that was not split has one column, and its labels are not the fault to name.
     if candidates.columns.size:
         labels = _checked_classes(labels, roles.kinds.get(roles.target) == "nominal", stands_for)
-    hints = Hints(roles.kinds, source.missing, source.decimal, source.date_format)
+    hints = ColumnOptions(roles.kinds, source.missing, source.decimal, source.date_format)
     columns, marks = infer_columns(
         candidates, hints, unnamed_columns(table.frame) if headed else ()
     )
@@ -367,7 +367,7 @@ def _without_padding(table: Table) -> pd.DataFrame:
 
 def _groups(column: pd.Series, source: Source, roles: Roles) -> pd.Series:
     """Return each row's group as a code. A row without a value is a group of its own."""
-    levels = as_levels(column, MISSING_WORDS if source.missing is None else source.missing)
+    levels = as_categories(column, MISSING_WORDS if source.missing is None else source.missing)
     if roles.kinds.get(str(column.name)) != "nominal":
         levels = merge_spellings(levels)
     codes = levels.cat.codes.to_numpy(np.int64, True)
@@ -377,7 +377,7 @@ def _groups(column: pd.Series, source: Source, roles: Roles) -> pd.Series:
     return pd.Series(codes, name=column.name)
 
 
-def _times(column: pd.Series, source: Source, marks: Marks) -> pd.Series:
+def _times(column: pd.Series, source: Source, marks: DecimalMarks) -> pd.Series:
     """Read the time column as numbers or as dates, and refuse a row without a time."""
     numbers = NumberRule.infer(column, marks, source.missing or (), required=False)
     if numbers and not source.date_format:

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rbfflow.data.categories import MISSING_WORDS, LevelRule
+from rbfflow.data.categories import MISSING_WORDS, CategoryRule
 from rbfflow.data.dates import DateRule
 from rbfflow.data.errors import InputError
 from rbfflow.data.files import replacing
@@ -42,7 +42,7 @@ FORMAT = 2
 _PARTS: dict[str, type] = {
     "schema": Schema,
     "number rule": NumberRule,
-    "level rule": LevelRule,
+    "level rule": CategoryRule,
     "date rule": DateRule,
     "text rule": TextRule,
     "encoding": Encoding,
@@ -218,7 +218,7 @@ def _format_1_schema(header: dict[str, Any], lookups: tuple[Lookup, ...]) -> Sch
     missing = reading.get("missing")
     words = MISSING_WORDS if missing is None else tuple(missing)
     nominal = zip(names_of(kinds, "nominal"), lookups, strict=True)
-    levels: dict[str, Rule] = {name: LevelRule(lookup.levels, words) for name, lookup in nominal}
+    levels: dict[str, Rule] = {name: CategoryRule(lookup.levels, words) for name, lookup in nominal}
     numbers = NumberRule(tuple(missing or ()), reading.get("decimal"))
     rules = {name: levels.get(name, numbers) for name in kinds}
     labels = tuple(header["spellings"].get(target, ()))

@@ -20,7 +20,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rbfflow.data.arrays import Floats
-from rbfflow.data.categories import MISSING_WORDS, TRUTHS, LevelRule
+from rbfflow.data.categories import MISSING_WORDS, TRUTHS, CategoryRule
 from rbfflow.data.dates import DateRule
 from rbfflow.data.errors import InputError, collected_notes, listing, note
 from rbfflow.data.files import replacing
@@ -198,7 +198,7 @@ def _missing_markers(name: str, rule: NumberRule | DateRule) -> list[float]:
     return values
 
 
-def _spellings(rule: LevelRule) -> list[str]:
+def _spellings(rule: CategoryRule) -> list[str]:
     """List the likely spellings of the categories, as a graph can neither trim nor fold case."""
     respelt = rule.levels if len(rule.levels) <= _MAX_RESPELT_LEVELS else ()
     spellings = list(rule.levels)

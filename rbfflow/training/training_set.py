@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rbfflow.data.arrays import Floats, Ints
-from rbfflow.data.categories import LevelRule, as_text
+from rbfflow.data.categories import CategoryRule, as_text
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError, unknown
 from rbfflow.data.inference import infer_schema
@@ -116,7 +116,7 @@ class TrainingSet:
 def find_class(label: object, classes: NDArray[Any]) -> int:
     """Return a label's index in `classes`, or raise an error that suggests the nearest."""
     names = tuple(as_text(name) for name in classes)
-    if (wanted := LevelRule(names, ()).level_of(label)) not in names:
+    if (wanted := CategoryRule(names, ()).category_of(label)) not in names:
         raise unknown("class", as_text(label), names)
     return names.index(wanted)
 

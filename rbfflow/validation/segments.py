@@ -11,12 +11,12 @@ from pydantic import BaseModel
 from sklearn.metrics import roc_auc_score
 
 from rbfflow.data.arrays import Bools, Floats, Ints
-from rbfflow.data.categories import as_levels, as_text
+from rbfflow.data.categories import as_categories, as_text
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.dates import from_seconds
 from rbfflow.data.errors import InputError, collected_notes
 from rbfflow.data.frames import find
-from rbfflow.data.inference import Hints, NoFeaturesError, infer_columns
+from rbfflow.data.inference import ColumnOptions, NoFeaturesError, infer_columns
 from rbfflow.io.source import Source
 from rbfflow.io.writing import write_table
 from rbfflow.plugin.arguments import Predictions
@@ -98,7 +98,7 @@ def _read_column(dataset: Dataset, name: str, source: Source) -> pd.Series:
     if dataset.times is not None and dataset.times.name == name:
         return dataset.times
     decimal = source.decimal or dataset.schema.reading.get("decimal")
-    hints = Hints({}, source.missing, decimal, source.date_format)
+    hints = ColumnOptions({}, source.missing, decimal, source.date_format)
     try:
         with collected_notes():  # They concern its use as a feature.
             rule, values = infer_columns(dataset.carried[[name]], hints)[0][name]
@@ -112,7 +112,7 @@ def _segments(column: pd.Series) -> Segmenting:
         column = _periods(column.dt.tz_localize(None))
     elif column.dtype.kind in "fiu" and column.nunique() > _MAX_UNBINNED:
         column = _ranges(column.astype(np.float64))
-    categories = as_levels(column)
+    categories = as_categories(column)
     counts = categories.value_counts()
     counts = counts[counts > 0]
     room = _MAX_SEGMENTS - categories.hasnans

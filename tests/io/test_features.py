@@ -57,7 +57,7 @@ def test_fifty_thousand_levels_stay_one_feature(read_column):
 
 
 def test_too_many_levels_are_refused(read_column, monkeypatch):
-    monkeypatch.setattr(inference, "MAX_LEVELS", 3)
+    monkeypatch.setattr(inference, "MAX_CATEGORIES", 3)
     with pytest.raises(InputError, match="'x' has 4 categories, and the limit is 3"):
         read_column("pqrs" * 5)
 
