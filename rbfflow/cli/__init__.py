@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import warnings
+from collections.abc import Callable
 from importlib.metadata import version
 from io import TextIOWrapper
 from typing import cast
@@ -15,7 +16,7 @@ from rbfflow.data.errors import InputError, Note, PluginError, listing
 from rbfflow.jobs.results import JobFailedError
 
 # Each imports numpy and the rest only when it is run, which keeps --help quick.
-_COMMANDS = {
+_COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
     "inspect": (inspect.inspect, "Show how a table is read: its columns, classes and warnings."),
     "train": (jobs.train, "Cross-validate a recipe, refit it on all rows, and log the run."),
     "evaluate": (jobs.evaluate, "Score a trained model on a labeled table, and log the run."),

@@ -1,7 +1,7 @@
 """Reading numeric columns, with their decimal marks, thousands separators, signs and units.
 
-`NumberRule` is what training stores about a column, and `DecimalMarks` what a whole table shows about its
-decimal mark. Plain numbers are cast at once. Any other text is taken apart by `_Cells`.
+`NumberRule` is what training stores about a column, and `DecimalMarks` what a whole table shows
+about its decimal mark. Plain numbers are cast at once. Any other text is taken apart by `_Cells`.
 """
 
 from collections.abc import Collection, Iterable, Sequence

@@ -75,6 +75,6 @@ class ScoredResult(Result):
 
 
 def _ranged(segment: Segment, name: str) -> str | None:
-    if name not in segment.intervals:
+    if (value := segment.metrics[name]) is None:
         return None
-    return "{:.2f} {:.2f}–{:.2f}".format(segment.metrics[name], *segment.intervals[name])
+    return "{:.2f} {:.2f}–{:.2f}".format(value, *segment.intervals[name])

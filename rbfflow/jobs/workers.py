@@ -121,7 +121,7 @@ def _on_dask(work: Callable[[T], R], items: Iterable[T], address: str) -> Finish
     """Run on Dask. Items travel with their tasks, so a lost worker's can go to another."""
     with _connect(address) as client:
         from distributed import KilledWorker
-        from distributed.comm import CommClosedError
+        from distributed.comm.core import CommClosedError
 
         try:
             for item, future in _submit_in_turn(client, work, iter(items)):

@@ -94,13 +94,13 @@ def component_params(choices: Iterable[Choice[Any]]) -> Record:
 
 
 def metric_params(metrics: Mapping[str, Choice[Any]]) -> Record:
-    """Return the metrics' options, and the versions of the plugins that they come from."""
+    """Return the metrics' options, and the versions of the packages that they come from."""
     params: dict[str, object] = {}
     tags = {}
     for name, key in keys_for(metrics).items():
         component = metrics[name].component
         params |= {f"metric.{key}.{option}": v for option, v in metrics[name].options.items()}
-        if component.package != "rbfflow":
+        if component.version:
             tags[f"version.metric.{key}"] = f"{component.package} {component.version}"
     return Record(params, tags=tags)
 
