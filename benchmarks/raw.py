@@ -1,5 +1,6 @@
 """The default on raw tables, against LightGBM and CatBoost on the same splits and one thread.
 
+A table with a date is scored on its next period, and the others on stratified folds.
 Run `python -m benchmarks.raw [real20] [next] [noise]`, or name none for all.
 """
 
@@ -17,7 +18,7 @@ import pandas as pd
 from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier, early_stopping
 from sklearn.metrics import average_precision_score, recall_score, roc_auc_score
-from sklearn.model_selection import StratifiedKFold, train_test_split
+from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
 from benchmarks import raw_tables
@@ -29,7 +30,6 @@ from rbfflow.data.arrays import Ints
 
 OURS, PRECISION, SECONDS = "rbfflow", "Average precision", "Fit, s"
 COSTS = [SECONDS, "Model, MB", "One row, ms"]
-ONE_FOLD_ABOVE = 20_000
 
 
 @dataclass(frozen=True)
@@ -94,8 +94,7 @@ def real20(names: list[str], methods: list[str], folder: Path) -> None:
 
 def _fold_scores(table: RawTable, method: Method) -> Iterator[dict[str, float]]:
     X, y = method.columns(table), table.y
-    splits = list(StratifiedKFold(3, shuffle=True, random_state=0).split(X, y))
-    for train, test in splits[: 1 if len(y) > ONE_FOLD_ABOVE else None]:
+    for train, test in table.splits:
         rows, fresh = X.iloc[train], X.iloc[test]
         began = time.process_time()
         model = method.fit(rows, y[train])
@@ -155,10 +154,7 @@ def next_period(names: list[str]) -> None:
     """Train on the first two thirds of the rows in time, and score the last third."""
     tables = {name: REAL_20[name].load() for name in names if REAL_20[name].dates}
     tables |= {name: raw_tables.drifting(name) for name in DRIFTS}
-    found = {}
-    for name, table in tables.items():
-        order = np.argsort(table.frame[table.dates[0]].to_numpy(), kind="stable")
-        found[name] = _with_and_without(table, *np.split(order, [2 * len(order) // 3]))
+    found = {name: _with_and_without(table, *table.splits[0]) for name, table in tables.items()}
     print_table("Scored on the next period, with the dates and without", pd.DataFrame(found).T)
 
 
