@@ -1,6 +1,6 @@
 """Gaussian units and the network made of them: arrays only."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from rbfflow.data.arrays import Bools, Floats
+from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.model.parallel import parallel_map
 
 BLOCK_ROWS = 1024
@@ -26,19 +26,94 @@ _FloatType = type[np.floating[Any]]
 
 
 @dataclass(frozen=True, eq=False)
+class Ramps:
+    """The one-sided factors of some units, in the units' order. Each array has one value a factor.
+
+    Attributes:
+        slopes: The factor's side over its width.
+    """
+
+    units: Ints
+    columns: Ints
+    centers: Floats
+    slopes: Floats
+
+    def __len__(self) -> int:
+        return len(self.units)
+
+    def take(self, index: Ints | Bools) -> "Ramps":
+        return Ramps(
+            self.units[index], self.columns[index], self.centers[index], self.slopes[index]
+        )
+
+    def squares(self, columns: Floats) -> Floats:
+        """Compute each factor's −log, as (factors, rows), from features as (features, rows)."""
+        gaps = np.ascontiguousarray(columns)[self.columns]
+        gaps -= self.centers.astype(gaps.dtype)[:, None]
+        gaps *= self.slopes.astype(gaps.dtype)[:, None]
+        return np.square(np.minimum(gaps, 0, out=gaps), out=gaps)
+
+    def sums(self, columns: Floats, places: Ints, size: int) -> Floats:
+        """Add up the `squares` at each factor's place, in an array of shape (size, rows)."""
+        ones, factors = np.ones(len(self), columns.dtype), np.arange(len(self))
+        return csr_array((ones, (places, factors)), (size, len(self))) @ self.squares(columns)
+
+
+@dataclass(frozen=True, eq=False)
 class Units:
     """Gaussian units: φ(x) = exp(−Σⱼ ((xⱼ − cⱼ) / dⱼ)²).
+
+    A unit may be one-sided in a feature: that factor stays at 1 on one side of the center. So the
+    unit only rises with the feature, or only falls, which is what keeps a monotonic constraint.
 
     Attributes:
         centers: c, of shape (units, features).
         widths: d, of shape (units,) or (units, features). An infinite width ignores a feature.
+        sides: Of shape (units, features), as the widths must then be: 1 where a factor rises to
+            its center and stays there, −1 where it falls from there, and 0 for a bell. None if
+            all are bells.
     """
 
     centers: Floats
     widths: Floats
+    sides: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.centers)
+
+    def take(self, index: Ints | Bools) -> "Units":
+        """Return a copy of some of the units."""
+        sides = None if self.sides is None else self.sides[index]
+        return Units(self.centers[index], self.widths[index], sides)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Units"]) -> "Units":
+        """Return the units of all the parts, whose widths are all per unit or all per feature."""
+        centers = np.concatenate([part.centers for part in parts])
+        widths = np.concatenate([part.widths for part in parts])
+        sides = np.concatenate([part.column_sides for part in parts])
+        return cls(centers, widths, sides if sides.any() else None)
+
+    @property
+    def column_sides(self) -> Ints:
+        """The sides as (units, features), even where all factors are bells."""
+        return np.zeros(self.centers.shape, np.int8) if self.sides is None else self.sides
+
+    @property
+    def bell_precisions(self) -> Floats:
+        """1/d² as (units, features) or (units, 1), and zero for the one-sided factors."""
+        precision = self.widths.reshape(len(self), -1) ** -2.0
+        return precision if self.sides is None else precision * (self.sides == 0)
+
+    @cached_property
+    def ramps(self) -> Ramps:
+        """The one-sided factors, which the `expansion` leaves out."""
+        if self.sides is None:
+            return Ramps(np.empty(0, int), np.empty(0, int), np.empty(0), np.empty(0))
+        cells = np.nonzero(self.sides * np.isfinite(self.widths))
+        return Ramps(
+            cells[0], cells[1], self.centers[cells], self.sides[cells] / self.widths[cells]
+        )
 
     def activations(self, X: Floats, dtype: _FloatType = np.float64) -> Floats:
         """Compute φ for every row of X and every unit, of shape (rows, units)."""
@@ -54,6 +129,8 @@ class Units:
             exponent = powers @ coefficients.astype(dtype, copy=False)
         else:
             exponent = (self._sparse[dtype] @ powers.T).T
+        if ramps := self.ramps:
+            exponent -= ramps.sums(X.T.astype(dtype, order="C"), ramps.units, len(self)).T
         lowest = LOWEST_EXPONENT if dtype is np.float64 else _LOWEST_FLOAT32
         return np.exp(exponent.clip(lowest, 0, out=exponent), out=exponent)
 
@@ -73,7 +150,9 @@ class Units:
 
         Near the center, the exponent is a difference of terms as large as its constant one.
         """
-        return np.finfo(np.float32).eps * (1 - self.expansion[1][-1])
+        ramps = self.ramps
+        steep = np.bincount(ramps.units, np.abs(ramps.slopes * ramps.centers), len(self))
+        return np.finfo(np.float32).eps * (1 - self.expansion[1][-1] + steep)
 
     @cached_property
     def reads_few(self) -> Bools:
@@ -91,13 +170,12 @@ class Units:
 
     @cached_property
     def expansion(self) -> tuple[Floats, Floats]:
-        """An origin, and the matrix that takes [x, x², 1] about it to the exponents.
+        """An origin, and the matrix that takes [x, x², 1] about it to the bells' exponents.
 
         Expanding the square cancels badly far from zero, so the origin is amid the centers.
         """
         origin = self.centers.mean(axis=0, dtype=np.float64)
-        centers = self.centers - origin
-        precision = self.widths.reshape(len(self), -1) ** -2.0
+        centers, precision = self.centers - origin, self.bell_precisions
         constant = (precision * centers**2).sum(axis=1)
         return origin, np.vstack([2 * (precision * centers).T, -precision.T, -constant])
 
@@ -153,9 +231,9 @@ class Network:
 
     def _parts(self, coarse: Bools) -> list[tuple[Units, Floats]]:
         """Group the units that are evaluated alike, with weights in float32 where `coarse`."""
-        centers, widths, few = self.units.centers, self.units.widths, self.units.reads_few
+        few = self.units.reads_few
         return [
-            (Units(centers[some], widths[some]), self.weights[some].astype(dtype))
+            (self.units.take(some), self.weights[some].astype(dtype))
             for typed, dtype in [(coarse, "float32"), (~coarse, "float64")]
             for some in (typed & few, typed & ~few)
             if some.any()

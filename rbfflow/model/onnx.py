@@ -6,7 +6,7 @@ Each function translates one step of `Model.predict`, with the small graph build
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -28,7 +28,7 @@ from rbfflow.data.numbers import NumberRule
 from rbfflow.data.schema import Rule, Schema, names_of
 from rbfflow.model.decision import LEAST_RATIO
 from rbfflow.model.model import Model
-from rbfflow.model.network import LOWEST_EXPONENT, Network
+from rbfflow.model.network import LOWEST_EXPONENT, Network, Units
 from rbfflow.model.terms import (
     DAY,
     FARTHEST,
@@ -287,8 +287,24 @@ def _outputs(network: Network, X: _Tensor) -> _Tensor:
         squares = squares @ np.ones((len(origin), 1))
     # A product's right operand is copied on every run, so the large matrix goes on the left.
     exponents = X.graph.node("Gemm", coefficients, _hstack([shifted, squares]), constants, transB=1)
+    for squares in _ramp_squares(network.units, X):
+        exponents -= squares
     activations = exponents.apply("Clip", LOWEST_EXPONENT, 0.0).apply("Exp")
     return activations.apply("Gemm", network.weights, network.bias, transA=1)
+
+
+def _ramp_squares(units: Units, X: _Tensor) -> Iterator[_Tensor]:
+    """Yield the −log of every unit's first one-sided factor as (units, rows), and so on."""
+    ramps = units.ramps
+    ranks = np.arange(len(ramps)) - np.searchsorted(ramps.units, ramps.units)
+    for rank in np.unique(ranks):
+        # One more factor, of no slope, serves the units that have no more.
+        some = np.append(np.flatnonzero(ranks == rank), 0)
+        slopes, places = np.append(ramps.slopes[some[:-1]], 0), np.full(len(units), len(some) - 1)
+        places[ramps.units[some[:-1]]] = np.arange(len(some) - 1)
+        values = X.apply("Transpose").apply("Gather", ramps.columns[some])
+        gaps = ((values - ramps.centers[some, None]) * slopes[:, None]).apply("Min", 0.0)
+        yield (gaps * gaps).apply("Gather", places)
 
 
 def _shifted(model: Model, outputs: _Tensor, probabilities: _Tensor, columns: _Columns) -> _Tensor:

@@ -17,7 +17,7 @@ from scipy.sparse import csr_array
 from rbfflow.data.arrays import Floats, Ints
 from rbfflow.model.background import Background, Players, column_widths, ordinary_rows
 from rbfflow.model.model import Model
-from rbfflow.model.network import Units
+from rbfflow.model.network import Ramps, Units
 
 # The error allowed in the values, as a share of the sum of the absolute weights.
 _TOLERANCE = 1e-9
@@ -124,22 +124,28 @@ class _Batch:
 
     Attributes:
         exponents: Takes [x, x², 1] to the factors' exponents: every unit's first, and so on.
+        ramps: What those leave out, with the factor that each is part of in `ramp_places`.
         owners: Takes the factors to their players.
     """
 
     units: Ints
     exponents: csr_array
+    ramps: Ramps
+    ramp_places: Ints
     owners: csr_array
 
     def factors(self, powers: Floats) -> Floats:
         """Compute the factors, of shape (factors, units, rows)."""
-        exponents = (self.exponents @ powers).clip(_LOWEST_EXPONENT, 0)
+        exponents = self.exponents @ powers
+        if self.ramps:
+            exponents -= self.ramps.sums(powers, self.ramp_places, len(exponents))
+        exponents.clip(_LOWEST_EXPONENT, 0, out=exponents)
         return np.exp(exponents, out=exponents).reshape(-1, len(self.units), powers.shape[1])
 
 
 def _batches(units: Units, players: Players) -> Iterator[_Batch]:
     read, precision = players.read_by(units) > 0, column_widths(units) ** -2.0
-    sizes = read.sum(axis=1)
+    sizes, bells = read.sum(axis=1), precision * (units.column_sides == 0)
     for size in np.unique(sizes[sizes > 0]):
         # Wide units need few nodes, so they go together.
         alike = np.flatnonzero(sizes == size)
@@ -147,19 +153,25 @@ def _batches(units: Units, players: Players) -> Iterator[_Batch]:
         step = max(1, _BATCH_FACTORS // size)
         for some in np.split(alike, range(step, len(alike), step)):
             owners = np.nonzero(read[some])[1].reshape(len(some), size).T.ravel()
-            unit, column = np.nonzero(precision[some])
-            place = (read[some].cumsum(axis=1) - 1)[unit, players.of_columns[column]]
+            ranks = (read[some].cumsum(axis=1) - 1)[:, players.of_columns]
+            places = ranks * len(some) + np.arange(len(some))[:, None]
+            unit, column = np.nonzero(bells[some])
             p, c = precision[some[unit], column], units.centers[some[unit], column].astype(float)
             width = precision.shape[1]
             cells = (
-                np.tile(place * len(some) + unit, 3),
+                np.tile(places[unit, column], 3),
                 np.concatenate([column, width + column, np.full_like(column, 2 * width)]),
             )
-            exponents = csr_array((np.concatenate([2 * p * c, -p, -p * c * c]), cells))
-            factors = np.arange(len(owners))
-            shape = len(players), len(owners)
+            factors, ramps = len(owners), units.take(some).ramps
+            terms = np.concatenate([2 * p * c, -p, -p * c * c])
             yield _Batch(
-                some, exponents, csr_array((np.ones(len(owners)), (owners, factors)), shape)
+                some,
+                csr_array((terms, cells), (factors, 2 * width + 1)),
+                ramps,
+                places[ramps.units, ramps.columns],
+                csr_array(
+                    (np.ones(factors), (owners, np.arange(factors))), (len(players), factors)
+                ),
             )
 
 

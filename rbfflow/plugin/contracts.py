@@ -104,7 +104,11 @@ def check_design(design: Any, rows: Rows) -> None:
     _check_array("centers", centers, (None, rows.X.shape[1]))
     if not len(centers):
         raise BreachError("returned no units")
-    shape = centers.shape if np.ndim(widths) == 2 else (len(centers),)
+    if (sides := design.units.sides) is not None:
+        _check_array("sides", sides, centers.shape)
+        if not np.isin(sides, (-1, 0, 1)).all():
+            raise BreachError("returned sides other than -1, 0 and 1")
+    shape = centers.shape if np.ndim(widths) == 2 or sides is not None else (len(centers),)
     _check_array("widths", widths, shape, finite=False)
     if not (widths > _NARROWEST).all():
         raise BreachError("returned widths that are zero, negative or NaN")

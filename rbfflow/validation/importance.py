@@ -65,19 +65,26 @@ class _Shuffler:
         shares = players.shares[players.of_columns]
         self.columns = dict(zip(features.kinds, map(np.flatnonzero, shares.T), strict=True))
         self.X = model.encoding.transform(features)
-        self.precision = column_widths(network.units) ** -2.0
+        self.read, self.ramps = np.isfinite(column_widths(network.units)), network.units.ramps
+        self.precision = np.broadcast_to(network.units.bell_precisions, self.read.shape)
         self.slopes = 2 * self.precision * network.units.centers
         constants = (self.precision * network.units.centers**2).sum(axis=1, keepdims=True)
         self.exponents = self.slopes @ self.X.T - self.precision @ self.X.T**2 - constants
+        self.squares = self.ramps.squares(self.X.T)
+        np.subtract.at(self.exponents, self.ramps.units, self.squares)
         self.activations = _activations(self.exponents)
         self.outputs = self.activations.T @ network.weights + network.bias
 
     def outputs_with(self, shuffled: str) -> Floats:
         columns = self.columns[shuffled]
-        units = np.flatnonzero(self.precision[:, columns].any(axis=1))
-        old, new = self.X[:, columns].T, self._encoded(shuffled)[:, columns].T
+        units = np.flatnonzero(self.read[:, columns].any(axis=1))
+        X = self._encoded(shuffled)
+        old, new = self.X[:, columns].T, X[:, columns].T
         coefficients = np.hstack([self.slopes[:, columns], -self.precision[:, columns]])[units]
         exponents = self.exponents[units] + coefficients @ np.vstack([new - old, new**2 - old**2])
+        if (moved := np.isin(self.ramps.columns, columns)).any():
+            rises = self.ramps.take(moved).squares(X.T) - self.squares[moved]
+            np.subtract.at(exponents, np.searchsorted(units, self.ramps.units[moved]), rises)
         change = _activations(exponents) - self.activations[units]
         return self.outputs + change.T @ self.model.network.weights[units]
 

@@ -16,7 +16,9 @@ def lower_limit(monkeypatch):
 
 def by_definition(units, X):
     widths = units.widths.reshape(len(units), -1)
-    return np.exp(-(((X[:, None] - units.centers) / widths) ** 2).sum(axis=2))
+    gaps = X[:, None] - units.centers
+    gaps[gaps * units.column_sides > 0] = 0
+    return np.exp(-((gaps / widths) ** 2).sum(axis=2))
 
 
 def network_of(shape=(12,), offset=0.0, weight=1.0, rows=200):
@@ -32,6 +34,19 @@ def test_activations_follow_the_definition_even_far_from_zero(shape, offset):
     network, X = network_of(shape, offset)
     expected = by_definition(network.units, X)
     np.testing.assert_allclose(network.units.activations(X), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(("rows", "tolerance"), [(50, 1e-12), (MANY, 2e-4)])
+def test_one_sided_units_follow_the_definition_beside_bells(rows, tolerance):
+    network, X = network_of((12, 3), rows=rows)
+    bells, sides = network.units, np.random.default_rng(0).integers(-1, 2, (6, 3))
+    units = Units.joined(
+        [bells.take(np.arange(6)), Units(bells.centers[6:], bells.widths[6:], sides)]
+    )
+    expected = by_definition(units, X[:50]) @ network.weights + network.bias
+    outputs = Network(units, network.weights, network.bias).outputs(X)[:50]
+    np.testing.assert_allclose(outputs, expected, atol=tolerance, rtol=0)
+    assert not np.allclose(outputs, network.outputs(X[:50]), atol=0.01)
 
 
 def test_an_infinite_width_ignores_its_feature():

@@ -138,7 +138,8 @@ def with_every_term(model, X, rng):
     centers = encoding.transform(features)[:60]
     widths = np.where(rng.random(centers.shape) < 0.2, rng.uniform(1, 4, centers.shape), np.inf)
     classes = len(model.classes_)
-    network = Network(Units(centers, widths), rng.normal(size=(60, classes)), np.zeros(classes))
+    units = Units(centers, widths, rng.integers(-1, 2, centers.shape))
+    network = Network(units, rng.normal(size=(60, classes)), np.zeros(classes))
     calibration = replace(model.calibration, slope=0.3)
     return replace(model, encoding=encoding, network=network, calibration=calibration)
 

@@ -44,7 +44,8 @@ def test_values_are_those_of_the_definition(classes, width):
     widths = width * rng.uniform(1, 2, encoded[:12].shape)
     widths[rng.random(widths.shape) < np.linspace(0, 1, 12)[:, None]] = np.inf
     weights = 10 * rng.normal(size=(12, classes))
-    network = Network(Units(encoded[:12], widths), weights, rng.normal(size=classes))
+    sides = rng.integers(-1, 2, widths.shape) if classes == 2 else None
+    network = Network(Units(encoded[:12], widths, sides), weights, rng.normal(size=classes))
     groups = encoded[20:24].reshape(2, 2, -1)
     model = replace(model, network=network, info=replace(model.info, background=Background(groups)))
 
