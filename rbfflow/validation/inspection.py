@@ -12,7 +12,8 @@ from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import listing
 from rbfflow.data.inference import ID_NAME
 from rbfflow.data.schema import Kind
-from rbfflow.validation.leaks import MIN_CLASS_ROWS, suspect_columns
+from rbfflow.validation.leaks import suspect_columns
+from rbfflow.validation.screening import MIN_CLASS_ROWS
 
 
 @dataclass(frozen=True)

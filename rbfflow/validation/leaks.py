@@ -1,40 +1,27 @@
-"""Find leaks: columns that give the target away, and rows with copies on both sides of a fold.
-
-Screening fits no network. Each column is divided into bins, and a row is predicted to be of the
-class that is most common in its bin among the rows of other folds.
-"""
+"""Find leaks: columns that give the target away, and rows with copies on both sides of a fold."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import chain
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
-from scipy.sparse import csr_array
-from sklearn.tree import DecisionTreeClassifier
 
 from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.dates import as_seconds, is_year
 from rbfflow.data.errors import InputError, collected_notes, listing
 from rbfflow.data.sampling import balanced_sample
-from rbfflow.data.schema import Features, Texts, names_of
-from rbfflow.model.text import words_of
+from rbfflow.data.schema import names_of
 from rbfflow.training.fitting import fit
 from rbfflow.training.splits import Fold
 from rbfflow.validation.cross_validation import CrossValidation
 from rbfflow.validation.scores import CVScores, predict, score
+from rbfflow.validation.screening import CERTAIN, MIN_CLASS_ROWS, STRONG, ScreenedRows
 
-MIN_CLASS_ROWS = 5
-_SCREENED_ROWS = 6_000
 _REFITTED_ROWS = 8_000
-_FOLDS = 5
-_BINS_PER_CLASS = 6
-# Limits on a column's balanced accuracy.
-# A leak that is right on 90% of rows measures 85% in a small table.
-_STRONG, _CERTAIN, _INFORMATIVE = 0.85, 0.98, 0.6
+# The balanced accuracy from which a counter is a leak.
+_INFORMATIVE = 0.6
 _MAX_STRONG_COLUMNS = 3
 _MIN_COPIED_SHARE = 0.05
 # It does not depend on the class frequencies, which change when rows are left out.
@@ -59,95 +46,12 @@ class Leak(BaseModel):
 
 
 @dataclass(frozen=True)
-class _Accuracy:
-    """A balanced accuracy with its standard error."""
-
-    value: float
-    error: float
-
-    def reaches(self, level: float) -> bool:
-        """Test for this level, allowing for the error: with few rows, luck could reach it."""
-        return self.value >= level and self.value - 2 * self.error >= max(level - 0.1, 0.55)
-
-
-@dataclass(frozen=True)
 class _Finding:
     """A way in which a column predicts the target. It is `certain` if it all but never fails."""
 
     column: str
     reason: str
     certain: bool
-
-
-@dataclass(frozen=True, eq=False)
-class _ScreenedRows:
-    """A class-balanced sample of the rows, without the classes that are too small to judge.
-
-    Attributes:
-        rows: Their positions in the data set.
-        folds: Each row's fold. A group's rows share one.
-    """
-
-    dataset: Dataset
-    rows: Ints
-    y: Ints
-    labels: list[str]
-    folds: Ints
-
-    @classmethod
-    def of(cls, dataset: Dataset) -> "_ScreenedRows | None":
-        rng, y = np.random.default_rng(0), pd.factorize(dataset.y)[0]
-        judged = np.flatnonzero(np.bincount(y)[y] >= MIN_CLASS_ROWS)
-        rows = judged[balanced_sample(y[judged], _SCREENED_ROWS, rng)]
-        y, labels = pd.factorize(dataset.y.iloc[rows], sort=True)
-        groups = pd.factorize(rows if dataset.groups is None else dataset.groups.iloc[rows])[0]
-        folds = rng.permutation(len(rows))[groups] % _FOLDS
-        return cls(dataset, rows, y, list(labels), folds) if len(labels) > 1 else None
-
-    @cached_property
-    def features(self) -> Features:
-        return self.dataset.typed.take(self.rows)
-
-    def accuracy(self, bins: Ints, only: int | None = None) -> _Accuracy:
-        """Cross-validate how well the bins predict the class, or `only` one against the rest."""
-        y = self.y if only is None else (self.y == only).astype(int)
-        sizes = np.bincount(y)
-        # Only the pairs of a bin and a class that occur, since all pairs could be millions.
-        pairs, pair = np.unique(bins * len(sizes) + y, return_inverse=True)
-        _, starts, bin_of = np.unique(pairs // len(sizes), return_index=True, return_inverse=True)
-        totals = self._in_other_folds(y).clip(min=1)[:, pairs % len(sizes)]
-        shares = self._in_other_folds(pair) / totals
-        best = np.maximum.reduceat(shares, starts, axis=1)[:, bin_of]
-        leaders = np.add.reduceat(shares == best, starts, axis=1, dtype=int)[:, bin_of]
-        credit = (shares == best) / np.where(best > 0, leaders, len(sizes))
-        right = np.bincount(y, credit[self.folds, pair])
-        cautious = (right + 1) / (sizes + 2)
-        error = np.sqrt((cautious * (1 - cautious) / sizes).sum()) / len(sizes)
-        return _Accuracy(float((right / sizes).mean()), float(error))
-
-    def _in_other_folds(self, codes: Ints) -> Ints:
-        """Count the rows outside each fold that have each code, as (folds, codes)."""
-        width = codes.max() + 1
-        counts = np.bincount(self.folds * width + codes, minlength=_FOLDS * width)
-        return np.bincount(codes) - counts.reshape(_FOLDS, width)
-
-    def quantile_bins(self, values: Floats) -> Ints:
-        """Bin numbers by class-balanced quantiles. Missing values get a bin of their own."""
-        distinct, codes = np.unique(values, return_inverse=True)
-        weights = np.bincount(codes, 1 / np.bincount(self.y)[self.y])
-        bins = ((weights.cumsum() - weights / 2) * _BINS_PER_CLASS).astype(int)
-        return np.where(np.isnan(distinct), 0, bins + 1)[codes]
-
-    def best_bins(self, values: Floats) -> Ints:
-        """Bin numbers by quantiles or, if those come close to a leak, by a decision tree."""
-        bins = self.quantile_bins(values)
-        if not _STRONG - 0.1 <= (coarse := self.accuracy(bins).value) < _CERTAIN:
-            return bins
-        ranks, predicted = np.unique(values, return_inverse=True)[1][:, None], np.empty_like(self.y)
-        tree = DecisionTreeClassifier(max_leaf_nodes=len(self.labels), class_weight="balanced")
-        for held in (self.folds == fold for fold in np.unique(self.folds)):
-            predicted[held] = tree.fit(ranks[~held], self.y[~held]).predict(ranks[held])
-        return predicted if self.accuracy(predicted).value > coarse else bins
 
 
 def audit(cv: CrossValidation, cv_scores: CVScores) -> list[Leak]:
@@ -186,7 +90,7 @@ def screen(cv: CrossValidation) -> list[Leak]:
 
 def suspect_columns(dataset: Dataset) -> list[Leak]:
     """Find the columns that give the target away: by value, by being missing, or by order."""
-    if (sample := _ScreenedRows.of(dataset)) is None:
+    if (sample := ScreenedRows.of(dataset)) is None:
         return []
     findings = [_single_column_leaks(sample, name) for name in sample.features.kinds]
     # Where many columns are strong, the task is easy. A leak stands out.
@@ -198,52 +102,33 @@ def suspect_columns(dataset: Dataset) -> list[Leak]:
     return [Leak(column=name, reason=reason) for name, reason in reasons.items()]
 
 
-def _single_column_leaks(sample: _ScreenedRows, name: str) -> list[_Finding]:
+def _single_column_leaks(sample: ScreenedRows, name: str) -> list[_Finding]:
     """List the ways in which a column alone predicts the class, the most specific first."""
     kind, values = sample.features.kinds[name], sample.features.column(name)
     missing = (values == "" if kind == "text" else pd.isna(values)).astype(int)
-    if kind == "text":
-        bins, words = _marker_words(values, sample.y)
-        subject = f"{name!r}, by holding {listing(words)} or not,"
-    else:
-        bins = pd.factorize(values.codes)[0] if kind == "nominal" else sample.best_bins(values)
-        subject = repr(name)
+    bins, words = sample.bins(name)
+    subject = f"{name!r}, by holding {listing(words)} or not," if words else repr(name)
     # Each test has the accuracy at which setting one class of many apart is suspect. A legitimate
     # measurement often does that well, so values are suspect only if they all but never fail.
-    tests = [(bins, subject, _CERTAIN)]
+    tests = [(bins, subject, CERTAIN)]
     if np.ptp(missing):
-        tests.insert(0, (missing, f"Whether {name!r} is missing", _STRONG))
+        tests.insert(0, (missing, f"Whether {name!r} is missing", STRONG))
     singled = range(len(sample.labels)) if len(sample.labels) > 2 else ()
     findings = []
     for codes, what, level in tests:
         for only in (None, *singled):
             accuracy = sample.accuracy(codes, only)
-            if accuracy.reaches(_STRONG if only is None else level):
+            if accuracy.reaches(STRONG if only is None else level):
                 revealed = "the target" if only is None else f"the class {sample.labels[only]!r}"
                 reason = (
                     f"{what} gives {revealed} away on its own, with a balanced accuracy of "
                     f"{accuracy.value:.0%}. {_DROP}"
                 )
-                findings.append(_Finding(name, reason, only is None and accuracy.reaches(_CERTAIN)))
+                findings.append(_Finding(name, reason, only is None and accuracy.reaches(CERTAIN)))
     return findings
 
 
-def _marker_words(texts: Texts, y: Ints) -> tuple[Ints, list[str]]:
-    """Bin texts by whether they hold the one word that best marks each class.
-
-    Return the bins and those words. A legitimate text needs many words to predict the class.
-    """
-    documents = [sorted(set(words_of(text))) or [""] for text in texts]
-    codes, words = pd.factorize(np.array(list(chain.from_iterable(documents)), dtype=object))
-    rows = np.repeat(np.arange(len(texts)), [len(document) for document in documents])
-    shares = csr_array((1 / np.bincount(y)[y[rows]], (y[rows], codes))).toarray()
-    leads = shares - shares.mean(axis=0)
-    marks = np.abs(leads[:1]).argmax(axis=1) if len(shares) == 2 else leads.argmax(axis=1)
-    held = [np.bincount(rows[codes == mark], minlength=len(texts)) for mark in marks]
-    return np.unique(held, axis=1, return_inverse=True)[1].ravel(), list(words[np.unique(marks)])
-
-
-def _counter_leaks(sample: _ScreenedRows) -> Iterator[tuple[str, str]]:
+def _counter_leaks(sample: ScreenedRows) -> Iterator[tuple[str, str]]:
     """Yield the numeric columns that count rows or time, and predict the class by that.
 
     Dates and years are left out, since training itself notes a class rate that changes with them.

@@ -152,7 +152,7 @@ loaded("train claims.csv --target staus", "evaluate m.rbf nowhere.csv")
 def test_a_command_reads_its_table_once(cli, project, make_claims, monkeypatch):
     make_claims().to_csv("claims.csv", index=False)
     readings, reader_of = [], Reader.of
-    monkeypatch.setattr(Reader, "of", lambda *given: readings.append(given) or reader_of(*given))
+    monkeypatch.setattr(Reader, "of", lambda *a, **k: readings.append(a) or reader_of(*a, **k))
     for arguments in (
         "train claims.csv --designer kmeans:units=8 --folds 2 -o m.rbf",
         "evaluate m.rbf claims.csv",
