@@ -27,6 +27,10 @@ class Rows:
         sample_weight: How much each row counts, above zero. None if all count alike.
         horizons: For each column of X that is a position in time, the value that it has in
             every row from after the period of training.
+        directions: The monotonic constraints, by column of X: 1 if the output of class 1 less that
+            of class 0 may only rise with the column, and −1 if it may only fall. Only components
+            that set `keeps_constraints` are handed any.
+        names: For each column of X, the features that it is computed from.
     """
 
     X: Floats
@@ -36,9 +40,16 @@ class Rows:
     classes: tuple[str, ...] = ()
     sample_weight: Floats | None = None
     horizons: Mapping[int, float] = field(default_factory=dict)
+    directions: Mapping[int, int] = field(default_factory=dict)
+    names: tuple[tuple[str, ...], ...] = ()
 
     def __len__(self) -> int:
         return len(self.y)
+
+    @cached_property
+    def column_directions(self) -> Ints:
+        """The `directions` as an array, with 0 for each free column."""
+        return np.array([self.directions.get(j, 0) for j in range(self.X.shape[1])], np.int8)
 
     @cached_property
     def counts(self) -> Ints:

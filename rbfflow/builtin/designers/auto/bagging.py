@@ -82,7 +82,9 @@ def grown_members(
     """
     rng, timed = context.rng, np.array(list(rows.horizons), int)
     columns = np.union1d(ranking[:_MAX_FEATURES], timed)
-    drawer = _Drawer(guide, columns, rare_rows(held_out_classes(rows)))
+    drawer = _Drawer(
+        guide, columns, rows.column_directions[columns], rare_rows(held_out_classes(rows))
+    )
     if rows.inner_folds is None:
         fold_of, order = np.empty(len(rows), int), rng.permutation(len(rows))
         fold_of[order[np.argsort(rows.y[order], kind="stable")]] = np.arange(len(rows)) % FOLDS
@@ -213,6 +215,7 @@ class _Drawer:
 
     guide: Network
     columns: Ints
+    directions: Ints
     rare: int
 
     @property
@@ -251,6 +254,6 @@ class _Drawer:
         self, rows: Rows, weights: Floats, bumps: Bumps | None = None
     ) -> tuple[GrowthRows, Bumps]:
         X, targets = _table(rows.X, self.columns), rows.targets.T[int(rows.n_classes == 2) :]
-        bumps = bumps or Bumps.covering(X)
+        bumps = bumps or Bumps.covering(X, self.directions)
         targets = np.ascontiguousarray(targets, np.float32)
         return GrowthRows(X, bumps.bins(X), targets, weights.astype(np.float32)), bumps

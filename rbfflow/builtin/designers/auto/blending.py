@@ -49,10 +49,7 @@ class Member:
 def union(networks: Sequence[Network], shares: Floats) -> Network:
     """Build the network whose outputs are the weighted sum of these networks' outputs."""
     return Network(
-        Units(
-            np.vstack([network.units.centers for network in networks]),
-            np.vstack([network.units.widths for network in networks]),
-        ),
+        Units.joined([network.units for network in networks]),
         np.vstack([s * network.weights for s, network in zip(shares, networks, strict=True)]),
         shares @ np.array([network.bias for network in networks]),
     )

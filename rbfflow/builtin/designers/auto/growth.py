@@ -2,6 +2,9 @@
 
 A bump is a Gaussian in one feature, and a new unit is an existing one times a bump. A round of
 growth is `extend`, which adds the most promising such products, and then `descend`.
+
+A constrained feature is read only through ramps: bumps that are flat on one side. Each binds the
+sign of its unit's weight, so that the unit moves the output the one way that is allowed.
 """
 
 from dataclasses import dataclass
@@ -15,8 +18,11 @@ from rbfflow.plugin import Bools, Floats, Ints, Network, Units
 _BINS = 32
 
 # Each bump's center as a quantile of its feature, and its width as a share of the rows.
-_CENTERS = np.concatenate([np.linspace(0, 1, count) for count in (2, 5, 9)])
-_REACHES = np.repeat([0.5, 0.22, 0.08], (2, 5, 9))
+# The bells come first, then the rising ramps, then the falling ones.
+_BELLS = np.concatenate([np.linspace(0, 1, count) for count in (2, 5, 9)])
+_CENTERS = np.concatenate([_BELLS, _BELLS[_BELLS > 0], _BELLS[_BELLS < 1]])
+_REACHES = np.repeat([0.5, 0.22, 0.08] * 3, (2, 5, 9, 1, 4, 8, 1, 4, 8))
+_SIDES = np.repeat(np.int8([0, 1, -1]), (16, 13, 13))
 # What each bump's gain counts for. Narrow ones more often look good by chance.
 _FAVOR = ((2 * _REACHES) ** 0.1).astype(np.float32)
 
@@ -53,6 +59,8 @@ class Bumps:
         centers: Of shape (features, bumps).
         precisions: 1/d², of the same shape.
         values: Each bump in the middle of each bin, of shape (features, bumps, _BINS).
+        directions: 1 for each feature that the output may only rise with, −1 for one that it may
+            only fall with, and else 0.
     """
 
     edges: Floats
@@ -60,24 +68,28 @@ class Bumps:
     centers: Floats
     precisions: Floats
     values: Floats
+    directions: Ints
 
     @classmethod
-    def covering(cls, X: Floats) -> "Bumps":
+    def covering(cls, X: Floats, directions: Ints | None = None) -> "Bumps":
         """Place the bumps for X, of shape (features, rows), whose rows are in random order."""
+        directions = np.zeros(len(X), np.int8) if directions is None else directions
+        count = len(_SIDES) if directions.any() else len(_BELLS)
         ordered = np.sort(X[:, :_SAMPLE_ROWS], axis=1)
         ordered[:, 0], ordered[:, -1] = X.min(axis=1), X.max(axis=1)
         edges = _edges(ordered)
         places = (_bins(ordered, edges) + _BINS * np.arange(len(X))[:, None]).ravel()
         counts = np.bincount(places, minlength=_BINS * len(X)).reshape(-1, _BINS)
         sums = np.bincount(places, ordered.ravel(), _BINS * len(X)).reshape(-1, _BINS)
-        centers, widths = _centers_and_widths(ordered)
-        gaps = abs((sums / np.maximum(counts, 1))[:, None] - centers[..., None])
+        centers, widths = (array[:, :count] for array in _centers_and_widths(ordered))
+        gaps = (sums / np.maximum(counts, 1))[:, None] - centers[..., None]
+        gaps = np.where(gaps * _SIDES[:count, None] > 0, 0, abs(gaps))
         # Among tied values a bump reaches halfway to the next one.
         nearest = gaps.min(axis=2, where=(counts[:, None] > 0) & (gaps > 1e-5), initial=_FARTHEST)
         precisions = np.maximum(widths, nearest / 2).clip(_NARROWEST) ** -2
         values = np.exp(-np.minimum(precisions[..., None] * gaps**2, 18))
         floats = (array.astype(np.float32) for array in (centers, precisions, values))
-        return cls(edges, counts.argmax(axis=1), *floats)
+        return cls(edges, counts.argmax(axis=1), *floats, directions)
 
     def bins(self, X: Floats) -> Ints:
         """Return each value's bin, in the shape of X: (features, rows)."""
@@ -106,7 +118,8 @@ def _centers_and_widths(ordered: Floats) -> tuple[Floats, Floats]:
     centers = _quantiles(ordered, middle)
     # Where nearly all values are alike, the few others get the widest bump on their side.
     alike = centers[:, 0] == centers[:, 1]
-    centers[alike, :2] = ordered[alike][:, [0, -1]]
+    widest = np.flatnonzero(_REACHES.max() == _REACHES)
+    centers[np.ix_(alike, widest)] = ordered[alike][:, -_CENTERS[widest].astype(int)]
     spans = _quantiles(ordered, above) - _quantiles(ordered, below)
     return centers, spans * _REACHES / (above - below)
 
@@ -141,26 +154,33 @@ class Grown:
     Attributes:
         centers: Of shape (units, features).
         precisions: 1/d², of the same shape, and zero for the features that a unit ignores.
+        sides: Of the same shape, as in `Units`.
         weights: Of shape (units, outputs).
+        signs: The sign that each unit's weight must keep, or 0 if it is free.
     """
 
     centers: Floats
     precisions: Floats
+    sides: Ints
     weights: Floats
+    signs: Ints
 
     @classmethod
     def seed(cls, sample: GrowthRows) -> "Grown":
         """Make the network of the bias alone."""
         hits, blank = sample.targets @ sample.weights + 1, np.zeros((1, len(sample.X)), np.float32)
         rest = sample.weights.sum() + 2 - hits if len(hits) == 1 else hits.mean()
-        return cls(blank, blank, np.log(hits / rest)[None])
+        return cls(
+            blank, blank, blank.astype(np.int8), np.log(hits / rest)[None], np.zeros(1, np.int8)
+        )
 
     @cached_property
     def cells(self) -> loops.Cells:
         places = np.flatnonzero(self.precisions > 0)
         units, width = self.centers.shape
         starts = places.searchsorted(width * np.arange(units + 1))
-        return starts, places % width, self.centers.take(places), self.precisions.take(places)
+        centers, precisions = self.centers.take(places), self.precisions.take(places)
+        return starts, places % width, centers, precisions, self.sides.take(places)
 
     def activations(self, X: Floats, first: int, rows: int) -> Floats:
         """Compute φ as (units, rows), for `rows` rows of X from `first` on."""
@@ -186,14 +206,14 @@ class Grown:
         return -float(np.log(right + 1e-7) @ sample.weights)
 
     def take(self, units: Ints) -> "Grown":
-        return Grown(self.centers[units], self.precisions[units], self.weights[units])
+        return Grown(*(array[units] for array in self._arrays))
 
     def joined(self, other: "Grown") -> "Grown":
-        return Grown(
-            np.vstack([self.centers, other.centers]),
-            np.vstack([self.precisions, other.precisions]),
-            np.vstack([self.weights, other.weights]),
-        )
+        return Grown(*map(np.concatenate, zip(self._arrays, other._arrays, strict=True)))
+
+    @property
+    def _arrays(self) -> tuple[Floats, Floats, Ints, Floats, Ints]:
+        return self.centers, self.precisions, self.sides, self.weights, self.signs
 
     def after(self, units: int) -> "Grown":
         """Return the network of the units after this many, with a bias of zero."""
@@ -204,7 +224,9 @@ class Grown:
     def network(self, columns: Ints, n_features: int) -> Network:
         """Convert to an ordinary network, on a table in which this one's features are `columns`."""
         shape = len(self.centers) - 1, n_features
-        units = Units(np.zeros(shape), np.full(shape, np.inf))
+        sides = np.zeros(shape, np.int8)
+        sides[:, columns] = self.sides[1:]
+        units = Units(np.zeros(shape), np.full(shape, np.inf), sides if sides.any() else None)
         units.centers[:, columns] = self.centers[1:]
         with np.errstate(divide="ignore"):
             units.widths[:, columns] = self.precisions[1:] ** -0.5
@@ -232,8 +254,10 @@ def descend(
     moved, read = grown.take(np.arange(len(grown.weights))), grown.precisions > 0
     room = np.empty((len(moved.weights), batch), np.float32)
     arrays = sample.X, sample.targets, sample.weights
-    loops.descend(arrays, firsts, rates, moved.cells, moved.weights, room, PENALTY, fixed)
-    moved.centers[read], moved.precisions[read] = moved.cells[2:]
+    loops.descend(
+        arrays, firsts, rates, moved.cells, moved.weights, moved.signs, room, PENALTY, fixed
+    )
+    moved.centers[read], moved.precisions[read] = moved.cells[2:4]
     return moved
 
 
@@ -328,12 +352,34 @@ def _shortlist(
     features = allowed[: max(2, round(_FEATURE_SHARE * len(allowed)))]
     if stage.fixed:
         features = np.union1d(features, np.flatnonzero(stage.required))
-    gains = _gains(fit, bumps, features, parents, outputs) * _FAVOR[:, None]
+    steps = _steps(fit, bumps, features, parents, outputs)
+    gains = steps**2 * _FAVOR[: steps.shape[1], None]
+    if bumps.directions.any():
+        signs = fit.grown.signs[parents]
+        gains = _within_constraints(gains, steps, bumps.directions[features], signs, stage)
     best = gains.max(axis=1) * stage.favor(parents) * fit.habit[features, None]
     valid = stage.required[features, None] | ((fit.grown.precisions[parents] > 0) @ stage.required)
     ranked = np.argsort(-best, axis=None, kind="stable")
-    feature, parent = np.divmod(ranked[valid.ravel()[ranked]][:size], len(parents))
+    feature, parent = np.divmod(ranked[(valid & (best >= 0)).ravel()[ranked]][:size], len(parents))
     return parents[parent], features[feature], gains[feature, :, parent].argmax(axis=1)
+
+
+def _within_constraints(
+    gains: Floats, steps: Floats, directions: Ints, signs: Ints, stage: Stage
+) -> Floats:
+    """Set the gain to −1 for products that would break a constraint, and to 0 where one binds.
+
+    Args:
+        directions: Of the features.
+        signs: Of the parents.
+    """
+    own = (directions[:, None] * _SIDES)[..., None]
+    banned = (own * signs < 0) | ((own == 0) & (directions != 0)[:, None, None])
+    needed = np.sign(own + signs)
+    if stage.fixed:
+        # These units read time, and so get a twin for forecasts whose weight may have either sign.
+        banned |= needed != 0
+    return np.where(banned, -1, gains * (steps * needed >= 0))
 
 
 def _draw_parents(fit: _LocalLoss, rng: np.random.Generator) -> tuple[Ints, Ints]:
@@ -345,8 +391,11 @@ def _draw_parents(fit: _LocalLoss, rng: np.random.Generator) -> tuple[Ints, Ints
     return np.divmod(pairs[: loops.PARENTS], outputs)
 
 
-def _gains(fit: _LocalLoss, bumps: Bumps, features: Ints, parents: Ints, outputs: Ints) -> Floats:
-    """Return a Newton step's gain on each product, given its parent: (features, bumps, parents)."""
+def _steps(fit: _LocalLoss, bumps: Bumps, features: Ints, parents: Ints, outputs: Ints) -> Floats:
+    """Return the root of a Newton step's gain on each product, given its parent, with its sign.
+
+    The shape is (features, bumps, parents).
+    """
     sums = np.zeros((len(features), _BINS, 2 * loops.PARENTS), np.float32)
     arrays = fit.activations, fit.residuals, fit.curvature
     totals = loops.histograms(
@@ -359,17 +408,21 @@ def _gains(fit: _LocalLoss, bumps: Bumps, features: Ints, parents: Ints, outputs
     overlap = moments[..., masses]
     slope = moments[..., pulls] - totals[pulls] / own * overlap
     bend = (values * values) @ sums[..., masses] - overlap**2 / own
-    return slope**2 / (np.maximum(bend, 0) + PENALTY)
+    return slope / np.sqrt(np.maximum(bend, 0) + PENALTY)
 
 
 def _products(parents: Grown, features: Ints, bumps: Bumps, shapes: Ints) -> Grown:
     """Multiply each of these units by a bump, at zero weight."""
     centers, precisions = parents.centers.copy(), parents.precisions.copy()
     cells, factors = (np.arange(len(features)), features), (features, shapes)
+    sides, side = parents.sides.copy(), _SIDES[shapes]
+    # Two ramps that face the same way are about one ramp, and any other pair about one bell.
+    sides[cells] = side * ((precisions[cells] == 0) | (sides[cells] == side))
+    signs = np.sign(parents.signs + side * bumps.directions[features])
     precisions[cells] += bumps.precisions[factors]
     pull = bumps.precisions[factors] / precisions[cells]
     centers[cells] += pull * (bumps.centers[factors] - centers[cells])
-    return Grown(centers, precisions, np.zeros_like(parents.weights))
+    return Grown(centers, precisions, sides, np.zeros_like(parents.weights), signs)
 
 
 def _select(fit: _LocalLoss, candidates: Grown, parents: Ints, favor: Floats, count: int) -> Ints:
@@ -383,4 +436,4 @@ def _select(fit: _LocalLoss, candidates: Grown, parents: Ints, favor: Floats, co
     both *= np.sqrt(fit.curvature)
     gram = both @ both.T
     explained = gram[n:, :n] @ np.linalg.solve(gram[:n, :n] + PENALTY * np.eye(n), gram[:n, n:])
-    return loops.select(gram[n:, n:] - explained, pulls, favor, PENALTY, count)
+    return loops.select(gram[n:, n:] - explained, pulls, favor, candidates.signs, PENALTY, count)

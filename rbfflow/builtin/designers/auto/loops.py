@@ -1,8 +1,8 @@
 """The inner loops of growth, compiled. Importing this module loads numba.
 
 A grown unit reads two or three features out of hundreds, which matrix products cannot exploit.
-Units come as `cells`: unit u owns positions starts[u] to starts[u + 1] of the features, centers
-and precisions (1/d²). Tables are float32, with the rows on the last axis. Rows are indexed
+Units come as `cells`: unit u owns positions starts[u] to starts[u + 1] of the features, centers,
+precisions (1/d²) and sides. Tables are float32, with the rows on the last axis. Rows are indexed
 without a sign, as the check for a negative index would keep a loop from being vectorized.
 """
 
@@ -17,7 +17,7 @@ from rbfflow.plugin import Floats, Ints
 # Parents are scored this many at once, a constant so that their loop becomes a few instructions.
 PARENTS = 32
 
-Cells = tuple[Ints, Ints, Floats, Floats]
+Cells = tuple[Ints, Ints, Floats, Floats, Ints]
 # Features, targets and row weights.
 _Arrays = tuple[Floats, Floats, Floats]
 
@@ -51,17 +51,25 @@ def _decay(x: np.float32) -> np.float32:
 
 
 @_compiled
+def _gap(value: np.float32, center: np.float32, side: np.float32) -> np.float32:
+    """Return how far a value is from a center, which is nothing on a one-sided cell's flat side."""
+    gap = value - center
+    return _f32(0) if gap * side > 0 else gap
+
+
+@_compiled
 def activate(X: Floats, first: int, cells: Cells, out: Floats) -> None:
     """Fill `out`, of shape (units, rows), with the activations of the rows from `first` on."""
-    starts, features, centers, precisions = cells
+    starts, features, centers, precisions, sides = cells
     rows, offset = out.shape[1], np.uint64(first)
     for unit in range(len(out)):
         for i in range(rows):
             out[unit, i] = 0
         for cell in range(starts[unit], starts[unit + 1]):
             feature, center, precision = features[cell], centers[cell], precisions[cell]
+            side = _f32(sides[cell])
             for i in range(rows):
-                gap = X[feature, offset + np.uint64(i)] - center
+                gap = _gap(X[feature, offset + np.uint64(i)], center, side)
                 out[unit, i] += precision * gap * gap
         for i in range(rows):
             out[unit, i] = _decay(out[unit, i])
@@ -114,7 +122,7 @@ def gradient(
 
     It is over as many rows from `first` on as `activations`, which is overwritten, has room for.
     """
-    X, (starts, features, centers, precisions) = sample[0], cells
+    X, (starts, features, centers, precisions, sides) = sample[0], cells
     (units, outputs), rows, offset = weights.shape, activations.shape[1], np.uint64(first)
     activate(X, first, cells, activations)
     errors, pull = _errors(sample, first, weights, activations), np.empty(rows, _f32)
@@ -129,8 +137,9 @@ def gradient(
             out[2 * len(centers) + unit * outputs + k] = total
         for cell in range(starts[unit], starts[unit + 1]):
             feature, center, linear, square = features[cell], centers[cell], _f32(0), _f32(0)
+            side = _f32(sides[cell])
             for i in range(rows):
-                gap = X[feature, offset + np.uint64(i)] - center
+                gap = _gap(X[feature, offset + np.uint64(i)], center, side)
                 linear += pull[i] * gap
                 square += pull[i] * gap * gap
             out[cell] = 2 * precisions[cell] * linear
@@ -144,6 +153,7 @@ def descend(
     rates: Floats,
     cells: Cells,
     weights: Floats,
+    signs: Ints,
     activations: Floats,
     penalty: float,
     fixed: int,
@@ -151,9 +161,10 @@ def descend(
     """Move the cells and weights in place by Adam, a step for each batch's first row and rate.
 
     The penalty is on the squared weights, but for the first unit's, against the loss of all rows.
-    The first `fixed` units stay as they are.
+    The first `fixed` units stay as they are. A weight stops at zero before it would go against its
+    unit's entry in `signs`.
     """
-    starts, _, centers, precisions = cells
+    starts, _, centers, precisions, _ = cells
     count, flat = len(centers), weights.reshape(-1)
     size, scale = 2 * count + len(flat), _f32(sample[0].shape[1] / activations.shape[1])
     move, mean, variance = np.zeros(size, _f32), np.zeros(size, _f32), np.zeros(size, _f32)
@@ -178,6 +189,9 @@ def descend(
             precisions[j] = min(precisions[j] * factor, _f32(_HIGHEST_PRECISION))
         for j in range(len(flat)):
             flat[j] -= move[2 * count + j]
+        for unit in range(len(signs)):
+            if signs[unit] * weights[unit, 0] < 0:
+                weights[unit, 0] = 0
 
 
 @_compiled
@@ -242,15 +256,20 @@ def histograms(
 
 
 @_compiled
-def select(gram: Floats, pulls: Floats, favor: Floats, penalty: float, count: int) -> Ints:
-    """Select `count` candidates forward under a quadratic loss, overwriting all three arrays."""
+def select(
+    gram: Floats, pulls: Floats, favor: Floats, signs: Ints, penalty: float, count: int
+) -> Ints:
+    """Select `count` candidates forward under a quadratic loss, overwriting the first three arrays.
+
+    A candidate gains nothing from a pull against its entry in `signs`.
+    """
     chosen = np.empty(count, np.int64)
     for turn in range(count):
         best, most = 0, -1.0
         for j in range(len(gram)):
             gain = 1e-12
             for k in range(pulls.shape[1]):
-                gain += pulls[j, k] ** 2
+                gain += pulls[j, k] ** 2 * (signs[j] * pulls[j, k] >= 0)
             gain *= favor[j] / (max(gram[j, j], 0) + penalty)
             if gain > most:
                 best, most = j, gain

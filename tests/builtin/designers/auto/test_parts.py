@@ -34,9 +34,11 @@ def grown_of(outputs):
     precisions = rng.uniform(0.5, 2, (4, 3)) * (rng.random((4, 3)) < 0.7)
     precisions[0] = 0
     arrays = rng.normal(size=(4, 3)) / 2, precisions, rng.normal(size=(4, outputs))
+    centers, precisions, weights = (array.astype(np.float32) for array in arrays)
+    sides = np.int8([[0, 0, 0], [1, 0, -1], [0, 0, 0], [-1, 1, 0]])
     X, y = rng.normal(size=(80, 3)), rng.integers(3, size=80)
     sample, _ = sample_of(X, np.eye(3)[:outputs, y], rng.random(80))
-    return Grown(*(array.astype(np.float32) for array in arrays)), X, sample
+    return Grown(centers, precisions, sides, weights, np.zeros(4, np.int8)), X, sample
 
 
 @pytest.mark.parametrize("outputs", [1, 3])
@@ -48,7 +50,9 @@ def test_the_loss_and_its_gradient_match_the_definition(outputs):
         centers, precisions = np.zeros((2, *grown.centers.shape))
         centers[cells], logs, weights = np.split(values, [len(cells[0]), 2 * len(cells[0])])
         precisions[cells] = np.exp(logs)
-        phi = np.exp(-(precisions[:, None] * (X - centers[:, None]) ** 2).sum(axis=2))
+        gaps = X - centers[:, None]
+        gaps[gaps * grown.sides[:, None] > 0] = 0
+        phi = np.exp(-(precisions[:, None] * gaps**2).sum(axis=2))
         logits = weights.reshape(4, outputs).T @ phi
         total = np.logaddexp(0, logits[0]) if outputs == 1 else logsumexp(logits, axis=0)
         return (total - (logits * sample.targets).sum(axis=0)) @ sample.weights
@@ -88,7 +92,8 @@ def test_growth_finds_a_rare_value_on_either_side_and_drops_a_unit_that_does_not
     X = rng.normal(size=(1_000, 2))
     X[:, 1] = np.where(np.arange(1_000) % 100 == 0, rare, 0)
     sample, bumps = sample_of(X, [(X[:, 1] == rare) | (rng.random(1_000) < 0.1)])
-    idle = Grown(*np.float32([[[0, 0], [0, 0]], [[0, 0], [1, 0]]]), np.float32([[-2.1], [0]]))
+    idle = Grown.seed(sample).take([0, 0])
+    idle.precisions[1, 0], idle.weights[1] = 1, 0
     grown = extend(idle, sample, bumps, 1, Stage(*np.ones((2, 2), bool)), rng)
     assert (grown.precisions > 0).tolist() == [[False, False], [False, True]]
     assert grown.centers[1, 1] == rare
