@@ -173,7 +173,7 @@ class Attribution:
             "against": labels[against],
             "score": reasons.scores,
             "threshold": thresholds,
-            "far": self.reach.far(X),
+            "far": self.reach.far(model.encoding.transform_unclipped(features)),
             "bias": network.bias[toward] - network.bias[against],
             "baseline_score": reasons.background_scores,
         }

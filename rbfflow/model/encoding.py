@@ -22,11 +22,18 @@ class Encoding:
 
     Its columns are the numeric features, their missing-value flags, each nominal feature's, and
     then each term's.
+
+    Attributes:
+        limits: Of shape (2, width): each column's least and greatest value in training, to which
+            later values are clipped. Beyond them every unit fades, whatever the trend was. So a
+            number past training's range counts as its edge, and a constant column is ignored.
+            None in formats 1 and 2.
     """
 
     scaling: Scaling
     lookups: tuple[Lookup, ...]
     terms: tuple[Term, ...] = ()
+    limits: Floats | None = None
 
     @property
     def spans(self) -> list[slice]:
@@ -54,7 +61,15 @@ class Encoding:
         }
 
     def transform(self, features: Features) -> Floats:
-        """Encode the rows, as a matrix of shape (rows, width)."""
+        """Encode the rows as the network takes them, in a matrix of shape (rows, width)."""
+        return self.clip(self.transform_unclipped(features))
+
+    def clip(self, X: Floats) -> Floats:
+        """Clip encoded rows to training's range, in place, and return them."""
+        return X if self.limits is None else X.clip(self.limits[0], self.limits[1], out=X)
+
+    def transform_unclipped(self, features: Features) -> Floats:
+        """Encode the rows without `limits`, which shows how far from training's they lie."""
         X = self.transform_columns(features)
         for term, span in zip(self.terms, self.term_spans, strict=True):
             X[:, span] = term.transform(features)

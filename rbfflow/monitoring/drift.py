@@ -157,7 +157,8 @@ def _column_shifts(tally: Tally, sample: Floats, significance: float) -> list[Co
 
     columns = [column_shift(name, tally, is_drift) for name in tally.counts]
     columns.sort(key=lambda column: (not column.drifted, -column.shift))
-    found = effects(tally.model, sample, [c.name for c in columns if c.drifted])
+    X = tally.model.encoding.clip(sample.copy())
+    found = effects(tally.model, X, [c.name for c in columns if c.drifted])
     for column in columns:
         column.effect = found.get(column.name)
     return sorted(columns, key=lambda column: -found.get(column.name, 0))

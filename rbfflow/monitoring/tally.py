@@ -112,11 +112,11 @@ class Tally:
         self.scores.add(self.model.outputs(features), amounts)
         self._reservoir.add(
             pd.DataFrame({"key": self._rng.random(len(features))}),
-            lambda rows: pd.DataFrame(self.model.encoding.transform(features.take(rows))),
+            lambda rows: pd.DataFrame(self.model.encoding.transform_unclipped(features.take(rows))),
         )
 
     def sample(self) -> Floats:
-        """Return a sample of the encoded rows in random order, the same for any batching."""
+        """Return a sample of the rows, encoded but unclipped, in an order that no batching changes."""
         rows, tickets = self._reservoir.drawn()
         return rows.to_numpy()[tickets["key"].argsort()]
 

@@ -131,7 +131,10 @@ class Encoder:
             lookups.append(lookup)
         for (_, columns), span in zip(terms, encoding.term_spans, strict=True):
             X[:, span] = columns
-        return replace(encoding, lookups=tuple(lookups)), X
+        limits = np.array([X.min(axis=0), X.max(axis=0)])
+        # Later times have a value of their own, just past the last.
+        limits[1, list(encoding.horizons)] = list(encoding.horizons.values())
+        return replace(encoding, lookups=tuple(lookups), limits=limits), X
 
     def _dates(self, training_set: TrainingSet, seed: int) -> Iterator[Term]:
         """Yield a term for each date, and one for the interval between each pair of dates."""

@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import minmax_scale, scale
 
-from rbfflow import Note
+from rbfflow import Note, RBFClassifier
 from rbfflow.training.encoders import ENCODERS
 from rbfflow.training.training_set import TrainingSet
 
@@ -28,7 +28,8 @@ def test_robust_is_asinh_about_the_median():
     even[:100, 0] = np.nan
     low, median, high = np.nanquantile(even, [0.1, 0.5, 0.9], axis=0)
     X = np.vstack([SKEWED, -SKEWED, np.full(3, 1e99)])
-    expected = np.arcsinh((X - median) / ((high - low) / 2))
+    clipped = X.clip(np.nanmin(even, axis=0), np.nanmax(even, axis=0))
+    expected = np.arcsinh((clipped - median) / ((high - low) / 2))
     np.testing.assert_allclose(encode("robust", even)[1](X)[:, :3], expected, atol=1e-13)
 
 
@@ -99,3 +100,40 @@ def test_a_day_at_a_place_is_encoded_without_what_lasts_of_the_place():
     assert roc_auc_score(storm, paired) > 0.95
     rates = pd.Series(y).groupby([day, place]).transform("mean")
     assert abs(np.corrcoef(paired, place)[0, 1]) < 0.5 * np.corrcoef(rates, place)[0, 1]
+
+
+@pytest.mark.parametrize("name", ENCODERS)
+def test_past_the_range_of_training_a_number_counts_as_its_edge(name):
+    encoded, again = encode(name, SKEWED)
+    beyond = np.array([SKEWED.min(axis=0) - 5, SKEWED.max(axis=0) * 10])
+    np.testing.assert_allclose(again(beyond), [encoded.min(axis=0), encoded.max(axis=0)])
+
+
+def test_a_risk_that_rises_with_the_amount_stays_high_past_the_largest():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"amount": rng.gamma(4, 25, 800), "other": rng.normal(size=800)})
+    model = RBFClassifier(random_state=0).fit(X, X.amount + rng.normal(0, 25, 800) > 190)
+    later = pd.DataFrame({"amount": X.amount.max() * np.array([1, 3, 10]), "other": 0.0})
+    risk = model.predict_proba(later)[:, 1]
+    assert risk == pytest.approx(risk[0])
+    assert model.predict(later).all()
+
+
+@pytest.mark.filterwarnings("ignore::rbfflow.Note")
+@pytest.mark.parametrize("name", ENCODERS)
+@pytest.mark.parametrize(
+    ("then", "now"),
+    [
+        (1.0, 2.0),
+        (1.0, np.nan),
+        (np.nan, 2.0),
+        ("a", "b"),
+        ("a", None),
+        (True, False),
+        (pd.Timestamp("2024-01-01"), pd.Timestamp("2025-06-01")),
+    ],
+)
+def test_a_column_that_never_varied_is_ignored(name, then, now):
+    X = pd.DataFrame({"x": SKEWED[:, 0], "fixed": then})
+    encoded, again = encode(name, X)
+    np.testing.assert_allclose(again(X.assign(fixed=now)), encoded)
