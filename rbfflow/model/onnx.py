@@ -214,7 +214,9 @@ def _encoded(model: Model, columns: _Columns) -> _Tensor:
     blocks = [_scaled(encoding.scaling, columns.numbers(*numeric))] if numeric else []
     for name, lookup in zip(names_of(kinds, "nominal"), encoding.lookups, strict=True):
         blocks.append(_rows_of(lookup.table, columns.codes(name, lookup)))
-    return _hstack(blocks + [TERMS[type(term)](term, columns) for term in encoding.terms])
+    X = _hstack(blocks + [TERMS[type(term)](term, columns) for term in encoding.terms])
+    limits = encoding.limits
+    return X if limits is None else X.apply("Max", limits[0]).apply("Min", limits[1])
 
 
 def _scaled(scaling: Scaling, numbers: _Tensor) -> _Tensor:

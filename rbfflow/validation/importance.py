@@ -96,6 +96,7 @@ class _Shuffler:
                 columns = {name: features.column(name) for name in features.kinds}
                 columns[shuffled] = columns[shuffled][self.order]
                 X[:, span] = term.transform(Features.of(features.kinds, columns, len(X)))
+                encoding.clip(X)
         return X
 
 

@@ -134,7 +134,8 @@ def with_every_term(model, X, rng):
         crossing(Key("opened", step=DAY)),
         crossing(Key("town", Levels(("town 3", "town 4"))), Key("opened", step=DAY)),
     )
-    encoding = replace(model.encoding, terms=terms)
+    encoding = replace(model.encoding, terms=terms, limits=None)
+    encoding = replace(encoding, limits=np.tile([[-8.0], [8.0]], encoding.width))
     centers = encoding.transform(features)[:60]
     widths = np.where(rng.random(centers.shape) < 0.2, rng.uniform(1, 4, centers.shape), np.inf)
     classes = len(model.classes_)
