@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from rbfflow.data.arrays import Bools, Floats, Ints
-from rbfflow.explanation.decoding import as_value
 from rbfflow.model.text import words_of
+from rbfflow.model.values import as_value
 
 _MAX_SWEEPS = 6
 

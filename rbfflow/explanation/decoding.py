@@ -2,47 +2,26 @@
 
 import calendar
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rbfflow.data.arrays import Floats
 from rbfflow.data.dates import from_seconds
-from rbfflow.data.schema import Features, names_of
+from rbfflow.data.schema import names_of
 from rbfflow.model.background import Players
 from rbfflow.model.encoding import Term
 from rbfflow.model.info import ranges_of
 from rbfflow.model.model import Model
 from rbfflow.model.terms import DAY, Calendar, Crossing, Interval, Key, Scaling
 from rbfflow.model.text import Vocabulary, count_terms, words_of
-
-# A number; a category, a date or a text; or None for a missing value.
-Value = float | str | None
+from rbfflow.model.values import Value, as_value, is_duration
 
 
 def column_shares(model: Model) -> Floats:
     """Return each feature's share in each encoded column, as (encoded columns, features)."""
     players = Players.of(model.encoding, model.schema.features)
     return players.shares[players.of_columns]
-
-
-def as_frame(model: Model, features: Features) -> pd.DataFrame:
-    """Return the features as a frame, with durations as timedeltas and not as dates."""
-    frame = features.to_frame()
-    for name in names_of(features.kinds, "date"):
-        if _is_duration(model, name):
-            frame[name] -= pd.Timestamp(0)
-    return frame
-
-
-def as_value(cell: Any) -> Value:
-    """Convert a cell of such a frame to a JSON value."""
-    if pd.isna(cell):
-        return None
-    if isinstance(cell, pd.Timestamp | pd.Timedelta):
-        return str(cell).removesuffix(" 00:00:00").removeprefix("0 days ")
-    return cell
 
 
 def typical_row(model: Model) -> dict[str, Value]:
@@ -147,13 +126,9 @@ def _nearest(table: Floats, point: Floats, precision: Floats) -> int:
     return int(((table - point) ** 2 @ precision).argmin())
 
 
-def _is_duration(model: Model, name: str) -> bool:
-    return bool(getattr(model.schema.rules[name], "duration", False))
-
-
 def _date(model: Model, name: str, seconds: float) -> Value:
     moment = pd.Timestamp(from_seconds(np.array([seconds]))[0])
-    return as_value(moment - pd.Timestamp(0) if _is_duration(model, name) else moment)
+    return as_value(moment - pd.Timestamp(0) if is_duration(model, name) else moment)
 
 
 def _days_from(days: float, other: str) -> str:

@@ -15,12 +15,12 @@ from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.errors import InputError
 from rbfflow.data.schema import Features
 from rbfflow.explanation import decoding, phrases
-from rbfflow.explanation.decoding import Value, as_value
 from rbfflow.explanation.prototypes import Prototype, Prototypes, Reach
 from rbfflow.io.reading import read_batches
 from rbfflow.io.source import Source
 from rbfflow.model.model import Model
 from rbfflow.model.shapley import Reasons
+from rbfflow.model.values import Value, as_frame, as_value
 
 _FEATURES_PRINTED = 5
 _TYPICAL_PRINTED = 30
@@ -142,7 +142,7 @@ class Attribution:
             rows=summary,
             units=pd.DataFrame(of_units, index, copy=False).rename_axis(columns="unit"),
             features=reasons,
-            values=decoding.as_frame(self.model, features).set_axis(index),
+            values=as_frame(self.model, features).set_axis(index),
             words=self._words(features, summary, reasons),
             baseline=self.typical,
             tolerance=self.shapley.tolerance,

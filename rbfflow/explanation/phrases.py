@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from rbfflow.explanation.boxes import Between, Condition, Mentions
-from rbfflow.explanation.decoding import Value
 from rbfflow.explanation.prototypes import Prototype
+from rbfflow.model.values import Value
 
 _MAX_CHARACTERS = 80
 

@@ -9,12 +9,13 @@ from scipy.sparse import csr_array
 from sklearn.metrics.pairwise import euclidean_distances
 
 from rbfflow.data.arrays import Bools, Floats, Ints
-from rbfflow.explanation.decoding import Decoder, Value, column_shares
+from rbfflow.explanation.decoding import Decoder, column_shares
 from rbfflow.explanation.relevance import Reference, relevance, shapley_importance
 from rbfflow.model.background import column_widths
 from rbfflow.model.model import Model
 from rbfflow.model.network import Network, Units
 from rbfflow.model.shapley import Shapley
+from rbfflow.model.values import Value
 
 _REACH_QUANTILE = 0.99
 _REACH_MARGIN = 1.25

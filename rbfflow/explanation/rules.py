@@ -14,11 +14,12 @@ import pandas as pd
 
 from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.explanation.boxes import Axis, Box, Condition, axes_of
-from rbfflow.explanation.decoding import as_frame, predictive_words
+from rbfflow.explanation.decoding import predictive_words
 from rbfflow.explanation.prototypes import MergedUnits
 from rbfflow.model.held_out import share_out
 from rbfflow.model.info import KeptRows
 from rbfflow.model.model import Model
+from rbfflow.model.values import as_frame
 
 _MAX_FEATURES = 20
 # A rule on a feature that hardly matters beside the first would only list the tuning rows.
