@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rbfflow.data.arrays import Floats, Ints
-from rbfflow.data.schema import Kind, names_of
+from rbfflow.data.schema import Kind
 from rbfflow.model.encoding import Encoding
 from rbfflow.model.network import Units
 
@@ -32,11 +32,7 @@ class Players:
     @classmethod
     def of(cls, encoding: Encoding, kinds: Mapping[str, Kind]) -> "Players":
         """Group an encoding's columns by the features that they are computed from."""
-        numeric = names_of(kinds, "numeric")
-        inputs = [{name} for name in numeric] + [{numeric[j]} for j in encoding.scaling.flagged]
-        for name, span in zip(names_of(kinds, "nominal"), encoding.spans, strict=True):
-            inputs += [{name}] * (span.stop - span.start)
-        inputs += [set(term.inputs) for term in encoding.terms for _ in range(term.width)]
+        inputs = encoding.inputs(kinds)
         numbers: dict[frozenset[str], int] = {}
         of_columns = [numbers.setdefault(frozenset(names), len(numbers)) for names in inputs]
         places, shares = (

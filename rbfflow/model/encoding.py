@@ -1,12 +1,13 @@
 """A fitted encoding: from typed feature columns to finite numbers."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from rbfflow.data.arrays import Floats
-from rbfflow.data.schema import Features
+from rbfflow.data.schema import Features, Kind, names_of
 from rbfflow.model.terms import Calendar, Crossing, Interval, Lookup, Scaling
 from rbfflow.model.text import Vocabulary
 
@@ -59,6 +60,14 @@ class Encoding:
             if scaling.bounds is not None
             for column in np.flatnonzero(np.isfinite(scaling.bounds[1]))
         }
+
+    def inputs(self, kinds: Mapping[str, Kind]) -> tuple[tuple[str, ...], ...]:
+        """Name the features that each encoded column is computed from."""
+        numeric: list[tuple[str, ...]] = [(name,) for name in names_of(kinds, "numeric")]
+        inputs = numeric + [numeric[j] for j in self.scaling.flagged]
+        for name, span in zip(names_of(kinds, "nominal"), self.spans, strict=True):
+            inputs += [(name,)] * (span.stop - span.start)
+        return (*inputs, *(term.inputs for term in self.terms for _ in range(term.width)))
 
     def transform(self, features: Features) -> Floats:
         """Encode the rows as the network takes them, in a matrix of shape (rows, width)."""

@@ -94,6 +94,20 @@ class Units:
         sides = np.concatenate([part.column_sides for part in parts])
         return cls(centers, widths, sides if sides.any() else None)
 
+    def weight_bounds(self, directions: Ints) -> tuple[Floats, Floats]:
+        """Return the least and greatest weight at which each unit keeps the constraints.
+
+        Each is zero or infinite. A bell in a constrained feature has zero for both.
+
+        Args:
+            directions: For each feature, 1 if the output may only rise with it, −1 if it may only
+                fall, and else 0.
+        """
+        read = np.isfinite(self.widths.reshape(len(self), -1)) & (directions != 0)
+        ways = self.column_sides * directions
+        along, against = (read & (ways >= 0)).any(axis=1), (read & (ways <= 0)).any(axis=1)
+        return np.where(along, 0, -np.inf), np.where(against, 0, np.inf)
+
     @property
     def column_sides(self) -> Ints:
         """The sides as (units, features), even where all factors are bells."""

@@ -50,7 +50,7 @@ class CheckedSolver:
     def solve(self, problem: Problem, context: Context, start: Solution | None = None) -> Solution:
         with wrap_plugin_errors(self.culprit, "solve"):
             solution = self.solver.solve(problem, context, start)
-            check_solution(solution, len(problem.units), problem.rows)
+            check_solution(solution, problem.units, problem.rows)
         return solution
 
     def __getattr__(self, name: str) -> Any:
@@ -113,14 +113,22 @@ def check_design(design: Any, rows: Rows) -> None:
     if not (widths > _NARROWEST).all():
         raise BreachError("returned widths that are zero, negative or NaN")
     if design.solution is not None:
-        check_solution(design.solution, len(centers), rows)
+        check_solution(design.solution, design.units, rows)
 
 
-def check_solution(solution: Any, units: int, rows: Rows) -> None:
+def check_solution(solution: Any, units: Units, rows: Rows) -> None:
     if not isinstance(solution, Solution):
         raise BreachError(f"returned {type(solution).__name__} in place of a Solution")
-    _check_array("weights", solution.weights, (units, rows.n_classes))
+    _check_array("weights", solution.weights, (len(units), rows.n_classes))
     _check_array("biases", solution.bias, (rows.n_classes,))
+    if rows.directions:
+        least, most = units.weight_bounds(rows.column_directions)
+        leads = solution.weights[:, 1] - solution.weights[:, 0]
+        if ((leads < least) | (leads > most)).any():
+            raise BreachError(
+                "returned weights that could break a monotonic constraint. Class 1's weight less "
+                "class 0's must be within Units.weight_bounds"
+            )
     if (held_out := solution.held_out) is not None:
         _check_array("held-out classes", held_out.y, (None,))
         if held_out.y.dtype.kind == "f" or not np.isin(held_out.y, range(rows.n_classes)).all():

@@ -93,7 +93,7 @@ def _problem(rows: Rows) -> Problem:
 
 def _solve(solver: Solver, problem: Problem, *start: Solution) -> Solution:
     solution = solver.solve(problem, samples.context(), *start)
-    check_solution(solution, len(problem.units), problem.rows)
+    check_solution(solution, problem.units, problem.rows)
     return solution
 
 

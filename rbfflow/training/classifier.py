@@ -1,11 +1,12 @@
 """The scikit-learn estimator."""
 
+from collections.abc import Mapping
 from os import PathLike
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.multiclass import check_classification_targets
@@ -23,6 +24,7 @@ from rbfflow.data.frames import as_frame, dense, is_frame
 from rbfflow.data.schema import Features
 from rbfflow.model.model import Model
 from rbfflow.plugin.hookspecs import Designer, Resampler, Solver, Threshold
+from rbfflow.training.constraints import by_name, constrained
 from rbfflow.training.fitting import fit
 from rbfflow.training.plan import Plan
 from rbfflow.training.recipe import KEEP_ROWS
@@ -45,6 +47,9 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
         threshold: The decision rule. By default gmean with ridge, and none with other solvers.
         positive: The class that a threshold's recall, precision, cost or budget is about. By
             default, the rarest.
+        monotonic_cst: 1 for each numeric column that the probability of `positive` may only rise
+            with, −1 for one that it may only fall with, and 0 for no constraint: a dict by column
+            name, or an array with a value for each column. For two classes only.
         keep_rows: How many training rows the model keeps, to measure its explanations on.
         random_state: The seed.
 
@@ -70,6 +75,7 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
         encoding: str | None = None,
         threshold: str | Threshold | None = None,
         positive: object = None,
+        monotonic_cst: Mapping[str, int] | ArrayLike | None = None,
         keep_rows: int = KEEP_ROWS,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
@@ -79,6 +85,7 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
         self.encoding = encoding
         self.threshold = threshold
         self.positive = positive
+        self.monotonic_cst = monotonic_cst
         self.keep_rows = keep_rows
         self.random_state = random_state
 
@@ -125,6 +132,7 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
             training_set = TrainingSet.of(
                 X, labels, self.positive, dependence, sample_weight, schema
             )
+            training_set = self._constrained(training_set, plan)
             self.model_ = fit(training_set, plan, self._seed(), keep_rows=self.keep_rows).model
         self.classes_, self.notes_ = self.model_.classes_, tuple(notes)
         for message in notes:
@@ -168,6 +176,17 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
             X = dense(_checked_array(X))
         self.n_features_in_ = X.shape[1]
         return X
+
+    def _constrained(self, rows: TrainingSet, plan: Plan) -> TrainingSet:
+        columns = rows.schema.inputs or tuple(rows.schema.rules)
+        rows = constrained(rows, by_name(self.monotonic_cst, columns), plan)
+        if rows.constraints and rows.positive == 0 and self.positive is None:
+            rare, other = rows.labels
+            note(
+                f"monotonic_cst is about the probability of the rarer class, {rare!r}. If it was "
+                f"meant for {other!r}, as scikit-learn would take it, set positive={other!r}."
+            )
+        return rows
 
     def _seed(self) -> int:
         generator = check_random_state(self.random_state)

@@ -116,6 +116,8 @@ class Encoder:
     ) -> tuple[Encoding, Floats]:
         """Fill in the tables that come from the labels, and add the terms with their columns."""
         training_set, lookups = fitting.training_set, []
+        # No term keeps a number's order, so a constrained one has only its own scaled column.
+        terms = [each for each in terms if not training_set.constraints.keys() & each[0].inputs]
         encoding = replace(encoding, terms=tuple(term for term, _ in terms))
         X = encoding.transform_columns(training_set.features)
         nominal = zip(encoding.lookups, encoding.spans, training_set.features.nominal, strict=True)

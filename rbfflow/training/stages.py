@@ -32,6 +32,7 @@ from rbfflow.plugin.contracts import (
 )
 from rbfflow.plugin.hookspecs import Threshold
 from rbfflow.training.calibration import calibrate, recalibrate_in_the_large
+from rbfflow.training.constraints import encoded_directions
 from rbfflow.training.encoders import ENCODERS
 from rbfflow.training.plan import Choice, Plan
 from rbfflow.training.resampling import resample
@@ -72,8 +73,15 @@ class InnerFolds(Sequence[InnerFold]):
         dependent = not self._training_set.dependence.independent
         leaks = ENCODERS[self._plan.encoding].leaks_labels(self._encoding)
         needed = dependent or self._plan.resamples or leaks
-        weights, horizons = self._training_set.sample_weight, self._encoding.horizons
-        return Rows(X, y, len(labels), self if needed else None, labels, weights, horizons)
+        weights, directions = (
+            self._training_set.sample_weight,
+            encoded_directions(self._training_set),
+        )
+        # A constrained year goes on as it ended, since a forecast would undo its trend.
+        horizons = {j: end for j, end in self._encoding.horizons.items() if j not in directions}
+        names = self._encoding.inputs(self._training_set.schema.features)
+        folds = self if needed else None
+        return Rows(X, y, len(labels), folds, labels, weights, horizons, directions, names)
 
     def __len__(self) -> int:
         return len(self._splits)
@@ -123,7 +131,7 @@ def solve(rows: Rows, design: Design, plan: Plan, context: Context) -> Solution:
         _check_size(len(design.units), len(rows))
         with wrap_plugin_errors(plan.solver, "solve"):
             solution = plan.solver.instance.solve(Problem(rows, design.units), context)
-            check_solution(solution, len(design.units), rows)
+            check_solution(solution, design.units, rows)
     elif getattr(designer, "holds_rows_out", False):
         return solution
     if rows.inner_folds is None and not getattr(designer, "reads_labels", True):

@@ -1,6 +1,7 @@
 """Labeled rows before encoding: what a fit starts from."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -27,6 +28,8 @@ class TrainingSet:
         positive: The index of the class that thresholds and two-class metrics are about.
         sample_weight: How much each row counts, at a mean of 1. None if all count alike.
         stands_for: Where the rows are a sample, how many of the table's each one stands for.
+        constraints: 1 for each feature that the positive class's probability may only rise with,
+            and −1 for one that it may only fall with.
     """
 
     features: Features
@@ -37,6 +40,7 @@ class TrainingSet:
     schema: Schema
     sample_weight: Floats | None = None
     stands_for: Floats | None = None
+    constraints: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
     def of(

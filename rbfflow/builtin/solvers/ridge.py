@@ -6,10 +6,12 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
-from scipy.linalg import eigh
+from scipy.linalg import cholesky, eigh, solve_triangular
+from scipy.optimize import nnls
 from sklearn.base import BaseEstimator
 
 from rbfflow.plugin import (
+    Bools,
     Context,
     Floats,
     HeldOut,
@@ -25,6 +27,8 @@ from rbfflow.plugin import (
 )
 
 PENALTIES = np.logspace(1, -6, 15)
+# Fewer, as with bounded weights each takes a fit of its own.
+_BOUNDED_PENALTIES = np.logspace(0.5, -3.5, 5)
 
 # For rows too few to hold any out.
 _UNTUNED_PENALTY = 1e-2
@@ -45,6 +49,8 @@ class Ridge(BaseEstimator):
     (ΦΦᵀ)^½ for the activations Φ among the centers. With one shared width that is Φ itself, and
     the fit is kernel ridge regression on those centers. The bias is not penalized.
 
+    Under monotonic constraints the weights are bounded in sign, and Ω is the identity.
+
     Args:
         penalty: λ. By default, the best of 15 values from 1e-6 to 10 by leave-one-out, or by
             inner folds when the rows are resampled, grouped or ordered in time.
@@ -54,6 +60,7 @@ class Ridge(BaseEstimator):
 
     threshold: ClassVar[str] = "gmean"
     thread_safe: ClassVar[bool] = True
+    keeps_constraints: ClassVar[bool] = True
 
     @property
     def defers(self) -> bool:
@@ -86,14 +93,17 @@ def fit_ridge(
 def _tuned(
     problem: Problem, penalty: float | None, judged: Ints | None, balance: float
 ) -> tuple[float | None, Solution]:
-    rows, penalties = problem.rows, PENALTIES if penalty is None else np.array([penalty])
-    path = _RidgePath(problem, penalties, balance)
+    rows = problem.rows
+    penalties = _BOUNDED_PENALTIES if rows.directions else PENALTIES
+    if penalty is not None or (rows.inner_folds is not None and not rows.inner_folds):
+        penalties = np.array([penalty or _UNTUNED_PENALTY])
+    path = _path(problem, penalties, balance)
     if rows.inner_folds is None:
         y, outputs = path.leave_one_out(judged)
     elif rows.inner_folds:
         y, outputs = _fold_outputs(rows.inner_folds, problem.units, judged, penalties, balance)
     else:
-        return penalty, path.solution(penalty or _UNTUNED_PENALTY)
+        return penalty, path.solution(penalties[0])
     weights = held_out_weights(rows)
     if weights is not None and judged is not None:
         weights = weights[judged]
@@ -102,20 +112,28 @@ def _tuned(
     return penalties[best], path.solution(penalties[best], held_out)
 
 
+def _path(problem: Problem, penalties: Floats, balance: float) -> "_RidgePath":
+    if problem.rows.directions:
+        return _BoundedPath(problem, penalties, balance, np.eye(len(problem.units)))
+    return _RidgePath(problem, penalties, balance, _roughness(problem.units))
+
+
 class _RidgePath:
     """The solutions for every penalty, from one pass over the rows and one eigendecomposition."""
 
-    def __init__(self, problem: Problem, penalties: Floats, balance: float) -> None:
-        self._problem, self._penalties = problem, penalties
-        counts, roughness = problem.rows.counts, _roughness(problem.units)
+    def __init__(self, problem: Problem, penalties: Floats, balance: float, omega: Floats) -> None:
+        self._problem, self._penalties, counts = problem, penalties, problem.rows.counts
         self._prior = counts ** (1 - balance) / (counts ** (1 - balance)).sum()
         self._row_weight = self._prior / problem.rows.totals
-        gram, cross = _products(problem, self._row_weight, penalties.min() * roughness)
+        gram, cross = _products(problem, self._row_weight, penalties.min() * omega)
         self._mean = cross.sum(axis=1)
         covariance = gram - np.outer(self._mean, self._mean)
-        spectrum, self._basis = eigh(covariance, roughness, check_finite=False)
+        self._factorize(covariance, cross - np.outer(self._mean, self._prior), omega)
+
+    def _factorize(self, covariance: Floats, cross: Floats, omega: Floats) -> None:
+        spectrum, self._basis = eigh(covariance, omega, check_finite=False)
         self._spectrum = np.maximum(spectrum, 0)
-        self._cross = self._basis.T @ (cross - np.outer(self._mean, self._prior))
+        self._cross = self._basis.T @ cross
 
     def solution(self, penalty: float, held_out: HeldOut | None = None) -> Solution:
         weights = self._basis @ (self._cross / (self._spectrum + penalty)[:, None])
@@ -145,6 +163,53 @@ class _RidgePath:
         outputs -= targets
         outputs /= np.maximum(1 - leverages * self._row_weight[y], 1e-12)
         return y, np.add(outputs, targets, out=outputs)
+
+
+class _BoundedPath(_RidgePath):
+    """The solutions whose weights keep the monotonic constraints, between two classes.
+
+    Leave-one-out takes the weights that are held at zero to stay there, and so is approximate.
+    """
+
+    def _factorize(self, covariance: Floats, cross: Floats, omega: Floats) -> None:
+        problem = self._problem
+        least, most = problem.units.weight_bounds(problem.rows.column_directions)
+        signs = np.isinf(most) * 1.0 - np.isinf(least)
+        self._fits = {}
+        for penalty in self._penalties:
+            matrix = covariance + penalty * omega
+            weights = _bounded_solve(matrix, cross[:, 1], signs, (signs == 0) & (least < most))
+            used = np.flatnonzero(weights)
+            self._fits[penalty] = weights, used, np.linalg.cholesky(matrix[np.ix_(used, used)])
+
+    def solution(self, penalty: float, held_out: HeldOut | None = None) -> Solution:
+        weights = np.outer(self._fits[penalty][0], [-1, 1])
+        return Solution(weights, self._prior - self._mean @ weights, held_out)
+
+    def outputs(self, problem: Problem) -> tuple[Floats, Floats]:
+        scores, leverages = np.empty((2, len(self._penalties), len(problem.rows)))
+        for block, activations in problem.blocks():
+            centered = np.ascontiguousarray((activations - self._mean).T)
+            for step, (weights, used, root) in enumerate(self._fits.values()):
+                whitened = solve_triangular(root, centered[used], lower=True, check_finite=False)
+                scores[step, block] = weights @ centered
+                leverages[step, block] = 1 + np.einsum("ij,ij->j", whitened, whitened)
+        return np.multiply.outer([-1, 1], scores) + self._prior[:, None, None], leverages
+
+
+def _bounded_solve(matrix: Floats, cross: Floats, signs: Floats, free: Bools) -> Floats:
+    """Minimize wᵀMw − 2·wᵀcross, where each weight has its sign, is free, or else is zero."""
+    order, first = np.append(np.flatnonzero(free), np.flatnonzero(signs)), int(free.sum())
+    root = cholesky(matrix[np.ix_(order, order)], check_finite=False)
+    target, bounded = solve_triangular(root, cross[order], trans="T"), order[first:]
+    weights = np.zeros(len(cross))
+    # The free weights come first, so they can zero their rows of the triangle whatever the rest.
+    if len(bounded):
+        sizes = nnls(root[first:, first:] * signs[bounded], target[first:], maxiter=30 * len(order))
+        weights[bounded] = sizes[0] * signs[bounded]
+    rest = target[:first] - root[:first, first:] @ weights[bounded]
+    weights[free] = solve_triangular(root[:first, :first], rest)
+    return weights
 
 
 def held_out_classes(rows: Rows) -> Ints:
@@ -186,7 +251,7 @@ def _fold_outputs(
         held_out, end = fold.held_out, start + len(fold.held_out)
         if judged is not None:
             held_out = held_out.take(judged[(start <= judged) & (judged < end)] - start)
-        path = _RidgePath(Problem(fold.train, units), penalties, balance)
+        path = _path(Problem(fold.train, units), penalties, balance)
         outputs.append(path.outputs(Problem(held_out, units))[0])
         y.append(held_out.y)
         start = end
