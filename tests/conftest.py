@@ -79,6 +79,30 @@ def prefect_api():
 
 
 @pytest.fixture(scope="session")
+def browser():
+    """Opens a file in Chromium, on a screen of some width. Returns the driver."""
+    from selenium import webdriver
+
+    if not (driver := shutil.which("chromedriver")):
+        absent = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        absent("Chromium is not installed.")
+    options = webdriver.ChromeOptions()
+    quiet = ["background-networking", "component-update", "gpu", "quic", "sync"]
+    as_root = hasattr(os, "geteuid") and os.geteuid() == 0
+    for flag in ["headless", *(f"disable-{what}" for what in quiet), *["no-sandbox"] * as_root]:
+        options.add_argument(f"--{flag}")
+
+    def show(path, width):
+        screen = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+        chromium.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+        chromium.get(Path(path).resolve().as_uri())
+        return chromium
+
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chromium:
+        yield show
+
+
+@pytest.fixture(scope="session")
 def empty_store(tmp_path_factory):
     """A new MLflow database. Copying it is much faster than migrating another."""
     from rbfflow.tracking.store import Store

@@ -66,12 +66,15 @@ class ScoredResult(Result):
 
     def _segment_table(self, column: str) -> Table:
         names = {"gmean": "G-mean", "recall": "Recall", "precision": "Precision"}
-        rows = [
-            (each.segment, each.support, each.rows, *(_ranged(each, name) for name in names))
-            for each in self.segments
-            if each.column == column
-        ]
-        return Table((f"By {column}", "Positive", "Rows", *names.values()), rows)
+        segments = [each for each in self.segments if each.column == column]
+        head = (f"By {column}", "Positive", "Rows", *names.values())
+        rows = [(s.segment, s.support, s.rows, *(_ranged(s, n) for n in names)) for s in segments]
+        if len(self.per_class) <= 2:
+            return Table(head, rows)
+        # The positive class's figures may be sound where another class fails.
+        weakest = (f"{each.weakest_class} {each.weakest_recall:.2f}" for each in segments)
+        rows = [(*row, text) for row, text in zip(rows, weakest, strict=True)]
+        return Table((*head, "Lowest recall"), rows)
 
 
 def _ranged(segment: Segment, name: str) -> str | None:

@@ -39,6 +39,8 @@ class Segment(BaseModel):
 
     Attributes:
         support: Its rows of the positive class.
+        weakest_class: Of the classes that it has, the one with the lowest recall.
+        weakest_recall: That recall.
         metrics: None where its rows leave one undefined.
         intervals: The 95% interval of each metric that is defined.
     """
@@ -49,6 +51,8 @@ class Segment(BaseModel):
     segment: str
     rows: int
     support: int
+    weakest_class: str
+    weakest_recall: float
     metrics: dict[str, float | None]
     intervals: dict[str, Interval]
 
@@ -157,9 +161,10 @@ def _score(column: str, name: str, among: Bools, predictions: Predictions) -> Se
         return share_draws(hits[of], weights[of], rng)
 
     figures = {}
-    if len(classes := np.unique(truth)) > 1:
-        recalls = (share(predicted == label, truth == label) for label in classes)
-        figures["gmean"] = np.prod([recall ** (1 / len(classes)) for recall in recalls], axis=0)
+    recalls = {label: share(predicted == label, truth == label) for label in np.unique(truth)}
+    weakest = min(recalls, key=lambda label: recalls[label][0])
+    if len(recalls) > 1:
+        figures["gmean"] = np.prod([r ** (1 / len(recalls)) for r in recalls.values()], axis=0)
     if actual.any():
         figures["recall"] = share(flagged, actual)
     if flagged.any():
@@ -174,6 +179,8 @@ def _score(column: str, name: str, among: Bools, predictions: Predictions) -> Se
         segment=name,
         rows=round(rows.sum()),
         support=round(rows[actual].sum()),
+        weakest_class=predictions.classes[weakest],
+        weakest_recall=recalls[weakest][0],
         metrics={key: figures[key][0] if key in figures else None for key in Segment.FIGURES},
         intervals={key: interval(draws) for key, draws in figures.items()},
     )

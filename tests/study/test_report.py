@@ -1,14 +1,12 @@
 import base64
 import csv
 import io
-import os
-import shutil
+import re
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import pytest
 from markdown_it import MarkdownIt
-from selenium import webdriver
 
 from rbfflow.jobs.study import StudyResult
 from rbfflow.reports import study
@@ -88,25 +86,11 @@ def test_a_study_in_which_everything_failed_has_a_report(imagine):
     assert "No gmean could be compared, so nothing is ranked." in page.texts
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (driver := shutil.which("chromedriver")):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(
-            "Chromium is not installed."
-        )
-    options = webdriver.ChromeOptions()
-    quiet = ["background-networking", "component-update", "gpu", "quic", "sync"]
-    as_root = hasattr(os, "geteuid") and os.geteuid() == 0
-    for flag in ["headless", *(f"disable-{what}" for what in quiet), *["no-sandbox"] * as_root]:
-        options.add_argument(f"--{flag}")
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chromium:
-        yield chromium
-
-
 MEASURE = """
 const right = (element) => element.getBoundingClientRect().right;
 return {
   page: document.documentElement.scrollWidth,
+  column: right(document.querySelector(".wide")),
   verdicts: [...document.querySelectorAll(".ranking tr > :last-child")].map(right),
   scales: [...document.images].map((image) => image.width / image.naturalWidth),
 };
@@ -115,13 +99,11 @@ return {
 
 @pytest.mark.parametrize("width", [375, 1200])
 def test_a_browser_shows_the_verdicts_and_legible_charts(browser, files, tmp_path, width):
-    screen = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
-    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
-    study.save(files, tmp_path)
-    browser.get((tmp_path / "report.html").as_uri())
-    found = browser.execute_script(MEASURE)
+    page = files["report.html"].replace("=1+1", "smote + co2rbfn:generations=200,units=20 + " * 3)
+    (tmp_path / "report.html").write_text(page, encoding="utf-8")
+    found = browser(tmp_path / "report.html", width).execute_script(MEASURE)
     assert found["page"] <= width
-    assert 0 < max(found["verdicts"]) <= width
+    assert 0 < max(found["verdicts"]) <= found["column"] <= width
     # The charts' text is 9 points, which is 12 pixels.
     assert len(found["scales"]) == 4
     assert 12 * min(found["scales"]) >= 10
@@ -143,3 +125,16 @@ def test_so_few_data_sets_that_no_test_could_tell_are_called_so(imagine, tables,
     assert ("no significant difference" not in page) == too_few
     assert ("so few could never show a difference" in page) == too_few
     assert ("too few data sets to tell" in page) == too_few
+
+
+@pytest.mark.parametrize(("tables", "too_few"), [(8, True), (9, False)])
+def test_the_table_of_pairs_says_when_no_pair_could_differ(imagine, tables, too_few):
+    # Winning all of 8 data sets has p = 2/256, and five recipes make ten pairs.
+    data = [f"agrawal:rows=60,seed={n}" for n in range(tables)]
+    designers = [f"random:units={units}" for units in range(1, 6)]
+    findings = imagine(
+        lambda n, recipe: int(re.search(r"\d", recipe)[0]) / (9 + n), data=data, designers=designers
+    )
+    assert any(duel.significant for duel in findings.scopes[0].pairs.values()) != too_few
+    pairs = study.render(findings, "run")["report.html"].split("Every pair")[1]
+    assert ("No pair can be significant here" in pairs) == too_few

@@ -75,5 +75,7 @@ def test_scores_are_scikit_learns_and_the_weakest_comes_first():
         }
     )
     assert (poor.rows, poor.support) == (300, truth[here].sum())
+    assert poor.weakest_class == "ab"[recalls.argmin()]
+    assert poor.weakest_recall == pytest.approx(recalls.min())
     assert poor.intervals["gmean"][1] < good.intervals["gmean"][0]
     assert (clean.support, clean.metrics["recall"], clean.metrics["gmean"]) == (0, None, None)
