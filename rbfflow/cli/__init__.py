@@ -1,5 +1,6 @@
 """The command line: arguments in, results out. Results go to stdout and all else to stderr."""
 
+import errno
 import os
 import signal
 import sys
@@ -79,8 +80,11 @@ def run_command(arguments: list[str]) -> int:
     except BrokenPipeError:
         # The reader, such as `head`, has all it wants. Python would complain at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (JobFailedError, PluginError, OSError) as fault:
+    except (JobFailedError, PluginError) as fault:
         terminal.print_error(str(fault))
+        return 1
+    except OSError as fault:
+        terminal.print_error(_in_words(fault))
         return 1
     except MemoryError as fault:
         terminal.print_error(f"Out of memory. {fault} Drop some columns, or lower --memory.")
@@ -89,6 +93,16 @@ def run_command(arguments: list[str]) -> int:
         terminal.print_error("Interrupted.")
         return 1
     return 0
+
+
+def _in_words(fault: OSError) -> str:
+    if fault.errno not in (errno.EACCES, errno.EROFS) or not isinstance(fault.filename, str):
+        return str(fault)
+    return (
+        f"Cannot use {os.path.realpath(fault.filename)}: {str(fault.strerror).lower()}. Change its "
+        "permissions, or choose a folder that you may write to. Runs are kept under the current "
+        "folder, unless MLFLOW_TRACKING_URI names another store."
+    )
 
 
 def _app() -> App:

@@ -1,10 +1,12 @@
 """Where a table is: the loader that a source names, and the files that hold it."""
 
 import glob
+import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote
@@ -121,6 +123,29 @@ def relative_to(data: str, folder: Path) -> str:
     return data
 
 
+def would_read(data: str, output: str) -> bool:
+    """Return whether a source reads what is written to `output`, now or on a later run.
+
+    An output that ends in a slash is a folder, and stands for any file in it.
+    """
+    scheme, location = _split_scheme(data) or ("", data)
+    written = Path(output).expanduser()
+    if not _is_path(scheme):
+        file = re.sub(r"^sqlite[+\w]*:///(file:)?|\?.*", "", location)
+        return _real_parts(Path(file).expanduser()) == _real_parts(written)
+    path, is_folder = Path(location).expanduser(), output.endswith(("/", os.sep))
+    # If the output is a link, both its own place and what it points to may be read.
+    places = (_real_parts(written), (*_real_parts(written.parent), written.name))
+    if any(_is_within(place, _real_parts(path), is_folder) for place in places):
+        return True
+    # A link among the table's files may lead to it from anywhere.
+    with suppress(InputError, OSError):  # A source that is not there is refused when it is read.
+        if written.is_file():
+            found = _glob_matches(location)[1] if _is_glob(location) else [path]
+            return any(written.samefile(file) for each in found for file in files_in(each))
+    return False
+
+
 def require_files(partitions: list[Partition], wanted_by: str) -> None:
     """Refuse a source that is no folder or glob. `wanted_by` opens the message."""
     if not partitions[0].name:
@@ -205,6 +230,20 @@ def _glob_matches(location: str) -> tuple[Path, list[Path]]:
     if not (paths := sorted(glob.glob(str(pattern), recursive=True))):  # noqa: PTH207
         raise InputError(f"No file matches {location}.")
     return root, list(map(Path, paths))
+
+
+def _real_parts(path: Path) -> tuple[str, ...]:
+    return Path(os.path.realpath(path)).parts
+
+
+def _is_within(parts: Sequence[str], pattern: Sequence[str], is_folder: bool) -> bool:
+    """Return whether a path is, or lies below, one that a glob matches. It need not exist."""
+    if not (parts and pattern):
+        return is_folder or not pattern
+    if pattern[0] == "**":
+        return any(_is_within(parts[n:], pattern[1:], is_folder) for n in range(len(parts) + 1))
+    fits = parts[0] == pattern[0] or fnmatch(parts[0], pattern[0])
+    return fits and _is_within(parts[1:], pattern[1:], is_folder)
 
 
 def _split_scheme(data: str, folder: Path = Path()) -> tuple[str, str] | None:

@@ -38,5 +38,5 @@ class DecideJob(UsesModel):
             raise ValueError(f"--{reading[0].replace('_', '-')} is about DATA, and none was given")
         if self.threshold is None and (self.output or self.registered_name):
             raise ValueError("Name the new cut with --threshold, such as recall:minimum=0.9")
-        check_model_output(self.output, self.data, self.model)
+        check_model_output(self.output, *self.inputs)
         return self

@@ -80,11 +80,16 @@ def read_job_file(path: Path) -> JobFile:
     """Read a job file, with the job's paths taken from the file's own folder."""
     try:
         tables = validated(JobFile, tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        job = tables.job.anchored(path.resolve().parent)
+        # Only now do its paths say where they lead, so its outputs are checked again.
+        keys = job.model_dump(by_alias=True, exclude_unset=True)
+        validated(type(job), keys)
+        if (output := keys.get("output")) and Path(output).resolve() == path.resolve():
+            raise InputError("The output would replace the job file. Name another.")
     except OSError as fault:
         raise InputError(f"Cannot read the job file {path}: {fault.strerror}.") from None
     except InputError as fault:
         raise InputError(f"In {path}: {fault}") from None
     except ValueError as fault:
         raise InputError(f"{path} is not valid TOML in UTF-8: {fault}.") from None
-    folder = path.resolve().parent
-    return tables.model_copy(update={tables.job.kind: tables.job.anchored(folder)})
+    return tables.model_copy(update={job.kind: job})

@@ -4,7 +4,6 @@ Every `*_keys` module stays free of numpy, since the command line builds its fla
 """
 
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Annotated, Any, ClassVar, Self
@@ -127,6 +126,11 @@ class UsesModel(Source):
             raise ValueError(f"The model says how to read its columns. Remove {', '.join(given)}")
         return self
 
+    @property
+    def inputs(self) -> tuple[str | None, ...]:
+        """All that the job reads, which its outputs must keep apart from."""
+        return self.data, None if is_tracked(self.model) else self.model
+
     def anchored(self, folder: Path) -> Self:
         model = self.model if is_tracked(self.model) else anchor(self.model, folder)
         return super().anchored(folder).model_copy(update={"model": model})
@@ -158,20 +162,21 @@ def anchor(path: str | None, folder: Path) -> str | None:
     return None if path is None else str(folder / Path(path).expanduser())
 
 
-def real_path(path: str) -> str:
-    return os.path.realpath(Path(path).expanduser())
-
-
-def check_model_output(output: str | None, *inputs: str) -> None:
-    """Refuse a model file that would replace an input, or that is named as ONNX."""
+def check_model_output(output: str | None, *inputs: str | None) -> None:
+    """Refuse a model file that would land on or among the inputs, or that is named as ONNX."""
     check_apart(output, *inputs)
     if output is not None and output.lower().endswith(".onnx"):
         raise ValueError("A model file is not ONNX. Name it .rbf, and then use `rbfflow export`")
 
 
-def check_apart(output: str | None, *inputs: str) -> None:
-    """Refuse an output that would replace one of the inputs."""
-    # An input may have a loader's name before its path, as csv:claims.txt and a SQLite URL do.
-    paths = {re.sub(r"^(sql:sqlite[+\w]*:///|[\w-]{2,}:)", "", name) for name in inputs} | {*inputs}
-    if output is not None and real_path(output) in map(real_path, paths):
-        raise ValueError("The output would replace the file that is read. Name another")
+def check_apart(output: str | None, *inputs: str | None) -> None:
+    """Refuse an output on one of the inputs, or among the files of a folder or a glob."""
+    if output is None:
+        return
+    from rbfflow.io.locations import would_read
+
+    if any(would_read(data, output) for data in inputs if data):
+        raise ValueError(
+            f"The output {output} would replace the file that is read, or would become part of "
+            "the table. Name a place apart from the job's inputs"
+        )

@@ -15,7 +15,6 @@ from rbfflow.jobs.keys import (
     UsesModel,
     anchor,
     check_apart,
-    real_path,
 )
 
 
@@ -31,9 +30,7 @@ class PredictJob(OnWorkers, Job, UsesModel):
 
     @model_validator(mode="after")
     def _spares_its_input(self) -> Self:
-        check_apart(self.output, self.data, self.model)
-        if self.folder and Path(real_path(str(self.folder))).is_relative_to(real_path(self.data)):
-            raise ValueError("The output would become part of the table. Name a folder outside it")
+        check_apart(self.output, *self.inputs)
         return self
 
     @model_validator(mode="after")

@@ -10,7 +10,7 @@ from rbfflow.data.dataset import Dataset
 from rbfflow.data.display import in_markdown
 from rbfflow.data.errors import InputError
 from rbfflow.data.progress import Countdown, announce
-from rbfflow.io.locations import expand, locate_partitions
+from rbfflow.io.locations import expand, locate_partitions, would_read
 from rbfflow.io.reading import read_dataset
 from rbfflow.io.source import Source
 from rbfflow.jobs.keys import table_name
@@ -99,6 +99,9 @@ def check(job: StudyJob) -> None:
     nearest = next(place for place in (folder, *folder.parents) if place.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise InputError(f"Cannot write the report under {nearest}. Set output to another folder.")
+    for file in (folder / report.REPORT, folder / report.RESULTS):
+        if any(would_read(entry.data, str(file)) for entry in job.data):
+            raise InputError(f"{file} would lie among the study's data. Set output elsewhere.")
 
 
 def check_input(job: StudyJob) -> StudyJob:
