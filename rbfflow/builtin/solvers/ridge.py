@@ -28,7 +28,7 @@ from rbfflow.plugin import (
 
 PENALTIES = np.logspace(1, -6, 15)
 # Fewer, as with bounded weights each takes a fit of its own.
-_BOUNDED_PENALTIES = np.logspace(0.5, -3.5, 5)
+_BOUNDED_PENALTIES = np.logspace(-0.5, -4.5, 5)
 
 # For rows too few to hold any out.
 _UNTUNED_PENALTY = 1e-2
@@ -49,7 +49,7 @@ class Ridge(BaseEstimator):
     (ΦΦᵀ)^½ for the activations Φ among the centers. With one shared width that is Φ itself, and
     the fit is kernel ridge regression on those centers. The bias is not penalized.
 
-    Under monotonic constraints the weights are bounded in sign, and Ω is the identity.
+    Under monotonic constraints the weights are bounded in sign, and 5 penalties are tried.
 
     Args:
         penalty: λ. By default, the best of 15 values from 1e-6 to 10 by leave-one-out, or by
@@ -113,16 +113,15 @@ def _tuned(
 
 
 def _path(problem: Problem, penalties: Floats, balance: float) -> "_RidgePath":
-    if problem.rows.directions:
-        return _BoundedPath(problem, penalties, balance, np.eye(len(problem.units)))
-    return _RidgePath(problem, penalties, balance, _roughness(problem.units))
+    return (_BoundedPath if problem.rows.directions else _RidgePath)(problem, penalties, balance)
 
 
 class _RidgePath:
     """The solutions for every penalty, from one pass over the rows and one eigendecomposition."""
 
-    def __init__(self, problem: Problem, penalties: Floats, balance: float, omega: Floats) -> None:
-        self._problem, self._penalties, counts = problem, penalties, problem.rows.counts
+    def __init__(self, problem: Problem, penalties: Floats, balance: float) -> None:
+        self._problem, self._penalties = problem, penalties
+        counts, omega = problem.rows.counts, _roughness(problem.units)
         self._prior = counts ** (1 - balance) / (counts ** (1 - balance)).sum()
         self._row_weight = self._prior / problem.rows.totals
         gram, cross = _products(problem, self._row_weight, penalties.min() * omega)
@@ -290,7 +289,7 @@ def _products(problem: Problem, row_weight: Floats, least_penalty: Floats) -> tu
 def _roughness(units: Units) -> Floats:
     """Compute Ω, the penalty's matrix, with enough on its diagonal to outweigh any rounding."""
     omega = units.activations(units.centers)
-    if (units.widths != units.widths[0]).any():
+    if units.ramps or (units.widths != units.widths[0]).any():
         vectors, values, _ = np.linalg.svd(omega)
         omega = vectors * values @ vectors.T
     return omega + _JITTER * (1 + units.float32_error.sum()) * np.eye(len(units))
