@@ -18,7 +18,8 @@ from rbfflow.io.reading import read_frame
 from rbfflow.io.source import IN_MEMORY, Source, validated
 from rbfflow.model.decision import RowCosts
 from rbfflow.model.held_out import ValidationScores
-from rbfflow.model.model import Model
+from rbfflow.model.model import Model, is_unanswered
+from rbfflow.model.reliance import note_unanswered
 from rbfflow.plugin.components import Component, parse_spec
 from rbfflow.plugin.hookspecs import Threshold
 from rbfflow.training.classifier import RBFClassifier, checked_rows, checked_weights, model_of
@@ -174,7 +175,9 @@ def _score_rows(model: Model, data: Any, y: Any, sample_weight: Any) -> _ScoredR
     classes = pd.Index(model.labels).get_indexer(labels)
     if (classes < 0).any():
         note(f"Left out, as the model has no such class: {listing(labels[classes < 0].unique())}.")
-    kept = (classes >= 0) & (weights > 0)
+    empty = is_unanswered(outputs)
+    note_unanswered(empty.sum(), len(empty), "The table leaves them out.")
+    kept = (classes >= 0) & (weights > 0) & ~empty
     classes, weights = classes[kept], weights[kept]
     if not 0 < np.count_nonzero(classes == model.positive) < len(classes):
         raise InputError(

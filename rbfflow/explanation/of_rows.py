@@ -19,6 +19,7 @@ from rbfflow.explanation.prototypes import Prototype, Prototypes, Reach
 from rbfflow.io.reading import read_batches
 from rbfflow.io.source import Source
 from rbfflow.model.model import Model
+from rbfflow.model.reliance import NO_ANSWER
 from rbfflow.model.shapley import Reasons
 from rbfflow.model.values import Value, as_frame, as_value
 
@@ -50,10 +51,10 @@ class _Row(TypedDict):
 
     row: Any
     ids: NotRequired[dict[str, Any]]
-    prediction: str
+    prediction: str | None
     toward: str
     against: str
-    score: float
+    score: float | None
     threshold: float
     far: bool
     bias: float
@@ -67,7 +68,8 @@ class RowExplanations:
     """What drove each row. The frames share the index of the rows that were explained.
 
     A row's score is the raw output of the class `toward` less that of the class `against`: with
-    two classes the positive and the other, and with more the predicted and the runner-up.
+    two classes the positive and the other, and with more the predicted and the runner-up. A row
+    that gets no answer has missing values for its prediction, its score and its contributions.
 
     Attributes:
         rows: The columns `prediction`, `toward`, `against`, `score`, `threshold` (the score above
@@ -178,7 +180,11 @@ class Attribution:
             "baseline_score": reasons.background_scores,
         }
         weights = network.weights.T[toward] - network.weights.T[against]
-        return pd.DataFrame(summary), self.units.contributions(X, weights), reasons.values
+        rows, of_units = pd.DataFrame(summary), self.units.contributions(X, weights)
+        empty = model.unanswered(features)
+        rows.loc[empty, ["prediction", "score"]] = None
+        of_units[empty] = reasons.values[empty] = np.nan
+        return rows, of_units, reasons.values
 
     def _words(self, features: Features, rows: pd.DataFrame, reasons: pd.DataFrame) -> pd.DataFrame:
         """Find the words of each text that add most to its contribution, be it up or down."""
@@ -256,6 +262,10 @@ def _json_rows(explained: RowExplanations) -> Iterator[_Row]:
     nameable = nameable if len(nameable) else explained.canceling
     rows = explained.rows.to_dict("records")
     for key, row, units, features, cells, words in zip(index, rows, *parts, strict=True):
+        if np.isnan(row["score"]):
+            row |= {"prediction": None, "score": None}
+            yield _Row(row=key, **row, units=[], features=[])  # type: ignore[typeddict-item]
+            continue
         order = nameable[np.argsort(-np.abs(units[nameable]), kind="stable")]
         named = order[:_UNITS_NAMED].tolist()
         by_unit: list[_UnitPart] = [
@@ -288,6 +298,9 @@ def _heading_lines(typical: Mapping[str, Value], tolerance: float, canceling: in
 def _row_lines(row: _Row, prototype: Callable[[int], Prototype]) -> Iterator[str]:
     ids = "".join(f", {name} {value}" for name, value in row.get("ids", {}).items())
     yield ""
+    if row["prediction"] is None:
+        yield f"Row {row['row']}{ids} gets no answer: {NO_ANSWER}."
+        return
     yield (
         f"Row {row['row']}{ids}: {row['prediction']}. Its score is {row['score']:+.3f}; "
         f"above {row['threshold']:+.3f}, {row['toward']} wins over {row['against']}."

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import joblib
 import pandas as pd
+import pyarrow.parquet as pq
 
 from rbfflow.data.digests import digest
 from rbfflow.data.errors import InputError, collected_notes, note
@@ -20,9 +21,11 @@ from rbfflow.io.reading import Batch, batches_of, read_batches
 from rbfflow.io.source import Source
 from rbfflow.io.writing import read_stamp, write_csv, write_stamped, write_table
 from rbfflow.model.model import Model, for_scoring
+from rbfflow.model.reliance import note_unanswered
 
 # Hadoop's name, which schedulers wait for and readers pass over.
 FINISHED = "_SUCCESS"
+_LEFT_EMPTY = "Their labels and probabilities are empty."
 
 
 def write_predictions(
@@ -35,18 +38,21 @@ def write_predictions(
     """Write each file whole or not at all, or else to stdout. Return the number of rows."""
     if output is not None and output.endswith(("/", os.sep)):
         return _write_folder(for_scoring(model), source, Path(output), password, spread or map)
-    rows = 0
+    rows = unanswered = 0
 
     def answered() -> Iterator[pd.DataFrame]:
-        nonlocal rows
+        nonlocal rows, unanswered
         for batch in read_batches(source, model.input_schema, password=password):
             rows += len(batch.features)
-            yield _answers(model, batch)
+            answers = _answers(model, batch)
+            unanswered += int(answers.iloc[:, 0].isna().sum())
+            yield answers
 
     if output is None:
         write_csv(answered(), sys.stdout)
     else:
         write_table(answered(), Path(output))
+    note_unanswered(unanswered, rows, _LEFT_EMPTY)
     return rows
 
 
@@ -95,6 +101,8 @@ def _write_folder(
     for message in told:
         note(message)
     total = sum(map(_written_rows, parts))
+    labels = (pq.ParquetFile(part.path).read(["prediction"])[0] for part in parts)
+    note_unanswered(sum(column.null_count for column in labels), total, _LEFT_EMPTY)
     (folder / FINISHED).touch()
     return total
 

@@ -30,6 +30,7 @@ from rbfflow.model.held_out import ValidationScores
 from rbfflow.model.info import KeptRows, TrainingInfo
 from rbfflow.model.network import Network, Units
 from rbfflow.model.profile import Histogram
+from rbfflow.model.reliance import Reliance
 from rbfflow.model.seen import SeenKey, SeenRows
 from rbfflow.model.terms import Calendar, Crossing, Interval, Key, Levels, Lookup, Scaling
 from rbfflow.model.text import Vocabulary
@@ -58,6 +59,7 @@ _PARTS: dict[str, type] = {
     "units": Units,
     "calibration": Calibration,
     "row costs": RowCosts,
+    "reliance": Reliance,
     "training info": TrainingInfo,
     "kept rows": KeptRows,
     "background": Background,

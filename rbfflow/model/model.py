@@ -11,15 +11,17 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
 
-from rbfflow.data.arrays import Floats, Ints
+from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.data.categories import as_text
 from rbfflow.data.display import as_html
+from rbfflow.data.errors import InputError, listing
 from rbfflow.data.schema import Features, Schema, names_of
 from rbfflow.model.decision import Calibration, RowCosts
 from rbfflow.model.encoding import Encoding
 from rbfflow.model.file import read_parts, write_parts
 from rbfflow.model.info import TrainingInfo
 from rbfflow.model.network import Network
+from rbfflow.model.reliance import NO_ANSWER, Reliance, note_unanswered
 
 _DENSE_CELLS = 10_000_000
 
@@ -29,13 +31,15 @@ class Model:
     """Column rules, an encoding, a network, class labels, a threshold and a calibration.
 
     Its methods take a pandas or polars frame, whose columns are matched by name, or an array
-    in training order.
+    in training order. A row gets no answer if it lacks most of what the model relies on, in
+    columns that had no missing values in training.
 
     Attributes:
         classes_: The labels, in the order of the columns of `predict_proba`.
         positive: The index of the positive class.
         offsets: What the threshold adds to each class's raw output.
         costs: A threshold for each row, if `decide` gave the model one.
+        reliance: Decides which rows get no answer. None in formats 1 and 2, which answer all.
     """
 
     schema: Schema
@@ -47,18 +51,26 @@ class Model:
     calibration: Calibration
     info: TrainingInfo
     costs: RowCosts | None = None
+    reliance: Reliance | None = None
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Return each row's label."""
-        return self.classes_[self._decided(X)[1].argmax(axis=1)]
+        """Return each row's label, or raise an error that names the rows with no answer."""
+        _, shifted = self._decided(X)
+        if len(rows := np.flatnonzero(is_unanswered(shifted))):
+            names = X.index[rows] if isinstance(X, pd.DataFrame) else rows
+            raise InputError(
+                f"No answer for the rows {listing(names, most=20)}: {NO_ANSWER}. Fill them in or "
+                "leave them out, or call predict_proba, which scores the other rows."
+            )
+        return self.classes_[shifted.argmax(axis=1)]
 
     def predict_proba(self, X: Any) -> Floats:
-        """Return each class's probability, at the class frequencies of the training rows."""
-        return self.calibration.probabilities(self.outputs(X))
+        """Return each class's probability at training's class frequencies. NaN is no answer."""
+        return self.calibration.probabilities(_noted(self.outputs(X)))
 
     def decision_function(self, X: Any) -> Floats:
         """Return the outputs after the threshold. Of two classes, above 0 means `classes_[1]`."""
-        _, shifted = self._decided(X)
+        shifted = _noted(self._decided(X)[1])
         return shifted[:, 1] - shifted[:, 0] if len(self.classes_) == 2 else shifted
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -81,14 +93,22 @@ class Model:
         return replace(schema, rules={**schema.rules, costs.column: costs.rule}, inputs=inputs)
 
     def outputs(self, X: Any) -> Floats:
-        """Return the network's raw outputs, of shape (rows, classes)."""
+        """Return the network's raw outputs, of shape (rows, classes). NaN is no answer."""
         if issparse(X) and X.shape[0] > (step := max(1, _DENSE_CELLS // X.shape[1])):
             X = csr_array(X)
             return np.vstack([self.outputs(X[i : i + step]) for i in range(0, X.shape[0], step)])
         features = self.schema.read(X)
-        return self.network.outputs_on_demand(
+        outputs = self.network.outputs_on_demand(
             len(features), lambda span: self.encoding.transform(features.take(span))
         )
+        outputs[self.unanswered(features)] = np.nan
+        return outputs
+
+    def unanswered(self, features: Features) -> Bools:
+        """Mark the rows that get no answer, without scoring them."""
+        if self.reliance is None:
+            return np.zeros(len(features), bool)
+        return self.reliance.unanswered(features)
 
     def shifted(self, outputs: Floats, amounts: Floats | None = None) -> Floats:
         """Apply the threshold to raw outputs: each row's own if it has costs, else the single."""
@@ -110,12 +130,20 @@ class Model:
         return columns, amounts
 
     def answers(self, X: Any) -> pd.DataFrame:
-        """Return the columns `prediction` and `probability_<label>`, under X's own index."""
+        """Return the columns `prediction` and `probability_<label>`, under X's own index.
+
+        A row that gets no answer has a missing value in every column.
+        """
         outputs, shifted = self._decided(X)
         names = [f"probability_{label}" for label in self.labels]
         index = X.index if isinstance(X, pd.DataFrame) else None
         answers = pd.DataFrame(self.calibration.probabilities(outputs), index, names)
-        answers.insert(0, "prediction", self.classes_[shifted.argmax(axis=1)])
+        labels: Any = self.classes_[shifted.argmax(axis=1)]
+        if (empty := is_unanswered(outputs)).any():
+            # pandas' nullable types keep whole numbers and booleans as they are.
+            labels = pd.array(labels)
+            labels[empty] = None
+        answers.insert(0, "prediction", labels)
         return answers
 
     def _decided(self, X: Any) -> tuple[Floats, Floats]:
@@ -136,6 +164,16 @@ class Model:
     def __repr__(self) -> str:
         units, features = len(self.network.units), len(self.schema.features)
         return f"<Model: {units} units, {features} features, classes {list(self.labels)}>"
+
+
+def is_unanswered(outputs: Floats) -> Bools:
+    """Mark the rows of a model's outputs that got no answer."""
+    return np.isnan(outputs[:, 0])
+
+
+def _noted(outputs: Floats) -> Floats:
+    note_unanswered(is_unanswered(outputs).sum(), len(outputs), "Their scores are NaN.")
+    return outputs
 
 
 def load_model(path: str | PathLike[str]) -> Model:
@@ -164,6 +202,8 @@ def _parts_agree(model: Model) -> bool:
         and all(name in kinds for term in encoding.terms for name in term.inputs)
         and network.units.centers.shape == (units, encoding.width)
         and network.units.widths.shape in ((units,), (units, encoding.width))
+        and (encoding.limits is None or encoding.limits.shape == (2, encoding.width))
+        and (model.reliance is None or len(model.reliance.shares) == len(kinds))
         and network.weights.shape == (units, classes)
         and all(array.shape == (classes,) for array in per_class)
     )

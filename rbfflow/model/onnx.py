@@ -29,6 +29,7 @@ from rbfflow.data.schema import Rule, Schema, names_of
 from rbfflow.model.decision import LEAST_RATIO
 from rbfflow.model.model import Model
 from rbfflow.model.network import LOWEST_EXPONENT, Network, Units
+from rbfflow.model.reliance import Reliance
 from rbfflow.model.terms import (
     DAY,
     FARTHEST,
@@ -49,6 +50,8 @@ _OPSETS = {"": 17, _ML: 2}
 
 _OUTPUTS = ("prediction", "probabilities")
 _LABEL_TYPES = {"b": "bool", "i": "int64", "u": "int64", "f": "float64"}
+# The label of a row with no answer, by type. Only its probabilities can always be NaN.
+_NO_LABEL = {"b": False, "i": np.iinfo(np.int64).min, "f": np.nan, "O": ""}
 # Above this many categories, other spellings of them would make the graph too large.
 _MAX_RESPELT_LEVELS = 1_000
 # The rounding error in a probability above which the user is told.
@@ -59,7 +62,8 @@ def export(model: Any, path: str | PathLike[str]) -> None:
     """Write a model as an ONNX file, whole or not at all. Needs the extra `rbfflow[onnx]`.
 
     The graph has an input of shape (rows, 1) for each column, and the outputs `prediction` and
-    `probabilities`. Its metadata says how to pass each column.
+    `probabilities`. Its metadata says how to pass each column. A row that gets no answer has NaN
+    for its probabilities.
 
     Args:
         model: A fitted `RBFClassifier`, or what `load_model` returns.
@@ -114,7 +118,12 @@ def _translated(model: Model) -> bytes:
     shifted = _shifted(model, outputs, probabilities, columns)
     winners = shifted.apply("ArgMax", axis=1, keepdims=0)
     classes = _typed_labels(model)
-    graph.output("prediction", graph.node("Gather", classes, winners), classes.dtype)
+    labels = np.append(classes, np.array(_NO_LABEL[classes.dtype.kind], classes.dtype))
+    if model.reliance is not None:
+        unanswered = _unanswered(model, model.reliance, columns)
+        probabilities = unanswered.where(np.nan, probabilities)
+        winners = unanswered.apply("Squeeze", np.array([1], np.int64)).where(len(classes), winners)
+    graph.output("prediction", graph.node("Gather", labels, winners), classes.dtype)
     graph.output("probabilities", probabilities, np.float64, len(classes))
     return graph.serialized(_metadata(model, names))
 
@@ -165,8 +174,8 @@ class _Columns:
             column: graph.input(names[column], object if kind == "nominal" else np.float64)
             for column, kind in schema.features.items()
         }
-        # Several terms may read the same date.
-        self.numbers = cache(self._numbers)
+        # Several steps may read the same column.
+        self.numbers, self.codes = cache(self._numbers), cache(self._codes)
 
     def _numbers(self, *names: str) -> _Tensor:
         """Join numbers or dates side by side, with NaN for infinity and for missing markers."""
@@ -176,7 +185,7 @@ class _Columns:
             values = values.apply("Equal", one_of_each).where(np.nan, values)
         return values.apply("Abs").apply("Less", np.inf).where(values, np.nan)
 
-    def codes(self, name: str, levels: Levels) -> _Tensor:
+    def _codes(self, name: str, levels: Levels) -> _Tensor:
         """Map a nominal input to its codes. A spelling that is not listed counts as unseen."""
         rule, unseen = self._rules[name], len(levels.levels) + 1
         spellings = _spellings(rule)
@@ -307,6 +316,18 @@ def _ramp_squares(units: Units, X: _Tensor) -> Iterator[_Tensor]:
         values = X.apply("Transpose").apply("Gather", ramps.columns[some])
         gaps = ((values - ramps.centers[some, None]) * slopes[:, None]).apply("Min", 0.0)
         yield (gaps * gaps).apply("Gather", places)
+
+
+def _unanswered(model: Model, reliance: Reliance, columns: _Columns) -> _Tensor:
+    kinds = model.schema.features
+    numbers, nominal = [n for n in kinds if kinds[n] != "nominal"], names_of(kinds, "nominal")
+    blocks = [columns.numbers(*numbers).apply("IsNaN")] if numbers else []
+    for name, lookup in zip(nominal, model.encoding.lookups, strict=True):
+        blocks.append(columns.codes(name, lookup).apply("Equal", np.int64(len(lookup.levels))))
+    missing, order = _hstack(blocks), pd.Index(kinds).get_indexer(pd.Index(numbers + nominal))
+    lacking = missing.cast(np.float64) @ (reliance.shares * reliance.complete)[order, None]
+    held = missing.apply("Not").cast(np.float64) @ reliance.shares[order, None]
+    return lacking.apply("Greater", held)
 
 
 def _shifted(model: Model, outputs: _Tensor, probabilities: _Tensor, columns: _Columns) -> _Tensor:

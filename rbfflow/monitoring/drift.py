@@ -12,6 +12,7 @@ from rbfflow.data.sampling import typical_rows
 from rbfflow.explanation.prototypes import Reach
 from rbfflow.model.model import Model
 from rbfflow.model.profile import Shift
+from rbfflow.model.reliance import note_unanswered
 from rbfflow.monitoring.columns import ColumnShift, column_shift, effects
 from rbfflow.monitoring.tally import ClassEstimate, Tally
 from rbfflow.validation.evaluation import training_overlap
@@ -26,11 +27,18 @@ FIGURES = (
     "alert_rate",
     "alert_shift",
     "far_share",
+    "unanswered_share",
     "estimated_precision",
     "estimated_recall",
     "rows",
 )
-LABELED_FIGURES = ("imbalance_shift", "feature_shift", "far_share", "seen_share")
+LABELED_FIGURES = (
+    "imbalance_shift",
+    "feature_shift",
+    "far_share",
+    "unanswered_share",
+    "seen_share",
+)
 
 # A shift counts as drift only if it is both significant, which protects small tables from false
 # alarms, and large, which protects large ones. The significance level is for all tests together.
@@ -108,6 +116,7 @@ def measure_drift(model: Model, tables: Iterable[object]) -> Drift:
     training_rate = training[positive].rate if training else None
     far_share = float(Reach.of(model).far(sample).mean())
     _note_limitations(model, far_share)
+    note_unanswered(tally.unanswered, tally.rows, "The figures about scores leave them out.")
     return Drift(
         rows=tally.rows,
         positive=positive,
@@ -124,6 +133,7 @@ def measure_drift(model: Model, tables: Iterable[object]) -> Drift:
             "alert_rate": now.rate,
             "alert_shift": now.rate / training_rate if training_rate else None,
             "far_share": far_share,
+            "unanswered_share": tally.unanswered / tally.rows,
             "estimated_precision": now.estimated_precision,
             "estimated_recall": now.estimated_recall,
             "rows": tally.rows,
@@ -146,6 +156,7 @@ def labeled_drift(model: Model, dataset: Dataset) -> LabeledDrift:
         "imbalance_shift": imbalance_shift,
         "feature_shift": drift.figures["feature_shift"],
         "far_share": drift.figures["far_share"],
+        "unanswered_share": drift.figures["unanswered_share"],
         "seen_share": seen_share,
     }
     return LabeledDrift(figures, drift.columns, notes)
@@ -175,7 +186,7 @@ def _score_shift(tally: Tally, significance: float) -> tuple[float | None, bool]
         return shift.p_value < significance and shift.index >= _MIN_SCORE_SHIFT
 
     by_sample = [tally.scores.shifts_from(training) for training in tally.training]
-    if not by_sample:
+    if not by_sample or tally.unanswered == tally.rows:
         return None, False
     nearest = min(max(shift.index for shift in shifts) for shifts in by_sample)
     moved = all(any(map(is_drift, shifts)) for shifts in by_sample)

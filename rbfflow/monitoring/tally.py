@@ -11,7 +11,7 @@ from rbfflow.data.arrays import Floats
 from rbfflow.data.schema import Features, names_of
 from rbfflow.io.reservoir import Reservoir
 from rbfflow.model.held_out import ValidationScores
-from rbfflow.model.model import Model
+from rbfflow.model.model import Model, is_unanswered
 from rbfflow.model.profile import Shift
 from rbfflow.validation.significance import effective_size
 
@@ -63,7 +63,7 @@ class ScoreCounts:
         sums = zip(self.model.labels, self.predicted, self.hits, self.expected, strict=True)
         return {
             label: ClassEstimate(
-                rate=predicted / self.predicted.sum(),
+                rate=predicted / (self.predicted.sum() or 1),
                 estimated_precision=hits / predicted if predicted else None,
                 estimated_recall=hits / expected if expected else None,
             )
@@ -86,11 +86,12 @@ class Tally:
         counts: Each feature's rows in the bins of its training histogram.
         new_rows: For each nominal feature, the rows with a category that training never saw.
         new_categories: The commonest of those categories.
+        unanswered: The rows that get no answer. They count in the columns, and not in `scores`.
         training: The training table's scores, counted as `scores` are.
     """
 
     def __init__(self, model: Model) -> None:
-        self.model, self.rows = model, 0
+        self.model, self.rows, self.unanswered = model, 0, 0
         self.counts = {name: np.zeros(len(h.counts), int) for name, h in model.info.profile.items()}
         self.new_rows = dict.fromkeys(names_of(model.schema.features, "nominal"), 0)
         self.new_categories: dict[str, Counter[str]] = {name: Counter() for name in self.new_rows}
@@ -109,14 +110,17 @@ class Tally:
         for name, histogram in self.model.info.profile.items():
             self.counts[name] += histogram.count(features.column(name))
         self._add_new_categories(features)
-        self.scores.add(self.model.outputs(features), amounts)
+        outputs = self.model.outputs(features)
+        answered = ~is_unanswered(outputs)
+        self.unanswered += len(answered) - int(answered.sum())
+        self.scores.add(outputs[answered], None if amounts is None else amounts[answered])
         self._reservoir.add(
             pd.DataFrame({"key": self._rng.random(len(features))}),
             lambda rows: pd.DataFrame(self.model.encoding.transform_unclipped(features.take(rows))),
         )
 
     def sample(self) -> Floats:
-        """Return a sample of the rows, encoded but unclipped, in an order that no batching changes."""
+        """Return a sample of unclipped encoded rows in random order, the same for any batching."""
         rows, tickets = self._reservoir.drawn()
         return rows.to_numpy()[tickets["key"].argsort()]
 

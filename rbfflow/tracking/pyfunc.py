@@ -20,6 +20,7 @@ from rbfflow.data.errors import InputError, listing
 from rbfflow.data.frames import match, name_of
 from rbfflow.model.file import FORMAT
 from rbfflow.model.model import Model, load_model
+from rbfflow.model.reliance import note_unanswered
 from rbfflow.model.shapley import Shapley
 
 _INSTALLED = "rbfflow.tracking.pyfunc"
@@ -43,12 +44,18 @@ class _Predictor:
 
     def _answers(self, frame: pd.DataFrame, ids: bool | None, reasons: int | None) -> pd.DataFrame:
         answers = self.model.answers(frame)
-        added = self._reasons(frame, reasons) if reasons else {}
+        if reasons:
+            answers = answers.assign(**self._reasons(frame, reasons))
+        if (empty := answers["prediction"].isna().to_numpy()).any():
+            note_unanswered(empty.sum(), len(empty), "Their answers are null.")
+            # JSON has no NaN.
+            answers = answers.astype(object)
+            answers.loc[empty] = None
         if ids:
-            added = self._ids(frame, taken=[*answers, *added]) | added
-        return (
-            pd.concat([answers, pd.DataFrame(added, answers.index)], axis=1) if added else answers
-        )
+            after = 1 + len(self.model.labels)
+            for place, column in enumerate(self._ids(frame, taken=[*answers]).items(), after):
+                answers.insert(place, *column)
+        return answers
 
     def _ids(self, frame: pd.DataFrame, taken: list[str]) -> dict[str, Any]:
         wanted, names = self.model.schema.ids, [name_of(label) for label in frame.columns]

@@ -22,6 +22,7 @@ from rbfflow.training import stages
 from rbfflow.training.encoders import ENCODERS
 from rbfflow.training.plan import Plan
 from rbfflow.training.resampling import resample
+from rbfflow.training.shuffling import measure_reliance
 from rbfflow.training.stages import InnerFolds, decide
 from rbfflow.training.training_set import TrainingSet
 
@@ -134,6 +135,8 @@ def fit(
         calibration=calibration,
         info=info,
     )
+    if keep_rows is not None:
+        model = replace(model, reliance=measure_reliance(model, training_set, X))
     return Fit(model, rows.counts, sum(seconds), tuple(reports))
 
 

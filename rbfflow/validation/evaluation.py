@@ -1,7 +1,7 @@
 """Evaluate a trained model on a labeled table."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import logit
@@ -13,7 +13,8 @@ from rbfflow.data.schema import Features
 from rbfflow.io.locations import Spread
 from rbfflow.io.reading import read_dataset
 from rbfflow.io.source import Source
-from rbfflow.model.model import Model, for_scoring
+from rbfflow.model.model import Model, for_scoring, is_unanswered
+from rbfflow.model.reliance import NO_ANSWER, note_unanswered
 from rbfflow.training.training_set import find_class
 from rbfflow.validation.keys import Scoring
 from rbfflow.validation.scores import (
@@ -73,13 +74,31 @@ class Evaluation:
         metrics = choose_metrics(scoring.metric)
         return cls(model, dataset, classes, positive, metrics, tuple(notes), by)
 
+    @cached_property
+    def rows(self) -> Ints:
+        """The rows that the model answers, which are those that are scored."""
+        return answered_rows(self.model, self.dataset)
+
     def score(self) -> CVScores:
-        predictions = predict(self.model, self.dataset, slice(None), self.classes, self.positive)
+        rows = self.rows if len(self.rows) < len(self.dataset.y) else slice(None)
+        predictions = predict(self.model, self.dataset, rows, self.classes, self.positive)
         return CVScores((Scored.of(predictions, self.metrics),))
 
     def segments(self, cv_scores: CVScores) -> list[Segment]:
-        rows = np.arange(len(self.dataset.y))
-        return score_segments(self.by, rows, cv_scores.folds[0].predictions)
+        return score_segments(self.by, self.rows, cv_scores.folds[0].predictions)
+
+
+def answered_rows(model: Model, dataset: Dataset) -> Ints:
+    """Return the positions of the rows that the model answers, and note how many it does not."""
+    empty = model.unanswered(dataset.read_by(model.schema))
+    if empty.all():
+        raise InputError(f"No row gets an answer: {NO_ANSWER}. Check the table's source.")
+    counted = empty * (1 if dataset.stands_for is None else dataset.stands_for)
+    label = model.labels[model.positive]
+    positive = counted[(dataset.y == label).to_numpy()].sum()
+    left_out = f"The scores leave them out, with {positive:,.0f} of {label!r}."
+    note_unanswered(counted.sum(), dataset.rows, left_out)
+    return np.flatnonzero(~empty)
 
 
 def read_labeled(
@@ -131,4 +150,5 @@ def _bands(model: Model, columns: Features) -> Ints:
     outputs = model.outputs(features)
     log_odds = logit(model.calibration.probabilities(outputs)[:, model.positive])
     steps = np.searchsorted(_LOG_ODDS, log_odds)
-    return model.winners(outputs, amounts) * (len(_LOG_ODDS) + 1) + steps
+    winners = np.where(is_unanswered(outputs), len(model.labels), model.winners(outputs, amounts))
+    return winners * (len(_LOG_ODDS) + 1) + steps

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.dataset import Dataset
 from rbfflow.model.held_out import leads
-from rbfflow.model.model import Model
+from rbfflow.model.model import Model, is_unanswered
 from rbfflow.plugin.arguments import Predictions
 from rbfflow.plugin.contracts import check_score, wrap_plugin_errors
 from rbfflow.plugin.hookspecs import Metric
@@ -32,6 +32,8 @@ STANDARD_METRICS = (
     "accuracy",
     "brier",
 )
+# An output with which no threshold lets a class win.
+_RULED_OUT = -1e9
 
 
 Metrics = Mapping[str, Choice[Metric]]
@@ -70,8 +72,12 @@ def scores_in(table: pd.DataFrame, name: str) -> pd.Series:
 def predict(
     model: Model, dataset: Dataset, rows: Ints | slice, classes: tuple[str, ...], positive: int
 ) -> Predictions:
-    """Predict some rows of a data set. `classes` may include some that the model never saw."""
+    """Predict some rows of a data set. `classes` may include some that the model never saw.
+
+    A row that gets no answer raises no alert, so it counts as the least likely to be positive.
+    """
     outputs = model.outputs(dataset.read_by(model.schema).take(rows))
+    outputs[is_unanswered(outputs)] = np.eye(len(model.labels))[model.positive] * _RULED_OUT
     known = np.array([classes.index(label) for label in model.labels])
     predictions = predictions_from(
         outputs + model.offsets,

@@ -89,7 +89,7 @@ class Exported:
         scores = self.model.decision_function(X)
         margins = abs(scores) if scores.ndim == 1 else np.diff(np.sort(scores))[:, -1]
         clear = margins > tolerance
-        assert labels[clear].tolist() == self.model.predict(X)[clear].tolist()
+        assert labels[clear].tolist() == self.model.predict(X[clear]).tolist()
         return labels
 
 
@@ -172,6 +172,17 @@ def test_gaps_unseen_levels_and_extreme_values(exports, odd_rows):
             X.iloc[[7 * number + place, 7 * number + 6], place] = cell
     for exported in exports:
         exported.check(X)
+
+
+@pytest.mark.parametrize(
+    ("classes", "empty"), [([0, 1], -(2**63)), (["ok", "fraud"], ""), ([False, True], False)]
+)
+def test_a_row_with_no_answer_has_nan_probabilities(exports, classes, empty, tmp_path):
+    X = table(rows=4)[0]
+    X = X.mask(np.tile(X.index == 2, (X.shape[1], 1)).T)
+    exported = Exported(replace(exports[0].model, classes_=np.array(classes)), tmp_path)
+    assert exported.check(X)[2] == empty
+    assert np.isnan(exported.run(X)[1]).all(axis=1).tolist() == [False, False, True, False]
 
 
 def test_narrow_units_far_from_each_other(tmp_path):

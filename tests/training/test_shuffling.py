@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from rbfflow import RBFClassifier
-from rbfflow.validation.importance import _Shuffler
+from rbfflow.training.shuffling import Shuffler
 
 pytestmark = pytest.mark.filterwarnings("ignore::rbfflow.Note", "error::RuntimeWarning")
 
@@ -20,7 +20,8 @@ def test_shuffled_outputs_are_the_models_own(designer, make_claims):
     model = RBFClassifier(designer=designer, random_state=0).fit(X, table.status).model_
     assert any(len(term.inputs) > 1 for term in model.encoding.terms)
     X, order = X[:30], np.roll(np.arange(30), 1)
-    shuffler = _Shuffler(model, model.schema.read(X), order)
+    features = model.schema.read(X)
+    shuffler = Shuffler(model, features, model.encoding.transform(features))
     for name in X:
         shuffled = X.assign(**{name: X[name].to_numpy()[order]})
         np.testing.assert_allclose(shuffler.outputs_with(name), model.outputs(shuffled), atol=1e-4)
