@@ -82,7 +82,7 @@ def planted(kind: str, rows: int, seed: int, classes: int = 2, **job: Any) -> Cr
 
 def prepared(table: pd.DataFrame, **job: Any) -> CrossValidation:
     dataset = rbfflow.load(table.reset_index(drop=True), target="y")
-    return plan_training(TrainJob(data="table.csv", **job), dataset)
+    return plan_training(TrainJob(data="table.csv", split="random", **job), dataset)
 
 
 def expected(kind: str) -> list[str | None]:

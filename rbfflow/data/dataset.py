@@ -2,16 +2,19 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from rbfflow.data import digests
 from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.display import as_html
 from rbfflow.data.errors import collected_notes
 from rbfflow.data.schema import Features, Schema
+
+_BY_ROW = ("features", "y", "carried", "groups", "times", "weights")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +51,7 @@ class Dataset:
         notes: What was assumed or left out in reading.
         family: The table that this one was cut from, where several data sets share their rows.
         weights: How much each row counts, if a column says so or the rows are a sample.
+        positions: Each row's position among the table's labeled rows, if some were left out.
         sample: None unless the table exceeded a memory budget. `rows`, `class_counts` and `digest`
             are the whole table's either way.
     """
@@ -65,6 +69,27 @@ class Dataset:
     family: str | None = None
     weights: pd.Series | None = None
     sample: Sampling | None = None
+    positions: Ints | None = None
+
+    def take(self, rows: Ints) -> "Dataset":
+        """Return the rows at these ascending positions, without the source's own folds."""
+        tables = {name: getattr(self, name) for name in _BY_ROW}
+        taken = {
+            name: table.iloc[rows].reset_index(drop=True)
+            for name, table in tables.items()
+            if table is not None and table.size
+        }
+        if (sample := self.sample) is not None:
+            content = digests.digest(sample.digest, len(rows))
+            sample = Sampling(sample.rows[rows], sample.stands_for[rows], content)
+        return replace(self, **taken, folds=(), sample=sample, positions=self.table_rows[rows])
+
+    @property
+    def table_rows(self) -> Ints:
+        """Each row's position among the labeled rows of the whole table."""
+        if self.sample is not None:
+            return self.sample.rows
+        return np.arange(len(self.y)) if self.positions is None else self.positions
 
     @property
     def stands_for(self) -> Floats | None:

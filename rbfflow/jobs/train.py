@@ -37,15 +37,14 @@ from rbfflow.training.encoders import ENCODERS
 from rbfflow.training.fitting import Fit
 from rbfflow.training.plan import Plan
 from rbfflow.training.stages import check_asked_size
-from rbfflow.training.training_set import TrainingSet
 from rbfflow.validation import baselines
 from rbfflow.validation.comparison import Comparison, beats_chance, chance_note, compare
 from rbfflow.validation.cross_validation import (
     CrossValidation,
     FoldResult,
-    make_folds,
     pooled,
     save_out_of_fold,
+    split,
 )
 from rbfflow.validation.leaks import Leak, audit
 from rbfflow.validation.scores import POSITIVE_SCORES, CVScores, Metrics, choose_metrics
@@ -65,6 +64,8 @@ class TrainResult(ScoredResult):
     Attributes:
         std: Each metric's standard deviation over folds, where there are two or more.
         validation: How rows were held out, in words.
+        split: The `time` and `group` columns that the folds followed, each None if there was none.
+        split_reason: That choice and its reason, in a line.
         recipe: The recipe as it was resolved.
         units: The size of the model refitted on all rows.
         fit_seconds: The mean time of a fold's fit.
@@ -75,6 +76,8 @@ class TrainResult(ScoredResult):
 
     std: dict[str, float]
     validation: str
+    split: dict[str, str | None]
+    split_reason: str
     recipe: dict[str, str]
     units: int
     fit_seconds: float
@@ -89,6 +92,7 @@ class TrainResult(ScoredResult):
             Line(
                 f"{self.units:,} units, {self.fit_seconds:.2f} s a fit, scored on {self.validation}"
             ),
+            Line(self.split_reason),
             *self.score_tables(self.std),
         ]
         if self.baselines:
@@ -109,7 +113,7 @@ class TrainResult(ScoredResult):
         for each in self.baselines:
             metrics[f"baseline/{each.baseline}/{each.metric}"] = each.score
             metrics[f"difference/{each.baseline}/{each.metric}"] = each.difference
-        tags = {"beats_chance": str(self.beats_chance).lower()}
+        tags = {"beats_chance": str(self.beats_chance).lower(), "split": self.split_reason}
         if self.leaks:
             tags["leaks"] = "\n".join(leak.reason for leak in self.leaks)
         return Record(metrics=metrics, tags=tags) | record.notes_tag(self.notes)
@@ -147,15 +151,15 @@ def check_input(job: TrainJob) -> TrainJob:
     check(job)
     if not is_quick_to_read(job):
         return job
-    return job.holding(plan_training(job, read_dataset(job)).dataset)
+    plan_training(job, dataset := read_dataset(job))
+    return job.holding(dataset)
 
 
 def plan_training(job: TrainJob, dataset: Dataset) -> CrossValidation:
     """Split the table into folds. Whatever is wrong with the job is refused here."""
     plan, metrics = check(job)
     with collected_notes() as notes:
-        training_set = TrainingSet.from_dataset(dataset, job.positive, job.gap)
-        folding = make_folds(training_set, job, dataset.folds)
+        dataset, training_set, folding = split(dataset, job, job.positive)
     check_asked_size(plan, len(training_set))
     ENCODERS[plan.encoding].check_size(training_set)
     for name in job.baseline:
@@ -270,6 +274,8 @@ def _log(
         segments=score_segments(cv.by, rows, predictions),
         std=scores.std,
         validation=cv.folding.description,
+        split=cv.training_set.dependence.columns,
+        split_reason=cv.training_set.dependence.reason,
         recipe=cv.plan.specs,
         units=len(fit.model.network.units),
         fit_seconds=fmean(fold.fit_seconds for fold in folds),

@@ -95,6 +95,8 @@ class TrainingInfo:
         background: What Shapley values are measured against. None in a fold's model and format 1.
         ranges: The least and greatest value of each number and date.
         importance: What shuffling each feature cost on held-out rows. Empty without folds.
+        split: The `time` and `group` columns that validation followed, each None if there was none.
+        split_reason: That choice and its reason, in a line. Empty in formats 1 and 2.
     """
 
     recipe: dict[str, str]
@@ -107,6 +109,8 @@ class TrainingInfo:
     background: Background | None = None
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     importance: dict[str, float] = field(default_factory=dict)
+    split: dict[str, str | None] = field(default_factory=dict)
+    split_reason: str = ""
 
     @property
     def imbalance_ratio(self) -> float:

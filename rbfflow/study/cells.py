@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.digests import digest
-from rbfflow.data.errors import InputError, PluginError, collected_notes
+from rbfflow.data.errors import InputError, PluginError, collected_notes, note
 from rbfflow.data.progress import announce
 from rbfflow.io.locations import expand
 from rbfflow.io.source import Source
@@ -31,7 +31,7 @@ from rbfflow.training.plan import Choice, Plan
 from rbfflow.training.recipe import Recipe
 from rbfflow.training.training_set import TrainingSet
 from rbfflow.validation import baselines
-from rbfflow.validation.cross_validation import CrossValidation, Folding, FoldResult, make_folds
+from rbfflow.validation.cross_validation import CrossValidation, Folding, FoldResult, split
 from rbfflow.validation.scores import Metrics, choose_metrics
 
 FACTORS = ("designer", "solver", "resampler", "encoding", "threshold")
@@ -129,6 +129,7 @@ class Subject:
             list(dataset.carried),
             training_set.positive,
             training_set.dependence.gap,
+            training_set.dependence.reason,
         )
         hashed = hashlib.sha256(repr(facts).encode())
         if len(dataset.carried.columns):
@@ -168,8 +169,10 @@ def _subject(entry: Entry, job: Design, read: Reader) -> Subject:
     dataset = read(entry)
     positive = job.positive if entry.positive is None else entry.positive
     with collected_notes() as notes:
-        training_set = TrainingSet.from_dataset(dataset, positive, job.gap if entry.time else 0)
-        folding = make_folds(training_set, job, dataset.folds)
+        keys = job if entry.time else job.model_copy(update={"gap": 0.0, "labels_as_of": None})
+        dataset, training_set, folding = split(dataset, keys, positive)
+        if training_set.dependence.was_guessed:
+            note(training_set.dependence.reason)
     dataset = replace(
         dataset,
         name=entry.name or dataset.name,

@@ -17,10 +17,10 @@ from sklearn.utils.validation import (
     column_or_1d,
 )
 
-from rbfflow.data.arrays import Floats
+from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError, collected_notes, listing, note
-from rbfflow.data.frames import as_frame, dense, is_frame
+from rbfflow.data.frames import as_frame, dense, is_frame, named
 from rbfflow.data.schema import Features
 from rbfflow.model.model import Model
 from rbfflow.plugin.hookspecs import Designer, Resampler, Solver, Threshold
@@ -28,7 +28,7 @@ from rbfflow.training.constraints import by_name, constrained
 from rbfflow.training.fitting import fit
 from rbfflow.training.plan import Plan
 from rbfflow.training.recipe import KEEP_ROWS
-from rbfflow.training.splits import Dependence
+from rbfflow.training.settling import Given, settle
 from rbfflow.training.training_set import TrainingSet
 
 
@@ -51,6 +51,8 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
             with, −1 for one that it may only fall with, and 0 for no constraint: a dict by column
             name, or an array with a value for each column. For two classes only.
         keep_rows: How many training rows the model keeps, to measure its explanations on.
+        split: `auto` finds from the table whether rows come in time order, in groups or as copies,
+            and tunes the model accordingly. `random` takes them as independent.
         random_state: The seed.
 
     Attributes:
@@ -77,6 +79,7 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
         positive: object = None,
         monotonic_cst: Mapping[str, int] | ArrayLike | None = None,
         keep_rows: int = KEEP_ROWS,
+        split: str = "auto",
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.designer = designer
@@ -87,6 +90,7 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
         self.positive = positive
         self.monotonic_cst = monotonic_cst
         self.keep_rows = keep_rows
+        self.split = split
         self.random_state = random_state
 
     def fit(
@@ -98,6 +102,7 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
         groups: Any = None,
         times: Any = None,
         gap: float | str = 0,
+        labels_as_of: Any = None,
     ) -> Self:
         """Train on these rows.
 
@@ -107,31 +112,37 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
             sample_weight: How much each row counts. Only the weights' proportions matter.
             groups: Each row's group. Tuning never judges a fit on a group that it has seen.
             times: Each row's time. Tuning judges a fit only on later rows.
-            gap: How much later: a number, or with dates a duration such as "7d".
+            gap: How long labels take to arrive: a number, or with dates a duration such as "7d".
+                Tuning judges rows that much later, and younger rows are left out.
+            labels_as_of: When the labels were read. By default, at the latest time.
         """
         check_scalar(self.keep_rows, "keep_rows", (int, np.integer), min_val=0)
         plan = Plan.of(self.encoding, self.resampler, self.designer, self.solver, self.threshold)
-        schema = None
+        schema, others = None, None
         if isinstance(X, Dataset):
             sample_weight = X.weights if sample_weight is None else sample_weight
             if groups is None and times is None:
                 groups, times = X.groups, X.times
-            X, schema = X.features, X.schema
+            X, schema, others = X.features, X.schema, X.carried
         X, labels = self._checked_table(X), _checked_labels(y)
         check_consistent_length(X, labels, sample_weight, groups, times)
-        dependence = Dependence.of(groups, times, gap)
+        if others is None:
+            others = named(X) if hasattr(self, "feature_names_in_") else pd.DataFrame()
         if sample_weight is not None:
             sample_weight = checked_weights(sample_weight)
             if len(rows := np.flatnonzero(sample_weight)) < len(labels):
                 X = X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
                 labels, sample_weight = labels.iloc[rows], sample_weight[rows]
-                dependence = dependence.take(rows)
+                groups, times = (_rows_of(column, rows) for column in (groups, times))
+                others = others.iloc[rows] if others.size else others
         with collected_notes() as notes:
             if schema is not None:
                 X = Features.from_frame(X, schema.features)
-            training_set = TrainingSet.of(
-                X, labels, self.positive, dependence, sample_weight, schema
-            )
+            whole = TrainingSet.of(X, labels, self.positive, None, sample_weight, schema)
+            given = Given(groups, times, gap, labels_as_of, self.split, self.positive)
+            training_set = settle(whole, others, given)[0]
+            if training_set.dependence.was_guessed:
+                note(training_set.dependence.reason)
             training_set = self._constrained(training_set, plan)
             self.model_ = fit(training_set, plan, self._seed(), keep_rows=self.keep_rows).model
         self.classes_, self.notes_ = self.model_.classes_, tuple(notes)
@@ -229,6 +240,10 @@ def checked_rows(classifier: RBFClassifier, X: Any) -> Any:
             f"{len(names)} features as input: {listing(names)}."
         )
     return X
+
+
+def _rows_of(column: Any, rows: Ints) -> pd.Series | None:
+    return None if column is None else pd.Series(column).iloc[rows]
 
 
 def _checked_array(X: Any) -> Any:

@@ -1,8 +1,10 @@
-"""Folds: stratified, grouped or in time order."""
+"""How rows depend on each other, and the folds that respect it: stratified, grouped or by time."""
 
 import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,11 @@ from rbfflow.data.errors import InputError
 _INNER_FOLDS = 5
 # StratifiedGroupKFold takes a Python step per group, so many groups are first dealt into lots.
 _MAX_LOTS = 500
+# Folds that look ahead score the rows after this share, and skip a share before each stretch. So a
+# scored row is as far from training as in a next period of half the table's length.
+_FIRST_AHEAD, _SKIPPED = 0.4, 0.2
+# With time and groups, a group that lasts is scored in one of this many folds.
+_TURNS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,46 +35,76 @@ class Fold:
 
 @dataclass(frozen=True, eq=False)
 class Dependence:
-    """What ties rows together, so that a split must respect it.
+    """What ties rows together, so that every split, encoding and interval must respect it.
 
     Attributes:
         groups: Rows of one group are never on both sides.
         times: Held-out rows come after the training rows, by more than `gap`.
+        copies: A row and its copies share a code. Only the first is trained on or scored.
+        looks_ahead: Whether folds skip some rows after their training's. A model is used long after
+            its last row, and what it knew of that moment fades.
+        time: The name of the column of times, if it has one.
+        group: The name of the column of groups, if it has one.
+        was_guessed: Whether any of this was found from the table.
+        reason: What was chosen and why, in a line for the user.
     """
 
     groups: Ints | None = None
     times: Floats | None = None
     gap: float = 0.0
+    copies: Ints | None = None
+    looks_ahead: bool = False
+    time: str | None = None
+    group: str | None = None
+    was_guessed: bool = False
+    reason: str = ""
 
     @classmethod
     def of(cls, groups: Any = None, times: Any = None, gap: float | str = 0) -> "Dependence":
         """Read columns as users have them. With dates, `gap` is a duration such as "7d"."""
-        if groups is not None and times is not None:
-            raise InputError("Folds follow either groups or time. Give one of the two.")
+        found = cls()
+        if groups is not None:
+            codes = pd.factorize(groups := pd.Series(groups), use_na_sentinel=False)[0]
+            found = cls(codes, group=_name(groups))
         if times is None:
             if gap:
-                raise InputError("A gap lies between times. Name the time column too.")
-            if groups is None:
-                return cls()
-            return cls(pd.factorize(pd.Series(groups), use_na_sentinel=False)[0])
+                raise InputError("A gap lies between times. Name the time column too, with --time.")
+            return found
         times = pd.Series(times)
         if times.isna().any() or times.dtype.kind not in "Mfiu":
             raise InputError("Times must be numbers or dates, with none missing.")
-        return cls(None, as_seconds(times), _gap(gap, dated=times.dtype.kind == "M"))
+        gap = _gap(gap, dated=times.dtype.kind == "M")
+        return replace(found, times=as_seconds(times), gap=gap, time=_name(times))
 
     @property
     def independent(self) -> bool:
+        """Whether any random split of the original rows is honest."""
         return self.groups is None and self.times is None
 
+    @property
+    def columns(self) -> dict[str, str | None]:
+        """The names of the columns that folds follow."""
+        return {"time": self.time, "group": self.group}
+
+    def originals(self, rows: int) -> Ints:
+        """Return the positions, among all `rows`, of those that are no copy of an earlier one."""
+        if self.copies is None:
+            return np.arange(rows)
+        return np.flatnonzero(~pd.Series(self.copies).duplicated())
+
     def take(self, index: Ints) -> "Dependence":
-        groups = None if self.groups is None else self.groups[index]
-        return Dependence(groups, None if self.times is None else self.times[index], self.gap)
+        arrays = {name: getattr(self, name) for name in ("groups", "times", "copies")}
+        return replace(self, **{name: a[index] for name, a in arrays.items() if a is not None})
 
 
 def k_folds(y: Ints, dependence: Dependence, folds: int, rng: np.random.RandomState) -> list[Fold]:
     """Make up to `folds` folds; fewer where the rows do not allow that many."""
+    if dependence.copies is not None:
+        return _of_originals(y, dependence, partial(k_folds, folds=folds, rng=rng))
     if dependence.times is not None:
-        return _forward(dependence, np.arange(1, folds + 1) / (folds + 1))
+        first = _FIRST_AHEAD if dependence.looks_ahead else 1 / (folds + 1)
+        skipped = _SKIPPED if dependence.looks_ahead else 0.0
+        return _forward(dependence, np.linspace(first, 1, folds + 1)[:-1], skipped, rng)
     # A class of one row is never held out, since nothing could be learned of it without that row.
     alone = np.bincount(y)[y] == 1
     parts = _parts(y, dependence.groups, folds, rng)
@@ -78,8 +115,11 @@ def holdout(
     y: Ints, dependence: Dependence, share: float, rng: np.random.RandomState
 ) -> list[Fold]:
     """Make one fold that holds out `share` of each class, of the groups, or of the latest rows."""
+    if dependence.copies is not None:
+        return _of_originals(y, dependence, partial(holdout, share=share, rng=rng))
     if dependence.times is not None:
-        return _forward(dependence, np.array([1 - share]))
+        skipped = max(_SKIPPED - share / 2, 0) if dependence.looks_ahead else 0.0
+        return _forward(dependence, np.array([1 - share]), skipped, rng)
     held_out = np.zeros(len(y), dtype=bool)
     if dependence.groups is None:
         for label in np.unique(y):
@@ -105,6 +145,12 @@ def inner_splits(y: Ints, dependence: Dependence, seed: int, every: bool = False
     return [fold for fold in folds if np.count_nonzero(np.bincount(y[fold.train])) == classes]
 
 
+def stretches(times: Floats, count: int) -> Ints:
+    """Number up to `count` stretches of time, of about equally many rows, from the earliest."""
+    edges = np.unique(np.quantile(times, np.arange(count) / count, method="higher"))
+    return np.searchsorted(edges, times, side="right") - 1
+
+
 def _parts(y: Ints, groups: Ints | None, folds: int, rng: np.random.RandomState) -> Iterator[Bools]:
     """Yield the held-out rows of stratified folds, as masks, keeping each group together."""
     folds = min(folds, np.bincount(y).max())
@@ -123,16 +169,45 @@ def _parts(y: Ints, groups: Ints | None, folds: int, rng: np.random.RandomState)
             yield np.bincount(rows, minlength=len(y)).astype(bool)
 
 
-def _forward(dependence: Dependence, shares: Floats) -> list[Fold]:
-    """Make folds that each hold out a stretch of time. Rows of one moment stay together."""
-    times = dependence.times
+def _of_originals(
+    y: Ints, dependence: Dependence, split: Callable[[Ints, Dependence], list[Fold]]
+) -> list[Fold]:
+    """Split the rows that are no copies, and leave the others out."""
+    rows = dependence.originals(len(y))
+    folds = split(y[rows], replace(dependence.take(rows), copies=None))
+    return [Fold(rows[fold.train], rows[fold.held_out]) for fold in folds]
+
+
+def _forward(
+    dependence: Dependence, shares: Floats, skipped: float, rng: np.random.RandomState
+) -> list[Fold]:
+    """Make folds that each hold out a stretch of time. Rows of one moment stay together.
+
+    Args:
+        shares: The share of the rows that lies before each stretch.
+        skipped: The share of the rows, just before a stretch, that its fold does not train on.
+    """
+    times, groups = dependence.times, dependence.groups
     assert times is not None
-    starts = np.unique(np.quantile(times, shares, method="higher"))
-    folds = [
-        _fold(times < start - dependence.gap, (times >= start) & (times < end))
-        for start, end in zip(starts, [*starts[1:], np.inf], strict=True)
-    ]
-    return [fold for fold in folds if len(fold.train)]
+    starts, first = np.unique(np.quantile(times, shares, method="higher"), return_index=True)
+    limits = np.quantile(times, shares[first] - skipped, method="higher")
+    lots = None if groups is None else rng.permutation(groups.max() + 1)[groups] % _TURNS
+    folds = []
+    for turn, (start, end) in enumerate(pairwise([*starts, np.inf])):
+        train = times < min(limits[turn], start - dependence.gap)
+        held_out = (times >= start) & (times < end)
+        if groups is not None:
+            # A group with rows on both sides gives up those of one side.
+            is_shared = np.isin(groups, np.intersect1d(groups[train], groups[held_out]))
+            is_scored = lots == turn % _TURNS
+            train, held_out = train & ~(is_shared & is_scored), held_out & ~(is_shared & ~is_scored)
+        if train.any() and held_out.any():
+            folds.append(_fold(train, held_out))
+    return folds
+
+
+def _name(column: pd.Series) -> str | None:
+    return None if column.name is None else str(column.name)
 
 
 def _fold(train: Bools, held_out: Bools) -> Fold:

@@ -69,16 +69,14 @@ class TrainingSet:
         return cls(schema.read(X), y, classes, chosen, dependence or Dependence(), schema, weights)
 
     @classmethod
-    def from_dataset(
-        cls, dataset: Dataset, positive: str | None = None, gap: float | str = 0
-    ) -> "TrainingSet":
-        dependence = Dependence.of(dataset.groups, dataset.times, gap)
+    def from_dataset(cls, dataset: Dataset, positive: object = None) -> "TrainingSet":
+        dependence = Dependence.of(dataset.groups, dataset.times)
         whole = cls.of(
             dataset.typed, dataset.y, positive, dependence, dataset.weights, dataset.schema
         )
         whole = replace(whole, stands_for=dataset.stands_for)
         # A sample may hold as many rows of the common class as of the rare one.
-        return replace(whole, positive=_rarest(whole.table_counts)) if positive is None else whole
+        return replace(whole, positive=whole.rarest) if positive is None else whole
 
     def __len__(self) -> int:
         return len(self.y)
@@ -93,12 +91,24 @@ class TrainingSet:
         return np.bincount(self.y, self.stands_for, len(self.classes)).round().astype(np.int64)
 
     @property
+    def rarest(self) -> int:
+        """The class with the fewest rows in that table."""
+        return _rarest(self.table_counts)
+
+    @property
     def labels(self) -> tuple[str, ...]:
         """The classes as text."""
         return tuple(as_text(label) for label in self.classes)
 
     def weights_of(self, index: Ints) -> Floats | None:
         return None if self.sample_weight is None else self.sample_weight[index]
+
+    def without_copies(self) -> "TrainingSet":
+        """Return the rows as if each came once."""
+        if self.dependence.copies is None:
+            return self
+        once = self.take(self.dependence.originals(len(self)))
+        return replace(once, dependence=replace(once.dependence, copies=None))
 
     def take(self, index: Ints) -> "TrainingSet":
         """Return some of the rows, with only the classes that they hold."""

@@ -15,10 +15,11 @@ from rbfflow.data.errors import InputError, listing, note
 from rbfflow.data.frames import as_ids
 from rbfflow.io.writing import write_table
 from rbfflow.model.seen import SeenRows
-from rbfflow.plugin.arguments import Predictions
+from rbfflow.plugin.arguments import Predictions, take
 from rbfflow.training.fitting import Fit, Runner, fit, run_directly
 from rbfflow.training.plan import Plan
-from rbfflow.training.splits import Fold, holdout, k_folds
+from rbfflow.training.settling import Given, settle_dataset
+from rbfflow.training.splits import Dependence, Fold, holdout, k_folds
 from rbfflow.training.training_set import TrainingSet
 from rbfflow.validation.importance import mean_importance, permutation_importance
 from rbfflow.validation.keys import Validation
@@ -124,26 +125,42 @@ class CrossValidation:
         return CVScores(tuple(result.scored for result in results), self.folding.repeats)
 
 
+def split(
+    dataset: Dataset, validation: Validation, positive: str | None
+) -> tuple[Dataset, TrainingSet, Folding]:
+    """Settle how the rows depend on each other, and make their folds.
+
+    The source's own partition is used, and nothing is guessed, unless the job asks for folds or a
+    holdout, or names groups or times.
+    """
+    own = () if validation.folds or validation.holdout else dataset.folds
+    given = Given(
+        gap=validation.gap,
+        labels_as_of=validation.labels_as_of,
+        split="random" if own else validation.split,
+        positive=positive,
+    )
+    dataset, training_set = settle_dataset(dataset, given)
+    if own and training_set.dependence.independent:
+        dependence = Dependence(reason="Split as the source's own folds are.")
+        training_set = replace(training_set, dependence=dependence)
+    return dataset, training_set, make_folds(training_set, validation, own)
+
+
 def make_folds(
     training_set: TrainingSet, validation: Validation, given: tuple[Ints, ...] = ()
 ) -> Folding:
-    """Split the rows as the job asks, honoring groups and time order.
-
-    `given` is the source's own partition: each fold's held-out rows. It is used unless the job asks
-    for folds or a holdout, or the rows have groups or times.
-    """
+    """Make the folds that the job asks for, or use those `given` as each one's held-out rows."""
     y, dependence = training_set.y, training_set.dependence
     rng = np.random.RandomState(validation.seed)
-    use_given = (
-        bool(given) and dependence.independent and not (validation.folds or validation.holdout)
-    )
+    use_given = bool(given) and dependence.independent
     repeats = validation.repeats
     if repeats > 1 and (use_given or dependence.times is not None):
         # Copies of one split would count as fresh evidence in a standard deviation or a test.
         note("These folds are fixed, by time or by the source, so they were not repeated.")
         repeats = 1
     if dependence.times is not None:
-        kind = "time-ordered"
+        kind = "time-ordered" if dependence.groups is None else "time-ordered, grouped"
     else:
         kind = "stratified" if dependence.independent else "grouped"
     if (share := validation.holdout) is not None:
@@ -199,15 +216,20 @@ def pooled(cv: CrossValidation, cv_scores: CVScores) -> tuple[Ints, Predictions]
 def save_out_of_fold(cv: CrossValidation, cv_scores: CVScores, folder: Path) -> None:
     """Write every fold's held-out predictions to out_of_fold.csv.
 
-    The column `row` counts the table's labeled rows from 1. The id columns come last.
+    The column `row` counts the table's labeled rows from 1. A copy has its original's
+    prediction. The id columns come last.
     """
     labels, ids = cv_scores.classes, as_ids(cv.dataset.carried[[*cv.dataset.schema.ids]])
     sample = cv.dataset.sample
 
     def table(index: int) -> pd.DataFrame:
         rows, predictions = cv.folding.folds[index].held_out, cv_scores.folds[index].predictions
+        if (copies := cv.training_set.dependence.copies) is not None:
+            places = pd.Index(copies[rows]).get_indexer(copies)
+            rows = np.flatnonzero(places >= 0)
+            predictions = take(predictions, places[rows])
         own = {
-            "row": (rows if sample is None else sample.rows[rows]) + 1,
+            "row": cv.dataset.table_rows[rows] + 1,
             "fold": index + 1,
             "actual": pd.Categorical.from_codes(predictions.truth, labels),
             "prediction": pd.Categorical.from_codes(predictions.predicted, labels),

@@ -1,6 +1,6 @@
 """The job keys that say how rows are held out and scored."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -25,8 +25,15 @@ class Validation(BaseModel):
     """The share of rows to hold out, in place of folds."""
     repeats: Annotated[int, Field(ge=1, le=1000)] = 1
     """How many times to split anew."""
+    split: Literal["auto", "random"] = "auto"
+    """auto finds from the table whether rows come in time order, in groups or as copies, and holds
+    rows out accordingly. random takes them as independent. --time and --group decide either way."""
     gap: str | float = 0.0
-    """With a time column, how long labels take to arrive: a number, or a duration such as 7d."""
+    """How long labels take to arrive: a duration such as 7d, or with numbers for times a number.
+    Folds leave this long between training and scored rows, and younger rows are left out."""
+    labels_as_of: Annotated[str, BeforeValidator(str)] | None = None
+    """When the labels were read, such as 2024-03-31. Rows within the gap of it are left out. By
+    default, the table's latest time."""
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     """The seed of the splits and the fits."""
 

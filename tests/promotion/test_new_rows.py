@@ -44,6 +44,7 @@ def test_judged_rows_come_a_gap_after_both_models(prepare, tmp_path, make_claims
     table = make_claims(1200).assign(day=pd.Timestamp("2024-01-01") + pd.to_timedelta(days, "D"))
     # Every other early row arrives late. It is unseen, but the champion knows its future.
     new, folds = split(prepare, tmp_path, table[:499:2], table, time="day", gap="7d")
-    assert days[new].min() == 49 + 7 + 1
+    # The champion's table ended on day 49, and the labels of its last seven days had not arrived.
+    assert days[new].min() == 42 + 7 + 1
     assert sum(len(fold.held_out) for fold in folds) == len(new)
     assert [days[f.held_out].min() - days[f.train].max() for f in folds] == [8, 8, 8]

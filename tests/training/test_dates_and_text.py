@@ -55,21 +55,6 @@ def test_random_dates_and_text_look_useless_in_training_too():
     assert model.predict(table(1)).mean() > 0.75
 
 
-@pytest.mark.parametrize("column", ["opened", "Year"])
-def test_a_rate_that_drifts_is_told_unless_time_orders_the_rows(column):
-    X = table(0).assign(Year=lambda X: X.opened.dt.year)
-    chance = np.random.default_rng(3).random(ROWS)
-    drifting, X = chance < 0.08 * (X.Year - 2020), X[["noise", column]]
-
-    def told(y, **keywords):
-        notes = RBFClassifier(designer="random:units=3").fit(X, y, **keywords).notes_
-        return any(f"--time '{column}'" in message for message in notes)
-
-    assert told(drifting)
-    assert not told(drifting, times=X[column])
-    assert not told(chance < 0.15)
-
-
 def test_every_later_year_counts_as_the_next_one():
     X = table(0).assign(Year=lambda X: X.opened.dt.year)[["noise", "Year"]]
     model = RBFClassifier(designer="kmeans:units=5").fit(X, X.noise > 1)
@@ -81,7 +66,8 @@ def test_every_later_year_counts_as_the_next_one():
 def test_later_rows_are_scored_as_on_average_and_not_as_at_the_last_moment():
     X = table(0)[["noise", "opened"]]
     last = X.opened > X.opened.quantile(0.85)
-    model = RBFClassifier(random_state=0).fit(X, np.where(last, X.noise < -1, X.noise > 1))
+    model = RBFClassifier(split="random", random_state=0)
+    model.fit(X, np.where(last, X.noise < -1, X.noise > 1))
     assert roc_auc_score(X.noise[last] < -1, model.decision_function(X[last])) > 0.95
     later = X.assign(opened=X.opened + pd.Timedelta(days=1_200))
     assert roc_auc_score(X.noise > 1, model.decision_function(later)) > 0.95
@@ -93,7 +79,8 @@ def test_only_cycles_that_recur_and_periods_that_tell_are_encoded():
     storms = rng.random(366)[X.opened.dt.day_of_year] < 0.2
 
     def terms(rate):
-        model = RBFClassifier(designer="random:units=3").fit(X, rng.random(ROWS) < rate)
+        model = RBFClassifier(designer="random:units=3", split="random")
+        model.fit(X, rng.random(ROWS) < rate)
         calendar, *crossings = model.model_.encoding.terms
         return calendar.parts, [crossing.keys[0].step for crossing in crossings]
 

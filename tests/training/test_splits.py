@@ -67,7 +67,6 @@ def test_training_rows_precede_held_out_ones_by_the_gap(gap, days):
         ({"times": [1, 2, 3], "gap": -1}, "a number"),
         ({"times": [1, None, 3]}, "none missing"),
         ({"gap": "7d"}, "Name the time column"),
-        ({"groups": [1, 2], "times": [1, 2]}, "either groups or time"),
     ],
 )
 def test_an_ambiguous_order_is_refused(columns, message):
