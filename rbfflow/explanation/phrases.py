@@ -6,6 +6,8 @@ from rbfflow.explanation.boxes import Between, Condition, Mentions
 from rbfflow.explanation.prototypes import Prototype
 from rbfflow.model.values import Value
 
+CONSTRAINTS = {1: "never falls", -1: "never rises"}
+
 _MAX_CHARACTERS = 80
 
 
@@ -43,6 +45,16 @@ def format_condition(condition: Condition) -> str:
     verb = "is not" if condition.negated else "is"
     levels = ", ".join(map(format_value, condition.levels))
     return f"{name} {verb} {levels if len(condition.levels) == 1 else f'one of [{levels}]'}"
+
+
+def format_constraints(constraints: Mapping[str, int]) -> str:
+    """Say what a probability is guaranteed to do, such as "never falls with a higher debt"."""
+    columns = {way: [n for n in constraints if constraints[n] == way] for way in CONSTRAINTS}
+    return ", and ".join(
+        f"{CONSTRAINTS[way]} with a higher {' or '.join(names)}"
+        for way, names in columns.items()
+        if names
+    )
 
 
 def format_share(share: float | None) -> str:

@@ -1,6 +1,7 @@
 """A trained model, which predicts from raw columns."""
 
-from dataclasses import dataclass, fields, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -40,6 +41,8 @@ class Model:
         offsets: What the threshold adds to each class's raw output.
         costs: A threshold for each row, if `decide` gave the model one.
         reliance: Decides which rows get no answer. None in formats 1 and 2, which answer all.
+        constraints: 1 for each feature that the positive class's probability can only rise with,
+            and −1 for one that it can only fall with.
     """
 
     schema: Schema
@@ -52,6 +55,7 @@ class Model:
     info: TrainingInfo
     costs: RowCosts | None = None
     reliance: Reliance | None = None
+    constraints: Mapping[str, int] = field(default_factory=dict)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return each row's label, or raise an error that names the rows with no answer."""
@@ -75,7 +79,7 @@ class Model:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a model file, whole or not at all."""
-        parts = {field.name: getattr(self, field.name) for field in fields(self)}
+        parts = {part.name: getattr(self, part.name) for part in fields(self)}
         write_parts(Path(path), {"classes": list(parts.pop("classes_")), **parts})
 
     @property
@@ -204,6 +208,8 @@ def _parts_agree(model: Model) -> bool:
         and network.units.widths.shape in ((units,), (units, encoding.width))
         and (encoding.limits is None or encoding.limits.shape == (2, encoding.width))
         and (model.reliance is None or len(model.reliance.shares) == len(kinds))
+        and network.units.column_sides.shape == (units, encoding.width)
+        and all(kinds.get(name) == "numeric" for name in model.constraints)
         and network.weights.shape == (units, classes)
         and all(array.shape == (classes,) for array in per_class)
     )

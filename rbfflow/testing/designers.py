@@ -82,6 +82,19 @@ def holds_rows_out_honestly(designer: Designer) -> None:
         require_held_out(solution.held_out if solution else None)
 
 
+def keeps_the_constraints_that_it_claims_to(designer: Designer) -> None:
+    if not getattr(designer, "keeps_constraints", False):
+        return
+    # The only column that tells the classes apart is constrained, so a bell would learn nothing.
+    rows = replace(samples.blobs(60, 30, features=1), directions={0: 1})
+    with given("monotonic constraints"):
+        _design(designer, samples.constrained())
+        design = _design(designer, rows)
+        solution = design.solution or Ridge().solve(Problem(rows, design.units), samples.context())
+        network = Network(design.units, solution.weights, solution.bias)
+        require_learned(rows, network.outputs(rows.X))
+
+
 def prefers_a_known_encoding(designer: Designer) -> None:
     encoding = getattr(designer, "encoding", "minmax")
     require(encoding in ENCODERS, f"prefers the encoding {encoding!r}, not {listing(ENCODERS)}")
@@ -107,5 +120,6 @@ CHECKS = (
     separates_easy_classes,
     admits_to_reading_labels,
     holds_rows_out_honestly,
+    keeps_the_constraints_that_it_claims_to,
     prefers_a_known_encoding,
 )

@@ -16,11 +16,17 @@ def blobs(*counts: int, spread: float = 0.07, features: int = 3) -> Rows:
     rng = np.random.default_rng(0)
     y = rng.permutation(np.repeat(np.arange(len(counts)), counts))
     X = np.linspace(0.2, 0.8, len(counts))[y, None] + rng.normal(0, spread, (len(y), features))
-    return Rows(X, y, len(counts), classes=tuple(map(str, range(len(counts)))))
+    names = tuple((f"x{column}",) for column in range(features))
+    return Rows(X, y, len(counts), classes=tuple(map(str, range(len(counts)))), names=names)
 
 
 def overlapping() -> Rows:
     return blobs(60, 20, spread=0.4)
+
+
+def constrained() -> Rows:
+    """Make easy rows with a rising first column, and a falling second one that the data defy."""
+    return replace(blobs(60, 30), directions={0: 1, 1: -1})
 
 
 def noise() -> Rows:

@@ -81,6 +81,17 @@ def holds_rows_out_honestly(solver: Solver) -> None:
     require_held_out(_solve(solver, Problem(rows, Units(rows.X, np.ones(len(rows))))).held_out)
 
 
+def keeps_the_constraints_that_it_claims_to(solver: Solver) -> None:
+    if not getattr(solver, "keeps_constraints", False):
+        return
+    rows, sides = samples.constrained(), np.random.default_rng(0).integers(-1, 2, (30, 3))
+    widths = np.where(np.arange(30)[:, None] % 4 == np.arange(3), np.inf, 0.5)
+    widths[::5, :2] = np.inf
+    with given("monotonic constraints"):
+        solution = _solve(solver, Problem(rows, units := Units(rows.X[:30], widths, sides)))
+        require_learned(rows, Network(units, solution.weights, solution.bias).outputs(rows.X))
+
+
 def prefers_a_known_threshold(solver: Solver) -> None:
     name, _ = parse_spec(getattr(solver, "threshold", "none"))
     known = installed().of_kind("threshold")
@@ -105,5 +116,6 @@ CHECKS = (
     leaves_its_input_alone,
     separates_easy_classes,
     holds_rows_out_honestly,
+    keeps_the_constraints_that_it_claims_to,
     prefers_a_known_threshold,
 )

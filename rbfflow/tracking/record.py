@@ -113,6 +113,9 @@ def setup_record(cv: CrossValidation) -> Record:
         "positive": cv.training_set.labels[cv.training_set.positive],
         "seed": cv.seed,
     }
+    for key, wanted in (("increasing", 1), ("decreasing", -1)):
+        if names := [name for name, way in cv.training_set.constraints.items() if way == wanted]:
+            params[key] = ", ".join(names)
     dataset = dataset_record(cv.dataset, cv.training_set.labels)
     return dataset | component_params(cv.plan.choices) | metric_params(cv.metrics) | Record(params)
 

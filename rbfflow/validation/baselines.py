@@ -22,6 +22,7 @@ from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError, collected_notes, unknown
 from rbfflow.model.held_out import ValidationScores
 from rbfflow.training.calibration import calibrate
+from rbfflow.training.constraints import encoded_directions
 from rbfflow.training.encoders import ENCODERS
 from rbfflow.training.splits import Fold, inner_splits
 from rbfflow.training.training_set import TrainingSet
@@ -58,6 +59,8 @@ BASELINES: dict[str, Callable[[TrainingSet, int], Any]] = {
     ),
     "lightgbm": _lightgbm,
 }
+# The baselines that can take monotonic constraints, with the parameter that takes them.
+CONSTRAINABLE = {"gradient_boosting": "monotonic_cst", "lightgbm": "monotone_constraints"}
 
 
 def check_name(name: str) -> None:
@@ -84,6 +87,11 @@ def run_fold(
     train, start = training_set.take(fold.train), time.perf_counter()
     X, held_out = _tables(dataset, train, fold, seed)
     pipeline = Pipeline([("encode", _encoder()), ("classifier", BASELINES[name](train, seed))])
+    if name in CONSTRAINABLE and (directions := encoded_directions(train)):
+        # Here too the numeric features are the first encoded columns.
+        width = len(_encoder().fit(X).get_feature_names_out())
+        ways = [directions.get(column, 0) for column in range(width)]
+        pipeline["classifier"].set_params(**{CONSTRAINABLE[name]: ways})
     pipeline.fit(X, train.y, **_weight_params(train))
     seconds = time.perf_counter() - start
 

@@ -159,6 +159,8 @@ BREACHES = [
     ("separates_easy_classes", designer(lambda u, *_: replace(u, centers=u.centers + 99))),
     ("admits_to_reading_labels", breaking(Designer, reads_labels=False)),
     ("holds_rows_out_honestly", breaking(Designer, holds_rows_out=True, design=memorizing)),
+    ("keeps_the_constraints_that_it_claims_to", breaking(Designer, keeps_constraints=True)),
+    ("keeps_the_constraints_that_it_claims_to", breaking(Solver, keeps_constraints=True)),
     ("prefers_a_known_encoding", breaking(Designer, encoding="zscore")),
     ("returns_a_valid_solution", solver(lambda s, *_: replace(s, weights=s.weights[:, :2]))),
     ("returns_a_valid_solution", solver(lambda s, *_: replace(s, bias=s.bias * np.nan))),
