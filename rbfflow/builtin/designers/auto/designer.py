@@ -20,6 +20,7 @@ from rbfflow.builtin.designers.auto.blending import (
     hinge_shares,
     union,
 )
+from rbfflow.builtin.designers.auto.centers import GROUP_ROWS, Centers
 from rbfflow.builtin.designers.auto.ridges import density_member, ridge_members
 from rbfflow.builtin.designers.auto.sampling import FEW_RARE_ROWS, FOLDS, rare_rows, thinned
 from rbfflow.builtin.solvers.ridge import held_out_classes
@@ -57,7 +58,7 @@ class Auto(BaseEstimator):
 
     It blends smooth ridge networks, logistic ones that are grown on a few features a unit, and
     with few rare rows a density network. Given `units`, a ridge penalty or a solver that does not
-    defer, it returns its best ridge network alone.
+    defer, it returns its best ridge network alone. No center is a row.
 
     Args:
         units: The size of a single network. By default the size grows with the data.
@@ -80,11 +81,17 @@ class Auto(BaseEstimator):
         rare, defers = rare_rows(held_out_classes(sample)), getattr(solver, "defers", False)
         penalty = getattr(solver, "penalty", None) if defers else None
         blends = rare >= FOLDS and rows.n_classes <= _MAX_BLENDED_CLASSES
+        centers = Centers(sample, self.units or 1, context.rng)
+        if centers.pool.counts[centers.pool.counts > 0].min() < GROUP_ROWS:
+            note(
+                f"A class has fewer than {GROUP_ROWS} distinct rows, so this model holds rows: a "
+                "center is their mean, or the row itself. Treat the model like the data."
+            )
         if defers and blends and not (self.units or penalty):
-            result = _blended(rows, sample, sampled, context)
+            result = _blended(rows, sample, sampled, centers, context)
         else:
             size = self.units or int(np.clip(max(14 * np.sqrt(rare), rows.n_classes), 100, 400))
-            ridges = ridge_members(sample, size, penalty, 1.0, context)
+            ridges = ridge_members(sample, centers, size, penalty, 1.0, context)
             # Early rounds may have fewer centers than were asked for.
             result = min(ridges[-3:] if self.units else ridges, key=lambda m: m.hinge_loss)
         network = result.network
@@ -99,7 +106,7 @@ class Auto(BaseEstimator):
         return Design(network.units)
 
 
-def _blended(rows: Rows, sample: Rows, sampled: Ints, context: Context) -> Member:
+def _blended(rows: Rows, sample: Rows, sampled: Ints, centers: Centers, context: Context) -> Member:
     """Fit and blend the members, judged on `sample`: the rows at the positions `sampled`."""
     # Growth loads numba, which a process that only lists or scores should not wait for.
     from rbfflow.builtin.designers.auto.bagging import grown_members
@@ -108,14 +115,15 @@ def _blended(rows: Rows, sample: Rows, sampled: Ints, context: Context) -> Membe
     rare = rare_rows(judged)
     size, timed = int(np.clip(8 * np.sqrt(rare), 100, 250)), list(rows.horizons)
     # Half-balanced classes rank better, and the blend then restores the balance.
-    ridges = ridge_members(sample, size, None, 0.5, context, ignored=timed)
+    ridges = ridge_members(sample, centers, size, None, 0.5, context, ignored=timed)
     best = min(ridges, key=lambda member: member.hinge_loss)
     # The best may be of the first round, whose widths do not tell the features apart.
     ranking = np.argsort(ridges[-1].network.units.widths[0], kind="stable")
     grown, *of_time = grown_members(rows, sample, sampled, best.network, ranking, context)
     members = [average(ridges, hinge_shares(ridges, tolerance=0.5)), grown]
     if rare < FEW_RARE_ROWS:
-        members.append(density_member(sample, int(np.bincount(judged).argmax()), context.rng))
+        largest = int(np.bincount(judged).argmax())
+        members.append(density_member(sample, centers, largest, context.rng))
     if not of_time:
         return blend(members)
     network = with_forecast(of_time[0].network, rows.X, rows.horizons)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from rbfflow.builtin.designers.auto.blending import Member, hinge_shares
+from rbfflow.builtin.designers.auto.centers import Centers
 from rbfflow.builtin.designers.auto.sampling import difficulty, held_out_rows, rare_rows, thinned
 from rbfflow.builtin.solvers.ridge import fit_ridge, held_out_classes
 from rbfflow.plugin import (
@@ -18,8 +19,6 @@ from rbfflow.plugin import (
     Problem,
     Rows,
     Units,
-    balanced_sample,
-    equal_shares,
 )
 
 # Each round tries these multiples of a sharpness: the exponent at the typical distance.
@@ -36,11 +35,10 @@ _RARE_WEIGHT = 0.2
 
 @dataclass(frozen=True, eq=False)
 class _RidgeNetwork:
-    """A fitted network, with its activations and outputs on the training rows."""
+    """A fitted network, with its activations on the training rows."""
 
     member: Member
     activations: Floats
-    outputs: Floats
 
     def slopes(self, rows: Rows) -> Floats:
         """Return the gradient of each row's own output, up to the widths: Σ wφ·(c − x)."""
@@ -51,6 +49,7 @@ class _RidgeNetwork:
 
 def ridge_members(
     rows: Rows,
+    centers: Centers,
     size: int,
     penalty: float | None,
     balance: float,
@@ -69,15 +68,15 @@ def ridge_members(
     scouted = thinned(rows, most, rng)[0] if scouting else rows
     relevance = np.ones(rows.X.shape[1])
     relevance[list(ignored)] = 0
-    shape = _Shape(relevance, _FIRST_SHARPNESS, np.ones(len(scouted)))
+    shape = _Shape(relevance, _FIRST_SHARPNESS, np.ones(len(centers.pool)))
     members: list[Member] = []
     for step in range(2):
-        layers = shape.layers(scouted, min(size, max(_MIN_CENTERS, size // 3)), _STEPS, rng)
+        layers = shape.layers(centers, min(size, max(_MIN_CENTERS, size // 3)), _STEPS)
         fits = [_fit(scouted, penalty, balance, units) for units in layers]
         members += [] if scouting else [fit.member for fit in fits]
         context.report(step, ridge_loss=min(fit.member.hinge_loss for fit in fits))
-        shape = shape.refined(scouted, fits)
-    layers = shape.layers(scouted, size, np.ones(1) if scouting else _STEPS, rng)
+        shape = shape.refined(scouted, fits, centers.pool)
+    layers = shape.layers(centers, size, np.ones(1) if scouting else _STEPS)
     last = [_fit(rows, penalty, balance, units).member for units in layers]
     context.report(2, ridge_loss=min(member.hinge_loss for member in last))
     return members + last
@@ -85,15 +84,16 @@ def ridge_members(
 
 @dataclass(frozen=True, eq=False)
 class _Shape:
-    """What a round hands on: each feature's stretch, a sharpness, and each row's difficulty."""
+    """What a round hands on: each feature's stretch, a sharpness, and the pool's difficulty."""
 
     relevance: Floats
     sharpness: float
     odds: Floats
 
-    def layers(self, rows: Rows, size: int, steps: Floats, rng: np.random.Generator) -> list[Units]:
+    def layers(self, source: Centers, size: int, steps: Floats) -> list[Units]:
         """Draw centers, and return units on them for each multiple of the sharpness."""
-        centers = _draw_centers(rows, size, self.odds, rng)
+        rows = source.pool
+        centers = source.scattered(size, self.odds * rows.weights, self.relevance).X
         with np.errstate(divide="ignore"):
             widths = _typical_distance(rows.X, centers, self.relevance) / self.relevance
         return [
@@ -101,10 +101,10 @@ class _Shape:
             for step in steps
         ]
 
-    def refined(self, rows: Rows, fits: list[_RidgeNetwork]) -> "_Shape":
+    def refined(self, rows: Rows, fits: list[_RidgeNetwork], pool: Rows) -> "_Shape":
         """Learn the next round's shape from this round's networks."""
         shares = hinge_shares([fit.member for fit in fits], tolerance=0.2)
-        outputs = np.tensordot(shares, [fit.outputs for fit in fits], 1)
+        outputs = fits[shares.argmax()].member.network.outputs(pool.X)
         slopes = sum(
             s * step * f.slopes(rows) for s, step, f in zip(shares, _STEPS, fits, strict=True)
         )
@@ -117,25 +117,17 @@ class _Shape:
             relevance = (steepness / steepness.max()) ** trust
             relevance[relevance < 1e-6] = 0
         sharpness = self.sharpness * float(np.prod(_STEPS**shares))
-        return _Shape(relevance, sharpness, difficulty(rows.y, outputs))
+        return _Shape(relevance, sharpness, difficulty(pool.y, outputs))
 
 
 def _fit(rows: Rows, penalty: float | None, balance: float, units: Units) -> _RidgeNetwork:
     activations = units.activations(rows.X)
     fit = fit_ridge(Problem(rows, units, activations), penalty, balance=balance)
-    outputs = activations @ fit.weights + fit.bias
     # With no inner folds to judge on, the training outputs must choose among the widths.
-    held_out = fit.held_out or HeldOut(rows.y, outputs, rows.sample_weight)
-    return _RidgeNetwork(
-        Member(Network(units, fit.weights, fit.bias), held_out), activations, outputs
+    held_out = fit.held_out or HeldOut(
+        rows.y, activations @ fit.weights + fit.bias, rows.sample_weight
     )
-
-
-def _draw_centers(rows: Rows, size: int, odds: Floats, rng: np.random.Generator) -> Floats:
-    """Draw rows by their odds, as equally among the classes as their counts allow."""
-    order = np.argsort(rng.exponential(size=len(rows)) / (odds * rows.weights))
-    shares = equal_shares(size, rows.counts)
-    return rows.X[np.concatenate([order[rows.y[order] == k][:n] for k, n in enumerate(shares)])]
+    return _RidgeNetwork(Member(Network(units, fit.weights, fit.bias), held_out), activations)
 
 
 def _typical_distance(X: Floats, centers: Floats, relevance: Floats | float = 1) -> float:
@@ -145,26 +137,32 @@ def _typical_distance(X: Floats, centers: Floats, relevance: Floats | float = 1)
     return float(np.sqrt(np.median(squares))) if len(squares) else 1.0
 
 
-def density_member(rows: Rows, largest: int, rng: np.random.Generator) -> Member:
+def density_member(rows: Rows, centers: Centers, largest: int, rng: np.random.Generator) -> Member:
     """Fit the classes' densities, judged by leave-one-out or on the inner folds."""
-    network, centers = _parzen(rows, largest, rng)
-    if rows.inner_folds is None:
-        outputs = network.outputs(rows.X)
-        outputs[centers] -= network.weights
-    else:
-        outputs = np.vstack(
-            [_parzen(f.train, largest, rng)[0].outputs(f.held_out.X) for f in rows.inner_folds]
-        )
-    return Member.judged_on(held_out_rows(rows), network, outputs)
+    network, groups = _parzen(centers, largest)
+    if rows.inner_folds is not None:
+        # These networks are not kept, so they may have groups of their own.
+        parts = [
+            _parzen(Centers(fold.train, _DENSITY_UNITS, rng), largest)[0].outputs(fold.held_out.X)
+            for fold in rows.inner_folds
+        ]
+        return Member.judged_on(held_out_rows(rows), network, np.vstack(parts))
+    activations = network.units.activations(rows.X)
+    inside, unit = np.nonzero(centers.group_of[:, None] == groups)
+    own, sizes = (centers.positions[inside], unit), np.bincount(unit)[unit]
+    # Without one of its n rows, a group's mean is n/(n − 1) times as far from that row.
+    activations[own] = activations[own] ** (sizes / (sizes - 1).clip(1)) ** 2 * (1 - 1 / sizes)
+    return Member.judged_on(rows, network, activations @ network.weights)
 
 
-def _parzen(rows: Rows, largest: int, rng: np.random.Generator) -> tuple[Network, Ints]:
-    """Build a network of the classes' weighted densities, with the rows at its centers."""
-    drawn = balanced_sample(rows.y, _DENSITY_UNITS, rng)
-    centers = rows.take(drawn)
+def _parzen(centers: Centers, largest: int) -> tuple[Network, Ints]:
+    """Build a network of the classes' weighted densities. Return its units' groups too."""
+    rows = centers.pool
     read = ~np.isin(np.arange(rows.X.shape[1]), list(rows.horizons))
-    width = _typical_distance(rows.X, centers.X, 1.0 * read) / np.sqrt(_DENSITY_SHARPNESS)
+    groups = centers.draw(_DENSITY_UNITS, stretch=1.0 * read)
+    means = centers.means(groups)
+    width = _typical_distance(rows.X, means.X, 1.0 * read) / np.sqrt(_DENSITY_SHARPNESS)
     weights = np.where(np.arange(rows.n_classes) == largest, 1, _RARE_WEIGHT)
-    shares = centers.targets * centers.weights[:, None] / len(centers)
-    units = Units(centers.X, np.tile(np.where(read, width, np.inf), (len(centers), 1)))
-    return Network(units, shares * weights, np.zeros(rows.n_classes)), drawn
+    shares = means.targets * means.weights[:, None] / len(means)
+    units = Units(means.X, np.tile(np.where(read, width, np.inf), (len(means), 1)))
+    return Network(units, shares * weights, np.zeros(rows.n_classes)), groups

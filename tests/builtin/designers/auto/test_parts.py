@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
@@ -7,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from rbfflow.builtin.designers.auto import loops
 from rbfflow.builtin.designers.auto.bagging import Effort, GrowthFold, grow
 from rbfflow.builtin.designers.auto.blending import Member, blend, union
+from rbfflow.builtin.designers.auto.centers import Centers
 from rbfflow.builtin.designers.auto.designer import with_forecast
 from rbfflow.builtin.designers.auto.growth import (
     PENALTY,
@@ -162,25 +165,36 @@ def two_blobs(count, seed=0):
     return Rows(np.random.default_rng(seed).normal(size=(count, 2)) + 3 * y[:, None], y, 2)
 
 
+def density_of(rows):
+    rng = np.random.default_rng(0)
+    return density_member(rows, centers := Centers(rows, 1, rng), 0, rng), centers
+
+
 def test_the_density_network_suspects_a_rare_row_of_a_new_kind():
-    network = density_member(two_blobs(400), 0, np.random.default_rng(0)).network
+    network = density_of(two_blobs(400))[0].network
     common, new, known = network.outputs(np.array([[0, 0], [-4, -4], [3, 3]])) @ [-1, 1]
     assert common < new < known
     assert new - common > known - new
 
 
-def test_the_density_network_leaves_out_each_rows_own_unit():
-    rows = two_blobs(40)
-    member = density_member(rows, 0, np.random.default_rng(0))
-    width = member.network.units.widths[0, 0]
-    near = np.exp(-((rows.X[:, None] - rows.X) ** 2).sum(axis=2) / width**2) * (1 - np.eye(40))
-    expected = near @ rows.targets / rows.counts * [1, 0.2]
+def test_the_density_network_leaves_each_row_out_of_its_group():
+    member, centers = density_of(rows := two_blobs(50))
+    width, expected = member.network.units.widths[0, 0], np.zeros((50, 2))
+    for row, group in np.ndindex(50, 10):
+        others = (centers.group_of == group) & (np.arange(50) != row)
+        near = np.exp(-((rows.X[row] - rows.X[others].mean(axis=0)) ** 2).sum() / width**2)
+        expected[row] += near * rows.targets[others].sum(axis=0) / rows.counts * [1, 0.2]
     np.testing.assert_allclose(member.held_out.outputs, expected, atol=1e-12)
 
 
 def test_the_density_network_is_judged_on_inner_folds_where_there_are_any():
-    train, held_out, rng = two_blobs(40), two_blobs(20, seed=1), np.random.default_rng(0)
-    both = np.vstack([train.X, held_out.X]), np.append(train.y, held_out.y)
-    member = density_member(Rows(*both, 2, [InnerFold(train, held_out)]), 0, rng)
-    expected = density_member(train, 0, rng).network.outputs(held_out.X)
-    np.testing.assert_allclose(member.held_out.outputs, expected)
+    train, held_out = two_blobs(50), two_blobs(20, seed=1)
+    both = np.vstack([train.X, held_out.X])
+
+    def judged(labels):
+        folds = [InnerFold(train, replace(held_out, y=labels))]
+        return density_of(Rows(both, np.append(train.y, labels), 2, folds))[0].held_out.outputs
+
+    swapped = judged(held_out.y[::-1])
+    np.testing.assert_allclose(judged(held_out.y), swapped)
+    assert ((swapped @ [-1, 1])[held_out.y == 1] > 0).all()

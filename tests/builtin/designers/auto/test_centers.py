@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from rbfflow.builtin.designers import Auto
+from rbfflow.builtin.designers.auto.centers import Centers
+from rbfflow.builtin.solvers import Ridge
+from rbfflow.data.errors import Note
+from rbfflow.plugin import Context, Rows
+
+
+def units_of(X, y, **options):
+    context = Context(np.random.default_rng(0))
+    return Auto(**options).design(Rows(X, y, 2), Ridge(), context).units
+
+
+@pytest.mark.parametrize("units", [None, 40])
+@pytest.mark.parametrize(("count", "copies"), [(200, 1), (100, 6), (1_800, 1)])
+def test_no_center_is_a_row_or_near_one(count, copies, units):
+    X, y = np.random.default_rng(0).normal(size=(count, 12)), (np.arange(count) < 20).astype(int)
+    centers = units_of(X.repeat(copies, axis=0), y.repeat(copies), units=units).centers
+    assert cdist(centers, X).min() > 0.8
+
+
+def test_the_members_of_a_model_share_disjoint_groups_of_five_rows_of_one_class():
+    # Each row has a column of its own, so a mean shows which rows it is of.
+    centers = units_of(np.eye(60), (np.arange(60) < 17).astype(int)).centers
+    is_mean = np.isclose(centers.sum(axis=1), 1) & np.isclose(centers.max(axis=1), 0.2)
+    groups = np.unique(centers[is_mean] > 0, axis=0)
+    assert groups.sum(axis=1).tolist() == [5] * 11
+    assert groups.sum(axis=0).max() == 1
+    assert not (groups[:, :17].any(axis=1) & groups[:, 17:].any(axis=1)).any()
+
+
+def test_a_group_is_of_near_rows():
+    rng = np.random.default_rng(0)
+    clusters = 100 * rng.normal(size=(8, 1, 3)) + rng.normal(size=(8, 5, 3))
+    centers = Centers(Rows(clusters.reshape(40, 3), np.arange(40) // 20, 2), 8, rng)
+    assert cdist(clusters.mean(axis=1), centers.means(centers.draw(8)).X).min(axis=1).max() < 1e-9
+
+
+def test_a_class_of_under_five_distinct_rows_gets_a_note():
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    X[4:12] = np.tile(X[:4], (2, 1))
+    with pytest.warns(Note, match="holds rows"):
+        units_of(X, (np.arange(60) < 12).astype(int))
