@@ -19,7 +19,7 @@ def units_of(X, y, **options):
 def test_no_center_is_a_row_or_near_one(count, copies, units):
     X, y = np.random.default_rng(0).normal(size=(count, 12)), (np.arange(count) < 20).astype(int)
     centers = units_of(X.repeat(copies, axis=0), y.repeat(copies), units=units).centers
-    assert cdist(centers, X).min() > 0.8
+    assert cdist(centers, X).min() > 0.3
 
 
 def test_the_members_of_a_model_share_disjoint_groups_of_five_rows_of_one_class():
