@@ -124,6 +124,7 @@ def test_the_example_runs_in_a_study_and_its_model_outlives_it(clean, project):
     listed = json.loads(clean.run("rbfflow plugins --json"))
     assert {c["kind"]: c["name"] for c in listed if c["package"] == "rbfflow-example"} == {
         "loader": "jsonl",
+        "feature": "burst",
         "resampler": "jitter",
         "designer": "farthest",
         "solver": "logistic",

@@ -22,6 +22,7 @@ from rbfflow.data.categories import (
 from rbfflow.data.dates import DateRule, as_seconds, from_seconds
 from rbfflow.data.errors import InputError, listing, note
 from rbfflow.data.frames import as_frame, match, name_of, named, plain
+from rbfflow.data.history import BuiltFeature, History
 from rbfflow.data.numbers import DecimalMarks, NumberRule, infinity_as_missing
 
 Kind = Literal["numeric", "nominal", "date", "text"]
@@ -146,6 +147,7 @@ class Schema:
         ids: The id columns, which predictions carry through.
         reading: The reading options in force, as JSON values. Never a secret.
         inputs: For a table from Python, all of its columns, with any that were set aside.
+        history: The definitions of those features that are built from earlier rows.
     """
 
     rules: Mapping[str, Rule]
@@ -154,15 +156,30 @@ class Schema:
     ids: tuple[str, ...] = ()
     reading: Mapping[str, Any] = field(default_factory=dict)
     inputs: tuple[str, ...] = ()
+    history: History | None = None
 
     @cached_property
     def features(self) -> dict[str, Kind]:
         """Each feature's kind."""
         return {name: rule.kind for name, rule in self.rules.items()}
 
+    @property
+    def built(self) -> Mapping[str, BuiltFeature]:
+        """The definitions of the history features, by name."""
+        return {} if self.history is None else self.history.by_name
+
+    @cached_property
+    def unbuilt(self) -> Self:
+        """The rules of the features that a table brings itself."""
+        rules = {name: rule for name, rule in self.rules.items() if name not in self.built}
+        return self if self.history is None else replace(self, rules=rules, history=None)
+
     def lacking(self, present: Collection[str]) -> list[str]:
-        """Return the features that are not among these columns."""
-        return [name for name in self.rules if name not in present]
+        """Return the features that are not among these columns. Refuse rows that need a history."""
+        absent = [name for name in self.rules if name not in present]
+        if self.history and absent and set(absent) <= self.built.keys():
+            raise self.history.absent()
+        return [name for name in absent if name not in self.built]
 
     def read(self, X: Any) -> Features:
         """Read the features of a frame, matched by name, or of an array, matched by position."""

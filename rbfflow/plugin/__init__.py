@@ -3,6 +3,7 @@
 from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.data.errors import InputError, listing, note, unknown
 from rbfflow.data.frames import Request, Table, check_shape, join_tables
+from rbfflow.data.history import BuiltFeature, Clock, Past
 from rbfflow.data.sampling import balanced_sample, equal_shares
 from rbfflow.model.held_out import ValidationScores
 from rbfflow.model.network import Network, Units
@@ -20,6 +21,7 @@ from rbfflow.plugin.arguments import (
 )
 from rbfflow.plugin.hookspecs import (
     Designer,
+    FeatureBuilder,
     Loader,
     Metric,
     Resampler,
@@ -27,20 +29,26 @@ from rbfflow.plugin.hookspecs import (
     Threshold,
     hookimpl,
 )
+from rbfflow.plugin.log import Log
 
 __all__ = [
     "Bools",
+    "BuiltFeature",
+    "Clock",
     "Context",
     "Design",
     "Designer",
+    "FeatureBuilder",
     "Floats",
     "HeldOut",
     "InnerFold",
     "InputError",
     "Ints",
     "Loader",
+    "Log",
     "Metric",
     "Network",
+    "Past",
     "Predictions",
     "Problem",
     "Request",

@@ -17,6 +17,7 @@ from rbfflow.plugin.components import Component
 
 METHODS = {
     "loader": "load",
+    "feature": "define",
     "resampler": "fit_resample",
     "designer": "design",
     "solver": "solve",

@@ -71,7 +71,7 @@ class Option:
 
 @dataclass(frozen=True)
 class Component:
-    """An entry of the catalogue: a named factory of one of the six kinds."""
+    """An entry of the catalogue: a named factory of one of the seven kinds."""
 
     kind: str
     name: str

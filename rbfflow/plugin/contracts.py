@@ -11,9 +11,11 @@ import pandas as pd
 
 from rbfflow.data.errors import InputError, PluginError
 from rbfflow.data.frames import Table
+from rbfflow.data.history import BuiltFeature
 from rbfflow.model.network import Units
 from rbfflow.plugin.arguments import Context, Design, Problem, Rows, Solution
 from rbfflow.plugin.hookspecs import Solver
+from rbfflow.plugin.log import Log
 
 # A width below this is as good as zero: its inverse square overflows.
 _NARROWEST = 1e-150
@@ -81,6 +83,24 @@ def check_table(table: Any) -> None:
         json.dumps(dict(table.reading))
     except (TypeError, ValueError):
         raise BreachError("returned reading options that are not JSON values") from None
+
+
+def check_features(features: Any, log: Log) -> None:
+    if not isinstance(features, list | tuple) or any(type(f) is not BuiltFeature for f in features):
+        raise BreachError("returned something other than a list of BuiltFeature")
+    if len({feature.name for feature in features}) < len(features):
+        raise BreachError("defined two features of one name")
+    for feature in features:
+        defined = f"defined {feature.name!r} from"
+        for name in set(feature.numbers).difference(log.numbers):
+            raise BreachError(f"{defined} {name!r}, which is not one of the log's numbers")
+        for name in set(feature.keys).difference(log.entities, log.categories):
+            raise BreachError(f"{defined} {name!r}, which is no entity or category of the log")
+        for past in feature.pasts:
+            if past.by[0] not in log.entities:
+                raise BreachError(f"{defined} rows by {past.by[0]!r}. Put an entity first")
+            if past.among != "all" and not log.gap:
+                raise BreachError(f"{defined} labels, which may not be used without a gap")
 
 
 def check_resampled(result: Any, rows: Rows) -> None:

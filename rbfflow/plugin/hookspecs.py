@@ -4,13 +4,14 @@ Each hook returns components by name: classes whose keywords are their options. 
 `thread_safe = True` to let one instance serve several folds at once.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol, runtime_checkable
 
 import pluggy
 
 from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.frames import Request, Table
+from rbfflow.data.history import BuiltFeature
 from rbfflow.model.held_out import ValidationScores
 from rbfflow.plugin.arguments import (
     Context,
@@ -20,6 +21,7 @@ from rbfflow.plugin.arguments import (
     Rows,
     Solution,
 )
+from rbfflow.plugin.log import Log
 
 _hookspec = pluggy.HookspecMarker("rbfflow")
 hookimpl = pluggy.HookimplMarker("rbfflow")
@@ -38,6 +40,13 @@ class Loader(Protocol):
     """
 
     def load(self, request: Request) -> Table: ...
+
+
+@runtime_checkable
+class FeatureBuilder(Protocol):
+    """Defines features of each row's past. rbfflow builds them, and the model stores them."""
+
+    def define(self, log: Log) -> Sequence[BuiltFeature]: ...
 
 
 @runtime_checkable
@@ -97,6 +106,12 @@ class Threshold(Protocol):
 @_hookspec
 def rbfflow_loaders() -> Mapping[str, Callable[..., Loader]]:
     """Loaders by name, which is also their scheme in `name:location`."""
+    raise NotImplementedError
+
+
+@_hookspec
+def rbfflow_features() -> Mapping[str, Callable[..., FeatureBuilder]]:
+    """Feature builders by name."""
     raise NotImplementedError
 
 

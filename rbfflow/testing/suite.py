@@ -11,6 +11,7 @@ from rbfflow.plugin.catalogue import METHODS
 from rbfflow.plugin.contracts import BreachError
 from rbfflow.testing import (
     designers,
+    features,
     loaders,
     metrics,
     requirements,
@@ -21,6 +22,7 @@ from rbfflow.testing import (
 
 _CHECKS: dict[str, Sequence[Callable[..., None]]] = {
     "loader": loaders.CHECKS,
+    "feature": features.CHECKS,
     "resampler": resamplers.CHECKS,
     "designer": designers.CHECKS,
     "solver": solvers.CHECKS,
@@ -60,9 +62,10 @@ def parametrize_with_checks(
     ...     check(component)
 
     Args:
-        components: Instances of any of the six kinds.
+        components: Instances of any of the seven kinds.
         location: What the loaders among them are to read.
-        columns: The columns that the metrics among them read. Each is given positive numbers.
+        columns: The columns that the metrics and feature builders among them read. Each is given
+            positive numbers.
     """
     cases = [
         pytest.param(component, check, id=f"{type(component).__name__}-{check.name}")
@@ -80,6 +83,10 @@ def checks_for(component: object, location: str = "", columns: Sequence[str] = (
             f"{component!r} is not a component. Give an instance, with one of the methods "
             f"{', '.join(METHODS.values())}."
         )
-    given: dict[str, tuple[object, ...]] = {"loader": (location,), "metric": (columns,)}
+    given: dict[str, tuple[object, ...]] = {
+        "loader": (location,),
+        "metric": (columns,),
+        "feature": (columns,),
+    }
     of_kinds = [Check(check, given.get(kind, ())) for kind in kinds for check in _CHECKS[kind]]
     return [*map(Check, requirements.CHECKS), *of_kinds]

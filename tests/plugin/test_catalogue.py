@@ -116,6 +116,7 @@ WRONG = """
 class Wrong:
     higher_is_better = True
     def load(self, request): return [1, 2]
+    def define(self, log): return ["count"]
     def fit_resample(self, X, y): return X[:, :1], y
     def design(self, rows, solver, context): return Design(Units(rows.X[:3] * np.nan, np.ones(3)))
     def solve(self, problem, context, start=None):
@@ -228,7 +229,9 @@ class Everything:
         assert p.scores.shape == p.probabilities.shape == (len(p.columns.amount), len(p.classes))
         return float(np.mean(p.predicted[p.truth == p.positive] == p.positive))
 ''' + "".join(
-    offering(f"{kind}s", '{"mine": Everything}') for kind in catalogue.KINDS if kind != "threshold"
+    offering(f"{kind}s", '{"mine": Everything}')
+    for kind in catalogue.KINDS
+    if kind not in ("feature", "threshold")
 )
 
 

@@ -3,7 +3,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from rbfflow_example import AmountRecall, FalseAlarmRate, Farthest, Jitter, JsonLines, Logistic
+from rbfflow_example import (
+    AmountRecall,
+    Burst,
+    FalseAlarmRate,
+    Farthest,
+    Jitter,
+    JsonLines,
+    Logistic,
+)
 
 import rbfflow
 from rbfflow.plugin import Context, Predictions, Rows, ValidationScores
@@ -11,7 +19,15 @@ from rbfflow.testing import parametrize_with_checks
 
 # A hundred made-up payments.
 PAYMENTS = str(Path(__file__).with_name("payments.jsonl"))
-COMPONENTS = [JsonLines(), Jitter(), Farthest(), Logistic(), AmountRecall(), FalseAlarmRate()]
+COMPONENTS = [
+    JsonLines(),
+    Burst(),
+    Jitter(),
+    Farthest(),
+    Logistic(),
+    AmountRecall(),
+    FalseAlarmRate(),
+]
 
 
 @parametrize_with_checks(COMPONENTS, location=PAYMENTS, columns=["amount"])

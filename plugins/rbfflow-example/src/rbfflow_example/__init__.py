@@ -2,20 +2,35 @@
 
 from collections.abc import Callable
 
-from rbfflow.plugin import Designer, Loader, Metric, Resampler, Solver, Threshold, hookimpl
+from rbfflow.plugin import (
+    Designer,
+    FeatureBuilder,
+    Loader,
+    Metric,
+    Resampler,
+    Solver,
+    Threshold,
+    hookimpl,
+)
 from rbfflow_example.amount_recall import AmountRecall
+from rbfflow_example.burst import Burst
 from rbfflow_example.false_alarms import FalseAlarmRate
 from rbfflow_example.farthest import Farthest
 from rbfflow_example.jitter import Jitter
 from rbfflow_example.json_lines import JsonLines
 from rbfflow_example.logistic import Logistic
 
-__all__ = ["AmountRecall", "FalseAlarmRate", "Farthest", "Jitter", "JsonLines", "Logistic"]
+__all__ = ["AmountRecall", "Burst", "FalseAlarmRate", "Farthest", "Jitter", "JsonLines", "Logistic"]
 
 
 @hookimpl
 def rbfflow_loaders() -> dict[str, Callable[..., Loader]]:
     return {"jsonl": JsonLines}
+
+
+@hookimpl
+def rbfflow_features() -> dict[str, Callable[..., FeatureBuilder]]:
+    return {"burst": Burst}
 
 
 @hookimpl
