@@ -63,9 +63,11 @@ class Resampler(Protocol):
 class Solver(Protocol):
     """Fits output weights for given units. An iterative one may go on from `start`.
 
-    Two attributes are optional. `threshold` names the rule that suits it (default "none").
+    Three attributes are optional. `threshold` names the rule that suits it (default "none").
     `defers` (default False) may be True to let a designer fit the weights in its own way and
     never call `solve`, under the solver's ridge `penalty` if it has one.
+    `keeps_constraints` (default False) may be True if, given `rows.directions`, each unit's weight
+    for class 1 less that for class 0 is within `units.weight_bounds(rows.column_directions)`.
     """
 
     def solve(
@@ -77,10 +79,12 @@ class Solver(Protocol):
 class Designer(Protocol):
     """Chooses the units. It may call the solver, and return the weights that it selected.
 
-    Three attributes are optional. `encoding` names the one that suits it (default "minmax").
+    Four attributes are optional. `encoding` names the one that suits it (default "minmax").
     `reads_labels` (default True) may be False if the units do not depend on the classes, so
     that a solver's leave-one-out scores are honest for the whole network. `holds_rows_out`
     (default False) may be True if the held-out outputs that it returns are.
+    `keeps_constraints` (default False) may be True if, given `rows.directions`, it reads those
+    columns through one-sided units, and any weights that it returns are bounded as a solver's.
     """
 
     def design(self, rows: Rows, solver: Solver, context: Context) -> Design: ...

@@ -21,6 +21,7 @@ from rbfflow.builtin.designers.auto.blending import (
     union,
 )
 from rbfflow.builtin.designers.auto.centers import GROUP_ROWS, Centers
+from rbfflow.builtin.designers.auto.monotone import monotone_member, unconstrained
 from rbfflow.builtin.designers.auto.ridges import density_member, ridge_members
 from rbfflow.builtin.designers.auto.sampling import FEW_RARE_ROWS, FOLDS, rare_rows, thinned
 from rbfflow.builtin.solvers.ridge import held_out_classes
@@ -33,7 +34,6 @@ from rbfflow.plugin import (
     Rows,
     Solution,
     Solver,
-    Units,
     note,
     parallel_map,
 )
@@ -58,7 +58,8 @@ class Auto(BaseEstimator):
 
     It blends smooth ridge networks, logistic ones that are grown on a few features a unit, and
     with few rare rows a density network. Given `units`, a ridge penalty or a solver that does not
-    defer, it returns its best ridge network alone. No center is a row.
+    defer, it returns its best ridge network alone. No center is a row. It keeps monotonic
+    constraints, by units that are one-sided in those features.
 
     Args:
         units: The size of a single network. By default the size grows with the data.
@@ -69,6 +70,7 @@ class Auto(BaseEstimator):
     encoding: ClassVar[str] = "robust"
     holds_rows_out: ClassVar[bool] = True
     thread_safe: ClassVar[bool] = True
+    keeps_constraints: ClassVar[bool] = True
 
     def design(self, rows: Rows, solver: Solver, context: Context) -> Design:
         # BLAS's own threads would slow these small products, and change how they round.
@@ -91,9 +93,11 @@ class Auto(BaseEstimator):
             result = _blended(rows, sample, sampled, centers, context)
         else:
             size = self.units or int(np.clip(max(14 * np.sqrt(rare), rows.n_classes), 100, 400))
-            ridges = ridge_members(sample, centers, size, penalty, 1.0, context)
+            ridges = ridge_members(unconstrained(sample), centers, size, penalty, 1.0, context)
             # Early rounds may have fewer centers than were asked for.
             result = min(ridges[-3:] if self.units else ridges, key=lambda m: m.hinge_loss)
+            if rows.directions:
+                result = monotone_member(sample, ridges, penalty, 1.0, self.units)
         network = result.network
         if defers:
             held_out = result.held_out if len(held_out_classes(sample)) else None
@@ -115,13 +119,16 @@ def _blended(rows: Rows, sample: Rows, sampled: Ints, centers: Centers, context:
     rare = rare_rows(judged)
     size, timed = int(np.clip(8 * np.sqrt(rare), 100, 250)), list(rows.horizons)
     # Half-balanced classes rank better, and the blend then restores the balance.
-    ridges = ridge_members(sample, centers, size, None, 0.5, context, ignored=timed)
+    ridges = ridge_members(unconstrained(sample), centers, size, None, 0.5, context, ignored=timed)
     best = min(ridges, key=lambda member: member.hinge_loss)
     # The best may be of the first round, whose widths do not tell the features apart.
     ranking = np.argsort(ridges[-1].network.units.widths[0], kind="stable")
     grown, *of_time = grown_members(rows, sample, sampled, best.network, ranking, context)
-    members = [average(ridges, hinge_shares(ridges, tolerance=0.5)), grown]
-    if rare < FEW_RARE_ROWS:
+    if rows.directions:
+        members = [monotone_member(sample, ridges, None, 0.5), grown]
+    else:
+        members = [average(ridges, hinge_shares(ridges, tolerance=0.5)), grown]
+    if rare < FEW_RARE_ROWS and not rows.directions:
         largest = int(np.bincount(judged).argmax())
         members.append(density_member(sample, centers, largest, context.rng))
     if not of_time:
@@ -141,13 +148,15 @@ def with_forecast(network: Network, X: Floats, horizons: Mapping[int, float]) ->
 
 def _corrections(network: Network, times: Floats, column: int, horizon: float) -> Network:
     """Make a twin of each unit that reads the column, to restore its mean factor at the horizon."""
-    centers, widths = network.units.centers, network.units.widths
+    units = network.units
     ranks = (np.arange(_MOMENTS) + 0.5) / _MOMENTS
     moments = np.append(np.quantile(times, ranks), horizon)[:, None]
-    factors = np.exp(-(((moments - centers[:, column]) / widths[:, column]) ** 2))
+    gaps = (moments - units.centers[:, column]) / units.widths[:, column]
+    factors = np.exp(-(gaps**2) * (gaps * units.column_sides[:, column] <= 0))
     shortfalls = factors[:-1].mean(axis=0) - factors[-1]
     weights = shortfalls[:, None] * network.weights
     needed = abs(weights).max(axis=1) > _LEAST_FORECAST_WEIGHT
-    twins = Units(centers[needed], widths[needed])
+    twins = units.take(needed)
     twins.centers[:, column], twins.widths[:, column] = horizon, _FORECAST_WIDTH
+    twins.column_sides[:, column] = 0
     return Network(twins, weights[needed], 0 * network.bias)

@@ -5,11 +5,14 @@ network keep the other features, and each constrained one gets a few wide ramps 
 constrained features act together is left to growth.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from rbfflow.builtin.designers.auto.blending import Member
 from rbfflow.builtin.solvers.ridge import fit_ridge
-from rbfflow.plugin import Floats, HeldOut, Network, Problem, Rows, Units
+from rbfflow.plugin import Floats, HeldOut, InnerFold, Network, Problem, Rows, Units
 
 # The most ramps that face each way, and their width as a share of the span that they cover.
 _KNOTS = 4
@@ -18,10 +21,29 @@ _RAMP_WIDTH = 0.7
 _REACH = 2.5
 
 
+def unconstrained(rows: Rows) -> Rows:
+    """Return the rows without constraints, for the networks that only guide the others."""
+    if not rows.directions:
+        return rows
+    folds = rows.inner_folds and [
+        InnerFold(replace(fold.train, directions={}), fold.held_out) for fold in rows.inner_folds
+    ]
+    return replace(rows, directions={}, inner_folds=folds)
+
+
 def monotone_member(
-    rows: Rows, free: Units, penalty: float | None, balance: float, size: int | None = None
+    rows: Rows,
+    ridges: Sequence[Member],
+    penalty: float | None,
+    balance: float,
+    size: int | None = None,
 ) -> Member:
-    """Fit a ridge network of at most `size` units that keeps the rows' constraints."""
+    """Fit a ridge network of at most `size` units that keeps the rows' constraints.
+
+    Args:
+        ridges: Free ridge networks. The best of the last three gives the centers and widths.
+    """
+    free = min(ridges[-3:], key=lambda member: member.hinge_loss).network.units
     bells = Units(free.centers, np.where(rows.column_directions, np.inf, free.widths))
     knots = _KNOTS if size is None else int(np.clip(size // (4 * len(rows.directions)), 1, _KNOTS))
     ramps = [_ramps(rows.X, column, knots) for column in rows.directions]
