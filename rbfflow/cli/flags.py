@@ -36,6 +36,7 @@ _GROUPS = {
         "time",
         "metric",
         "by",
+        "protected",
         "baseline",
     ),
     Group("Gate", sort_key=4): tuple(f.alias or key for key, f in Gate.model_fields.items()),

@@ -46,7 +46,7 @@ def run_job(job: Job, *, direct: Direct = False, json: Json = False) -> None:
     _print(job, result, json)
 
 
-train = flags_of(TrainJob, "data")(run_job)
+train = flags_of(TrainJob, "data", without=["reasons"])(run_job)
 evaluate = flags_of(EvaluateJob, "model", "data", without=EvaluateJob.unused)(run_job)
 monitor = flags_of(MonitorJob, "model", "data", without=MonitorJob.unused)(run_job)
 

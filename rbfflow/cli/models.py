@@ -39,6 +39,9 @@ def decide(job: DecideJob, *, json: Json = False) -> None:
 
 class _Arguments(PredictJob):
     data: str = Field("", description="Rows to explain. Without them, the model as a whole.")
+    adverse: bool = Field(
+        False, description="List only what counts against each row, under the model's reason codes."
+    )
 
     @model_validator(mode="after")
     def _reads_only_what_is_there(self) -> Self:
@@ -48,18 +51,19 @@ class _Arguments(PredictJob):
 
 
 def run_explanation(job: _Arguments, *, json: Json = False) -> None:
-    from rbfflow.explanation import explain, of_rows
+    from rbfflow.explanation import adverse, explain, of_rows
     from rbfflow.explanation.of_model import report_lines
     from rbfflow.tracking.finding import find_model
 
     model, _ = find_model(job.model)
+    of_data = adverse if job.adverse else of_rows
     if json and not job.data:
         print_json(explain(model).to_json())
     elif json:
-        for line in of_rows.json_lines(model, job):
+        for line in of_data.json_lines(model, job):
             print(line)
     else:
-        lines = of_rows.text_lines(model, job) if job.data else report_lines(explain(model))
+        lines = of_data.text_lines(model, job) if job.data else report_lines(explain(model))
         for line in lines:
             print(plain(line))
 

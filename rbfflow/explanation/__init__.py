@@ -1,7 +1,11 @@
 """Explain a model as a whole, or its predictions row by row."""
 
-from typing import Any, overload
+from typing import Any, Literal, overload
 
+import pandas as pd
+
+from rbfflow.data.errors import InputError
+from rbfflow.explanation.adverse import adverse_frame
 from rbfflow.explanation.of_model import ModelExplanation, explain_model
 from rbfflow.explanation.of_rows import Attribution, RowExplanations
 from rbfflow.model.model import Model
@@ -12,7 +16,11 @@ from rbfflow.training.classifier import RBFClassifier, checked_rows, model_of
 def explain(model: Model | RBFClassifier) -> ModelExplanation: ...
 @overload
 def explain(model: Model | RBFClassifier, X: Any) -> RowExplanations: ...
-def explain(model: Model | RBFClassifier, X: Any = None) -> ModelExplanation | RowExplanations:
+@overload
+def explain(model: Model | RBFClassifier, X: Any, *, adverse: Literal[True]) -> pd.DataFrame: ...
+def explain(
+    model: Model | RBFClassifier, X: Any = None, *, adverse: bool = False
+) -> ModelExplanation | RowExplanations | pd.DataFrame:
     """Explain a model by its features, prototypes and rules or, given rows, explain each row.
 
     Either result prints as a report, and has `to_json()`.
@@ -20,6 +28,8 @@ def explain(model: Model | RBFClassifier, X: Any = None) -> ModelExplanation | R
     Args:
         model: A fitted `RBFClassifier`, or what `load_model` returns.
         X: Rows as `predict` takes them.
+        adverse: Return only what pushes each row toward the positive class, as a frame with a line
+            for each reason: its `rank`, `code`, `reason`, `values` and `contribution`.
 
     Examples:
         >>> import rbfflow
@@ -33,8 +43,10 @@ def explain(model: Model | RBFClassifier, X: Any = None) -> ModelExplanation | R
         ('setosa', True)
     """
     trained = model_of(model)
+    if X is None and adverse:
+        raise InputError("Adverse reasons are about rows. Give X too.")
     if X is None:
         return explain_model(trained)
     if isinstance(model, RBFClassifier):
         X = checked_rows(model, X)
-    return Attribution(trained).explain(X)
+    return adverse_frame(trained, X) if adverse else Attribution(trained).explain(X)

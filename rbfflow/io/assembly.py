@@ -58,7 +58,7 @@ class Roles:
         def each(names: list[str]) -> list[str]:
             return list(dict.fromkeys(find(name, columns) for name in names))
 
-        drop, ids = each(source.drop), each(source.id)
+        drop, ids = each([*source.drop, *source.withheld]), each(source.id)
         declared = {kind: each(getattr(source, kind)) for kind in KINDS}
         single = {role: getattr(source, role) for role in ("group", "time", "weight")}
         single["weight"] = single["weight"] or default_weight
@@ -85,7 +85,7 @@ class Roles:
             target = free[-1]
         else:
             raise InputError("No column is left to be the target. Name it with --target.")
-        for role, names in taken.items():
+        for role, names in ({"protected": each(source.withheld)} | taken).items():
             if target in names:
                 raise InputError(f"{target!r} is the target, so it cannot be given to --{role}.")
         kinds: dict[str, Kind] = {}

@@ -29,6 +29,7 @@ _PASSWORD = re.compile(
 _DATABASE = re.compile(r"sql:[\w+]+://")
 IN_MEMORY = "<frame>"
 _SIZE = re.compile(r"\d*\.?\d+ ?[kmgt](i?b)?", re.IGNORECASE)
+_EDGES = re.compile(r" *-?\d*\.?\d+ *(, *-?\d*\.?\d+ *)*")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 M = TypeVar("M", bound=BaseModel)
@@ -98,6 +99,11 @@ class Source(BaseModel):
     @property
     def reported(self) -> list[str]:
         """The columns that results are broken down by, which are carried even if dropped."""
+        return []
+
+    @property
+    def withheld(self) -> list[str]:
+        """The reported columns that must never be features."""
         return []
 
     @property
@@ -178,6 +184,14 @@ class BoundedSource(Source):
         if memory is not None and not _SIZE.fullmatch(memory):
             raise ValueError("Give a size with its unit, such as 500MB or 2GB")
         return memory
+
+
+def with_bands(text: str) -> tuple[str, list[float]]:
+    """Split a column's name from the edges of any bands after it, as in `age:25,60`."""
+    name, _, edges = text.rpartition(":")
+    if not (name and _EDGES.fullmatch(edges)):
+        return text, []
+    return name, sorted({*map(float, edges.split(","))})
 
 
 class SourceFields(TypedDict, total=False):

@@ -5,7 +5,7 @@ from rbfflow.data.errors import collected_notes
 from rbfflow.data.progress import announce
 from rbfflow.jobs.evaluate_keys import EvaluateJob
 from rbfflow.jobs.monitor import limit_error
-from rbfflow.jobs.scored import ScoredResult
+from rbfflow.jobs.scored import ScoredResult, check_limits
 from rbfflow.jobs.stages import DIRECT, Stages, is_quick_to_read
 from rbfflow.jobs.workers import spread_of
 from rbfflow.model.model import Model
@@ -17,6 +17,7 @@ from rbfflow.tracking.finding import find_model
 from rbfflow.tracking.record import Record
 from rbfflow.tracking.run import Run
 from rbfflow.validation.evaluation import Evaluation, read_labeled
+from rbfflow.validation.fairness import figures_by_group, find_proxies, save_fairness
 from rbfflow.validation.scores import POSITIVE_SCORES, CVScores, choose_metrics
 from rbfflow.validation.segments import save_segments, segment
 
@@ -40,6 +41,7 @@ class EvaluateResult(ScoredResult):
         rows = [(name, value, remarks.get(name, "")) for name, value in self.drift.items()]
         parts: list[Table | Line] = [
             *self.score_tables(std={}),
+            *self.fairness_parts(),
             Table(("Since training", "", ""), rows, remark=True),
             *(Line.warning(f"A limit is broken: {breach}.") for breach in self.breaches),
         ]
@@ -47,14 +49,19 @@ class EvaluateResult(ScoredResult):
         return Summary(self.headline, parts, places, self.notes)
 
     def record(self) -> Record:
-        """Return the drift and the notes, for MLflow."""
+        """Return the drift, the fairness and the notes, for MLflow."""
         shifts = record.keyed_metrics("feature_shift", self.feature_shifts)
-        return Record(metrics=self.drift | shifts) | record.notes_tag(self.notes)
+        return (
+            Record(metrics=self.drift | shifts)
+            | self.fairness_record()
+            | record.notes_tag(self.notes)
+        )
 
 
 def check(job: EvaluateJob) -> None:
     """Refuse a limit on a figure that an evaluation does not have."""
-    job.check_names([*choose_metrics(job.metric), *POSITIVE_SCORES, *LABELED_FIGURES])
+    figures = [*choose_metrics(job.metric), *POSITIVE_SCORES, *LABELED_FIGURES]
+    check_limits(job, figures, job.protected)
 
 
 def check_input(job: EvaluateJob) -> EvaluateJob:
@@ -68,7 +75,8 @@ def check_input(job: EvaluateJob) -> EvaluateJob:
 
 def plan_evaluation(job: EvaluateJob, model: Model, dataset: Dataset) -> Evaluation:
     """Match the table with the model. Whatever is wrong with either is refused here."""
-    return Evaluation.prepare(model, dataset, job, segment(dataset, job.by, job))
+    by, protected = (segment(dataset, names, job) for names in (job.by, job.protected))
+    return Evaluation.prepare(model, dataset, job, by, protected)
 
 
 def run(job: EvaluateJob, stages: Stages = DIRECT) -> EvaluateResult:
@@ -91,6 +99,7 @@ def run(job: EvaluateJob, stages: Stages = DIRECT) -> EvaluateResult:
         with collected_notes() as notes:
             scores = stages("score", evaluation.score)
         drift = stages("drift", lambda: labeled_drift(model, dataset))
+        fairness = evaluation.fairness(scores)
         result = EvaluateResult(
             run_id=tracked.id,
             run_url=tracked.url,
@@ -98,9 +107,14 @@ def run(job: EvaluateJob, stages: Stages = DIRECT) -> EvaluateResult:
             notes=list(dict.fromkeys([*evaluation.notes, *notes, *drift.notes])),
             **ScoredResult.fields_from(dataset, scores),
             segments=evaluation.segments(scores),
+            fairness=fairness,
+            proxies=find_proxies(dataset, evaluation.protected),
             drift=drift.figures,
             feature_shifts=drift.feature_shifts,
-            breaches=job.breaches(scores.figures | drift.figures),
+            breaches=[
+                *job.breaches(scores.figures | drift.figures),
+                *job.breaches(figures_by_group(fairness)),
+            ],
         )
         announce("Logging")
         stages("log", lambda: _log(tracked, result, scores))
@@ -124,3 +138,4 @@ def _log(tracked: Run, result: EvaluateResult, scores: CVScores) -> None:
     with tracked.artifacts() as folder:
         plot_scores(scores, folder)
         save_segments(result.segments, folder)
+        save_fairness(result.fairness, folder)

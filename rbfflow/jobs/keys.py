@@ -11,7 +11,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic.functional_validators import ModelWrapValidatorHandler
 
-from rbfflow.io.source import IN_MEMORY, Source
+from rbfflow.io.source import IN_MEMORY, Source, with_bands
 from rbfflow.tracking.workspace import is_tracked
 
 # The keys of a source that a trained model has settled for itself.
@@ -51,16 +51,24 @@ def table_name(source: Source) -> str:
 
 
 class Segmented(BaseModel):
-    """Scores that are broken down by columns."""
+    """Scores and decisions that are broken down by columns."""
 
     model_config = ConfigDict(use_attribute_docstrings=True)
 
     by: list[str] = []
-    """Columns whose categories, ranges or periods are scored apart. They need not be features."""
+    """Columns whose categories, ranges or periods are scored apart. They need not be features.
+    A numeric one may name the edges of its bands, as in age:25,60."""
+    protected: list[str] = []
+    """Columns whose groups are compared for fairness, such as sex or age:25,60. They are never
+    trained on."""
 
     @property
     def reported(self) -> list[str]:
-        return self.by
+        return [with_bands(column)[0] for column in (*self.by, *self.protected)]
+
+    @property
+    def withheld(self) -> list[str]:
+        return [with_bands(column)[0] for column in self.protected]
 
 
 @dataclass(frozen=True, eq=False)

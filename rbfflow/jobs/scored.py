@@ -1,10 +1,15 @@
 """What the results of a training and of an evaluation share: scores on labeled rows."""
 
+from collections.abc import Collection
 from typing import Any
 
 from rbfflow.data.dataset import Dataset
+from rbfflow.data.errors import InputError
 from rbfflow.jobs.results import Result
-from rbfflow.reports.summary import Table
+from rbfflow.promotion.keys import Limits
+from rbfflow.reports.summary import Line, Table
+from rbfflow.tracking.record import Record, keys_for
+from rbfflow.validation.fairness import MIN_GROUP_ROWS, GroupFairness, Proxy
 from rbfflow.validation.scores import ClassScores, CVScores
 from rbfflow.validation.segments import Segment
 
@@ -15,6 +20,8 @@ class ScoredResult(Result):
     Attributes:
         metrics: The mean over folds, or None where no fold could be scored.
         segments: For each column of `by`, the weakest first.
+        fairness: Each group of each protected column.
+        proxies: The features that stand in for a protected column.
     """
 
     model_uri: str
@@ -26,6 +33,8 @@ class ScoredResult(Result):
     metrics: dict[str, float | None]
     per_class: dict[str, ClassScores]
     segments: list[Segment]
+    fairness: list[GroupFairness]
+    proxies: list[Proxy]
 
     @staticmethod
     def fields_from(dataset: Dataset, scores: CVScores) -> dict[str, Any]:
@@ -57,6 +66,39 @@ class ScoredResult(Result):
         columns = dict.fromkeys(segment.column for segment in self.segments)
         return [metrics, self._class_table(), *map(self._segment_table, columns)]
 
+    def fairness_parts(self) -> list[Table | Line]:
+        """Return a table for each protected column, and a warning for each proxy."""
+        columns = dict.fromkeys(group.column for group in self.fairness)
+        parts: list[Table | Line] = [*map(self._fairness_table, columns)]
+        if any(group.rows < MIN_GROUP_ROWS for group in self.fairness):
+            parts.append(Line(f"Groups of under {MIN_GROUP_ROWS} rows are not judged.", "dim"))
+        if self.fairness and not self.proxies:
+            parts.append(Line("No single feature stands in for a protected column."))
+        return [*parts, *(Line.warning(str(proxy)) for proxy in self.proxies)]
+
+    def fairness_record(self) -> Record:
+        """Return the groups' figures, as `fairness/FIGURE/COLUMN_GROUP`, and the proxies."""
+        groups = {f"{group.column} {group.group}": group for group in self.fairness}
+        metrics = {
+            f"fairness/{name}/{key}": getattr(groups[text], name)
+            for text, key in keys_for(groups).items()
+            for name in GroupFairness.FIGURES
+        }
+        proxies = "\n".join(map(str, self.proxies))
+        return Record(metrics=metrics, tags={"proxies": proxies} if proxies else {})
+
+    def _fairness_table(self, column: str) -> Table:
+        names = {
+            "selection_rate": "Flagged",
+            "impact_ratio": "Impact ratio",
+            "false_alarm_rate": "False alarms",
+            "miss_rate": "Missed",
+            "calibration_error": "Calibration",
+        }
+        groups = (group for group in self.fairness if group.column == column)
+        rows = [(g.group, g.rows, *(getattr(g, name) for name in names)) for g in groups]
+        return Table((f"Protected: {column}", "Rows", *names.values()), rows)
+
     def _class_table(self) -> Table:
         rows = []
         for label, of in sorted(self.per_class.items(), key=lambda pair: pair[1].support):
@@ -75,6 +117,14 @@ class ScoredResult(Result):
         weakest = (f"{each.weakest_class} {each.weakest_recall:.2f}" for each in segments)
         rows = [(*row, text) for row, text in zip(rows, weakest, strict=True)]
         return Table((*head, "Lowest recall"), rows)
+
+
+def check_limits(limits: Limits, figures: Collection[str], protected: Collection[str]) -> None:
+    """Refuse a limit on anything but these figures and those of the protected groups."""
+    for name in {*limits.floor, *limits.ceiling}.difference(figures):
+        if name in GroupFairness.FIGURES and not protected:
+            raise InputError(f"{name} is a figure of groups. Name their column with --protected.")
+    limits.check_names([*figures, *GroupFairness.FIGURES])
 
 
 def _ranged(segment: Segment, name: str) -> str | None:

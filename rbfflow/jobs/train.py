@@ -3,6 +3,7 @@
 import tempfile
 import threading
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, nullcontext, suppress
@@ -13,14 +14,16 @@ from typing import TypeVar
 
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.display import in_markdown
-from rbfflow.data.errors import InputError, collected_notes, note, unknown
+from rbfflow.data.errors import InputError, collected_notes, listing, note, unknown
 from rbfflow.data.files import check_writable, replacing
+from rbfflow.data.frames import find
 from rbfflow.data.progress import announce
 from rbfflow.io.reading import read_dataset
 from rbfflow.jobs.registering import challenge, register
-from rbfflow.jobs.scored import ScoredResult
+from rbfflow.jobs.scored import ScoredResult, check_limits
 from rbfflow.jobs.stages import DIRECT, Stages, is_quick_to_read
 from rbfflow.jobs.train_keys import TrainJob
+from rbfflow.model.info import ReasonCode
 from rbfflow.model.model import Model
 from rbfflow.model.parallel import parallel_map
 from rbfflow.promotion.gate import Promotion
@@ -46,9 +49,10 @@ from rbfflow.validation.cross_validation import (
     save_out_of_fold,
     split,
 )
+from rbfflow.validation.fairness import find_proxies, measure_fairness, save_fairness
 from rbfflow.validation.leaks import Leak, audit
 from rbfflow.validation.scores import POSITIVE_SCORES, CVScores, Metrics, choose_metrics
-from rbfflow.validation.segments import save_segments, score_segments, segment
+from rbfflow.validation.segments import Segmenting, save_segments, score_segments, segment
 
 T = TypeVar("T")
 
@@ -94,6 +98,7 @@ class TrainResult(ScoredResult):
             ),
             Line(self.split_reason),
             *self.score_tables(self.std),
+            *self.fairness_parts(),
         ]
         if self.baselines:
             parts.append(_baseline_table(self.baselines))
@@ -116,7 +121,11 @@ class TrainResult(ScoredResult):
         tags = {"beats_chance": str(self.beats_chance).lower(), "split": self.split_reason}
         if self.leaks:
             tags["leaks"] = "\n".join(leak.reason for leak in self.leaks)
-        return Record(metrics=metrics, tags=tags) | record.notes_tag(self.notes)
+        return (
+            Record(metrics=metrics, tags=tags)
+            | self.fairness_record()
+            | record.notes_tag(self.notes)
+        )
 
 
 def _baseline_table(comparisons: list[Comparison]) -> Table:
@@ -140,7 +149,7 @@ def check(job: TrainJob) -> tuple[Plan, Metrics]:
     for name in job.baseline:
         baselines.check_name(name)
     plan, metrics = Plan.from_recipe(job), choose_metrics(job.metric)
-    job.check_names([*metrics, *POSITIVE_SCORES])
+    check_limits(job, [*metrics, *POSITIVE_SCORES], job.protected)
     if job.compare is not None and job.compare not in metrics:
         raise unknown("metric to compare:", job.compare, metrics)
     return plan, metrics
@@ -166,8 +175,42 @@ def plan_training(job: TrainJob, dataset: Dataset) -> CrossValidation:
         baselines.check_size(name, dataset)
     told, by = (*dataset.notes, *notes), segment(dataset, job.by, job)
     return CrossValidation(
-        dataset, training_set, folding, plan, metrics, job.seed, job.keep_rows, told, by
+        dataset,
+        training_set,
+        folding,
+        plan,
+        metrics,
+        job.seed,
+        job.keep_rows,
+        told,
+        by,
+        protected=_protected(job, dataset),
+        reason_codes=_reason_codes(job, dataset),
     )
+
+
+def _protected(job: TrainJob, dataset: Dataset) -> dict[str, Segmenting]:
+    """Divide the rows into the groups of each protected column, which must be no feature."""
+    protected = segment(dataset, job.protected, job)
+    if used := [name for name in protected if name in dataset.features]:
+        raise InputError(
+            f"{listing(used)} cannot be both protected and a feature. Give it no other role, and "
+            "give a table or a frame in place of a Dataset."
+        )
+    return protected
+
+
+def _reason_codes(job: TrainJob, dataset: Dataset) -> tuple[ReasonCode, ...]:
+    """Match the columns of the job's reason codes with the features."""
+    features = list(dataset.features)
+    codes = tuple(
+        ReasonCode(code, reason.wording, tuple(find(name, features) for name in reason.columns))
+        for code, reason in job.reasons.items()
+    )
+    uses = Counter(name for code in codes for name in set(code.features))
+    if twice := [name for name, count in uses.items() if count > 1]:
+        raise InputError(f"{listing(twice)} cannot be under two reason codes. Keep one.")
+    return codes
 
 
 def run(job: TrainJob, stages: Stages = DIRECT) -> TrainResult:
@@ -272,6 +315,8 @@ def _log(
         notes=notes if is_skilled else [*notes, chance_note(scores)],
         **ScoredResult.fields_from(cv.dataset, scores),
         segments=score_segments(cv.by, rows, predictions),
+        fairness=measure_fairness(cv.protected, rows, predictions),
+        proxies=find_proxies(cv.dataset, cv.protected),
         std=scores.std,
         validation=cv.folding.description,
         split=cv.training_set.dependence.columns,
@@ -302,6 +347,7 @@ def _log_artifacts(
         save_explanation(model, cv.training_set, folder)
         save_out_of_fold(cv, scores, folder)
         save_segments(result.segments, folder)
+        save_fairness(result.fairness, folder)
         if job.report is not None:
             page = render_report(cv, scores, model, result, job.command)
             for path in (folder / REPORT, Path(job.report)):

@@ -6,10 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import (
-    Field,
-    model_validator,
-)
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from rbfflow.io.source import BoundedSource
 from rbfflow.jobs.keys import (
@@ -30,6 +27,17 @@ _NOT_REPRODUCED = {"data", "output", "report", "experiment", "password_env", "pa
 _URL_SECRETS = re.compile(r"(?<=://)[^/?]*@|\?.*", re.DOTALL)
 
 
+class Reason(BaseModel):
+    """Columns that are reported as one adverse reason."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    wording: Annotated[str, Field(min_length=1)]
+    """What the applicant is told."""
+    columns: Annotated[list[str], Field(min_length=1)]
+    """The features whose Shapley values are added up."""
+
+
 class TrainJob(Gate, Segmented, Job, Scoring, Validation, Recipe, TakesFrames, BoundedSource):
     """Cross-validate a recipe on a table, refit it on all rows, and log the run."""
 
@@ -44,6 +52,9 @@ class TrainJob(Gate, Segmented, Job, Scoring, Validation, Recipe, TakesFrames, B
     balanced_random_forest, gradient_boosting or lightgbm."""
     report: str | None = None
     """An HTML file to write and log: one page on the model, for a manager or an auditor."""
+    reasons: dict[str, Reason] = Field(default={})
+    """Reason codes for `explain --adverse`, each with its `wording` and `columns`. The model
+    carries them. They are given in a job file, and have no flag."""
 
     @model_validator(mode="after")
     def _can_write(self) -> Self:
@@ -79,7 +90,7 @@ class TrainJob(Gate, Segmented, Job, Scoring, Validation, Recipe, TakesFrames, B
         """The command that trains the same model, without what could hold a secret."""
         data = _URL_SECRETS.sub("", self.data) if "://" in self.data else self.data
         keys = self.model_dump(
-            exclude_defaults=True, exclude={*_NOT_REPRODUCED, *Gate.model_fields}
+            exclude_defaults=True, exclude={*_NOT_REPRODUCED, "reasons", *Gate.model_fields}
         )
         if "query" in keys:
             keys["query"] = "QUERY"

@@ -81,6 +81,15 @@ def ranges_of(features: Features) -> dict[str, tuple[float, float]]:
     return {name: ends for name, ends in ranges.items() if not np.isnan(ends[0])}
 
 
+@dataclass(frozen=True)
+class ReasonCode:
+    """Features that are reported as one adverse reason, under a code and its wording."""
+
+    code: str
+    wording: str
+    features: tuple[str, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class TrainingInfo:
     """How a model was trained, and on what. Prediction needs none of it.
@@ -95,6 +104,7 @@ class TrainingInfo:
         background: What Shapley values are measured against. None in a fold's model and format 1.
         ranges: The least and greatest value of each number and date.
         importance: What shuffling each feature cost on held-out rows. Empty without folds.
+        reason_codes: How the job asked for features to be joined in adverse reasons.
         split: The `time` and `group` columns that validation followed, each None if there was none.
         split_reason: That choice and its reason, in a line. Empty in formats 1 and 2.
     """
@@ -109,6 +119,7 @@ class TrainingInfo:
     background: Background | None = None
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     importance: dict[str, float] = field(default_factory=dict)
+    reason_codes: tuple[ReasonCode, ...] = ()
     split: dict[str, str | None] = field(default_factory=dict)
     split_reason: str = ""
 

@@ -14,7 +14,8 @@ class Limits(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
     floor: dict[str, FiniteFloat] = {}
-    """The least that a figure may be, as in --floor.recall 0.8, or floor.recall = 0.8 in a job."""
+    """The least that a figure may be, as in --floor.recall 0.8, or floor.recall = 0.8 in a job.
+    A figure of fairness, such as impact_ratio, must reach it in every protected group."""
     ceiling: dict[str, FiniteFloat] = {}
     """The most that a figure may be, as in --ceiling.brier 0.1."""
 
@@ -23,18 +24,25 @@ class Limits(BaseModel):
             for name in limits.keys() - set(figures):
                 raise unknown(f"figure in the {kind}:", name, figures)
 
-    def breaches(self, figures: Mapping[str, float | None]) -> list[str]:
-        """Each limit that is not met, in words. A figure that is undefined meets none."""
+    def breaches(self, figures: Mapping[str, float | dict[str, float] | None]) -> list[str]:
+        """Describe each limit on these figures that is not met. An undefined figure meets none.
+
+        A figure that has a value for each group must meet its limits in every group.
+        """
         found = []
         for kind, side, sign, limits in (
             ("floor", "below", 1, self.floor),
             ("ceiling", "above", -1, self.ceiling),
         ):
-            for name, limit in limits.items():
-                if (value := figures[name]) is None:
+            for name in (name for name in limits if name in figures):
+                figure, limit = figures[name], limits[name]
+                if figure is None or figure == {}:
                     found.append(f"{name} has a {kind}, but is undefined on these rows")
-                elif sign * value < sign * limit:
-                    found.append(f"{name} is {value:.4g}, {side} its {kind} of {limit:g}")
+                    continue
+                for group, value in figure.items() if isinstance(figure, dict) else [("", figure)]:
+                    if sign * value < sign * limit:
+                        what = f"{name} of {group}" if group else name
+                        found.append(f"{what} is {value:.4g}, {side} its {kind} of {limit:g}")
         return found
 
 

@@ -6,7 +6,7 @@ A logged model carries a copy of it, so of rbfflow it imports only `data` and `m
 import inspect
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from importlib import import_module
 from typing import Any
@@ -18,6 +18,7 @@ from mlflow.models import Model as MLmodel
 
 from rbfflow.data.errors import InputError, listing
 from rbfflow.data.frames import match, name_of
+from rbfflow.model.adverse import USUAL_COUNT, Adverse, AdverseReason
 from rbfflow.model.file import FORMAT
 from rbfflow.model.model import Model, load_model
 from rbfflow.model.reliance import note_unanswered
@@ -32,9 +33,8 @@ class _Predictor:
 
     def predict(self, rows: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         """Answer as `rbfflow predict` does, for a frame, an array, or JSON rows or columns."""
-        params = params or {}
         try:
-            return self._answers(_as_frame(rows), params.get("ids"), params.get("reasons"))
+            return self._answers(_as_frame(rows), params or {})
         except InputError as fault:
             # MLflow's server passes on the message of this type only.
             raise MlflowException.invalid_parameter_value(str(fault)) from None
@@ -42,16 +42,20 @@ class _Predictor:
     def get_raw_model(self) -> Model:
         return self.model
 
-    def _answers(self, frame: pd.DataFrame, ids: bool | None, reasons: int | None) -> pd.DataFrame:
+    def _answers(self, frame: pd.DataFrame, params: dict[str, Any]) -> pd.DataFrame:
         answers = self.model.answers(frame)
-        if reasons:
-            answers = answers.assign(**self._reasons(frame, reasons))
+        if (most := params.get("reasons") or 0) < 0:
+            raise InputError(f"reasons is {most}. Give how many you want for each row, such as 3.")
+        if params.get("adverse"):
+            answers = answers.assign(**self._adverse_reasons(frame, most or USUAL_COUNT))
+        elif most:
+            answers = answers.assign(**self._reasons(frame, most))
         if (empty := answers["prediction"].isna().to_numpy()).any():
             note_unanswered(empty.sum(), len(empty), "Their answers are null.")
             # JSON has no NaN.
             answers = answers.astype(object)
             answers.loc[empty] = None
-        if ids:
+        if params.get("ids"):
             after = 1 + len(self.model.labels)
             for place, column in enumerate(self._ids(frame, taken=[*answers]).items(), after):
                 answers.insert(place, *column)
@@ -72,8 +76,6 @@ class _Predictor:
 
     def _reasons(self, frame: pd.DataFrame, most: int) -> dict[str, Any]:
         """Return the features with the largest Shapley values, in the order of `explain`."""
-        if most < 0:
-            raise InputError(f"reasons is {most}. Give how many you want for each row, such as 3.")
         model = self.model
         values = self._shapley.reasons(model.encoding.transform(model.schema.read(frame))).values
         names, columns = np.array(list(model.schema.features), object), {}
@@ -81,6 +83,23 @@ class _Predictor:
             columns[f"reason_{rank}"] = names[places]
             columns[f"contribution_{rank}"] = values[np.arange(len(values)), places]
         return columns
+
+    def _adverse_reasons(self, frame: pd.DataFrame, most: int) -> dict[str, Any]:
+        """Return the reasons of `explain --adverse`, with null where a row has fewer."""
+        found = self._adverse.reasons(self.model.schema.read(frame))
+        return {
+            f"{field.name}_{rank + 1}": pd.Series(
+                [getattr(row[rank], field.name) if rank < len(row) else None for row in found],
+                frame.index,
+                object,
+            )
+            for rank in range(min(most, len(self.model.schema.features)))
+            for field in fields(AdverseReason)
+        }
+
+    @cached_property
+    def _adverse(self) -> Adverse:
+        return Adverse(self.model)
 
     @cached_property
     def _shapley(self) -> Shapley:

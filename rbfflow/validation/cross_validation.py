@@ -14,6 +14,7 @@ from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError, listing, note
 from rbfflow.data.frames import as_ids
 from rbfflow.io.writing import write_table
+from rbfflow.model.info import ReasonCode
 from rbfflow.model.seen import SeenRows
 from rbfflow.plugin.arguments import Predictions, take
 from rbfflow.training.fitting import Fit, Runner, fit, run_directly
@@ -77,6 +78,8 @@ class CrossValidation:
     keep_rows: int = 0
     notes: tuple[str, ...] = ()
     by: dict[str, Segmenting] = field(default_factory=dict)
+    protected: dict[str, Segmenting] = field(default_factory=dict)
+    reason_codes: tuple[ReasonCode, ...] = ()
 
     def run_fold(
         self, index: int, runner: Runner = run_directly, permute: bool = False
@@ -111,7 +114,9 @@ class CrossValidation:
         fitted = fit(self.training_set, self.plan, self.seed, runner, self.keep_rows)
         seen = SeenRows.of(self.dataset, self.training_set.features)
         importance = mean_importance([result.importance for result in results])
-        info = replace(fitted.model.info, seen=seen, importance=importance)
+        info = replace(
+            fitted.model.info, seen=seen, importance=importance, reason_codes=self.reason_codes
+        )
         return replace(fitted, model=replace(fitted.model, info=info))
 
     def all_notes(self, of_folds: list[str], of_refit: list[str]) -> list[str]:

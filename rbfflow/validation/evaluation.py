@@ -16,6 +16,7 @@ from rbfflow.io.source import Source
 from rbfflow.model.model import Model, for_scoring, is_unanswered
 from rbfflow.model.reliance import NO_ANSWER, note_unanswered
 from rbfflow.training.training_set import find_class
+from rbfflow.validation.fairness import GroupFairness, measure_fairness
 from rbfflow.validation.keys import Scoring
 from rbfflow.validation.scores import (
     CVScores,
@@ -48,10 +49,16 @@ class Evaluation:
     metrics: Metrics
     notes: tuple[str, ...]
     by: dict[str, Segmenting]
+    protected: dict[str, Segmenting]
 
     @classmethod
     def prepare(
-        cls, model: Model, dataset: Dataset, scoring: Scoring, by: dict[str, Segmenting]
+        cls,
+        model: Model,
+        dataset: Dataset,
+        scoring: Scoring,
+        by: dict[str, Segmenting],
+        protected: dict[str, Segmenting],
     ) -> "Evaluation":
         """Match the table's classes with the model's, and choose the metrics."""
         unknown = [label for label in dataset.class_counts if label not in model.labels]
@@ -65,6 +72,8 @@ class Evaluation:
             notes.append(f"The model never saw {listing(unknown)}: those rows count as errors.")
         if absent := [label for label in model.labels if label not in dataset.class_counts]:
             notes.append(f"No row is of {listing(absent)}, so the scores leave that class out.")
+        if used := [name for name in protected if name in model.schema.features]:
+            notes.append(f"The model was trained on the protected {listing(used)}.")
         classes = (*model.labels, *unknown)
         positive = (
             model.positive
@@ -72,7 +81,7 @@ class Evaluation:
             else find_class(scoring.positive, np.array(classes))
         )
         metrics = choose_metrics(scoring.metric)
-        return cls(model, dataset, classes, positive, metrics, tuple(notes), by)
+        return cls(model, dataset, classes, positive, metrics, tuple(notes), by, protected)
 
     @cached_property
     def rows(self) -> Ints:
@@ -86,6 +95,9 @@ class Evaluation:
 
     def segments(self, cv_scores: CVScores) -> list[Segment]:
         return score_segments(self.by, self.rows, cv_scores.folds[0].predictions)
+
+    def fairness(self, cv_scores: CVScores) -> list[GroupFairness]:
+        return measure_fairness(self.protected, self.rows, cv_scores.folds[0].predictions)
 
 
 def answered_rows(model: Model, dataset: Dataset) -> Ints:

@@ -17,7 +17,8 @@ from rbfflow.data.dates import from_seconds
 from rbfflow.data.errors import InputError, collected_notes
 from rbfflow.data.frames import find
 from rbfflow.data.inference import ColumnOptions, NoFeaturesError, infer_columns
-from rbfflow.io.source import Source
+from rbfflow.data.schema import Kind
+from rbfflow.io.source import Source, with_bands
 from rbfflow.io.writing import write_table
 from rbfflow.plugin.arguments import Predictions
 from rbfflow.validation.significance import (
@@ -65,10 +66,11 @@ def segment(dataset: Dataset, names: Iterable[str], source: Source) -> dict[str,
     """Divide the rows into segments by each of these columns, which need not be features."""
     columns = list(dict.fromkeys([*dataset.features, *dataset.carried, str(dataset.y.name)]))
     found = {}
-    for name in (find(name, columns) for name in names):
-        if name == dataset.y.name:
-            raise InputError(f"{name!r} is the target, whose classes are scored anyway. Drop --by.")
-        found[name] = _segments(_read_column(dataset, name, source))
+    for given, edges in map(with_bands, names):
+        if (name := find(given, columns)) == dataset.y.name:
+            raise InputError(f"{name!r} is the target, whose classes are scored anyway. Drop it.")
+        column = _read_column(dataset, name, source, "numeric" if edges else None)
+        found[name] = _segments(_bands(name, column, edges) if edges else column)
     return found
 
 
@@ -95,14 +97,14 @@ def save_segments(segments: list[Segment], folder: Path) -> None:
     write_table([table], folder / "segments.csv")
 
 
-def _read_column(dataset: Dataset, name: str, source: Source) -> pd.Series:
+def _read_column(dataset: Dataset, name: str, source: Source, kind: Kind | None) -> pd.Series:
     """Return a column's typed values. One that is not a feature is read as if it were."""
     if name in dataset.features:
         return dataset.features[name]
     if dataset.times is not None and dataset.times.name == name:
         return dataset.times
     decimal = source.decimal or dataset.schema.reading.get("decimal")
-    hints = ColumnOptions({}, source.missing, decimal, source.date_format)
+    hints = ColumnOptions({name: kind} if kind else {}, source.missing, decimal, source.date_format)
     try:
         with collected_notes():  # They concern its use as a feature.
             rule, values = infer_columns(dataset.carried[[name]], hints)[0][name]
@@ -120,7 +122,8 @@ def _segments(column: pd.Series) -> Segmenting:
     counts = categories.value_counts()
     counts = counts[counts > 0]
     room = _MAX_SEGMENTS - categories.hasnans
-    names = list(counts.index[: room if len(counts) <= room else room - 1])
+    largest = counts.index[: room if len(counts) <= room else room - 1]
+    names = [name for name in categories.cat.categories if name in largest]
     codes = pd.Index(names).get_indexer(categories)
     others = f"({len(counts) - len(names):,} others)"
     codes = np.where(codes >= 0, codes, len(names) + categories.isna().to_numpy())
@@ -143,6 +146,16 @@ def _ranges(numbers: pd.Series) -> pd.Series:
     between = (f"over {low} to {high}" for low, high in pairwise(texts))
     names = [f"up to {texts[0]}", *between, f"over {texts[-1]}"]
     return pd.cut(numbers, [-np.inf, *edges, np.inf], labels=names)
+
+
+def _bands(name: str, numbers: pd.Series, edges: list[float]) -> pd.Series:
+    """Group numbers into the user's bands, each of which starts at its edge."""
+    if numbers.dtype.kind not in "fiu":
+        raise InputError(f"{name!r} is not a column of numbers, so it takes no bands.")
+    texts = [f"{edge:,.12g}" for edge in edges]
+    between = (f"{low} to under {high}" for low, high in pairwise(texts))
+    names = [f"under {texts[0]}", *between, f"{texts[-1]} and over"]
+    return pd.cut(numbers, [-np.inf, *edges, np.inf], right=False, labels=names)
 
 
 def _weakest_first(segment: Segment) -> tuple[float, int]:
