@@ -1,10 +1,10 @@
 """Decide whether a new model, the challenger, may replace the champion.
 
-It must be within the job's limits, beat chance, and be no worse than the champion on rows that
-neither has seen.
+Any model, even the first, must beat chance, catch something, show no leak and keep the job's
+limits. A challenger must also be no worse than the champion, on rows that neither has seen.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
@@ -12,9 +12,10 @@ import numpy as np
 from pydantic import BaseModel
 from scipy.special import ndtri
 
-from rbfflow.data.arrays import Ints
+from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.digests import digest
 from rbfflow.data.errors import InputError, collected_notes, listing
+from rbfflow.data.sampling import balanced_sample
 from rbfflow.model.model import Model
 from rbfflow.model.seen import hash_rows
 from rbfflow.plugin.arguments import Predictions
@@ -24,7 +25,9 @@ from rbfflow.promotion.keys import Gate
 from rbfflow.promotion.new_rows import cross_fitting_folds, new_rows
 from rbfflow.training.fitting import fit
 from rbfflow.training.splits import Fold
-from rbfflow.validation.cross_validation import CrossValidation
+from rbfflow.validation.comparison import beats_chance
+from rbfflow.validation.cross_validation import CrossValidation, pooled
+from rbfflow.validation.leaks import Leak
 from rbfflow.validation.scores import CVScores, Scored, predict, score
 from rbfflow.validation.significance import (
     chance_p_value,
@@ -39,6 +42,7 @@ _CHANCE_SIGNIFICANCE = 0.001
 # Until this share of the table is new to a version that was rolled back, its recipe gives the
 # same model over again.
 _RENEWED_SHARE = 0.1
+_TRIED_ROWS = 10_000
 _BY_HAND = "To replace it all the same, move the alias with rbfflow rollback --to."
 _ADDING_UP = "The rows stay new, and add up."
 
@@ -74,6 +78,7 @@ class Promotion(BaseModel):
 
     Attributes:
         version: Its version. If the decision is `unchanged`, the earlier one that it repeats.
+        reason: The decision, and then why it was taken.
         champion: The version that has the alias now.
         figures: What the decision rests on.
     """
@@ -87,13 +92,13 @@ class Promotion(BaseModel):
 
     def __str__(self) -> str:
         if self.decision == "promoted":
-            return f"Version {self.version} of {self.name} is the new champion. {self.reason}"
+            return f"{self.reason} Version {self.version} of {self.name} is the new champion."
         if self.decision == "rejected":
             news = f"Version {self.version} of {self.name} is not promoted"
         else:
             news = f"No new version of {self.name}"
         stays = f"version {self.champion} stays champion" if self.champion else "it has no champion"
-        return f"{news}; {stays}. {self.reason}"
+        return f"{self.reason} {news}; {stays}."
 
 
 @dataclass(frozen=True)
@@ -103,11 +108,45 @@ class Verdict:
     Attributes:
         reason: Why, in whole sentences.
         figures: What it rests on.
+        anchor: The version that later challengers must also stay within the tolerance of. None
+            if that is this model, as when it is the first or clearly the best so far.
     """
 
     passed: bool
     reason: str
     figures: dict[str, float | None] = field(default_factory=dict)
+    anchor: int | None = None
+
+
+@dataclass(frozen=True)
+class Anchor:
+    """The last champion that was clearly the best so far. Losses are counted from it."""
+
+    version: int
+    model: Model
+
+
+def objections(
+    cv: CrossValidation, cv_scores: CVScores, model: Model, leaks: Sequence[Leak]
+) -> list[str]:
+    """List, in sentences, what bars a model from being champion whatever it is compared with."""
+    found, (_, predictions) = [], pooled(cv, cv_scores)
+    if not beats_chance(predictions):
+        found.append("It is no better than chance on held-out rows.")
+    training_set, positive = cv.training_set, cv.training_set.positive
+    label, actual = training_set.labels[positive], predictions.truth == positive
+    # The fit on all rows has a threshold of its own, which may differ from the folds'.
+    rows = balanced_sample(training_set.y, _TRIED_ROWS, np.random.default_rng(cv.seed))
+    own = model.winners(model.outputs(training_set.features.take(rows))) == positive
+    flagged = predictions.predicted == positive
+    if not own.any() or not flagged.any():
+        found.append(f"It flags nothing as {label!r}. Choose another --threshold.")
+    elif actual.any() and not flagged[actual].any():
+        found.append(f"It catches no held-out row of {label!r}. Choose another --threshold.")
+    elif own.all():
+        found.append(f"It flags every row as {label!r}. Choose another --threshold.")
+    reasons = dict.fromkeys(leak.reason for leak in leaks)
+    return found + [f"It may have a leak: {reason}" for reason in reasons]
 
 
 def judge_first(gate: Gate, cv_scores: CVScores) -> Verdict:
@@ -126,12 +165,14 @@ def judge(
     model: Model,
     champion: Model,
     rolled_back: Mapping[int, Model] | None = None,
+    anchor: Anchor | None = None,
 ) -> Verdict:
     """Compare the recipe with the champion, by cross-fitting on rows the champion never saw.
 
     Args:
         model: The recipe's fit on all rows, which is what would be promoted.
         rolled_back: The versions of this same recipe that a person has withdrawn.
+        anchor: The champion's anchor, which may be the champion itself.
     """
     if obstacle := _why_incomparable(champion, cv):
         return Verdict(False, f"The champion {obstacle}, so the two cannot be compared. {_BY_HAND}")
@@ -153,7 +194,7 @@ def judge(
                 return Verdict(False, _still_rolled_back(version, len(unseen), cv), counts)
             # The evidence on which it was promoted has been overruled, and a tie will not do.
             new, gate = np.intersect1d(new, unseen), gate.model_copy(update={"tolerance": 0.0})
-        verdict = _judge_on(new, gate, cv, model, champion)
+        verdict = _judge_on(new, gate, cv, model, champion, anchor)
     except InputError as fault:
         # The model of all rows is still worth having.
         verdict = Verdict(False, f"The two could not be compared: {fault}")
@@ -194,9 +235,13 @@ def fingerprint(cv: CrossValidation) -> str:
     )
 
 
-def terms(gate: Gate, champion_version: int | None) -> str:
-    """Hash the gate's settings and the champion. A model is judged again only if they change."""
-    return digest(gate.model_dump(include=set(Gate.model_fields)), champion_version)
+def terms(gate: Gate, champion_version: int | None, barred: bool = False) -> str:
+    """Hash what a decision depends on. A model is judged again only if that changes.
+
+    Args:
+        barred: Whether there are objections to the model, which `--trust` can lift.
+    """
+    return digest(gate.model_dump(include=set(Gate.model_fields)), champion_version, barred)
 
 
 def _within_limits(gate: Gate, cv_scores: CVScores, ground: str) -> Verdict:
@@ -220,7 +265,9 @@ def _positives(cv: CrossValidation, rows: Ints) -> int:
     return int(np.count_nonzero(cv.training_set.y[rows] == cv.training_set.positive))
 
 
-def _judge_on(new: Ints, gate: Gate, cv: CrossValidation, model: Model, champion: Model) -> Verdict:
+def _judge_on(
+    new: Ints, gate: Gate, cv: CrossValidation, model: Model, champion: Model, anchor: Anchor | None
+) -> Verdict:
     def suffice(rows: Ints) -> bool:
         return min(_positives(cv, rows), len(rows) - _positives(cv, rows)) >= gate.min_positive
 
@@ -237,7 +284,11 @@ def _judge_on(new: Ints, gate: Gate, cv: CrossValidation, model: Model, champion
     if not folds or not suffice(np.concatenate([fold.held_out for fold in folds])):
         return Verdict(False, "Too few of the new rows can be held out with two classes to learn.")
     with collected_notes():
-        return _Comparison(gate, cv, model, champion, folds).verdict()
+        comparison = _Comparison(gate, cv, model, champion, folds)
+        verdict = comparison.verdict()
+        if not verdict.passed or anchor is None or _why_unreadable(anchor.model, cv):
+            return verdict
+        return comparison.against_anchor(verdict, anchor)
 
 
 def _cross_fitted(cv: CrossValidation, folds: list[Fold], like: Predictions) -> Predictions:
@@ -256,6 +307,10 @@ def _cross_fitted(cv: CrossValidation, folds: list[Fold], like: Predictions) -> 
 def _why_incomparable(champion: Model, cv: CrossValidation) -> str | None:
     if champion.info.seen is None:
         return "does not remember its training rows"
+    return _why_unreadable(champion, cv)
+
+
+def _why_unreadable(champion: Model, cv: CrossValidation) -> str | None:
     if missing := champion.schema.lacking(list(cv.dataset.columns)):
         return f"needs the columns {listing(missing)}, which this job does not have"
     if not set(champion.labels) & set(cv.training_set.labels):
@@ -280,6 +335,7 @@ class _Comparison:
         rows, positive = np.concatenate([fold.held_out for fold in folds]), cv.training_set.positive
         classes = tuple(dict.fromkeys((*cv.training_set.labels, *champion.labels)))
         self.gate, self.groups = gate, cv.training_set.dependence.take(rows).groups
+        self.cv, self.rows, self.champion = cv, rows, champion
         self.old = old = predict(champion, cv.dataset, rows, classes, positive)
         self.new = new = _cross_fitted(cv, folds, old)
         self.refitted = predict(model, cv.dataset, rows, classes, positive)
@@ -304,13 +360,49 @@ class _Comparison:
         reason = f"{rows}, {self.name} is {ours:.3f} against the champion's {theirs:.3f}."
         faults += self._losses(theirs)
         if faults:
-            reason += f" It fails: {'; '.join(faults)}."
-        elif doubt := self._possible_loss():
-            reason += f" The evidence is too thin to rule out {doubt}. {_ADDING_UP}"
+            reason = f"It fails: {'; '.join(faults)}. {reason}"
+        elif doubt := self._possible_loss(self.old, self.gains, self.margin):
+            reason = f"The evidence is too thin to rule out {doubt}. {reason} {_ADDING_UP}"
             faults.append(doubt)
+        elif self._is_gain(self.gains):
+            reason = f"It is clearly better than the champion. {reason}"
+        else:
+            reason = f"It is no worse than the champion, within the tolerance. {reason}"
         if self.thresholds[0] != self.thresholds[1]:
             reason += " Its threshold is {}, and the champion's {}.".format(*self.thresholds)
         return Verdict(not faults, reason, self._figures())
+
+    def against_anchor(self, verdict: Verdict, anchor: Anchor) -> Verdict:
+        """Hold a challenger that passed to the anchor too, so that small losses cannot add up."""
+        if anchor.model is self.champion:
+            return replace(verdict, anchor=None if self._is_gain(self.gains) else anchor.version)
+        cv, new = self.cv, self.new
+        old = predict(anchor.model, cv.dataset, self.rows, new.classes, new.positive)
+        gains, theirs = (
+            paired_gains(new, old, self.metric, self.groups, cv.seed),
+            score(old, self.metric),
+        )
+        if theirs is None or not len(gains):
+            return replace(verdict, anchor=anchor.version)
+        verdict = replace(
+            verdict,
+            figures=verdict.figures | {f"anchor/{self.name}": theirs},
+            anchor=None if self._is_gain(gains) else anchor.version,
+        )
+        margin = self.gate.tolerance * lead_over_chance(old, self.metric, cv.seed)
+        # A gain adds no loss. It must be beyond doubt, since every night has a try at it.
+        improves = np.mean(self.gains <= 0) <= (1 - self.gate.confidence) / 10
+        if improves or not (doubt := self._possible_loss(old, gains, margin)):
+            return verdict
+        reason = (
+            f"Small losses would add up: against version {anchor.version}, an earlier champion, "
+            f"the rows cannot rule out {doubt}. On {len(new.truth):,} new rows, {self.name} is "
+            f"{self.ours[self.name]:.3f} against that version's {theirs:.3f}. {_ADDING_UP}"
+        )
+        return replace(verdict, passed=False, reason=reason)
+
+    def _is_gain(self, gains: Floats) -> bool:
+        return bool(np.mean(gains > 0) >= self.gate.confidence)
 
     def _breaches(self) -> list[str]:
         breaches = self.gate.breaches(self.ours)
@@ -329,15 +421,15 @@ class _Comparison:
             return [f"its fit on all rows has only {own:.3f} there, though it has seen them"]
         return []
 
-    def _possible_loss(self) -> str | None:
+    def _possible_loss(self, old: Predictions, gains: Floats, margin: float) -> str | None:
         """Describe a loss that the rows cannot rule out. None if the model is clearly better."""
         confidence = self.gate.confidence
-        if np.mean(self.gains > 0) >= confidence:
+        if self._is_gain(gains):
             return None
-        if np.mean(self.gains >= -self.margin) < confidence:
-            return f"a loss of over {self.margin:.2g}"
+        if np.mean(gains >= -margin) < confidence:
+            return f"a loss of over {margin:.2g}"
         # Two thresholds may agree on a few rows by luck. The ranking draws on every row.
-        ours, theirs, error = paired_auc(self.new, self.old, self.groups)
+        ours, theirs, error = paired_auc(self.new, old, self.groups)
         margin = self.gate.tolerance * max(theirs - 0.5, 0)
         if ours - theirs - ndtri(confidence) * error < -margin:
             return f"a worse ranking, with a ROC AUC of {ours:.3f} against {theirs:.3f}"

@@ -18,6 +18,7 @@ from rbfflow.validation.significance import (
     Interval,
     chance_p_value,
     corrected_error,
+    joint_chance_p_value,
     paired_gains,
 )
 
@@ -35,7 +36,7 @@ class Comparison(BaseModel):
     Attributes:
         score: The baseline's mean score.
         difference: The model's score less the baseline's.
-        interval: The difference's 95% interval.
+        interval: The difference's 95% interval, within the possible range of −1 to 1.
         verdict: Whether the model is better or worse than the baseline.
     """
 
@@ -48,12 +49,15 @@ class Comparison(BaseModel):
 
 
 def beats_chance(predictions: Predictions) -> bool:
-    """Test whether any class's rows are ranked significantly above the others."""
+    """Test whether rows are ranked better than by luck: those of any one class, or of all."""
     counts = np.bincount(predictions.truth)
     present = np.argsort(-counts)[: np.count_nonzero(counts)]
-    tested = present[: 1 if len(present) == 2 else _MAX_TESTED_CLASSES]
+    if len(present) == 2:
+        return chance_p_value(replace(predictions, positive=present[0])) < _CHANCE_SIGNIFICANCE
+    tested, level = present[:_MAX_TESTED_CLASSES], _CHANCE_SIGNIFICANCE / 2
     p_values = (chance_p_value(replace(predictions, positive=label)) for label in tested)
-    return any(p < _CHANCE_SIGNIFICANCE / len(tested) for p in p_values)
+    any_class = any(p < level / len(tested) for p in p_values)
+    return any_class or joint_chance_p_value(predictions) < level
 
 
 def chance_note(cv_scores: CVScores) -> str:
@@ -102,7 +106,7 @@ def _compare(
         metric=metric,
         score=scores[folds, 1].mean(),
         difference=differences.mean(),
-        interval=(low, high),
+        interval=(max(low, -1.0), min(high, 1.0)),
         verdict="better" if low > 1e-9 else "worse" if high < -1e-9 else "no clear difference",
     )
 

@@ -1,11 +1,12 @@
 """Find leaks: columns that give the target away, and rows with copies on both sides of a fold."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
+from sklearn.metrics import average_precision_score
 
 from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.data.dataset import Dataset
@@ -13,6 +14,7 @@ from rbfflow.data.dates import as_seconds, is_year
 from rbfflow.data.errors import InputError, collected_notes, listing
 from rbfflow.data.sampling import balanced_sample
 from rbfflow.data.schema import names_of
+from rbfflow.plugin.arguments import Predictions
 from rbfflow.training.fitting import fit
 from rbfflow.training.splits import Fold
 from rbfflow.validation.cross_validation import CrossValidation
@@ -26,7 +28,15 @@ _MAX_STRONG_COLUMNS = 3
 _MIN_COPIED_SHARE = 0.05
 # It does not depend on the class frequencies, which change when rows are left out.
 _METRIC = "roc_auc"
-_DROP = "If it is not known at the time of prediction, leave it out with --drop."
+# An average precision that honest columns seldom reach, on a class so many times rarer.
+_NEAR_PERFECT, _RARE = 0.95, 4
+# Such a score rests on the columns with this share of the importance. Less has to be trusted, so
+# that a shift in the shares does not bring the finding back the next night.
+_NAMED_SHARE, _TRUSTED_SHARE = 0.9, 0.8
+_DROP = (
+    "If it is not known at the time of prediction, leave it out with --drop. If it is, say so with "
+    "--trust."
+)
 
 
 class Leak(BaseModel):
@@ -54,9 +64,20 @@ class _Finding:
     certain: bool
 
 
-def audit(cv: CrossValidation, cv_scores: CVScores) -> list[Leak]:
-    """Find the leaks. If there are any, refit one fold without them to measure their effect."""
-    leaks = screen(cv)
+def audit(
+    cv: CrossValidation,
+    cv_scores: CVScores,
+    importance: Mapping[str, float] = {},
+    trusted: Collection[str] = (),
+) -> list[Leak]:
+    """Find the leaks. If there are any, refit one fold without them to measure their effect.
+
+    Args:
+        importance: Each feature's permutation importance on the held-out rows.
+        trusted: The columns that the user vouches for, which are never flagged.
+    """
+    leaks = [leak for leak in screen(cv) if leak.column not in trusted]
+    leaks = leaks or _joint_leaks(cv, cv_scores, importance, trusted)
     columns = [leak.column for leak in leaks if leak.column is not None]
     copies = len(columns) < len(leaks)
     scored = [n for n, fold in enumerate(cv_scores.folds) if fold.scores[_METRIC] is not None]
@@ -66,7 +87,8 @@ def audit(cv: CrossValidation, cv_scores: CVScores) -> list[Leak]:
     if copies:
         codes = _feature_codes(cv.dataset.features)
         fold = replace(fold, train=fold.train[~_has_copy(codes, fold.train, fold.held_out)])
-    after = _score_without(cv, fold, columns)
+    refitted = _predict_without(cv, fold, columns)
+    after = refitted and score(refitted, cv.metrics[_METRIC])
     parts = [listing(columns)] if columns else []
     if copies:
         parts.append("the copies")
@@ -100,6 +122,47 @@ def suspect_columns(dataset: Dataset) -> list[Leak]:
     reasons = {found[0].column: found[0].reason for found in kept if found}
     reasons |= _counter_leaks(sample)
     return [Leak(column=name, reason=reason) for name, reason in reasons.items()]
+
+
+def _joint_leaks(
+    cv: CrossValidation,
+    cv_scores: CVScores,
+    importance: Mapping[str, float],
+    trusted: Collection[str],
+) -> list[Leak]:
+    """Flag the columns behind a near-perfect score on a rare class, which no one of them gives."""
+    counts, positive = cv.training_set.table_counts, cv.training_set.positive
+    pairs = zip(cv.folding.folds, cv_scores.folds, strict=True)
+    scored = {fold: each.predictions for fold, each in pairs if positive in each.predictions.truth}
+    hits = sum(np.count_nonzero(each.truth == positive) for each in scored.values())
+    if _RARE * counts[positive] > counts.max() or hits < 2 * MIN_CLASS_ROWS * cv.folding.repeats:
+        return []
+    if (precision := np.mean([_average_precision(p) for p in scored.values()])) < _NEAR_PERFECT:
+        return []
+    # Columns that repeat each other may all seem to have no importance.
+    shares = pd.Series(importance, list(cv.dataset.features), float).fillna(0).clip(lower=1e-12)
+    shares = shares.sort_values(ascending=False, kind="stable") / shares.sum()
+    is_trusted = shares.index.isin(trusted)
+    if shares[is_trusted].sum() >= _TRUSTED_SHARE:
+        return []
+    others = shares[~is_trusted]
+    alone = _predict_without(cv, [*scored][-1], list(others.index))
+    if alone and _average_precision(alone) >= _NEAR_PERFECT:
+        return []
+    columns = others.index[shares[is_trusted].sum() + others.cumsum() - others < _NAMED_SHARE]
+    reason = (
+        f"The average precision of the rare class {cv.training_set.labels[positive]!r} is "
+        f"{precision:.3f}, which is near perfect. It rests on {listing(columns, len(columns))}. "
+        "Leave out with --drop those that are not known at the time of prediction, and name the "
+        "others with --trust."
+    )
+    return [Leak(column=name, reason=reason) for name in columns]
+
+
+def _average_precision(predictions: Predictions) -> float:
+    positive, weights = predictions.positive, predictions.sample_weight
+    hits, scores = predictions.truth == positive, predictions.scores[:, positive]
+    return float(average_precision_score(hits, scores, sample_weight=weights))
 
 
 def _single_column_leaks(sample: ScreenedRows, name: str) -> list[_Finding]:
@@ -221,8 +284,8 @@ def _shuffled(features: pd.DataFrame, y: Ints) -> pd.DataFrame:
     return pd.DataFrame({n: features[n].array[o] for n, o in zip(features, orders, strict=True)})
 
 
-def _score_without(cv: CrossValidation, fold: Fold, columns: list[str]) -> float | None:
-    """Refit the fold without these columns and score it. None if too little is left to fit."""
+def _predict_without(cv: CrossValidation, fold: Fold, columns: list[str]) -> Predictions | None:
+    """Refit the fold without these columns, and predict. None if too little is left to fit."""
     whole, schema = cv.training_set, cv.dataset.schema
     rules = {name: rule for name, rule in schema.rules.items() if name not in columns}
     if not rules or len(np.unique(whole.y[fold.train])) < 2:
@@ -237,5 +300,4 @@ def _score_without(cv: CrossValidation, fold: Fold, columns: list[str]) -> float
             model = fit(rest.take(rows), cv.plan, cv.seed).model
     except InputError:  # The recipe may need more rows than are left.
         return None
-    predictions = predict(model, dataset, fold.held_out, whole.labels, whole.positive)
-    return score(predictions, cv.metrics[_METRIC])
+    return predict(model, dataset, fold.held_out, whole.labels, whole.positive)

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.stats import mannwhitneyu
+from scipy.stats import mannwhitneyu, norm, rankdata
 
 from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.plugin.arguments import Predictions, take
@@ -23,6 +23,8 @@ _DRAWS = 4_000
 _RESAMPLES = (100, 500)
 _RESAMPLED_ROWS = 10_000_000
 _SHUFFLES = 10
+# Up to so many pairs of a positive row and another, the normal approximation is too coarse.
+_MAX_EXACT_PAIRS = 1_000
 
 Interval = tuple[float, float]
 
@@ -114,10 +116,24 @@ def chance_p_value(predictions: Predictions) -> float:
     """
     scores = predictions.scores[:, predictions.positive]
     is_positive = predictions.truth == predictions.positive
-    test = mannwhitneyu(
-        scores[is_positive], scores[~is_positive], alternative="greater", method="asymptotic"
-    )
+    ours, others = scores[is_positive], scores[~is_positive]
+    method = "auto" if len(ours) * len(others) <= _MAX_EXACT_PAIRS else "asymptotic"
+    test = mannwhitneyu(ours, others, alternative="greater", method=method)
     return float(np.nan_to_num(test.pvalue, nan=1.0))
+
+
+def joint_chance_p_value(predictions: Predictions) -> float:
+    """Test whether rows rank high for their own class, in all classes together.
+
+    The statistic is the sum of those ranks. Its mean and variance are exact under permutation of
+    the labels (Hoeffding, 1951), so classes too small for a test of their own add up.
+    """
+    truth, rows = predictions.truth, len(predictions.truth)
+    counts = np.bincount(truth, minlength=len(predictions.classes))
+    ranks = rankdata(predictions.scores, axis=0) - (rows + 1) / 2
+    ranks -= (ranks @ counts / rows)[:, None]
+    variance = (ranks**2 @ counts).sum() / (rows - 1)
+    return float(norm.sf(ranks[np.arange(rows), truth].sum() / np.sqrt(max(variance, 1e-12))))
 
 
 def _resamples(

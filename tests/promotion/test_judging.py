@@ -230,3 +230,47 @@ def test_both_models_are_scored_by_weight(prepare, old, make_claims, champion):
         np.average(right, weights=recent.w)
     )
     assert verdict.figures["champion/accuracy"] != pytest.approx(right.mean())
+
+
+def test_small_losses_cannot_add_up_past_one_tolerance(prepare):
+    """Champions that lost a little each night have come to read a noisier column than the first."""
+    rng, fraud = np.random.default_rng(0), np.arange(2000) % 4 == 0
+    signal = 2 * fraud + rng.normal(size=2000)
+    table = pd.DataFrame({"sharp": signal, "noisy": signal + rng.normal(size=2000)})
+    table["status"] = np.where(fraud, "fraud", "ok")
+
+    def night(unread, rows):
+        job, cv = prepare(table[:rows], id=[unread], designer="kmeans:units=4", compare="roc_auc")
+        return job, cv, cv.refit().model
+
+    first, champion = gate.Anchor(1, night("noisy", 600)[2]), night("sharp", 600)[2]
+    alike = night("sharp", 2000)
+    assert gate.judge(*alike, champion).passed
+    verdict = gate.judge(*alike, champion, anchor=first)
+    assert (verdict.passed, "against version 1" in verdict.reason) == (False, True)
+
+    # A tie leaves the anchor where it is, and a clear gain moves it to the new champion.
+    sharp = night("noisy", 2000)
+    tie, gain = (
+        gate.judge(*sharp, champion, anchor=each) for each in (first, gate.Anchor(7, champion))
+    )
+    assert [(tie.passed, tie.anchor), (gain.passed, gain.anchor)] == [(True, 1), (True, None)]
+
+
+@pytest.mark.parametrize(
+    ("noise", "threshold", "objection"),
+    [
+        (False, "gmean", None),
+        (True, "gmean", "no better than chance"),
+        (False, "budget:share=0.0001", "flags nothing"),
+        (False, "budget:share=1", "flags every row"),
+    ],
+)
+def test_a_useless_model_meets_an_objection(prepare, old, noise, threshold, objection):
+    cv = prepare(shuffled(old, slice(None)) if noise else old, threshold=threshold)[1]
+    scores = cv.score_folds([cv.run_fold(n) for n in range(2)])
+    model = cv.refit().model
+    if "budget" in threshold:
+        model = replace(model, offsets=10 * model.offsets)
+    found = gate.objections(cv, scores, model, leaks=[])
+    assert [objection in sentence for sentence in found] == [True] * bool(objection)

@@ -1,3 +1,6 @@
+from dataclasses import replace
+from math import comb
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +13,7 @@ from rbfflow.jobs.train import check, plan_training
 from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.validation.comparison import beats_chance, compare
 from rbfflow.validation.cross_validation import pooled
+from rbfflow.validation.significance import chance_p_value, joint_chance_p_value
 
 
 def validated(table, **keys):
@@ -67,3 +71,29 @@ def test_noise_is_no_better_than_chance():
 def test_an_unknown_baseline_is_refused_before_any_reading():
     with pytest.raises(InputError, match="Did you mean 'lightgbm'"):
         check(TrainJob(data="absent.csv", baseline=["lightgmb"]))
+
+
+def test_many_small_classes_add_up_to_evidence():
+    rng, y = np.random.default_rng(0), np.arange(300) % 30
+    table = pd.DataFrame(rng.normal(size=(30, 6))[y] + rng.normal(0, 0.1, (300, 6))).add_prefix("x")
+    cv, scores = validated(table.assign(y=y), holdout=0.2, designer="kmeans:units=30")
+    predictions = pooled(cv, scores)[1]
+    assert beats_chance(predictions)
+    shuffled = [replace(predictions, truth=rng.permutation(predictions.truth)) for _ in range(400)]
+    p_values = np.array([joint_chance_p_value(each) for each in shuffled])
+    assert np.mean(p_values < 0.1) == pytest.approx(0.1, abs=0.04)
+
+
+def test_two_positive_rows_that_outrank_all_others_beat_chance():
+    table = pd.DataFrame({"x": np.append(np.linspace(0, 1, 90), np.linspace(3, 4, 10))})
+    cv, scores = validated(table.assign(y=table.x > 2), holdout=0.2, designer="kmeans:units=2")
+    predictions = pooled(cv, scores)[1]
+    assert chance_p_value(predictions) == pytest.approx(1 / comb(20, 2))
+    assert beats_chance(predictions)
+
+
+def test_an_interval_stays_within_the_possible_range():
+    cv, scores = validated(ring(120), folds=3)
+    folds = [replace(f, scores=f.scores | {"roc_auc": n % 2}) for n, f in enumerate(scores.folds)]
+    auc = compare(cv, replace(scores, folds=tuple(folds)), "logistic_regression")[0]
+    assert auc.interval == (-1, 1)

@@ -6,13 +6,21 @@ import rbfflow
 from benchmarks.leaks import CASES, expected, honest, planted, prepared
 from rbfflow.jobs.train import plan_training
 from rbfflow.jobs.train_keys import TrainJob
+from rbfflow.validation.importance import mean_importance
 from rbfflow.validation.leaks import audit, screen, suspect_columns
 
 pytestmark = pytest.mark.filterwarnings("ignore::rbfflow.Note", "error::RuntimeWarning")
 
 
+def auditor(cv):
+    """Returns a function that audits these folds, trusting the columns that it is given."""
+    folds = [cv.run_fold(n, permute=True) for n in range(len(cv.folding.folds))]
+    importance = mean_importance([fold.importance for fold in folds])
+    return lambda *trusted: audit(cv, cv.score_folds(folds), importance, trusted)
+
+
 def audited(cv):
-    return audit(cv, cv.score_folds([cv.run_fold(n) for n in range(len(cv.folding.folds))]))
+    return auditor(cv)()
 
 
 @pytest.mark.parametrize(("kind", "classes"), CASES)
@@ -60,3 +68,30 @@ def test_a_lone_column_leaves_nothing_to_fit():
     table = pd.DataFrame({"x": ["a", "b"] * 50, "y": [0, 1] * 50})
     [leak] = audited(prepared(table, designer="random:units=2"))
     assert (leak.column, leak.score_without) == ("x", None)
+
+
+def billed(share):
+    """A row is positive if it paid less than it was billed, which neither column shows alone."""
+    rng = np.random.default_rng(0)
+    y, bill = rng.random(600) < share, rng.uniform(0, 100, 600)
+    table = pd.DataFrame({"billed": bill, "paid": bill - 25 * y, "age": rng.normal(size=600)})
+    return prepared(table.assign(y=y), designer="kmeans:units=30", folds=2)
+
+
+def test_a_near_perfect_score_on_a_rare_class_names_its_columns_until_they_are_trusted():
+    trusting = auditor(billed(0.08))
+    leaks = trusting()
+    assert {leak.column for leak in leaks} == {"billed", "paid"}
+    assert leaks[0].score_without < 0.7
+    assert [leak.column for leak in trusting("billed", "age")] == ["paid"]
+    assert trusting("billed", "paid") == []
+
+
+def test_an_easy_task_with_even_classes_is_no_leak():
+    assert audited(billed(0.5)) == []
+
+
+def test_a_trusted_column_is_not_flagged_and_explains_a_perfect_score():
+    table = honest(400, np.random.default_rng(0))
+    trusting = auditor(prepared(table.assign(test=table.y), designer="kmeans:units=20", folds=2))
+    assert ([leak.column for leak in trusting()], trusting("test")) == (["test"], [])
