@@ -13,12 +13,16 @@ import time
 import warnings
 from contextlib import chdir, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
+import dateutil.parser
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
+import time_machine
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
@@ -276,3 +280,13 @@ def make_claims():
         )
 
     return make
+
+
+@pytest.fixture(params=["2026-06-01 Asia/Kolkata", "2081-06-01 America/Los_Angeles"])
+def clock(request, monkeypatch):
+    """Runs a test twice: as on a machine of today, and on one of another year and zone."""
+    day, zone = request.param.split()
+    with time_machine.travel(datetime.fromisoformat(day).replace(tzinfo=ZoneInfo(zone))):
+        # pandas parses with dateutil, which reads the year when it is imported.
+        monkeypatch.setattr(dateutil.parser.DEFAULTPARSER, "info", dateutil.parser.parserinfo())
+        yield
