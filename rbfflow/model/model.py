@@ -103,7 +103,10 @@ class Model:
             return np.vstack([self.outputs(X[i : i + step]) for i in range(0, X.shape[0], step)])
         features = self.schema.read(X)
         outputs = self.network.outputs_on_demand(
-            len(features), lambda span: self.encoding.transform(features.take(span))
+            len(features),
+            lambda span: self.encoding.transform(features.take(span)),
+            # The rounding of float32 could reverse a small step in a constrained feature.
+            exact=bool(self.constraints),
         )
         outputs[self.unanswered(features)] = np.nan
         return outputs

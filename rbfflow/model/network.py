@@ -211,12 +211,15 @@ class Network:
         """Compute the raw outputs for encoded rows, of shape (rows, classes)."""
         return self.outputs_on_demand(len(X), lambda span: X[span])
 
-    def outputs_on_demand(self, rows: int, encoded: Callable[[slice], Floats]) -> Floats:
+    def outputs_on_demand(
+        self, rows: int, encoded: Callable[[slice], Floats], exact: bool = False
+    ) -> Floats:
         """Compute the outputs of `rows` rows, calling `encoded` for a slice of them at a time.
 
-        A large job runs on several threads, and in float32 for the units that it suits.
+        A large job runs on several threads, and unless `exact` in float32 for the units that it
+        suits.
         """
-        many = self.units.is_large_job(rows)
+        many = self.units.is_large_job(rows) and not exact
         parts = self._mixed_parts if many else self._float64_parts
         outputs = np.full((rows, len(self.bias)), self.bias, np.float64)
 
