@@ -26,7 +26,18 @@ Direct = Annotated[
     ),
 ]
 
-_COLUMNS = ("target", "positive", "drop", "id", "nominal", "numeric", "date", "text", "weight")
+_COLUMNS = (
+    "target",
+    "positive",
+    "drop",
+    "trust",
+    "id",
+    "nominal",
+    "numeric",
+    "date",
+    "text",
+    "weight",
+)
 _GROUPS = {
     Group("Columns", sort_key=1): _COLUMNS,
     Group("Recipe", sort_key=2): tuple(Recipe.model_fields),

@@ -153,7 +153,7 @@ def _stored_rows(model: Model) -> _ScoredRows:
     if (kept := model.info.held_out) is None:
         raise InputError(
             "This model keeps no held-out scores: it is of format 1, or its training held no rows "
-            "out, as with the threshold none. Give DATA: labeled rows that it has not seen."
+            "out. Give DATA: labeled rows that it has not seen."
         )
     return _ScoredRows(kept.widened(), f"{len(kept.y):,} rows that were held out in training")
 

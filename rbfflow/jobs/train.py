@@ -50,6 +50,7 @@ from rbfflow.validation.cross_validation import (
     split,
 )
 from rbfflow.validation.fairness import find_proxies, measure_fairness, save_fairness
+from rbfflow.validation.importance import mean_importance
 from rbfflow.validation.leaks import Leak, audit
 from rbfflow.validation.scores import POSITIVE_SCORES, CVScores, Metrics, choose_metrics
 from rbfflow.validation.segments import Segmenting, save_segments, score_segments, segment
@@ -90,8 +91,16 @@ class TrainResult(ScoredResult):
     baselines: list[Comparison]
     promotion: Promotion | None = None
 
+    @property
+    def leak_reasons(self) -> list[str]:
+        """Each finding of the audit once, though it may flag several columns."""
+        return list(dict.fromkeys(leak.reason for leak in self.leaks))
+
     def summary(self) -> Summary:
-        parts: list[Table | Line] = [
+        parts: list[Table | Line] = []
+        if self.per_class[self.positive].recall == 0:
+            parts.append(Line.warning(f"At its threshold the model catches no {self.positive!r}."))
+        parts += [
             Line(", ".join(f"{kind} {spec}" for kind, spec in self.recipe.items())),
             Line(
                 f"{self.units:,} units, {self.fit_seconds:.2f} s a fit, scored on {self.validation}"
@@ -102,13 +111,14 @@ class TrainResult(ScoredResult):
         ]
         if self.baselines:
             parts.append(_baseline_table(self.baselines))
-        parts += [Line.warning(f"Possible leak: {leak.reason}") for leak in self.leaks]
+        parts += [Line.warning(f"Possible leak: {reason}") for reason in self.leak_reasons]
         if not self.beats_chance:
             parts.append(Line.warning("The model is no better than chance."))
         if not self.leaks:
             parts.append(Line("The audit found no sign of a leak."))
         if self.promotion:
-            parts.append(Line(str(self.promotion)))
+            is_rejected = self.promotion.decision == "rejected"
+            parts.append((Line.warning if is_rejected else Line)(str(self.promotion)))
         places = {"Run": self.run_place, "Model": self.model_uri}
         return Summary(self.headline, parts, places, self.notes)
 
@@ -120,7 +130,7 @@ class TrainResult(ScoredResult):
             metrics[f"difference/{each.baseline}/{each.metric}"] = each.difference
         tags = {"beats_chance": str(self.beats_chance).lower(), "split": self.split_reason}
         if self.leaks:
-            tags["leaks"] = "\n".join(leak.reason for leak in self.leaks)
+            tags["leaks"] = "\n".join(self.leak_reasons)
         return (
             Record(metrics=metrics, tags=tags)
             | self.fairness_record()
@@ -169,6 +179,7 @@ def plan_training(job: TrainJob, dataset: Dataset) -> CrossValidation:
     plan, metrics = check(job)
     with collected_notes() as notes:
         dataset, training_set, folding = split(dataset, job, job.positive)
+    _trusted(job, dataset)
     check_asked_size(plan, len(training_set))
     ENCODERS[plan.encoding].check_size(training_set)
     for name in job.baseline:
@@ -213,6 +224,11 @@ def _reason_codes(job: TrainJob, dataset: Dataset) -> tuple[ReasonCode, ...]:
     return codes
 
 
+def _trusted(job: TrainJob, dataset: Dataset) -> list[str]:
+    """Return the columns that `trust` names, as the table spells them."""
+    return [find(name, [*dataset.features, *dataset.carried]) for name in job.trust]
+
+
 def run(job: TrainJob, stages: Stages = DIRECT) -> TrainResult:
     """Take a training's steps in order."""
     with stages.tracked(job) as tracked:
@@ -227,7 +243,8 @@ def run(job: TrainJob, stages: Stages = DIRECT) -> TrainResult:
         folds, fold_notes = run_folds(cv, stages)
         scores = cv.score_folds(folds)
         announce("Looking for leaks", count, count + 2)
-        leaks = stages("audit", lambda: audit(cv, scores))
+        importance = mean_importance([fold.importance for fold in folds])
+        leaks = stages("audit", lambda: audit(cv, scores, importance, _trusted(job, cv.dataset)))
         comparisons = []
         for name in dict.fromkeys(job.baseline):
             announce(f"Comparing with {name}", count, count + 2)
@@ -253,6 +270,10 @@ def run(job: TrainJob, stages: Stages = DIRECT) -> TrainResult:
                 )
                 stages.publish("promotion", in_markdown(str(result.promotion)))
                 stages.log_message(str(result.promotion))
+                if job.report is not None:
+                    # The alias moves only once all else is logged, so the page is written anew.
+                    with tracked.artifacts() as folder:
+                        _save_report(job, cv, scores, fit.model, result, folder)
             stages.publish_summary("summary", result, tracked)
         return result
 
@@ -348,11 +369,22 @@ def _log_artifacts(
         save_out_of_fold(cv, scores, folder)
         save_segments(result.segments, folder)
         save_fairness(result.fairness, folder)
-        if job.report is not None:
-            page = render_report(cv, scores, model, result, job.command)
-            for path in (folder / REPORT, Path(job.report)):
-                with replacing(path) as draft:
-                    draft.write_text(page, encoding="utf-8")
+        _save_report(job, cv, scores, model, result, folder)
+
+
+def _save_report(
+    job: TrainJob,
+    cv: CrossValidation,
+    scores: CVScores,
+    model: Model,
+    result: TrainResult,
+    folder: Path,
+) -> None:
+    if job.report is not None:
+        page = render_report(cv, scores, model, result, job.command)
+        for path in (folder / REPORT, Path(job.report)):
+            with replacing(path) as draft:
+                draft.write_text(page, encoding="utf-8")
 
 
 @contextmanager

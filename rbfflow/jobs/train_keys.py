@@ -50,6 +50,9 @@ class TrainJob(Gate, Segmented, Job, Scoring, Validation, Recipe, TakesFrames, B
     baseline: list[str] = Field(default=[])
     """Other classifiers to compare with on the same folds: logistic_regression, svc, tuned_svc,
     balanced_random_forest, gradient_boosting or lightgbm."""
+    trust: list[str] = Field(default=[])
+    """Columns that really are known at the time of prediction, though the audit takes them for a
+    leak. The gate promotes no model while a leak is flagged."""
     report: str | None = None
     """An HTML file to write and log: one page on the model, for a manager or an auditor."""
     reasons: dict[str, Reason] = Field(default={})

@@ -10,13 +10,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rbfflow.cuts.table import Cut, CutTable, Prices
+from rbfflow.data.arrays import Floats
 from rbfflow.model.held_out import ValidationScores
 from rbfflow.model.model import Model
 from rbfflow.plugin.arguments import Predictions
-from rbfflow.plugin.hookspecs import Threshold
 from rbfflow.reports import plots
 from rbfflow.reports.pages import render_page, svg
-from rbfflow.training.plan import Choice
+from rbfflow.training import ties
 from rbfflow.validation.comparison import Comparison, chance_note
 from rbfflow.validation.cross_validation import CrossValidation, pooled
 from rbfflow.validation.scores import CVScores
@@ -32,7 +32,7 @@ def render_report(
     """Return the page. `result` is the training's, and `command` trains the same model again."""
     _, predictions = pooled(cv, cv_scores)
     is_positive = predictions.truth == predictions.positive
-    cuts, costs = _cuts(predictions, cv.plan.threshold) if is_positive.any() else ([], "")
+    cuts, costs = _cuts(predictions, cv, model) if is_positive.any() else ([], "")
     return render_page(
         "reports/training.html.jinja",
         result=result,
@@ -52,12 +52,21 @@ def render_report(
     )
 
 
-def _cuts(predictions: Predictions, threshold: Choice[Threshold]) -> tuple[list[Cut], str]:
+def _cuts(predictions: Predictions, cv: CrossValidation, model: Model) -> tuple[list[Cut], str]:
     """Return the thresholds, and their costs in words. Folds are pooled by probability."""
     y, weights = predictions.truth, predictions.sample_weight
     counts = np.bincount(y, weights, len(predictions.classes))
-    outputs = np.log(predictions.probabilities.clip(1e-300))
-    scores = ValidationScores(y, outputs, counts, weights)
+    scores = ValidationScores(y, _logs(predictions.probabilities), counts, weights)
+    training_set, threshold = cv.training_set, cv.plan.threshold
+    if training_set.dependence.groups is None:
+        rows = ties.sample_rows(training_set.y, model.encoding.width)
+        scores = ties.restore_ties(
+            scores,
+            model.encoding.transform(training_set.features.take(rows)),
+            training_set.y[rows],
+            training_set.weights_of(rows),
+            lambda X: _logs(model.calibration.probabilities(model.network.outputs(X))),
+        )
     if threshold.name == "cost" and isinstance(ratio := threshold.options["ratio"], float):
         prices = Prices.of_ratio(ratio)
     else:
@@ -65,6 +74,10 @@ def _cuts(predictions: Predictions, threshold: Choice[Threshold]) -> tuple[list[
     table = CutTable(scores, predictions.positive, prices)
     flagged = predictions.predicted == predictions.positive
     return table.cuts([table.measure(threshold.spec, flagged, "current")]), prices.description
+
+
+def _logs(probabilities: Floats) -> Floats:
+    return np.log(probabilities.clip(1e-300))
 
 
 def _verdicts(comparisons: list[Comparison]) -> dict[str, set[str]]:

@@ -210,10 +210,6 @@ def method_key(contender: Contender, metrics: Metrics, sources: Callable[[str], 
     return digest(method, options, code_digest((c.component for c in choices), sources))
 
 
-def cell_key(subject: Subject, method: str, seed: int, with_model: bool) -> str:
-    return digest(subject.digest, method, seed, with_model)
-
-
 class CellResult(BaseModel):
     """What one recipe or baseline scored on one data set.
 
@@ -244,7 +240,8 @@ class Cell:
     """A unit of work. It holds its rows, so a worker needs none of the job's files.
 
     Attributes:
-        extra_metrics: The specs of the metrics beyond the standard ones.
+        extra_metrics: The specs of the metrics beyond the standard ones, and `brier` if it is
+            ranked. With none, no probability is scored that would cost inner folds.
         method: The key of the code that it must be run with.
     """
 
@@ -257,14 +254,16 @@ class Cell:
 
     @property
     def key(self) -> str:
-        return cell_key(self.subject, self.method, self.seed, self.with_model)
+        calibrates = bool(self.extra_metrics)
+        return digest(self.subject.digest, self.method, self.seed, self.with_model, calibrates)
 
     @property
     def title(self) -> str:
         return f"{self.subject.name}: {self.contender.name}"
 
     def cv(self, recipe: Recipe, metrics: Metrics) -> CrossValidation:
-        subject, plan = self.subject, Plan.from_recipe(recipe)
+        subject = self.subject
+        plan = replace(Plan.from_recipe(recipe), calibrates=bool(self.extra_metrics))
         dataset, training_set, folding = subject.dataset, subject.training_set, subject.folding
         return CrossValidation(
             dataset, training_set, folding, plan, metrics, self.seed, notes=dataset.notes

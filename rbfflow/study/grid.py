@@ -53,7 +53,9 @@ class Grid:
             Cell(
                 subject,
                 contender,
-                extra_metrics=tuple(job.metric),
+                extra_metrics=(*job.metric, "brier")
+                if job.rank_by == "brier"
+                else tuple(job.metric),
                 seed=job.seed,
                 with_model=job.models and contender.recipe is not None,
                 method=methods[contender],

@@ -118,12 +118,12 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
         """
         check_scalar(self.keep_rows, "keep_rows", (int, np.integer), min_val=0)
         plan = Plan.of(self.encoding, self.resampler, self.designer, self.solver, self.threshold)
-        schema, others = None, None
+        schema, others, stands_for = None, None, None
         if isinstance(X, Dataset):
             sample_weight = X.weights if sample_weight is None else sample_weight
             if groups is None and times is None:
                 groups, times = X.groups, X.times
-            X, schema, others = X.features, X.schema, X.carried
+            X, schema, others, stands_for = X.features, X.schema, X.carried, X.stands_for
         X, labels = self._checked_table(X), _checked_labels(y)
         check_consistent_length(X, labels, sample_weight, groups, times)
         if others is None:
@@ -134,15 +134,19 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
                 X = X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
                 labels, sample_weight = labels.iloc[rows], sample_weight[rows]
                 groups, times = (_rows_of(column, rows) for column in (groups, times))
+                stands_for = None if stands_for is None else stands_for[rows]
                 others = others.iloc[rows] if others.size else others
         with collected_notes() as notes:
             if schema is not None:
                 X = Features.from_frame(X, schema.features)
-            whole = TrainingSet.of(X, labels, self.positive, None, sample_weight, schema)
+            whole = TrainingSet.of(
+                X, labels, self.positive, None, sample_weight, schema, stands_for
+            )
             given = Given(groups, times, gap, labels_as_of, self.split, self.positive)
             training_set = settle(whole, others, given)[0]
             if training_set.dependence.was_guessed:
                 note(training_set.dependence.reason)
+            plan.check_positive(training_set)
             training_set = self._constrained(training_set, plan)
             self.model_ = fit(training_set, plan, self._seed(), keep_rows=self.keep_rows).model
         self.classes_, self.notes_ = self.model_.classes_, tuple(notes)

@@ -11,6 +11,7 @@ from rbfflow.plugin.components import Component, parse_spec
 from rbfflow.plugin.hookspecs import Designer, Resampler, Solver, Threshold
 from rbfflow.training.encoders import ENCODERS
 from rbfflow.training.recipe import Recipe
+from rbfflow.training.training_set import TrainingSet
 
 T = TypeVar("T")
 
@@ -52,13 +53,19 @@ class Choice(Generic[T]):
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """A recipe with its components made and its defaults resolved."""
+    """A recipe with its components made and its defaults resolved.
+
+    Attributes:
+        calibrates: Whether anyone reads the probabilities. If not, and no threshold is tuned, a
+            fit need not pay for inner folds.
+    """
 
     encoding: str
     resampler: Choice[Resampler]
     designer: Choice[Designer]
     solver: Choice[Solver]
     threshold: Choice[Threshold]
+    calibrates: bool = True
 
     @classmethod
     def of(
@@ -111,8 +118,17 @@ class Plan:
         return self.resampler.name != "none"
 
     @property
-    def tunes_threshold(self) -> bool:
-        return self.threshold.name != "none"
+    def needs_held_out(self) -> bool:
+        """Whether a fit needs held-out scores, for its probabilities or for its threshold."""
+        return self.calibrates or self.threshold.name != "none"
+
+    def check_positive(self, training_set: TrainingSet) -> None:
+        """Refuse a threshold that favors the positive class, if it is unclear which that is."""
+        if training_set.doubt and not getattr(self.threshold.instance, "symmetric", False):
+            raise InputError(
+                f"{training_set.doubt} The threshold {self.threshold.spec} is about one class, so "
+                "name it with --positive, or with `positive` in Python."
+            )
 
 
 def is_per_row(threshold: object) -> bool:

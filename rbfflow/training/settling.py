@@ -15,6 +15,7 @@ from rbfflow.training import guessing
 from rbfflow.training.splits import Dependence, k_folds
 from rbfflow.training.training_set import TrainingSet
 
+_CLEARLY_RARER = 1.5
 # Folds by a guessed time must score this many rows of the positive class, and of the others.
 _MIN_SCORED = 10
 
@@ -84,6 +85,9 @@ def settle(whole: TrainingSet, others: pd.DataFrame, given: Given) -> tuple[Trai
     if given.positive is None and (len(rows) < len(whole) or settled.dependence.copies is not None):
         # Oversampling hides which class is the rare one.
         settled = replace(settled, positive=settled.without_copies().rarest)
+    if given.positive is None and (doubt := _doubt_about_positive(settled)):
+        note(f"{doubt} The first is taken as positive, unless --positive names the other.")
+        settled = replace(settled, doubt=doubt)
     if given.split == "auto" and dependence.independent:
         settled, reasons = _guessed(settled, others.iloc[rows] if others.size else others)
     elif dependence.independent:
@@ -100,6 +104,18 @@ def settle(whole: TrainingSet, others: pd.DataFrame, given: Given) -> tuple[Trai
         reason += " --split random overrules this."
     dependence = replace(settled.dependence, was_guessed=was_guessed, reason=reason)
     return replace(settled, dependence=dependence), rows
+
+
+def _doubt_about_positive(training_set: TrainingSet) -> str | None:
+    """Say so if the weights clearly make another class the rare one, as after undersampling."""
+    totals, labels = np.bincount(training_set.y, training_set.sample_weight), training_set.labels
+    positive = training_set.positive
+    if training_set.sample_weight is None or totals[positive] < _CLEARLY_RARER * totals.min():
+        return None
+    return (
+        f"{labels[positive]!r} is the rarest class by its rows, and {labels[totals.argmin()]!r} "
+        "by its weights."
+    )
 
 
 def _arrived(training_set: TrainingSet, times: Any, as_of: Any) -> Ints:

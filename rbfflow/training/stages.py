@@ -31,6 +31,7 @@ from rbfflow.plugin.contracts import (
     wrap_plugin_errors,
 )
 from rbfflow.plugin.hookspecs import Threshold
+from rbfflow.training import ties
 from rbfflow.training.calibration import calibrate, recalibrate_in_the_large
 from rbfflow.training.constraints import encoded_directions
 from rbfflow.training.encoders import ENCODERS
@@ -82,6 +83,10 @@ class InnerFolds(Sequence[InnerFold]):
         names = self._encoding.inputs(self._training_set.schema.features)
         folds = self if needed else None
         return Rows(X, y, len(labels), folds, labels, weights, horizons, directions, names)
+
+    @property
+    def grouped(self) -> bool:
+        return self._training_set.dependence.groups is not None
 
     def __len__(self) -> int:
         return len(self._splits)
@@ -162,24 +167,28 @@ def decide(
     positive: int,
     context: Context,
 ) -> tuple[Floats, Calibration, ValidationScores | None]:
-    """Fit the threshold's offsets and the calibration. Return the scores too, if held out.
-
-    With the threshold `none` no label depends on these scores, so no inner folds are paid for.
-    """
+    """Fit the threshold's offsets and the calibration. Return the scores too, if held out."""
     # Outputs that came without their rows' weights would set both for another population.
     unweighted = held_out is not None and held_out.sample_weight is None
     unusable = unweighted and original.sample_weight is not None
-    if unusable or (held_out is None and plan.tunes_threshold):
+    if unusable or (held_out is None and plan.needs_held_out):
         held_out = _cross_validate(folds, plan, context)
     if held_out is not None and positive in held_out.y and (held_out.y != positive).any():
         y, outputs, weights = held_out.y, held_out.outputs, held_out.sample_weight
     else:
-        if plan.tunes_threshold:
-            note("Too few rows to hold any out, so the threshold was set on the training rows.")
+        if plan.needs_held_out:
+            note(
+                "Too few rows to hold any out, so the threshold and the probabilities were fitted "
+                "on the training rows."
+            )
         sample = original.take(balanced_sample(original.y, _MAX_ROWS, context.rng))
         y, outputs, weights = sample.y, network.outputs(sample.X), sample.sample_weight
         held_out = None
     validation = ValidationScores(y, outputs, original.totals, weights)
+    # A group's equal rows are learned by heart, so the model's own score for them is too good.
+    if held_out is not None and not folds.grouped:
+        own = original.take(ties.sample_rows(original.y, original.X.shape[1]))
+        validation = ties.restore_ties(validation, own.X, own.y, own.sample_weight, network.outputs)
     offsets = fit_offsets(plan.threshold, validation, positive)
     calibration = calibrate(validation)
     calibration = recalibrate_in_the_large(calibration, len(y), network, original, context.rng)

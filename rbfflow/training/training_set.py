@@ -30,6 +30,7 @@ class TrainingSet:
         stands_for: Where the rows are a sample, how many of the table's each one stands for.
         constraints: 1 for each feature that the positive class's probability may only rise with,
             and −1 for one that it may only fall with.
+        doubt: Why it is unclear which class is the rare one, if the user did not say.
     """
 
     features: Features
@@ -41,6 +42,7 @@ class TrainingSet:
     sample_weight: Floats | None = None
     stands_for: Floats | None = None
     constraints: Mapping[str, int] = field(default_factory=dict)
+    doubt: str | None = None
 
     @classmethod
     def of(
@@ -51,6 +53,7 @@ class TrainingSet:
         dependence: Dependence | None = None,
         sample_weight: Any = None,
         schema: Schema | None = None,
+        stands_for: Floats | None = None,
     ) -> "TrainingSet":
         """Read a table and its labels. Without a schema, the columns' rules are inferred here."""
         y, classes = _index_labels(labels)
@@ -64,19 +67,16 @@ class TrainingSet:
             if isinstance(target, str) and target not in schema.rules:
                 # So that the command line can evaluate the model on a file.
                 schema = replace(schema, target=target, labels=tuple(map(as_text, classes)))
-        chosen = _minority(y) if positive is None else find_class(positive, classes)
-        weights = _at_mean_one(sample_weight)
-        return cls(schema.read(X), y, classes, chosen, dependence or Dependence(), schema, weights)
+        # A sample may hold as many rows of the common class as of the rare one.
+        chosen = _minority(y, stands_for) if positive is None else find_class(positive, classes)
+        dependence, weights = dependence or Dependence(), _at_mean_one(sample_weight)
+        return cls(schema.read(X), y, classes, chosen, dependence, schema, weights, stands_for)
 
     @classmethod
     def from_dataset(cls, dataset: Dataset, positive: object = None) -> "TrainingSet":
         dependence = Dependence.of(dataset.groups, dataset.times)
-        whole = cls.of(
-            dataset.typed, dataset.y, positive, dependence, dataset.weights, dataset.schema
-        )
-        whole = replace(whole, stands_for=dataset.stands_for)
-        # A sample may hold as many rows of the common class as of the rare one.
-        return replace(whole, positive=whole.rarest) if positive is None else whole
+        X, y, weights = dataset.typed, dataset.y, dataset.weights
+        return cls.of(X, y, positive, dependence, weights, dataset.schema, dataset.stands_for)
 
     def __len__(self) -> int:
         return len(self.y)
@@ -148,8 +148,8 @@ def _index_labels(labels: Any) -> tuple[Ints, NDArray[Any]]:
     return ranks[codes], classes
 
 
-def _minority(y: Ints) -> int:
-    return _rarest(np.bincount(y))
+def _minority(y: Ints, stands_for: Floats | None = None) -> int:
+    return _rarest(np.bincount(y, stands_for).round().astype(np.int64))
 
 
 def _rarest(counts: Ints) -> int:

@@ -81,6 +81,9 @@ class CrossValidation:
     protected: dict[str, Segmenting] = field(default_factory=dict)
     reason_codes: tuple[ReasonCode, ...] = ()
 
+    def __post_init__(self) -> None:
+        self.plan.check_positive(self.training_set)
+
     def run_fold(
         self, index: int, runner: Runner = run_directly, permute: bool = False
     ) -> FoldResult:
@@ -94,7 +97,11 @@ class CrossValidation:
         def score() -> Scored:
             labels, positive = training_set.labels, training_set.positive
             predictions = predict(fitted.model, self.dataset, fold.held_out, labels, positive)
-            return Scored.of(predictions, self.metrics)
+            scored = Scored.of(predictions, self.metrics)
+            if self.plan.needs_held_out:
+                return scored
+            # These probabilities may have been fitted on the training rows.
+            return replace(scored, scores=scored.scores | {"brier": None})
 
         def shuffle() -> dict[str, float]:
             count = len(self.folding.folds)
@@ -111,7 +118,8 @@ class CrossValidation:
 
     def refit(self, results: Sequence[FoldResult] = (), runner: Runner = run_directly) -> Fit:
         """Fit the final model on all rows. RBFClassifier makes the same one from the same seed."""
-        fitted = fit(self.training_set, self.plan, self.seed, runner, self.keep_rows)
+        plan = replace(self.plan, calibrates=True)
+        fitted = fit(self.training_set, plan, self.seed, runner, self.keep_rows)
         seen = SeenRows.of(self.dataset, self.training_set.features)
         importance = mean_importance([result.importance for result in results])
         info = replace(

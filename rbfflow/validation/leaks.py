@@ -67,7 +67,7 @@ class _Finding:
 def audit(
     cv: CrossValidation,
     cv_scores: CVScores,
-    importance: Mapping[str, float] = {},
+    importance: Mapping[str, float],
     trusted: Collection[str] = (),
 ) -> list[Leak]:
     """Find the leaks. If there are any, refit one fold without them to measure their effect.

@@ -240,7 +240,7 @@ def test_small_losses_cannot_add_up_past_one_tolerance(prepare):
     table["status"] = np.where(fraud, "fraud", "ok")
 
     def night(unread, rows):
-        job, cv = prepare(table[:rows], id=[unread], designer="kmeans:units=4", compare="roc_auc")
+        job, cv = prepare(table[:rows], id=[unread], designer="kmeans:units=4", confidence=0.95)
         return job, cv, cv.refit().model
 
     first, champion = gate.Anchor(1, night("noisy", 600)[2]), night("sharp", 600)[2]

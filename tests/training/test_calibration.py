@@ -80,3 +80,13 @@ def test_a_given_slope_is_kept_and_the_intercepts_make_up_for_it():
     found = calibrate(ValidationScores(y, outputs, np.bincount(y)), slope=0.5)
     assert found.slope == pytest.approx(0.5)
     np.testing.assert_allclose(found.probabilities(outputs).sum(axis=0), np.bincount(y), rtol=0.01)
+
+
+def test_without_a_threshold_probabilities_are_still_fitted_on_held_out_rows():
+    """This recipe learns its training rows by heart, and their labels are noise."""
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(1100, 6)), rng.random(1100) < 0.3
+    model = RBFClassifier(designer="random:units=80", solver="svd", random_state=0)
+    risk = model.fit(X[:100], y[:100]).predict_proba(X[100:])[:, 1]
+    assert model.model_.info.recipe["threshold"] == "none"
+    assert np.mean((risk - y[100:]) ** 2) == pytest.approx(0.3 * 0.7, abs=0.03)

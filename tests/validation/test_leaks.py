@@ -74,8 +74,8 @@ def billed(share):
     """A row is positive if it paid less than it was billed, which neither column shows alone."""
     rng = np.random.default_rng(0)
     y, bill = rng.random(600) < share, rng.uniform(0, 100, 600)
-    table = pd.DataFrame({"billed": bill, "paid": bill - 25 * y, "age": rng.normal(size=600)})
-    return prepared(table.assign(y=y), designer="kmeans:units=30", folds=2)
+    table = pd.DataFrame({"billed": bill, "paid": bill - 40 * y, "age": rng.normal(size=600)})
+    return prepared(table.assign(y=y), designer="kmeans:units=60", folds=3)
 
 
 def test_a_near_perfect_score_on_a_rare_class_names_its_columns_until_they_are_trusted():

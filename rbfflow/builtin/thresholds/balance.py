@@ -17,6 +17,7 @@ _MAX_CLASSES_SHIFTED_TWICE = 100
 class LargestOutput(BaseEstimator):
     """The largest raw output wins, as in the papers."""
 
+    symmetric: ClassVar[bool] = True
     thread_safe: ClassVar[bool] = True
 
     def offsets(self, validation: ValidationScores, positive: int) -> Floats:
@@ -31,6 +32,7 @@ class BestGMean(BaseEstimator):
     row counts as a sigmoid of its distance from the threshold. Many classes shift in turn.
     """
 
+    symmetric: ClassVar[bool] = True
     thread_safe: ClassVar[bool] = True
 
     def offsets(self, validation: ValidationScores, positive: int) -> Floats:

@@ -11,6 +11,8 @@ from sklearn.base import BaseEstimator
 from rbfflow.plugin import Floats, ValidationScores, note
 
 _Share = Annotated[float, Field(gt=0, le=1)]
+# Leads that are closer than this may be those of equal rows, scored in 32 bits.
+_ROUNDING = 1e-6
 
 
 class _Flagging(BaseEstimator, ABC):
@@ -77,7 +79,8 @@ class MinimumRecall(_Flagging):
         new = np.average(weights, weights=weights)
         missed = (weights.cumsum() + (new - weights) / 2) / (weights.sum() + new)
         cut = np.interp(1 - self.minimum, missed, lead[order])
-        return float(cut - 1e-9 * (1 + abs(cut)))
+        # Equal rows are flagged together, so rounding must not decide about all of them at once.
+        return float(cut - _ROUNDING * (1 + abs(cut)))
 
 
 @dataclass
@@ -123,6 +126,7 @@ class AlertBudget(_Flagging):
 def _sweep(lead: Floats, hits: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
     """List thresholds from the highest down, with the positive rows and all rows above each."""
     levels, rank = np.unique(-lead, return_inverse=True)
-    padded = np.concatenate([[levels[0] - 1e-6], levels, [levels[-1] + 1e-6]])
+    padded = np.concatenate([[levels[0] - 100 * _ROUNDING], levels, [levels[-1] + 100 * _ROUNDING]])
+    apart = np.diff(padded) > _ROUNDING * min(1, np.ptp(levels))
     caught, flagged = (np.append(0, np.bincount(rank, w).cumsum()) for w in (hits, weights))
-    return -(padded[:-1] + padded[1:]) / 2, caught, flagged
+    return -(padded[:-1] + padded[1:])[apart] / 2, caught[apart], flagged[apart]
