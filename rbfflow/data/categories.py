@@ -50,15 +50,17 @@ class CategoryRule:
         levels: The categories of training. A cell is one of them if it is written so, or else if it
             is another spelling of only one: `TRUE` or 1 of `True`, 7 of `007`.
         missing: The cells that count as empty, unless they are categories.
+        rare_share: The share of training's values whose category is too rare to be in `levels`.
     """
 
     kind: ClassVar[Literal["nominal"]] = "nominal"
 
     levels: tuple[str, ...]
     missing: tuple[str, ...] = MISSING_WORDS
+    rare_share: float = 0.0
 
     def read(self, column: pd.Series) -> pd.Categorical:
-        """Return the cells as categories: those of training, then any that it never saw."""
+        """Return the cells as categories: `levels`, then any others."""
         refuse_collections(column)
         if len(column) <= FEW_ROWS:
             rows: Ints = np.arange(len(column))
@@ -72,10 +74,10 @@ class CategoryRule:
             known = known | {level: code for code, level in enumerate(unseen, len(known))}
             dtype = pd.CategoricalDtype(list(known))
         codes = np.array([-1 if level is None else known[level] for level in (*levels, None)])[rows]
-        if (
-            unseen
-            and 2 * np.count_nonzero(codes >= len(self.levels)) > np.count_nonzero(codes >= 0) > 1
-        ):
+        others, filled = np.count_nonzero(codes >= len(self.levels)), np.count_nonzero(codes >= 0)
+        # Among a few rows, rare categories may be the most by chance.
+        margin = 2 * np.sqrt(self.rare_share * filled)
+        if filled > 1 and others > filled * (1 + self.rare_share) / 2 + margin:
             note(
                 f"Most rows have a category of {column.name!r} that the model never saw. Check "
                 f"that it is written as in training: {listing(self.levels[:1_000], most=3)}."
@@ -208,6 +210,11 @@ def _recoded(column: pd.Series, codes: Ints, levels: pd.Index) -> pd.Series:
     lookup = np.append(renumbered, -1).astype(np.min_scalar_type(-len(levels) - 2))
     cells = pd.Categorical.from_codes(lookup.take(codes), distinct.astype(str), validate=False)
     return pd.Series(cells, column.index, name=column.name)
+
+
+def spelling_keys(levels: Sequence[str]) -> Sequence[str]:
+    """Return, for each category, the form that its other spellings share."""
+    return list(map(_number_key, levels)) if len(levels) <= _MAX_SPELLINGS else levels
 
 
 def _text_key(level: str) -> str:

@@ -174,7 +174,7 @@ def predictive_words(model: Model, most: int) -> dict[str, dict[str, list[str]]]
 
 def _common_words(vocabulary: Vocabulary, direction: Floats, most: int) -> list[str]:
     """Return the words that move a text furthest in this direction, preferring common ones."""
-    whole = [place for place, term in enumerate(vocabulary.terms) if not {" ", "~"} & set(term)]
+    whole = [place for place, term in enumerate(vocabulary.terms) if not set(" ~#") & set(term)]
     words = [vocabulary.terms[place] for place in whole]
     # The rarity is a log, so this is the root of a word's frequency.
     pulls = _word_scores(vocabulary, words) @ direction * np.exp(-vocabulary.rarity[whole] / 2)
@@ -197,7 +197,7 @@ def strongest_words(
 def _word_scores(vocabulary: Vocabulary, words: list[str]) -> Floats:
     """Return what each word adds to the scores, by itself and by its character n-grams."""
     codes, distinct = pd.factorize(np.array(words, dtype=object))
-    counts = count_terms(distinct, vocabulary.places.get, lambda: len(vocabulary.terms))
+    counts = count_terms(distinct, vocabulary.place_of, lambda: len(vocabulary.terms))
     return (counts @ (vocabulary.rarity[:, None] * vocabulary.weights))[codes]
 
 

@@ -39,7 +39,7 @@ T = TypeVar("T")
 # Reads the array that a member of the zip holds.
 _ReadArray = Callable[[str], NDArray[Any]]
 
-FORMAT = 2
+FORMAT = 3
 _PARTS: dict[str, type] = {
     "schema": Schema,
     "number rule": NumberRule,

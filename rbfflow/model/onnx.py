@@ -1,4 +1,4 @@
-"""Export of a model as an ONNX graph of standard operators, from typed columns to labels.
+"""Export of a model as an ONNX graph, from typed columns to labels.
 
 Each function translates one step of `Model.predict`, with the small graph builder at the end.
 """
@@ -46,7 +46,8 @@ from rbfflow.model.terms import (
 # Old versions, which most runtimes read.
 _IR_VERSION = 8
 _ML = "ai.onnx.ml"
-_OPSETS = {"": 17, _ML: 2}
+_RUNTIME = "com.microsoft"
+_OPSETS = {"": 17, _ML: 2, _RUNTIME: 1}
 
 _OUTPUTS = ("prediction", "probabilities")
 _LABEL_TYPES = {"b": "bool", "i": "int64", "u": "int64", "f": "float64"}
@@ -188,11 +189,16 @@ class _Columns:
     def _codes(self, name: str, levels: Levels) -> _Tensor:
         """Map a nominal input to its codes. A spelling that is not listed counts as unseen."""
         rule, unseen = self._rules[name], len(levels.levels) + 1
-        spellings = _spellings(rule)
+        spellings, cells = _spellings(rule), self._inputs[name]
         with collected_notes():
             codes = levels.codes(rule.read(pd.Series(spellings, dtype=object))).tolist()
         known = {text: code for text, code in zip(spellings, codes, strict=True) if code != unseen}
-        return self._inputs[name].mapped(known, unseen)
+        by_text = cells.mapped(known, unseen)
+        if not levels.hashed:
+            return by_text
+        hashes = cells.apply("MurmurHash3", domain=_RUNTIME, seed=0, positive=1).cast(np.int64)
+        by_hash = hashes.mapped(levels.hashed, unseen)
+        return by_text.apply("Equal", np.int64(unseen)).where(by_hash, by_text)
 
 
 def _missing_markers(name: str, rule: NumberRule | DateRule) -> list[float]:
@@ -428,10 +434,12 @@ class _Graph:
             for ends in (self._inputs, self._outputs)
         )
         constants = [numpy_helper.from_array(a, name) for name, a in self._constants.items()]
+        # Only a graph with rare categories needs onnxruntime's own operators.
+        domains = {"", _ML, *(node.domain for node in nodes)}
         proto = helper.make_model(
             helper.make_graph(nodes, "rbfflow", inputs, outputs, constants),
             ir_version=_IR_VERSION,
-            opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
+            opset_imports=[helper.make_opsetid(name, _OPSETS[name]) for name in sorted(domains)],
             producer_name="rbfflow",
         )
         helper.set_model_props(proto, dict(metadata))

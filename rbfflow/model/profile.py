@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.special import chdtrc, rel_entr
 
 from rbfflow.data.arrays import Floats, Ints
+from rbfflow.data.rare import MIN_ROWS
 from rbfflow.data.schema import Features, Schema
 
 _MAX_ROWS = 20_000
@@ -54,9 +55,9 @@ class Histogram:
     Attributes:
         cuts: The bins' edges: the deciles of a number, of a duration or of a text's length. For a
             date, only its earliest, since later tables have later dates.
-        levels: A nominal feature's commonest categories. All others share a bin.
-        lone_share: The share of rows whose category occurs once, which is how many later rows
-            should bring a new one (Good, 1953). None in format 1.
+        levels: A nominal feature's commonest categories, unless rare. All others share a bin.
+        lone_share: The share of later rows that should have a category that the model lacks:
+            one that training saw once or never (Good, 1953). None in format 1.
     """
 
     counts: Sequence[int]
@@ -81,9 +82,10 @@ class Histogram:
 
     @classmethod
     def of_levels(cls, sample: pd.Categorical, whole: pd.Categorical) -> "Histogram":
-        counts, lone = _rows_by_level(sample), np.count_nonzero(_rows_by_level(whole) == 1)
+        counts, everywhere = _rows_by_level(sample), _rows_by_level(whole)
+        lone = int(everywhere[everywhere <= 2].sum())
         common = np.argsort(-counts, kind="stable")[:_MAX_LEVELS]
-        levels = sorted(sample.categories[common[counts[common] > 1]].tolist())
+        levels = sorted(sample.categories[common[counts[common] >= MIN_ROWS]].tolist())
         return cls(_count_levels(sample, levels).tolist(), None, levels, lone / len(whole))
 
     def count(self, column: Any) -> Ints:

@@ -1,6 +1,7 @@
 """The parts of an encoding: scaled numbers, categories, dates and pairs of features."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,10 +9,17 @@ import numpy as np
 import pandas as pd
 
 from rbfflow.data.arrays import Floats, Ints
+from rbfflow.data.categories import TRUTHS, category_counts, spelling_keys
+from rbfflow.data.rare import MIN_ROWS, murmur3
 from rbfflow.data.schema import Features
 
 # A value this many spreads out is beyond every unit. The bound keeps its square finite.
 FARTHEST = 1e6
+
+# A rare category: the hash of its text, then that of the form that its other spellings share.
+_HASHED = re.compile(r"<rare ([0-9a-f]{8})([0-9a-f]{8})?>")
+# These say nothing of anyone, and have spellings that no hash would match.
+_NEVER_HASHED = frozenset(spelling_keys([*TRUTHS, "0", "1"]))
 
 HOUR, DAY = 3_600, 86_400
 YEAR = 365.2425 * DAY
@@ -73,9 +81,21 @@ class Scaling:
 
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """The categories that a nominal column has in the training rows."""
+    """The categories that a nominal column has in the training rows, as `stored_levels` gives."""
 
     levels: tuple[str, ...]
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        """The categories that are stored as text."""
+        return tuple(level for level in self.levels if not _HASHED.fullmatch(level))
+
+    @cached_property
+    def hashed(self) -> dict[int, int]:
+        """The place in `levels` that each hash of a rare category stands for."""
+        found = [(n, m) for n, m in enumerate(map(_HASHED.fullmatch, self.levels)) if m]
+        respelt = {int(match[2], 16): place for place, match in found if match[2]}
+        return respelt | {int(match[1], 16): place for place, match in found}
 
     def codes(self, column: pd.Categorical) -> Ints:
         """Return each cell's place in `levels`. Missing comes next, and then unseen."""
@@ -84,9 +104,15 @@ class Levels:
         categories, places = self._latest[0]
         if categories is not column.categories:
             known = self._index.get_indexer(column.categories)
+            if self.hashed and len(others := np.flatnonzero(known < 0)):
+                known[others] = self._places_by_hash(column.categories[others].tolist())
             places = np.append(np.where(known < 0, len(self.levels) + 1, known), len(self.levels))
             self._latest[0] = column.categories, places
         return places[column.codes]
+
+    def _places_by_hash(self, texts: Sequence[str]) -> list[int]:
+        places, pairs = self.hashed, _hash_pairs(texts)
+        return [places.get(exact, places.get(respelt, -1)) for exact, respelt in pairs]
 
     @cached_property
     def _latest(self) -> list[tuple[pd.Index | None, Ints]]:
@@ -97,6 +123,31 @@ class Levels:
         return pd.Index(self.levels, dtype=object)
 
 
+def stored_levels(column: pd.Categorical) -> tuple[tuple[str, ...], int]:
+    """Return a column's categories as a model stores them, and how many are left out.
+
+    The common ones come first, as text. The rare ones follow as hashes, in an order that says
+    nothing of their text. A category of a single row is left out, and so counts as unseen.
+    """
+    counts = category_counts(pd.Series(column))
+    named = column.categories[counts >= MIN_ROWS].tolist()
+    rare = column.categories[(counts > 1) & (counts < MIN_ROWS)].tolist()
+    if rare:
+        # As a hash, another spelling of a common category would be read as that category.
+        harmless = _NEVER_HASHED.union(spelling_keys(named))
+        keys = dict(zip(rare, spelling_keys(rare), strict=True))
+        named += [level for level, key in keys.items() if key in harmless]
+        pairs = dict(_hash_pairs([level for level, key in keys.items() if key not in harmless]))
+        rare = [f"<rare {a:08x}>" if a == b else f"<rare {a:08x}{b:08x}>" for a, b in pairs.items()]
+    return (*sorted(named), *sorted(set(rare) - set(named))), int(np.count_nonzero(counts == 1))
+
+
+def _hash_pairs(texts: Sequence[str]) -> list[list[int]]:
+    """Hash each text as it is, and in the form that its other spellings share."""
+    pairs: list[list[int]] = murmur3([*texts, *spelling_keys(texts)]).reshape(2, -1).T.tolist()
+    return pairs
+
+
 @dataclass(frozen=True, eq=False)
 class Lookup(Levels):
     """A nominal column's encoding: each category stands for a row of `table`.
@@ -104,10 +155,17 @@ class Lookup(Levels):
     Attributes:
         table: A row per category, then one for a missing value, then one for an unseen category.
         learned: Whether the table was computed from the labels.
+        lone: How many categories had a single row. They are not in `levels`, and count as unseen.
     """
 
     table: Floats
     learned: bool
+    lone: int = 0
+
+    @property
+    def cardinality(self) -> int:
+        """The number of categories that training had."""
+        return len(self.levels) + self.lone
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,7 +235,7 @@ class Crossing:
     """One key or a pair as a single nominal feature, such as an airport on a day.
 
     Attributes:
-        cells: The combinations that training saw, as `cells_of` numbers them, ascending.
+        cells: The combinations that two or more rows had, as `cells_of` numbers them, ascending.
         table: A row for each of those, then one for any other.
     """
 
@@ -196,6 +254,8 @@ class Crossing:
     def codes(self, features: Features) -> Ints:
         """Return the row of `table` that each row gets."""
         cells = cells_of(self.keys, features)
+        if not len(self.cells):
+            return np.zeros(len(cells), int)
         places = np.searchsorted(self.cells, cells).clip(max=len(self.cells) - 1)
         return np.where(self.cells[places] == cells, places, len(self.cells))
 

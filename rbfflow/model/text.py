@@ -1,7 +1,8 @@
 """Free text as numbers: a linear score on the TF-IDF of its words, word pairs and letter runs."""
 
+import hashlib
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -27,7 +28,8 @@ class Vocabulary:
     """A text column's log-odds for each class (one for two classes), and then its length.
 
     Attributes:
-        terms: Words, pairs of words, and runs of letters, which start with `~`.
+        terms: Words, pairs of words, and runs of letters, which start with `~`. A rare term is
+            stored as `hash_term` gives it.
         rarity: Each term's inverse document frequency.
         weights: Of shape (terms, scores).
         scaling: Of the scores and the length.
@@ -49,11 +51,27 @@ class Vocabulary:
         return self.scaling.scaled(np.column_stack([scores, lengths(texts)]))
 
     def tf_idf(self, texts: Texts) -> csr_array:
-        return tf_idf(count_terms(texts, self.places.get, lambda: len(self.terms)), self.rarity)
+        return tf_idf(count_terms(texts, self.place_of, lambda: len(self.terms)), self.rarity)
 
     @cached_property
-    def places(self) -> dict[str, int]:
-        return {term: place for place, term in enumerate(self.terms)}
+    def place_of(self) -> Callable[[str], int | None]:
+        return place_finder(self.terms)
+
+
+def hash_term(term: str) -> str:
+    """Return the form in which a rare term is stored. It starts with `#`, as no word does."""
+    return "#" + hashlib.blake2b(term.encode(), digest_size=4).hexdigest()
+
+
+def place_finder(terms: Sequence[str]) -> Callable[[str], int | None]:
+    """Return a function that finds a term among stored ones, as text or by its hash."""
+    places = {term: place for place, term in enumerate(terms)}
+
+    def place_of(term: str) -> int | None:
+        place = places.get(term)
+        return places.get(hash_term(term)) if place is None and term[0] != "~" else place
+
+    return place_of if any(term[0] == "#" for term in terms) else places.get
 
 
 def words_of(text: str) -> list[str]:

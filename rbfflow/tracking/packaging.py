@@ -109,7 +109,7 @@ def _made_up(rule: Rule) -> float | str | None:
     if rule.kind == "numeric":
         return "10%" if rule.unit == "%" else float(f"{rule.size or 1:.1g}")
     if rule.kind == "nominal":
-        return next(iter(rule.levels), None)
+        return next(iter(rule.levels), "some category")
     if rule.kind == "date":
         return "01:30:00" if rule.duration else "2024-01-31T09:30:00"
     return "some words"

@@ -26,6 +26,7 @@ from rbfflow.model.terms import (
     Scaling,
     calendar_parts,
     days_between,
+    stored_levels,
 )
 from rbfflow.model.text import Vocabulary
 from rbfflow.training.target_encoding import (
@@ -78,7 +79,7 @@ class Encoder:
         encoding = Encoding(self._scaling(features.numeric, seed, years), lookups)
         check_encoded_size(len(features), encoding.width)
         named = zip(names_of(features.kinds, "nominal"), lookups, strict=True)
-        if wide := [name for name, lookup in named if len(lookup.levels) > _MAX_ONE_HOT_LEVELS]:
+        if wide := [name for name, lookup in named if lookup.cardinality > _MAX_ONE_HOT_LEVELS]:
             note(f"Target-encoded {listing(wide)}: more than {_MAX_ONE_HOT_LEVELS} categories.")
         terms = [(term, term.transform(features)) for term in self._dates(training_set, seed)]
         terms += map(fitting.crossing, _crossed_keys(training_set, lookups))
@@ -109,7 +110,7 @@ class Encoder:
 
     def leaks_labels(self, encoding: Encoding) -> bool:
         """Return whether a row's own label is in its encoding. Cross-fitted values have none."""
-        return any(k.learned and len(k.levels) <= _MAX_ONE_HOT_LEVELS for k in encoding.lookups)
+        return any(k.learned and k.cardinality <= _MAX_ONE_HOT_LEVELS for k in encoding.lookups)
 
     def _learned(
         self, encoding: Encoding, terms: Sequence[tuple[Term, Floats]], fitting: CrossFitting
@@ -124,8 +125,11 @@ class Encoder:
         for lookup, span, column in nominal:
             if lookup.learned:
                 codes = lookup.codes(column)
-                if len(lookup.levels) > _MAX_ONE_HOT_LEVELS:
+                if lookup.cardinality > _MAX_ONE_HOT_LEVELS:
+                    # The categories of a single row, taken together, teach what a new one means.
                     table, X[:, span] = fitting.encode(codes, len(lookup.table))
+                    if not column.isna().any():
+                        table[-2] = table[-1]
                 else:
                     table = _class_frequencies(lookup, codes, training_set)
                     X[:, span] = table[codes]
@@ -177,13 +181,14 @@ class Encoder:
 
     def _lookup(self, column: pd.Categorical, fitting: CrossFitting) -> Lookup:
         """Make a one-hot table, or a blank one of the right shape for `_learned` to fill."""
-        levels = tuple(sorted(column.remove_unused_categories().categories))
+        levels, lone = stored_levels(column)
         rows, classes = len(levels) + 2, len(fitting.training_set.classes)
-        if len(levels) > _MAX_ONE_HOT_LEVELS:
-            return Lookup(levels, np.zeros((rows, fitting.width)), learned=True)
+        if len(levels) + lone > _MAX_ONE_HOT_LEVELS:
+            return Lookup(levels, np.zeros((rows, fitting.width)), learned=True, lone=lone)
         if self.frequencies:
-            return Lookup(levels, np.zeros((rows, classes)), learned=True)
-        return Lookup(levels, np.eye(rows, len(levels) + column.isna().any()), learned=False)
+            return Lookup(levels, np.zeros((rows, classes)), learned=True, lone=lone)
+        one_hot = np.eye(rows, max(1, len(levels) + column.isna().any()))
+        return Lookup(levels, one_hot, learned=False, lone=lone)
 
 
 def check_encoded_size(rows: int, columns: int) -> None:
@@ -256,7 +261,9 @@ def _class_frequencies(lookup: Lookup, codes: Ints, training_set: TrainingSet) -
     counts = np.zeros_like(lookup.table)
     weights = 1 if training_set.sample_weight is None else training_set.sample_weight
     np.add.at(counts, (codes, training_set.y), weights)
-    counts[counts.sum(axis=1) == 0] = counts.sum(axis=0)
+    # Unsmoothed, the few rows whose category is their own would be a poor guide to a new one.
+    whole, counts[-1] = counts.sum(axis=0), 0
+    counts[counts.sum(axis=1) == 0] = whole
     return counts / counts.sum(axis=1, keepdims=True)
 
 

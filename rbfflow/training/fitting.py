@@ -12,7 +12,9 @@ from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.data.dates import is_year
 from rbfflow.data.errors import note
 from rbfflow.data.sampling import typical_rows
+from rbfflow.data.schema import Schema, names_of
 from rbfflow.model.background import Background, Players, ordinary_rows
+from rbfflow.model.encoding import Encoding
 from rbfflow.model.info import KeptRows, TrainingInfo, ranges_of
 from rbfflow.model.model import Model
 from rbfflow.model.network import Network
@@ -126,7 +128,7 @@ def fit(
         ranges = ranges_of(training_set.features)
         info = replace(info, profile=profile, background=background, ranges=ranges)
     model = Model(
-        schema=training_set.schema,
+        schema=training_set.schema if keep_rows is None else _named_only(training_set, encoding),
         encoding=encoding,
         network=network,
         classes_=training_set.classes,
@@ -138,6 +140,17 @@ def fit(
     if keep_rows is not None:
         model = replace(model, reliance=measure_reliance(model, training_set, X))
     return Fit(model, rows.counts, sum(seconds), tuple(reports))
+
+
+def _named_only(training_set: TrainingSet, encoding: Encoding) -> Schema:
+    """Return the schema without its rare categories, which the encoding matches by hash."""
+    schema, rules = training_set.schema, dict(training_set.schema.rules)
+    for name, lookup in zip(names_of(schema.features, "nominal"), encoding.lookups, strict=True):
+        rule, column, named = rules[name], training_set.features.column(name), lookup.named
+        if rule.kind == "nominal" and named != rule.levels:
+            share = 1 - column.isin(named).sum() / max(1, column.notna().sum())
+            rules[name] = replace(rule, levels=named, rare_share=float(share))
+    return schema if rules == schema.rules else replace(schema, rules=rules)
 
 
 def _note_drift(training_set: TrainingSet) -> None:

@@ -19,10 +19,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from rbfflow.data.arrays import Bools, Floats, Ints
+from rbfflow.data.rare import MIN_ROWS
 from rbfflow.data.sampling import balanced_sample
 from rbfflow.data.schema import Features, Texts
 from rbfflow.model.terms import CALENDAR_PARTS, DAY, HOUR, Crossing, Key, Scaling, cells_of
-from rbfflow.model.text import Vocabulary, count_terms, lengths, tf_idf
+from rbfflow.model.text import Vocabulary, count_terms, hash_term, lengths, place_finder, tf_idf
 from rbfflow.training.splits import Dependence, Fold, inner_splits
 from rbfflow.training.training_set import TrainingSet
 
@@ -98,7 +99,10 @@ class CrossFitting:
     def crossing(self, keys: tuple[Key, ...]) -> tuple[Crossing, Floats]:
         """Encode the keys' commonest combinations. All others, seen or not, count as one."""
         codes, cells = pd.factorize(cells_of(keys, self.training_set.features), sort=True)
-        kept = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:_MAX_CELLS])
+        rows = np.bincount(codes)
+        common = np.argsort(-rows, kind="stable")[:_MAX_CELLS]
+        # The value of a single row's combination would be that row's label.
+        kept = np.sort(common[rows[common] > 1])
         places = np.full(len(cells), len(kept))
         places[kept] = np.arange(len(kept))
         table, crossed = self.encode(
@@ -228,10 +232,10 @@ def fit_vocabulary(
         held = np.isin(sample, fold.held_out)
         scores[sample[held]] = X[held] @ regress(~held)
 
-    places = {term: place for place, term in enumerate(terms)}
+    place_of = place_finder(terms)
     rest = np.setdiff1d(np.arange(len(y)), sample)
     for block in np.array_split(rest, 1 + len(rest) // _BLOCK_TEXTS):
-        counts = count_terms(texts[block], places.get, lambda: len(terms))
+        counts = count_terms(texts[block], place_of, lambda: len(terms))
         scores[block] = tf_idf(counts, rarity) @ weights
     numbers = np.column_stack([scores, length])
     scaling = scale(numbers)
@@ -239,14 +243,23 @@ def fit_vocabulary(
 
 
 def _common_terms(texts: Texts, most: int) -> tuple[tuple[str, ...], Floats, csr_array]:
-    """Return the commonest terms, their rarity, and the texts' TF-IDF."""
+    """Return the commonest terms, the rare among them hashed, their rarity, and the TF-IDF."""
     places: dict[str, int] = defaultdict(count().__next__)
     counts = count_terms(texts, places.__getitem__, lambda: len(places))
     frequency = np.bincount(counts.indices, minlength=len(places))
     common = np.argsort(-frequency, kind="stable")[:most]
     common = common[frequency[common] >= _MIN_TEXTS_PER_TERM]
+    every, stored = list(places), {}
+    for place, term in ((place, every[place]) for place in common.tolist()):
+        if frequency[place] >= MIN_ROWS:
+            stored[term] = place
+        # Runs of letters are so few that all could be tried, and then joined into a name.
+        elif not term.startswith("~"):
+            stored[hash_term(term)] = place
+    # In the order of first use, the terms would spell out the first texts.
+    terms = sorted(stored)
+    common = np.array([stored[term] for term in terms], int)
     rarity = (1 + np.log((1 + len(texts)) / (1 + frequency[common]))).astype(np.float32)
-    terms = np.array(list(places), dtype=object)[common]
     rarity[np.array([term.startswith("~") for term in terms], bool)] *= _RUN_WEIGHT
     return tuple(terms), rarity, tf_idf(counts[:, common], rarity)
 
