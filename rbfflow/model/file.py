@@ -27,7 +27,7 @@ from rbfflow.model.background import Background
 from rbfflow.model.decision import Calibration, RowCosts
 from rbfflow.model.encoding import Encoding
 from rbfflow.model.held_out import ValidationScores
-from rbfflow.model.info import KeptRows, TrainingInfo
+from rbfflow.model.info import KeptRows, ReasonCode, TrainingInfo
 from rbfflow.model.network import Network, Units
 from rbfflow.model.profile import Histogram
 from rbfflow.model.reliance import Reliance
@@ -61,6 +61,7 @@ _PARTS: dict[str, type] = {
     "row costs": RowCosts,
     "reliance": Reliance,
     "training info": TrainingInfo,
+    "reason code": ReasonCode,
     "kept rows": KeptRows,
     "background": Background,
     "held-out scores": ValidationScores,

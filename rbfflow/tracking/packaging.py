@@ -87,7 +87,13 @@ def signature_of(model: Model) -> ModelSignature:
     return ModelSignature(
         Schema([ColSpec(AnyType(), name, required=name in required) for name in names]),
         Schema([label, *(ColSpec("double", f"probability_{each}") for each in model.labels)]),
-        ParamSchema([ParamSpec("ids", "boolean", False), ParamSpec("reasons", "long", 0)]),
+        ParamSchema(
+            [
+                ParamSpec("ids", "boolean", False),
+                ParamSpec("reasons", "long", 0),
+                ParamSpec("adverse", "boolean", False),
+            ]
+        ),
     )
 
 
