@@ -1,7 +1,10 @@
 """A training's report: one HTML page for a manager or an auditor, which needs nothing else."""
 
+import hashlib
+import tempfile
 from collections.abc import Callable
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +22,8 @@ from rbfflow.reports.pages import render_page, svg
 from rbfflow.training import ties
 from rbfflow.validation.comparison import Comparison, chance_note
 from rbfflow.validation.cross_validation import CrossValidation, pooled
+from rbfflow.validation.fairness import MIN_GROUP_ROWS
+from rbfflow.validation.scorecard import gini_and_ks, score_bands
 from rbfflow.validation.scores import CVScores
 
 REPORT = "report.html"
@@ -45,6 +50,10 @@ def render_report(
         verdicts=_verdicts(result.baselines),
         charts={name: _chart(draw, cv_scores) for name, draw in plots.curves(cv_scores).items()},
         drivers=_drivers(model),
+        separation=gini_and_ks(cv_scores),
+        bands=score_bands(predictions) if is_positive.any() else [],
+        min_group_rows=MIN_GROUP_ROWS,
+        checksum=_checksum(model),
         command=command,
         remarks=[text for text in result.notes if text != chance_note(cv_scores)],
         seed=cv.seed,
@@ -94,6 +103,13 @@ def _drivers(model: Model) -> pd.Series:
     importance = pd.Series(model.info.importance, dtype=np.float64)
     importance = importance[importance > 0].sort_values(ascending=False)
     return importance / importance.sum()
+
+
+def _checksum(model: Model) -> str:
+    """Return the SHA-256 of the model's file, which has the same bytes wherever it is written."""
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(file := Path(folder, "model.rbf"))
+        return hashlib.sha256(file.read_bytes()).hexdigest()
 
 
 @svg
