@@ -40,7 +40,7 @@ _COLUMNS = (
 )
 _GROUPS = {
     Group("Columns", sort_key=1): _COLUMNS,
-    Group("Recipe", sort_key=2): tuple(Recipe.model_fields),
+    Group("Recipe", sort_key=2): (*Recipe.model_fields, "increasing", "decreasing"),
     Group("Validation", sort_key=3): (
         *Validation.model_fields,
         "group",

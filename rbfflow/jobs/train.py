@@ -12,12 +12,15 @@ from pathlib import Path
 from statistics import fmean
 from typing import TypeVar
 
+from pydantic import Field
+
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.display import in_markdown
 from rbfflow.data.errors import InputError, collected_notes, listing, note, unknown
 from rbfflow.data.files import check_writable, replacing
 from rbfflow.data.frames import find
 from rbfflow.data.progress import announce
+from rbfflow.explanation.phrases import format_constraints
 from rbfflow.io.reading import read_dataset
 from rbfflow.jobs.registering import challenge, register
 from rbfflow.jobs.scored import ScoredResult, check_limits
@@ -36,6 +39,7 @@ from rbfflow.tracking.record import Record
 from rbfflow.tracking.registry import Registry
 from rbfflow.tracking.run import Run, log_folds
 from rbfflow.tracking.workspace import store_folder
+from rbfflow.training.constraints import check_recipe, constrained
 from rbfflow.training.encoders import ENCODERS
 from rbfflow.training.fitting import Fit
 from rbfflow.training.plan import Plan
@@ -72,6 +76,7 @@ class TrainResult(ScoredResult):
         split: The `time` and `group` columns that the folds followed, each None if there was none.
         split_reason: That choice and its reason, in a line.
         recipe: The recipe as it was resolved.
+        constraints: 1 for each increasing column, and −1 for each decreasing one.
         units: The size of the model refitted on all rows.
         fit_seconds: The mean time of a fold's fit.
         leaks: What the audit suspects.
@@ -84,6 +89,7 @@ class TrainResult(ScoredResult):
     split: dict[str, str | None]
     split_reason: str
     recipe: dict[str, str]
+    constraints: dict[str, int] = Field(default={})
     units: int
     fit_seconds: float
     leaks: list[Leak]
@@ -109,6 +115,9 @@ class TrainResult(ScoredResult):
             *self.score_tables(self.std),
             *self.fairness_parts(),
         ]
+        if self.constraints:
+            promise = format_constraints(self.constraints)
+            parts.append(Line(f"For every row, the probability of {self.positive} {promise}."))
         if self.baselines:
             parts.append(_baseline_table(self.baselines))
         parts += [Line.warning(f"Possible leak: {reason}") for reason in self.leak_reasons]
@@ -159,6 +168,8 @@ def check(job: TrainJob) -> tuple[Plan, Metrics]:
     for name in job.baseline:
         baselines.check_name(name)
     plan, metrics = Plan.from_recipe(job), choose_metrics(job.metric)
+    if job.constraints:
+        check_recipe(plan)
     check_limits(job, [*metrics, *POSITIVE_SCORES], job.protected)
     if job.compare is not None and job.compare not in metrics:
         raise unknown("metric to compare:", job.compare, metrics)
@@ -179,6 +190,7 @@ def plan_training(job: TrainJob, dataset: Dataset) -> CrossValidation:
     plan, metrics = check(job)
     with collected_notes() as notes:
         dataset, training_set, folding = split(dataset, job, job.positive)
+        training_set = constrained(training_set, job.constraints, plan)
     _trusted(job, dataset)
     check_asked_size(plan, len(training_set))
     ENCODERS[plan.encoding].check_size(training_set)
@@ -343,6 +355,7 @@ def _log(
         split=cv.training_set.dependence.columns,
         split_reason=cv.training_set.dependence.reason,
         recipe=cv.plan.specs,
+        constraints=dict(fit.model.constraints),
         units=len(fit.model.network.units),
         fit_seconds=fmean(fold.fit_seconds for fold in folds),
         leaks=leaks,

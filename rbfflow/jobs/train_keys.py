@@ -43,6 +43,11 @@ class TrainJob(Gate, Segmented, Job, Scoring, Validation, Recipe, TakesFrames, B
 
     kind = "train"
 
+    increasing: list[str] = Field(default=[])
+    """Numeric columns that the positive class's probability may only rise with. It then holds
+    for every row, whatever its other values. For two classes only."""
+    decreasing: list[str] = Field(default=[])
+    """Numeric columns that the positive class's probability may only fall with."""
     output: str | None = None
     """A model file to write as well."""
     keep_rows: Annotated[int, Field(ge=0)] = KEEP_ROWS
@@ -74,6 +79,19 @@ class TrainJob(Gate, Segmented, Job, Scoring, Validation, Recipe, TakesFrames, B
         ):
             raise ValueError("The report would replace the model file. Name another")
         return self
+
+    @model_validator(mode="after")
+    def _has_one_direction(self) -> Self:
+        if both := [name for name in self.increasing if name in self.decreasing]:
+            raise ValueError(
+                f"{both[0]!r} is both increasing and decreasing. Choose one, or drop it"
+            )
+        return self
+
+    @property
+    def constraints(self) -> dict[str, int]:
+        """1 for each increasing column, and −1 for each decreasing one."""
+        return dict.fromkeys(self.increasing, 1) | dict.fromkeys(self.decreasing, -1)
 
     @property
     def title(self) -> str:
