@@ -42,11 +42,8 @@ _COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
     "plugins": (plugins.plugins, "List the installed components, or show one's options."),
 }
 _SETTINGS = {
-    # MLflow would wait four minutes for a server that has gone. This is half a minute.
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "4",
     "MLFLOW_LOGGING_LEVEL": "CRITICAL",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
 }
 

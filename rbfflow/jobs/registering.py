@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-from rbfflow.data.errors import InputError
 from rbfflow.model.model import Model
 from rbfflow.promotion.gate import (
     Promotion,
@@ -15,6 +14,8 @@ from rbfflow.promotion.gate import (
     terms,
 )
 from rbfflow.promotion.keys import Gate
+from rbfflow.tracking.faults import TrackingError
+from rbfflow.tracking.models import AbsentModelError
 from rbfflow.tracking.record import Record, keys_for
 from rbfflow.tracking.registry import Candidate, Registry
 from rbfflow.tracking.run import Run
@@ -42,14 +43,15 @@ def _against(
     cv_scores: CVScores,
     model: Model,
 ) -> Verdict:
+    # Only a model that is known to be absent counts. Any other fault leaves all undecided.
     try:
         champion = registry.model(rival)
-    except InputError as fault:
+    except AbsentModelError as fault:
         return Verdict(False, f"The champion cannot be loaded: {fault}")
     rolled_back = {}
     for version in registry.held_back():
         # A version that has been deleted holds nothing back.
-        with suppress(InputError):
+        with suppress(AbsentModelError):
             if (withdrawn := registry.model(version)).info.recipe == model.info.recipe:
                 rolled_back[version] = withdrawn
     # A job that names its metric, or a champion with a cut for each row, asks for a comparison.
@@ -71,5 +73,8 @@ def register(registry: Registry, candidate: Candidate, run: Run, model_uri: str)
         "gate.decision": promotion.decision,
         "gate.reason": promotion.reason,
     }
-    run.log(Record(metrics=figures, tags=tags))
+    try:
+        run.log(Record(metrics=figures, tags=tags))
+    except TrackingError as fault:
+        raise TrackingError(f"{fault} The gate had decided already: {promotion}") from None
     return promotion

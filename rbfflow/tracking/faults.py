@@ -1,14 +1,22 @@
-"""A failure of MLflow, its database or its server, as one plain message."""
+"""A failure of MLflow, its database or its server: tried again, and then told in one message."""
 
+import itertools
 import os
 import re
 import sqlite3
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from pathlib import Path
+from typing import ParamSpec, TypeVar
 
 import mlflow
-from mlflow.exceptions import MlflowException
+from mlflow.environment_variables import (
+    MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR,
+    MLFLOW_HTTP_REQUEST_MAX_RETRIES,
+)
+from mlflow.exceptions import MlflowException, RestException
 from requests import RequestException
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import SQLAlchemyError
@@ -16,8 +24,12 @@ from sqlalchemy.exc import SQLAlchemyError
 from rbfflow.data.files import NO_ROOM
 from rbfflow.tracking.workspace import store_folder
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 _UNREACHABLE = re.compile(r"API request to (https?://[^/\s]+)\S* failed with (timeout )?exception")
+_REMOTE = ("API request to", "The following failures occurred while downloading")
 # In SQLite's words, none of which say which file.
 _UNWRITABLE = re.compile(
     "disk I/O error|database or disk is full|attempt to write a readonly database"
@@ -45,6 +57,34 @@ def plain_faults() -> Iterator[None]:
         raise TrackingError(
             f"MLflow cannot write{_to_store()}: {fault.strerror}. Make room."
         ) from None
+
+
+def retried(request: Callable[P, T]) -> Callable[P, T]:
+    """Repeat a request after a passing fault, as often as MLflow repeats those that only read.
+
+    MLflow does not repeat one that creates something, which may then exist twice.
+    """
+
+    @wraps(request)
+    def repeating(*arguments: P.args, **keywords: P.kwargs) -> T:
+        attempts = itertools.count()
+        while True:
+            try:
+                return request(*arguments, **keywords)
+            except MlflowException as fault:
+                attempt = next(attempts)
+                if attempt >= MLFLOW_HTTP_REQUEST_MAX_RETRIES.get() or not _may_pass(fault):
+                    raise
+            time.sleep(MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR.get() * 2**attempt)
+
+    return repeating
+
+
+def _may_pass(fault: MlflowException) -> bool:
+    """Return whether a server or the way to it failed, and MLflow has not yet given up on it."""
+    is_remote = isinstance(fault, RestException) or fault.message.startswith(_REMOTE)
+    is_given_up = "Max retries exceeded" in fault.message
+    return is_remote and fault.get_http_status_code() >= 500 and not is_given_up
 
 
 def first_line(fault: Exception) -> str:
@@ -75,6 +115,8 @@ def _explain(fault: Exception) -> str:
             )
         case 403:
             return f"The MLflow server does not allow this (403): {first_line(fault)}."
+        case 502 | 503 | 504 as status:
+            return f"The MLflow server is not available ({status}). Try again once it is."
     return f"MLflow failed: {first_line(fault)}."
 
 

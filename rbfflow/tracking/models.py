@@ -33,6 +33,10 @@ _STAGES = ("None", "Staging", "Production", "Archived")
 _NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE", "NOT_FOUND")
 
 
+class AbsentModelError(InputError):
+    """The store has answered that it holds no such model. No failure to reach one raises this."""
+
+
 @plain_faults()
 def log_model(run: Run, model: Model, with_code: bool = True) -> str:
     """Log a pyfunc model whose only data is the model file. Returns its URI.
@@ -63,22 +67,13 @@ def fetch_model(store: Store, reference: str) -> tuple[Model, str]:
     except MlflowException as fault:
         if not is_not_found(fault):
             raise
-        raise InputError(
+        raise AbsentModelError(
             f"Cannot load {reference} from {where}: {first_line(fault)}. Run in the folder that "
             "it was trained in, or set MLFLOW_TRACKING_URI."
         ) from None
     with tempfile.TemporaryDirectory() as folder:
-        try:
-            file = mlflow.artifacts.download_artifacts(
-                f"{location}/{_FILE}", dst_path=folder, tracking_uri=store.uri
-            )
-        except (MlflowException, FileNotFoundError):
-            if mlflow.artifacts.list_artifacts(location, tracking_uri=store.uri):
-                raise InputError(f"{reference} is not a model that rbfflow trained.") from None
-            raise InputError(
-                f"The files of {reference} are not at {location}. If the project was moved, bring "
-                "the whole of its mlruns folder along."
-            ) from None
+        if (file := store.download(location, _FILE, folder)) is None:
+            raise AbsentModelError(f"{reference} is not a model that rbfflow trained.")
         return load_model(file), uri
 
 

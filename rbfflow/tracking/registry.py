@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 
-from rbfflow.data.errors import InputError
+from rbfflow.data.errors import InputError, note
 from rbfflow.model.model import Model
 from rbfflow.promotion.gate import Promotion, Rollback, Verdict, is_new_cut
-from rbfflow.tracking.faults import plain_faults
-from rbfflow.tracking.models import fetch_model, is_not_found
+from rbfflow.tracking.faults import TrackingError, plain_faults, retried
+from rbfflow.tracking.models import AbsentModelError, fetch_model, is_not_found
 from rbfflow.tracking.store import Store
 
 _CHAMPION = "champion"
@@ -20,6 +20,8 @@ _CHAMPION = "champion"
 _REPLACED, _ROLLED_BACK = "gate.replaced", "rolled_back"
 # The registered model's tag for the versions whose recipes the gate holds back.
 _HELD = "rollback.held"
+# Its tag for a promotion that is under way: the version, and the terms on which it passed.
+_PROMOTING = "gate.promoting"
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,7 @@ class Registry:
 
     @plain_faults()
     def champion(self) -> int | None:
-        aliases = registered.aliases if (registered := self._registered()) else {}
-        return int(aliases[_CHAMPION]) if _CHAMPION in aliases else None
+        return _champion_of(self._registered())
 
     def model(self, version: int) -> Model:
         return fetch_model(self.store, f"models:/{self.name}/{version}")[0]
@@ -54,18 +55,21 @@ class Registry:
     @plain_faults()
     def held_back(self) -> list[int]:
         """Return the versions that were rolled back since a training last passed the gate."""
-        tags = registered.tags if (registered := self._registered()) else {}
-        return sorted({*map(int, tags.get(_HELD, "").split())} - {self.champion()})
+        if (registered := self._registered()) is None or _unfinished_terms(registered):
+            return []
+        held = map(int, registered.tags.get(_HELD, "").split())
+        return sorted({*held} - {_champion_of(registered)})
 
     @plain_faults()
     def enter(self, candidate: Candidate, model_uri: str) -> Promotion:
         """Register a model whose artifacts are whole, and move the alias if it passed.
 
-        Wherever this is cut short, the next run of the same job takes it up.
+        Wherever this is cut short, the next run takes it up.
         """
         client = self.store.client
         with self.store.registry_lock():
-            champion, twin = self.champion(), self._twin(candidate.fingerprint)
+            champion = self._settle()
+            twin = self._version_with(f"tags.fingerprint = '{candidate.fingerprint}'")
             if twin is not None and _is_settled(twin, candidate, champion):
                 return self._unchanged(twin, champion)
             verdict = candidate.verdict
@@ -76,16 +80,13 @@ class Registry:
             version = int((twin or self._add_version(model_uri, tags)).version)
             client.update_model_version(self.name, str(version), verdict.reason[:5_000])
             if verdict.passed:
-                self._promote(version, champion)
-                if self.held_back():
-                    client.delete_registered_model_tag(self.name, _HELD)
-            decision = "promoted" if verdict.passed else "rejected"
-            for key, value in (("gate.decision", decision), ("gate.terms", candidate.terms)):
-                client.set_model_version_tag(self.name, str(version), key, value)
+                self._promote_and_lift(version, champion, candidate.terms)
+            else:
+                self._record_decision(version, "rejected", candidate.terms)
         return Promotion(
             name=self.name,
             version=version,
-            decision=decision,
+            decision="promoted" if verdict.passed else "rejected",
             reason=verdict.reason,
             champion=version if verdict.passed else champion,
             figures=verdict.figures,
@@ -95,12 +96,12 @@ class Registry:
     def add_cut(self, model: Model, model_uri: str, description: str) -> int:
         """Register a model at a new cut. It is promoted if its network is the champion's."""
         client, rival, passed = self.store.client, self.champion(), False
-        with suppress(InputError):
+        with suppress(AbsentModelError):
             passed = rival is not None and is_new_cut(model, self.model(rival))
         with self.store.registry_lock():
             version = int(self._add_version(model_uri, {}).version)
             client.update_model_version(self.name, str(version), description[:5_000])
-            if passed and self.champion() == rival:
+            if passed and self._settle() == rival:
                 self._promote(version, rival)
                 client.set_model_version_tag(self.name, str(version), "gate.decision", "promoted")
         return version
@@ -120,26 +121,26 @@ class Registry:
         # The alias only ever points at a model that loads.
         self.model(to)
         with self.store.registry_lock():
-            if self.champion() != champion:
+            if self._settle() != champion:
                 raise InputError("The champion has just changed. Look at it, and run this again.")
             rollback = Rollback(name=self.name, champion=to, replaced=champion)
-            # The record comes first, so that a kill cannot leave a rollback that nothing guards.
-            self._record(rollback)
-            self.store.client.set_registered_model_alias(self.name, _CHAMPION, str(to))
+            self._move(rollback)
         return rollback
 
-    def _record(self, rollback: Rollback) -> None:
+    def _move(self, rollback: Rollback) -> None:
+        """Move the alias by hand. Holds are added before it moves and lifted after, so that no
+        fault in between leaves a version unguarded."""
         client, now = self.store.client, datetime.now(UTC).isoformat(timespec="seconds")
-        left, to = rollback.replaced, rollback.champion
-        held = [version for version in self.held_back() if version > to]
+        left, to, held = rollback.replaced, rollback.champion, self.held_back()
         if rollback.goes_back:
             held.append(int(left or 0))
+            client.set_registered_model_tag(self.name, _HELD, " ".join(map(str, held)))
             client.set_model_version_tag(self.name, str(left), _ROLLED_BACK, now)
-        elif left is not None:
-            client.set_model_version_tag(self.name, str(to), _REPLACED, str(left))
+        self._promote(to, None if rollback.goes_back else left)
         client.delete_model_version_tag(self.name, str(to), _ROLLED_BACK)
+        still_held = " ".join(str(version) for version in held if version > to)
         tags = {"rollback.from": left or "", "rollback.to": to, "rollback.time": now}
-        for key, value in {**tags, _HELD: " ".join(map(str, held))}.items():
+        for key, value in {_HELD: still_held, **tags}.items():
             client.set_registered_model_tag(self.name, key, str(value))
 
     def _predecessor(self, champion: int | None) -> int:
@@ -158,6 +159,37 @@ class Registry:
             self.store.client.set_model_version_tag(self.name, str(version), _REPLACED, champion)
         self.store.client.set_registered_model_alias(self.name, _CHAMPION, str(version))
 
+    def _promote_and_lift(self, version: int, champion: int | None, terms: str) -> None:
+        """Move the alias and lift the hold, as one step.
+
+        MLflow has no transactions, so the intent is written first. From the moment that the alias
+        moves, `held_back` counts the hold as lifted, and any later writer finishes the record.
+        """
+        self.store.client.set_registered_model_tag(self.name, _PROMOTING, f"{version} {terms}")
+        self._promote(version, champion)
+        try:
+            self._settle()
+        except TrackingError as fault:
+            note(f"The promotion stands, and the next run finishes its record. {fault}")
+
+    @plain_faults()
+    def _settle(self) -> int | None:
+        """Finish the record of a promotion whose alias has moved. Return the champion."""
+        client, registered = self.store.client, self._registered()
+        champion = _champion_of(registered)
+        if registered is not None and _PROMOTING in registered.tags:
+            if champion and (terms := _unfinished_terms(registered)):
+                self._record_decision(champion, "promoted", terms)
+                if _HELD in registered.tags:
+                    client.delete_registered_model_tag(self.name, _HELD)
+            client.delete_registered_model_tag(self.name, _PROMOTING)
+        return champion
+
+    def _record_decision(self, version: int, decision: str, terms: str) -> None:
+        # The terms come last, since a version that has them is not judged again.
+        for key, value in (("gate.decision", decision), ("gate.terms", terms)):
+            self.store.client.set_model_version_tag(self.name, str(version), key, value)
+
     def _registered(self) -> RegisteredModel | None:
         try:
             return self.store.client.get_registered_model(self.name)
@@ -175,9 +207,9 @@ class Registry:
                 raise
             return {}
 
-    def _twin(self, fingerprint: str) -> ModelVersion | None:
-        """Find the version of this fingerprint. A query could not escape every model name."""
-        found = self.store.client.search_model_versions(f"tags.fingerprint = '{fingerprint}'")
+    def _version_with(self, query: str) -> ModelVersion | None:
+        """Find a version of this model. The query could not escape every model name."""
+        found = self.store.client.search_model_versions(query)
         return next((version for version in found if version.name == self.name), None)
 
     def _unchanged(self, twin: ModelVersion, champion: int | None) -> Promotion:
@@ -197,22 +229,38 @@ class Registry:
 
     def _add_version(self, model_uri: str, tags: dict[str, str]) -> ModelVersion:
         client = self.store.client
-        with suppress(MlflowException):
-            # Mostly it exists. Any other fault shows in the next call too.
+        try:
             client.create_registered_model(self.name)
+        except MlflowException as fault:
+            if fault.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
         logged = client.get_logged_model(model_uri.removeprefix("models:/"))
         # Given a models:/ source, MLflow would look it up in the default store and not in this.
-        version = client.create_model_version(
-            self.name,
-            logged.artifact_location,
-            logged.source_run_id,
-            tags=tags,
-            model_id=logged.model_id,
-        )
+        source, run_id = logged.artifact_location, logged.source_run_id
+
+        @retried
+        def create_once() -> ModelVersion:
+            # An earlier try may have succeeded, with only its reply lost.
+            return self._version_with(f"run_id = '{run_id}'") or client.create_model_version(
+                self.name, source, run_id, tags=tags, model_id=logged.model_id
+            )
+
+        version = create_once()
         # Without this tag, MLflow's page of the logged model calls it "Not registered".
         versions = json.dumps([{"name": self.name, "version": version.version}])
         client.set_logged_model_tags(logged.model_id, {"mlflow.modelVersions": versions})
         return version
+
+
+def _champion_of(registered: RegisteredModel | None) -> int | None:
+    aliases = registered.aliases if registered else {}
+    return int(aliases[_CHAMPION]) if _CHAMPION in aliases else None
+
+
+def _unfinished_terms(registered: RegisteredModel) -> str | None:
+    """Return the terms of the champion's promotion, if its record was never finished."""
+    version, _, terms = registered.tags.get(_PROMOTING, "").partition(" ")
+    return terms if version == str(_champion_of(registered)) else None
 
 
 def _is_settled(twin: ModelVersion, candidate: Candidate, champion: int | None) -> bool:

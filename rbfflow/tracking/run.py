@@ -22,7 +22,7 @@ from rbfflow.data.display import in_markdown
 from rbfflow.data.errors import InputError
 from rbfflow.tracking.faults import plain_faults
 from rbfflow.tracking.record import DESCRIPTION, LONGEST_VALUE, Record, description_tag
-from rbfflow.tracking.store import Store
+from rbfflow.tracking.store import Store, every_page
 from rbfflow.tracking.workspace import MLFLOW_VIEW
 from rbfflow.validation.cross_validation import FoldResult, fold_table
 
@@ -150,15 +150,24 @@ _CLOCK_SLACK_SECONDS = 5
 
 
 def owner_tags() -> dict[str, str]:
-    """Return the tags that mark a run as this process's: its host, id and start time."""
+    """Return the tags that mark a run as this process's: where it runs, its id and start time."""
     process = psutil.Process()
-    return {"host": socket.gethostname(), "process": f"{process.pid}@{process.create_time():.0f}"}
+    return {**_place(), "process": f"{process.pid}@{process.create_time():.0f}"}
 
 
 def has_died(owner: Mapping[str, str]) -> bool:
-    """Return whether these tags name a process of this host that is no more."""
-    is_ours = owner.get("host") == socket.gethostname() and "process" in owner
-    return is_ours and not _lives(owner["process"])
+    """Return whether these tags name a process that this one could see, and that is no more."""
+    # A run of 0.2.0 names only its host.
+    is_here = all(owner.get(key, value) == value for key, value in _place().items())
+    return is_here and {"host", "process"} <= owner.keys() and not _lives(owner["process"])
+
+
+def _place() -> dict[str, str]:
+    """Name where process ids hold. Containers may share a host name, and each have their own."""
+    place = {"host": socket.gethostname()}
+    with suppress(OSError):
+        place["pid_namespace"] = str(Path("/proc/self/ns/pid").stat().st_ino)
+    return place
 
 
 @plain_faults()
@@ -166,11 +175,12 @@ def end_abandoned_runs(store: Store, experiment_id: str | None = None) -> None:
     """End this host's as KILLED. Given an experiment, a shared store's others are left alone."""
     client = store.client
     if store.database or experiment_id is None:
-        ids = [experiment.experiment_id for experiment in client.search_experiments()]
+        ids = [experiment.experiment_id for experiment in every_page(client.search_experiments)]
     else:
         ids = [experiment_id]
     with store.lock():
-        for run in client.search_runs(ids, "attributes.status = 'RUNNING'"):
+        # All are listed first, as ending one would move the others to another page.
+        for run in list(every_page(client.search_runs, ids, "attributes.status = 'RUNNING'")):
             if has_died(run.data.tags):
                 end_early(store, run.info.run_id, "KILLED", CAUSE)
 
@@ -217,14 +227,13 @@ def log_folds(run: Run, results: list[FoldResult]) -> None:
 @plain_faults()
 def read_folds(store: Store, run_id: str) -> pd.DataFrame:
     with tempfile.TemporaryDirectory() as folder:
-        try:
-            file = store.client.download_artifacts(run_id, _FILE, folder)
-        except (MlflowException, FileNotFoundError):
-            if any(artifact.path == _FILE for artifact in store.client.list_artifacts(run_id)):
-                raise
+        location, file = store.client.get_run(run_id).info.artifact_uri, None
+        with suppress(InputError):
+            file = store.download(location, _FILE, folder)
+        if file is None:
             raise InputError(
                 f"The folds of the MLflow run {run_id} are gone from its artifacts. "
                 "Delete that run, or run the study with --fresh."
-            ) from None
-        table = json.loads(Path(file).read_bytes())
+            )
+        table = json.loads(file.read_bytes())
     return pd.DataFrame(table["data"], columns=table["columns"])

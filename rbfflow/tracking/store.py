@@ -5,10 +5,13 @@ import re
 import shutil
 import sqlite3
 import tempfile
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import Any
 
+import mlflow
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
@@ -21,6 +24,7 @@ from rbfflow.tracking.faults import (
     is_unreachable,
     plain_faults,
     registry_uri,
+    retried,
     sqlite_file,
     sqlite_uri,
     tracking_uri,
@@ -29,6 +33,24 @@ from rbfflow.tracking.workspace import running_servers, store_key, web_address
 
 _KIND = {"mlflow.experimentKind": "custom_model_development"}
 _DRAFT = ".creating-"
+
+
+class _Client(MlflowClient):
+    """A client that also repeats the writes that do no harm when they are made twice."""
+
+    create_experiment = retried(MlflowClient.create_experiment)
+    create_logged_model = retried(MlflowClient.create_logged_model)
+    create_registered_model = retried(MlflowClient.create_registered_model)
+    create_run = retried(MlflowClient.create_run)
+    log_inputs = retried(MlflowClient.log_inputs)
+    log_outputs = retried(MlflowClient.log_outputs)
+
+
+def every_page(search: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
+    """Yield all that one of the client's searches finds. A single call stops at 1,000."""
+    yield from (page := search(*arguments))
+    while page.token:
+        yield from (page := search(*arguments, page_token=page.token))
 
 
 @dataclass(frozen=True)
@@ -84,6 +106,25 @@ class Store:
             )
         return str(experiment.experiment_id)
 
+    @plain_faults()
+    def download(self, location: str, name: str, folder: str) -> Path | None:
+        """Copy the file `name` from an artifact location into `folder`.
+
+        Returns None only if the location holds other files and not this one. One that holds
+        nothing may be a disk that is not mounted, and is an error.
+        """
+        fetch = retried(mlflow.artifacts.download_artifacts)
+        # MLflow raises the same error for a file that is absent and for a server that fails.
+        listed = mlflow.artifacts.list_artifacts(location, tracking_uri=self.uri)
+        if not listed:
+            raise InputError(
+                f"MLflow's files are not at {web_address(location) or location}. If the project "
+                "was moved, bring the whole of its mlruns folder along."
+            )
+        if name not in {PurePosixPath(file.path).name for file in listed}:
+            return None
+        return Path(fetch(f"{location}/{name}", dst_path=folder, tracking_uri=self.uri))
+
     def lock(self) -> AbstractContextManager[object]:
         """Lock other rbfflow processes out of a SQLite store. A server has no such lock."""
         return nullcontext() if self.database is None else _lock(self.database)
@@ -135,7 +176,7 @@ def _require_mlflow_3(client: MlflowClient, uri: str) -> None:
 
 def _connect(uri: str, registry: str, shown_as: str) -> MlflowClient:
     try:
-        return MlflowClient(uri, registry)
+        return _Client(uri, registry)
     except MlflowException as fault:
         if "db upgrade" not in fault.message:
             raise InputError(f"MLflow cannot open its store: {first_line(fault)}.") from None

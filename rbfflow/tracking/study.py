@@ -16,6 +16,7 @@ from rbfflow.tracking.faults import plain_faults
 from rbfflow.tracking.models import log_model
 from rbfflow.tracking.record import Record
 from rbfflow.tracking.run import Run, log_folds
+from rbfflow.tracking.store import every_page
 from rbfflow.validation.scores import CVScores
 
 
@@ -164,12 +165,5 @@ class StudyRun:
 
     def _earlier_cells(self) -> list[entities.Run]:
         """Return the runs of this study's earlier cells, the latest first."""
-        runs: list[entities.Run] = []
-        token = None
-        while True:
-            page = self.parent.store.client.search_runs(
-                [self.parent.experiment_id], f"tags.`study.key` = '{self._key}'", page_token=token
-            )
-            runs += page
-            if not (token := page.token):
-                return runs
+        search, query = self.parent.store.client.search_runs, f"tags.`study.key` = '{self._key}'"
+        return list(every_page(search, [self.parent.experiment_id], query))

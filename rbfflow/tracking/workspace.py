@@ -105,10 +105,14 @@ def web_address(uri: str) -> str | None:
 
 
 def configure_clients() -> None:
-    """Turn telemetry off, unless the user has chosen. Call it before importing either library."""
+    """Set both libraries' defaults, unless the user has chosen. Call it before importing either."""
     os.environ.setdefault("DO_NOT_TRACK", "true")
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
+    # When a run ends, MLflow would print the tracking URI with any password in it.
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    # MLflow would wait four minutes for a server that has gone. This is half a minute.
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "4")
     _exempt_loopback_from_proxies()
 
 

@@ -2,14 +2,18 @@
 
 import shutil
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 from threading import Thread
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import pandas as pd
 import pytest
 from mlflow import MlflowClient
 
-from rbfflow import InputError
+from rbfflow import InputError, Note
 from rbfflow.data.progress import watched_by
+from rbfflow.jobs.results import LimitError
 from rbfflow.tracking.finding import find_model
 from rbfflow.tracking.registry import Registry
 from rbfflow.tracking.store import Store
@@ -135,6 +139,26 @@ def test_a_run_cut_short_before_the_alias_moved_is_taken_up(claims, train):
     assert outcome(train()) == ("promoted", 1, 1)
 
 
+def test_files_that_are_out_of_reach_decide_nothing(claims, train, make_claims):
+    train(designer="random:units=1")
+    append(make_claims(600, seed=1))
+    train()
+    (registry := Registry(Store.open(), "fraud")).roll_back(None)
+    append(make_claims(20, seed=2))
+    for version in ("1", "2"):
+        # As on a disk that is not mounted.
+        location = registry.store.client.get_model_version_download_uri("fraud", version)
+        files = Path(url2pathname(urlsplit(location).path))
+        files.rename("away")
+        with pytest.raises(InputError, match="files are not at"), pytest.warns(Note, match="saved"):
+            train()
+        Path("away").rename(files)
+    assert (registry.champion(), registry.held_back()) == (1, [2])
+    # A version that has been deleted holds nothing back.
+    registry.store.client.delete_model_version("fraud", "2")
+    assert outcome(train()) == ("promoted", 3, 3)
+
+
 def test_a_champion_that_came_meanwhile_is_not_replaced_unjudged(claims, train):
     def another_training_wins(activity, done, total):
         if activity == "Logging":
@@ -152,8 +176,7 @@ def test_a_failed_evaluation_fails_its_flow_and_its_command(
 ):
     from prefect import get_client
 
-    train()
-    table = make_claims(seed=1)
+    trained, table = train(), make_claims(seed=1)
     table.assign(age=table.age * 12).to_csv("months.csv", index=False)
     limits = ["--ceiling.feature_shift", 0.25, "--floor.accuracy", 0]
     done = cli("evaluate", "models:/fraud@champion", "months.csv", *limits)
@@ -161,6 +184,7 @@ def test_a_failed_evaluation_fails_its_flow_and_its_command(
     assert done.status == 1
     message = done.err.splitlines()[-1]
     assert message.startswith("Error: models:/fraud/1 breaks its limits: feature_shift is ")
+    assert "In 'age'," in message
     assert "← age" in done.out
     run = runs()[-1]
     assert run.info.status == "FAILED"
@@ -170,4 +194,7 @@ def test_a_failed_evaluation_fails_its_flow_and_its_command(
     with get_client(sync_client=True) as prefect:
         state = prefect.read_flow_run(run.data.tags["prefect.flow_run_id"]).state
     assert state.is_failed()
-    assert "feature_shift is" in state.message
+    assert state.message.endswith(message.removeprefix("Error: "))
+    # Prefect's page opens on this, and its log on the error's repr.
+    error = LimitError("A limit is broken.", trained)
+    assert (len(state.message) < 500, repr(error)) == (True, "LimitError('A limit is broken.')")

@@ -3,10 +3,11 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from threading import Barrier
 
 from rbfflow import load
-from rbfflow.tracking.run import tracked_run
+from rbfflow.tracking.run import end_abandoned_runs, owner_tags, tracked_run
 from rbfflow.tracking.store import Store
 from rbfflow.tracking.workspace import Servers, publish, sole_server_owner, store_key
 
@@ -45,3 +46,22 @@ def test_a_cause_stays_text_in_the_description(tmp_path, monkeypatch, empty_stor
     description = store.client.get_run(run.id).data.tags["mlflow.note.content"]
     assert html.unescape(description) == f"**Failed.** ValueError: {cause}\n\nEarlier."
     assert not set(description) & set("<[$\\")
+
+
+def test_only_runs_known_to_be_dead_are_ended_on_whichever_page(project, monkeypatch):
+    store, mine = Store.open(), owner_tags()
+    dead = mine | {"process": "1@0"}
+    owners = {
+        "RUNNING": [mine, dead | {"host": "another"}, dead | {"pid_namespace": "a container's"}],
+        "KILLED": [dead, dead, {"host": mine["host"], "process": "1@0"}],
+    }
+    expected = {
+        store.client.create_run(store.experiment_id(f"e{n}"), tags=tags).info.run_id: status
+        for status in ("KILLED", "RUNNING")
+        for n, tags in enumerate(owners[status])
+    }
+    for search in ("search_runs", "search_experiments"):
+        short_pages = partial(getattr(store.client, search), max_results=2)
+        monkeypatch.setattr(store.client, search, short_pages)
+    end_abandoned_runs(store)
+    assert {run: store.client.get_run(run).info.status for run in expected} == expected
