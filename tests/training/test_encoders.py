@@ -51,13 +51,9 @@ def test_hvdm_distances_match_a_worked_example():
 def test_missing_values_are_filled_and_flagged_and_a_new_level_is_all_zeros():
     X = pd.DataFrame({"size": [0, 1, 4, np.nan], "color": ["b", "r", None, "r"]})
     encoded, transform = encode("minmax", X)
-    assert encoded.tolist() == [
-        [0, 0, 1, 0, 0],
-        [0.25, 0, 0, 1, 0],
-        [1, 0, 0, 0, 1],
-        [0.25, 1, 0, 1, 0],
-    ]
-    assert transform(pd.DataFrame({"size": [2], "color": ["g"]})).tolist() == [[0.5, 0, 0, 0, 0]]
+    # The only row of "b" counts as one of a new category.
+    assert encoded.tolist() == [[0, 0, 0, 0], [0.25, 0, 1, 0], [1, 0, 0, 1], [0.25, 1, 1, 0]]
+    assert transform(pd.DataFrame({"size": [2], "color": ["g"]})).tolist() == [[0.5, 0, 0, 0]]
 
 
 @pytest.mark.parametrize("name", ENCODERS)
