@@ -49,6 +49,7 @@ _GROUPS = {
         "by",
         "protected",
         "baseline",
+        "against",
     ),
     Group("Gate", sort_key=4): tuple(f.alias or key for key, f in Gate.model_fields.items()),
     Group("Reading", sort_key=6): tuple(BoundedSource.model_fields),

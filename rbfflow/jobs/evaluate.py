@@ -1,5 +1,7 @@
 """An evaluation: a trained model's scores and drift on a labeled table."""
 
+from pathlib import Path
+
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import collected_notes
 from rbfflow.data.progress import announce
@@ -16,6 +18,8 @@ from rbfflow.tracking import record
 from rbfflow.tracking.finding import find_model
 from rbfflow.tracking.record import Record
 from rbfflow.tracking.run import Run
+from rbfflow.tracking.workspace import is_tracked
+from rbfflow.validation.comparison import Comparison
 from rbfflow.validation.evaluation import Evaluation, read_labeled
 from rbfflow.validation.fairness import figures_by_group, find_proxies, save_fairness
 from rbfflow.validation.scores import POSITIVE_SCORES, CVScores, choose_metrics
@@ -42,6 +46,7 @@ class EvaluateResult(ScoredResult):
         parts: list[Table | Line] = [
             *self.score_tables(std={}),
             *self.fairness_parts(),
+            *self.baseline_tables(),
             Table(("Since training", "", ""), rows, remark=True),
             *(Line.warning(f"A limit is broken: {breach}.") for breach in self.breaches),
         ]
@@ -49,10 +54,11 @@ class EvaluateResult(ScoredResult):
         return Summary(self.headline, parts, places, self.notes)
 
     def record(self) -> Record:
-        """Return the drift, the fairness and the notes, for MLflow."""
+        """Return the drift, any comparison, the fairness and the notes, for MLflow."""
         shifts = record.keyed_metrics("feature_shift", self.feature_shifts)
         return (
             Record(metrics=self.drift | shifts)
+            | self.baseline_record()
             | self.fairness_record()
             | record.notes_tag(self.notes)
         )
@@ -99,6 +105,7 @@ def run(job: EvaluateJob, stages: Stages = DIRECT) -> EvaluateResult:
         with collected_notes() as notes:
             scores = stages("score", evaluation.score)
         drift = stages("drift", lambda: labeled_drift(model, dataset))
+        comparisons = stages("compare", lambda: _compare(job, evaluation)) if job.against else []
         fairness = evaluation.fairness(scores)
         result = EvaluateResult(
             run_id=tracked.id,
@@ -107,6 +114,7 @@ def run(job: EvaluateJob, stages: Stages = DIRECT) -> EvaluateResult:
             notes=list(dict.fromkeys([*evaluation.notes, *notes, *drift.notes])),
             **ScoredResult.fields_from(dataset, scores),
             segments=evaluation.segments(scores),
+            baselines=comparisons,
             fairness=fairness,
             proxies=find_proxies(dataset, evaluation.protected),
             drift=drift.figures,
@@ -122,6 +130,12 @@ def run(job: EvaluateJob, stages: Stages = DIRECT) -> EvaluateResult:
         if result.breaches:
             raise limit_error(result, uri, result.breaches, drift.columns)
         return result
+
+
+def _compare(job: EvaluateJob, evaluation: Evaluation) -> list[Comparison]:
+    """Score the other model on the same rows."""
+    other, uri = find_model(job.against or "")
+    return evaluation.compare(other, uri if is_tracked(uri) else Path(uri).name)
 
 
 def _setup_record(evaluation: Evaluation, model_uri: str) -> Record:

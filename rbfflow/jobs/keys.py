@@ -140,7 +140,7 @@ class UsesModel(Source):
         return self.data, None if is_tracked(self.model) else self.model
 
     def anchored(self, folder: Path) -> Self:
-        model = self.model if is_tracked(self.model) else anchor(self.model, folder)
+        model = anchor_model(self.model, folder)
         return super().anchored(folder).model_copy(update={"model": model})
 
 
@@ -163,6 +163,11 @@ class OnWorkers(BaseModel):
     @property
     def has_workers(self) -> bool:
         return self.dask is not None or self.workers is not None
+
+
+def anchor_model(model: str, folder: Path) -> str | None:
+    """Return a model file's path as taken from `folder`, or a tracked model's name as it is."""
+    return model if is_tracked(model) else anchor(model, folder)
 
 
 def anchor(path: str | None, folder: Path) -> str | None:

@@ -9,6 +9,7 @@ from rbfflow.jobs.results import Result
 from rbfflow.promotion.keys import Limits
 from rbfflow.reports.summary import Line, Table
 from rbfflow.tracking.record import Record, keys_for
+from rbfflow.validation.comparison import Comparison
 from rbfflow.validation.fairness import MIN_GROUP_ROWS, GroupFairness, Proxy
 from rbfflow.validation.scores import ClassScores, CVScores
 from rbfflow.validation.segments import Segment
@@ -22,6 +23,7 @@ class ScoredResult(Result):
         segments: For each column of `by`, the weakest first.
         fairness: Each group of each protected column.
         proxies: The features that stand in for a protected column.
+        baselines: Other models' scores on the same rows.
     """
 
     model_uri: str
@@ -35,6 +37,7 @@ class ScoredResult(Result):
     segments: list[Segment]
     fairness: list[GroupFairness]
     proxies: list[Proxy]
+    baselines: list[Comparison]
 
     @staticmethod
     def fields_from(dataset: Dataset, scores: CVScores) -> dict[str, Any]:
@@ -65,6 +68,28 @@ class ScoredResult(Result):
             metrics = Table(("Metric", "Score"), list(self.metrics.items()))
         columns = dict.fromkeys(segment.column for segment in self.segments)
         return [metrics, self._class_table(), *map(self._segment_table, columns)]
+
+    def baseline_tables(self) -> list[Table]:
+        """Return the table of the other models' scores, if there are any."""
+        rows = [
+            (
+                f"{each.baseline}, {each.metric}",
+                each.score,
+                "{:+.3f} ({:+.3f} to {:+.3f})".format(each.difference, *each.interval),
+                each.verdict.replace("no clear difference", "not clearly apart"),
+            )
+            for each in self.baselines
+        ]
+        header = ("Baseline", "Its score", "Our lead (95%)", "We are")
+        return [Table(header, rows, remark=True)] if rows else []
+
+    def baseline_record(self) -> Record:
+        """Return the other models' scores, and the differences from them."""
+        keys, metrics = keys_for(each.baseline for each in self.baselines), {}
+        for each in self.baselines:
+            metrics[f"baseline/{keys[each.baseline]}/{each.metric}"] = each.score
+            metrics[f"difference/{keys[each.baseline]}/{each.metric}"] = each.difference
+        return Record(metrics=metrics)
 
     def fairness_parts(self) -> list[Table | Line]:
         """Return a table for each protected column, and a warning for each proxy."""

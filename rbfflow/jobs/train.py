@@ -94,7 +94,6 @@ class TrainResult(ScoredResult):
     fit_seconds: float
     leaks: list[Leak]
     beats_chance: bool
-    baselines: list[Comparison]
     promotion: Promotion | None = None
 
     @property
@@ -114,12 +113,11 @@ class TrainResult(ScoredResult):
             Line(self.split_reason),
             *self.score_tables(self.std),
             *self.fairness_parts(),
+            *self.baseline_tables(),
         ]
         if self.constraints:
             promise = format_constraints(self.constraints)
             parts.append(Line(f"For every row, the probability of {self.positive} {promise}."))
-        if self.baselines:
-            parts.append(_baseline_table(self.baselines))
         parts += [Line.warning(f"Possible leak: {reason}") for reason in self.leak_reasons]
         if not self.beats_chance:
             parts.append(Line.warning("The model is no better than chance."))
@@ -133,31 +131,16 @@ class TrainResult(ScoredResult):
 
     def record(self) -> Record:
         """Return the findings for MLflow: leaks, and the verdicts against chance and baselines."""
-        metrics: dict[str, float] = {"audit/leaks": len(self.leaks)}
-        for each in self.baselines:
-            metrics[f"baseline/{each.baseline}/{each.metric}"] = each.score
-            metrics[f"difference/{each.baseline}/{each.metric}"] = each.difference
+        metrics = {"audit/leaks": len(self.leaks)}
         tags = {"beats_chance": str(self.beats_chance).lower(), "split": self.split_reason}
         if self.leaks:
             tags["leaks"] = "\n".join(self.leak_reasons)
         return (
             Record(metrics=metrics, tags=tags)
+            | self.baseline_record()
             | self.fairness_record()
             | record.notes_tag(self.notes)
         )
-
-
-def _baseline_table(comparisons: list[Comparison]) -> Table:
-    rows = [
-        (
-            f"{each.baseline}, {each.metric}",
-            each.score,
-            "{:+.3f} ({:+.3f} to {:+.3f})".format(each.difference, *each.interval),
-            each.verdict.replace("no clear difference", "not clearly apart"),
-        )
-        for each in comparisons
-    ]
-    return Table(("Baseline", "Its score", "Our lead (95%)", "We are"), rows, remark=True)
 
 
 def check(job: TrainJob) -> tuple[Plan, Metrics]:

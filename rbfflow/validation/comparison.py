@@ -1,4 +1,4 @@
-"""Compare a model with chance, and with baselines on the same folds."""
+"""Compare a model with chance, with baselines on the same folds, and with another model."""
 
 from dataclasses import replace
 from typing import Literal
@@ -12,12 +12,13 @@ from rbfflow.data.arrays import Floats
 from rbfflow.plugin.arguments import Predictions
 from rbfflow.validation import baselines
 from rbfflow.validation.cross_validation import CrossValidation
-from rbfflow.validation.scores import CVScores, Scored
+from rbfflow.validation.scores import CVScores, Metrics, Scored, score
 from rbfflow.validation.significance import (
     CONFIDENCE,
     Interval,
     chance_p_value,
     corrected_error,
+    interval,
     joint_chance_p_value,
     paired_gains,
 )
@@ -31,7 +32,7 @@ _MIN_FOLDS_FOR_T = 3
 
 
 class Comparison(BaseModel):
-    """A model against a baseline on one metric, over the same folds.
+    """A model against a baseline or another model on one metric, over the same rows.
 
     Attributes:
         score: The baseline's mean score.
@@ -101,11 +102,32 @@ def _compare(
             return None
         means = np.mean([each[:count] for each in gains], axis=0)
         low, high = np.quantile(means, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+    return _comparison(baseline, metric, scores[folds, 1].mean(), differences.mean(), (low, high))
+
+
+def compare_on_rows(
+    ours: Predictions, theirs: Predictions, name: str, metrics: Metrics
+) -> list[Comparison]:
+    """Compare two trained models' predictions for the same rows, by the bootstrap."""
+    comparisons = []
+    for metric in _METRICS:
+        own, other = (score(side, metrics[metric]) for side in (ours, theirs))
+        gains = paired_gains(ours, theirs, metrics[metric], None, seed=0)
+        if own is not None and other is not None and len(gains):
+            bounds = interval(np.append(own - other, gains))
+            comparisons.append(_comparison(name, metric, other, own - other, bounds))
+    return comparisons
+
+
+def _comparison(
+    baseline: str, metric: str, theirs: float, difference: float, bounds: Interval
+) -> Comparison:
+    low, high = bounds
     return Comparison(
         baseline=baseline,
         metric=metric,
-        score=scores[folds, 1].mean(),
-        difference=differences.mean(),
+        score=theirs,
+        difference=difference,
         interval=(max(low, -1.0), min(high, 1.0)),
         verdict="better" if low > 1e-9 else "worse" if high < -1e-9 else "no clear difference",
     )

@@ -16,6 +16,7 @@ from rbfflow.io.source import Source
 from rbfflow.model.model import Model, for_scoring, is_unanswered
 from rbfflow.model.reliance import NO_ANSWER, note_unanswered
 from rbfflow.training.training_set import find_class
+from rbfflow.validation.comparison import Comparison, compare_on_rows
 from rbfflow.validation.fairness import GroupFairness, measure_fairness
 from rbfflow.validation.keys import Scoring
 from rbfflow.validation.scores import (
@@ -92,6 +93,17 @@ class Evaluation:
         rows = self.rows if len(self.rows) < len(self.dataset.y) else slice(None)
         predictions = predict(self.model, self.dataset, rows, self.classes, self.positive)
         return CVScores((Scored.of(predictions, self.metrics),))
+
+    def compare(self, other: Model, name: str) -> list[Comparison]:
+        """Compare the model with another, on the rows that both answer."""
+        dataset, classes = self.dataset, tuple(dict.fromkeys([*self.classes, *other.labels]))
+        if absent := other.schema.lacking(list(dataset.columns)):
+            raise InputError(f"{name} needs the columns {listing(absent)}. Add them to the table.")
+        rows = self.rows[~other.unanswered(dataset.read_by(other.schema))[self.rows]]
+        ours, theirs = (
+            predict(model, dataset, rows, classes, self.positive) for model in (self.model, other)
+        )
+        return compare_on_rows(ours, theirs, name, self.metrics)
 
     def segments(self, cv_scores: CVScores) -> list[Segment]:
         return score_segments(self.by, self.rows, cv_scores.folds[0].predictions)
