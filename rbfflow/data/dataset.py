@@ -13,6 +13,7 @@ from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.display import as_html
 from rbfflow.data.errors import collected_notes
 from rbfflow.data.schema import Features, Schema
+from rbfflow.data.zones import LOCAL, with_zone
 
 _BY_ROW = ("features", "y", "carried", "groups", "times", "weights")
 
@@ -38,7 +39,7 @@ class Dataset:
 
     Attributes:
         features: Every feature: numbers as float64, nominal columns as categories of text, dates
-            as datetime64 in UTC, and free text as strings.
+            as datetime64 on the clock of their rule's zone, and free text as strings.
         y: The labels as text, named after the target column.
         name: A short name for tables and runs.
         source: Where the data came from, with any secret left out.
@@ -103,8 +104,13 @@ class Dataset:
 
     @property
     def X(self) -> pd.DataFrame:
-        """`features`, under scikit-learn's name for them."""
-        return self.features
+        """`features`, under scikit-learn's name for them. Times that had a zone have it again."""
+        zoned = {
+            name: with_zone(self.features[name], rule.zone)
+            for name, rule in self.schema.rules.items()
+            if rule.kind == "date" and rule.zone not in (None, LOCAL) and not rule.duration
+        }
+        return self.features.assign(**zoned) if zoned else self.features
 
     @cached_property
     def typed(self) -> Features:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy.sparse import issparse
 
 from rbfflow.data.arrays import Bools, Ints
@@ -19,6 +20,7 @@ MAX_CELLS = 2_000_000_000
 TEXT = pd.StringDtype("pyarrow")
 # Whole numbers with nulls would otherwise become floats, which lose the digits of long ids.
 _EXACT = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+_PYTHON_TIMES = ("0001-01-01", "9999-12-31T23:59:59.999999")
 
 
 @dataclass(frozen=True)
@@ -100,9 +102,7 @@ def as_frame(X: Any) -> pd.DataFrame:
     if isinstance(X, pd.DataFrame):
         return X if X.index.equals(pd.RangeIndex(len(X))) else X.reset_index(drop=True)
     if is_frame(X):
-        table = pa.table(X)
-        columns = pd.DataFrame(dict(enumerate(map(_from_arrow, table.columns))), copy=False)
-        return columns.set_axis(table.column_names, axis=1)
+        return from_arrow(pa.table(X))
     try:
         return pd.DataFrame(dense(X), copy=False).reset_index(drop=True)
     except ValueError:
@@ -123,25 +123,44 @@ def plain(column: pd.Series) -> pd.Series:
     """Convert an Arrow, sparse or period column to a type that the column rules can read."""
     dtype = column.dtype
     if isinstance(dtype, pd.ArrowDtype):
-        return (
-            _from_arrow(pa.chunked_array(pa.array(column)))
-            .set_axis(column.index)
-            .rename(column.name)
-        )
+        cells = from_arrow(pa.table({"": pa.array(column)}))[""]
+        return cells.set_axis(column.index).rename(column.name)
     if isinstance(dtype, pd.SparseDtype):
         return column.sparse.to_dense()
     return column.dt.to_timestamp() if isinstance(dtype, pd.PeriodDtype) else column
 
 
-def _from_arrow(column: pa.ChunkedArray) -> pd.Series:
-    if pa.types.is_dictionary(column.type):
+def from_arrow(table: pa.Table) -> pd.DataFrame:
+    """Return an Arrow table as a frame, with long ids exact and a JSON column as bytes.
+
+    Examples:
+        >>> from_arrow(pa.table({"card": [2**60 + 1, None]}))["card"].tolist()
+        [1152921504606846977, <NA>]
+    """
+    columns = list(map(_convertible, table.columns))
+    types = {c.type: _EXACT[c.type] for c in columns if c.null_count and c.type in _EXACT}
+    types |= dict.fromkeys([pa.string(), pa.large_string()], TEXT)
+    table = pa.table(columns, names=table.column_names)
+    return table.to_pandas(split_blocks=True, types_mapper=types.get)
+
+
+def _convertible(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return the column in a type and a range that pandas can take."""
+    kind = column.type
+    if isinstance(kind, pa.JsonType):
+        return column.cast(kind.storage_type).cast(pa.large_binary())
+    if pa.types.is_dictionary(kind):
         # pandas can take neither polars' unsigned codes nor its views of strings.
-        values = column.type.value_type
-        values = pa.large_string() if pa.types.is_string_view(values) else values
-        column = column.cast(pa.dictionary(pa.int32(), values))
-    if pa.types.is_string_view(column.type):
-        column = column.cast(pa.large_string())
-    return column.to_pandas(types_mapper=_EXACT.get)
+        values = pa.large_string() if pa.types.is_string_view(kind.value_type) else kind.value_type
+        return column.cast(pa.dictionary(pa.int32(), values))
+    if pa.types.is_date(kind) or (pa.types.is_timestamp(kind) and kind.unit != "ns"):
+        # Databases store "infinity" as the type's largest value, which is no date to Python.
+        unit = "D" if kind == pa.date32() else getattr(kind, "unit", "ms")
+        least, most = np.array(_PYTHON_TIMES, "M8[us]").astype(f"M8[{unit}]").view(np.int64)
+        counts = column.cast(pa.int32() if unit == "D" else pa.int64())
+        beyond = pc.or_(pc.less(counts, least), pc.greater(counts, most))
+        return pc.if_else(beyond, None, column) if pc.any(beyond).as_py() else column
+    return column.cast(pa.large_string()) if pa.types.is_string_view(kind) else column
 
 
 def name_of(label: object) -> str:
@@ -255,6 +274,8 @@ def _joined_column(pieces: Sequence[pd.Series]) -> pd.Series:
         if any(isinstance(piece.dtype, pd.CategoricalDtype) for piece in filled):
             levels = pd.concat([pd.Series(piece.dropna().unique().tolist()) for piece in filled])
             pieces = [piece.astype(pd.CategoricalDtype(levels.unique())) for piece in pieces]
+        elif all(isinstance(piece.dtype, pd.DatetimeTZDtype) for piece in pieces):
+            pieces = [piece.dt.tz_convert(filled[0].dt.tz) for piece in pieces]
         else:
             none = filled[0].iloc[:0]
             # As floats, long ids would lose their last digits.

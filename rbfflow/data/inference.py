@@ -8,16 +8,24 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from rbfflow.data.arrays import Floats
+from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.categories import (
     MISSING_WORDS,
     CategoryRule,
     as_categories,
+    category_counts,
     drop_categories,
     holds_collections,
     merge_spellings,
 )
-from rbfflow.data.dates import DateRule, are_dates, fits_format, is_dated, may_be_dates
+from rbfflow.data.dates import (
+    DateRule,
+    are_dates,
+    format_of,
+    is_dated,
+    may_be_dates,
+    may_be_written_dates,
+)
 from rbfflow.data.errors import InputError, listing, note
 from rbfflow.data.frames import as_frame, named, plain, unnamed_columns
 from rbfflow.data.numbers import SAMPLE_ROWS, DecimalMarks, NumberRule, is_code
@@ -39,21 +47,25 @@ _COLLECTIONS = "lists, mappings or bytes"
 _ROWS_TO_JUDGE = 10
 # An identifier may have a few repeats, as when a batch was loaded twice.
 _DISTINCT = 0.8
+# A filler, such as "No remarks", has this share of the rows or more. So have the other rows.
+_FILLER = 0.05
 
 
 @dataclass(frozen=True)
 class ColumnOptions:
-    """What the user has said of a table's columns.
+    """What is known of a table's columns, beside their cells.
 
     Attributes:
         kinds: The kinds that overrule a guess.
         missing: The spellings of a missing value, in place of the usual ones.
+        stands_for: For a sample, how many of the table's rows each row stands for.
     """
 
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     missing: Collection[str] | None = None
     decimal: str | None = None
     date_format: str | None = None
+    stands_for: Floats | None = None
 
 
 class NoFeaturesError(InputError):
@@ -161,7 +173,7 @@ class _ColumnReader:
         dated = may_be_dates(values)
         if dated and _DATE_NAME.search(name):
             return self._guess_dates(column)
-        if reason := _why_an_id(values, name, name in self.nameless):
+        if reason := _why_an_id(values, name, name in self.nameless, self.hints.stands_for):
             return reason
         if dated:
             note(
@@ -173,8 +185,7 @@ class _ColumnReader:
         name, levels, filled = str(column.name), column.cat.categories, column.count()
         if not filled:
             return "empty"
-        date_format = self.hints.date_format
-        if are_dates(levels) or (date_format and not coded and fits_format(levels, date_format)):
+        if are_dates(levels) or (not coded and format_of(levels, self.hints.date_format)):
             return self._guess_dates(column)
         sample = levels[:: len(levels) // 200 + 1].tolist()
         if 2 * sum(bool(_AMOUNT.fullmatch(level)) for level in sample) > len(sample):
@@ -182,10 +193,13 @@ class _ColumnReader:
                 f"{name!r} has cells such as {sample[0]!r}, and was not read as numbers. If they "
                 "are amounts, write them with one currency sign, or none."
             )
+        if may_be_written_dates(levels):
+            note(f"{name!r} may hold dates or times. To read it as such, give --date-format.")
         if filled >= _ROWS_TO_JUDGE or _is_named_as_id(name):
-            if len(levels) > 0.5 * filled and _are_phrases(sample):
+            codes, stands_for = column.cat.codes.to_numpy(), self.hints.stands_for
+            if _are_phrases(sample) and _distinct_share(_without_fillers(column), stands_for) > 0.5:
                 return self._text(column)
-            if len(levels) > _DISTINCT * filled:
+            if len(levels) > _DISTINCT * filled and _distinct_share(codes, stands_for) > _DISTINCT:
                 return "ids"
         if coded:
             note(f"{name!r} holds codes, so it is nominal. If not, pass --numeric.")
@@ -237,7 +251,33 @@ def _are_phrases(cells: list[str]) -> bool:
     return words >= 2.5 * len(cells)
 
 
-def _why_an_id(values: Floats, name: str, nameless: bool) -> str | None:
+def _without_fillers(column: pd.Series) -> Ints:
+    """Return a column's codes, with −1 for the few values that fill it where nothing was said."""
+    codes, counts = column.cat.codes.to_numpy(), category_counts(column)
+    fillers = counts >= max(_FILLER * counts.sum(), _ROWS_TO_JUDGE)
+    rest = counts[~fillers].sum()
+    if fillers.sum() > 5 or rest < max(_FILLER * counts.sum(), 3 * _ROWS_TO_JUDGE):
+        return codes
+    return np.where(fillers[codes], -1, codes)
+
+
+def _distinct_share(codes: Ints, stands_for: Floats | None) -> float:
+    """Return the distinct values of the whole table per row that has one. −1 is no value.
+
+    Values repeat less in a sample than in its table. So those that a sample missed are estimated
+    from how many it has once and twice (Chao and Lin, 2012), among the most thinly sampled rows.
+    """
+    kept, factor = codes >= 0, 1.0
+    if stands_for is not None and kept.any():
+        kept &= stands_for >= stands_for[kept].max() / 2
+        factor = stands_for[kept].mean()
+    counts = np.bincount(codes[kept])
+    distinct, once, twice = np.count_nonzero(counts), np.sum(counts == 1), np.sum(counts == 2)
+    missed = once**2 / (2 * twice + once / (factor - 1)) if once and factor > 1 else 0
+    return float((distinct + missed) / max(factor * kept.sum(), 1))
+
+
+def _why_an_id(values: Floats, name: str, nameless: bool, stands_for: Floats | None) -> str | None:
     """Return the reason to set a column of numbers aside as ids or row numbers, or None."""
     if (np.floor(values[:SAMPLE_ROWS]) < values[:SAMPLE_ROWS]).any():
         return None
@@ -254,6 +294,8 @@ def _why_an_id(values: Floats, name: str, nameless: bool) -> str | None:
     if beyond_doubt and distinct > rows / 4 and np.mean(steps == 1) > 0.8:
         return "row numbers"
     if distinct <= _DISTINCT * rows:
+        return None
+    if stands_for is not None and _distinct_share(pd.factorize(values)[0], stands_for) <= _DISTINCT:
         return None
     if ID_NAME.search(name) or _NUMBER_NAME.search(name) or _avoids_repeats(known, distinct):
         return "ids"

@@ -37,6 +37,8 @@ _RESPELLINGS = (
     (r"^([$€£¥₹]) *(\(?)", r"\2\1"),
     (r"^([$€£¥₹])-$|^- *([$€£¥₹])$", r"0\1\2"),
 )
+# The ends of a scale, such as <1 and 20+.
+_BOUND = r"^[<>≤≥]=? ?|\+$"
 _TRUTHS = (("^(?i:true)$", "1"), ("^(?i:false)$", "0"))
 _SYMBOLS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
 _CURRENCIES = (
@@ -227,7 +229,8 @@ class _Cells:
         for pattern, replacement in _RESPELLINGS + _TRUTHS * truths:
             text = pc.replace_substring_regex(text, pattern, replacement)
         self.is_missing = _matches(text, _MISSING)
-        parts = pc.extract_regex(text, _PARTS)
+        self.is_bound = _matches(text, _BOUND)
+        parts = pc.extract_regex(pc.replace_substring_regex(text, _BOUND, ""), _PARTS)
 
         def part(name: str) -> pd.Series:
             return pc.struct_field(parts, name).fill_null("").to_pandas()
@@ -320,7 +323,10 @@ def _parse_formatted(
         unit = "%"
     numbers = fits & ((units == unit) | (values == 0))
     words = ~numbers & ~cells.is_missing
-    if not required and _is_nominal(cells, numbers, words, unit):
+    bounds = numbers & cells.is_bound
+    # Beside few other numbers, <30 and >30 may well be categories.
+    as_words = bounds & ((numbers & ~bounds).sum() <= _FEW_NUMBERS)
+    if not required and _is_nominal(cells, numbers & ~as_words, words | as_words, unit):
         return None
     if words.any():
         # Among codes, such as postcodes, one with letters is no slip.
@@ -335,6 +341,9 @@ def _parse_formatted(
             f"In {name!r}, {doubtful[0]} could have a decimal mark or a thousands separator. "
             "Name the decimal mark: --decimal . or --decimal ,"
         )
+    if bounds.any():
+        example = cells.column.cat.categories[bounds][0]
+        note(f"In {name!r}, a bound such as {example!r} was read as its number.")
     if mark == "," and table.decimal != ",":
         note(f"The commas in {name!r} were read as decimal marks. If not, pass --nominal.")
     values = np.append(values / 100 if unit == "%" else values, np.nan)[cells.column.cat.codes]
@@ -355,7 +364,9 @@ def _is_nominal(cells: _Cells, numbers: Bools, words: Bools, unit: str) -> bool:
     many = numbers.sum() > min(_FEW_NUMBERS, cells.counts.sum() / 2)
     if not numbers.any():
         return not cells.column.cat.categories.isin(MISSING_WORDS).all()
-    if unit.isalpha() and not many:
+    # In a code such as 017xx or 007AB, the letters are no unit.
+    coded = set(unit) <= set("xX") or _matches(cells.digits.filter(numbers), r"^0\d").any()
+    if unit.isalpha() and (coded or not many):
         return True
     if not words.any():
         return False

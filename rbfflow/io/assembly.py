@@ -192,7 +192,8 @@ def _assemble_for_training(table: Table, source: Source, stands_for: pd.Series |
     # A file that was not split has one column, and its labels are not the fault to name.
     if candidates.columns.size:
         labels = _checked_classes(labels, roles.kinds.get(roles.target) == "nominal", stands_for)
-    hints = ColumnOptions(roles.kinds, source.missing, source.decimal, source.date_format)
+    shares = None if stands_for is None else stands_for[frame.index].to_numpy()
+    hints = ColumnOptions(roles.kinds, source.missing, source.decimal, source.date_format, shares)
     columns, marks = infer_columns(
         candidates, hints, unnamed_columns(table.frame) if headed else ()
     )
@@ -385,12 +386,13 @@ def _times(column: pd.Series, source: Source, marks: DecimalMarks) -> pd.Series:
             infinity_as_missing(numbers[1][:, None], [str(column.name)])[:, 0], column.index
         )
     else:
-        rule = DateRule.infer(column, MISSING_WORDS, source.date_format)
+        # A local clock repeats an hour each autumn, so rows are put in order in UTC.
+        rule = replace(DateRule.infer(column, MISSING_WORDS, source.date_format), zone="UTC")
         times = pd.Series(from_seconds(rule.read(column, strict=True)), column.index)
     if times.hasnans:
         raise InputError(
             f"The time column {column.name!r} is empty in data row {times.isna().idxmax() + 1:,}, "
-            "so the row cannot be put in order. Fill it in, or remove the row."
+            "or holds a placeholder, so the row cannot be put in order. Fill it in, or remove it."
         )
     return times.rename(column.name).reset_index(drop=True)
 

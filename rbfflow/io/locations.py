@@ -29,6 +29,12 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _SCHEME = re.compile(r"([A-Za-z][\w-]+):(.*)", re.DOTALL)
 # The loaders whose files may together be one table.
 _PARTITIONED = ("parquet", "csv")
+# Such a table's folder also holds its deleted rows. Each is told by what is in it.
+_LAKE_TABLES = {
+    "Delta": "_delta_log",
+    "Iceberg": "metadata/[v0-9]*.metadata.json",
+    "Hudi": ".hoodie",
+}
 
 
 @dataclass(frozen=True)
@@ -75,6 +81,8 @@ def locate_partitions(data: str) -> tuple[Component, list[Partition]]:
             root, found = _glob_matches(location)
             found = [p for p in found if not any(map(_is_hidden, p.relative_to(root).parts))]
             return _as_one_table(scheme, location, root, found)
+        if _exists(path / _LAKE_TABLES["Delta"]):
+            return installed().find("loader", "delta"), [Partition(str(path))]
         if _exists(path) and path.is_dir() and not any(path.glob("*[tT][sS][tT].[dD][aA][tT]")):
             return _as_one_table(scheme, location, path, [path])
     loader, location = locate(data)
@@ -173,6 +181,7 @@ def _as_one_table(
     """Return the one loader of the files in `paths`, and a partition for each file."""
     # Spark leaves a file of no bytes for a partition of no rows.
     files = [file for path in paths for file in files_in(path) if file.stat().st_size]
+    _refuse_lake_tables(files)
     kinds: dict[str, list[Path]] = {}
     for file in dict.fromkeys(files):
         kinds.setdefault(scheme or _loader_name(file), []).append(file)
@@ -188,6 +197,17 @@ def _as_one_table(
         )
     [(kind, files)] = kinds.items()
     return installed().find("loader", kind), _partitions(root, files)
+
+
+def _refuse_lake_tables(files: list[Path]) -> None:
+    homes = {file.absolute().parent for file in files}
+    for folder in sorted(homes.union(*(home.parents for home in homes))):
+        for kind in (kind for kind, sign in _LAKE_TABLES.items() if any(folder.glob(sign))):
+            advice = "Name that folder itself" if kind == "Delta" else "Export it as Parquet"
+            raise InputError(
+                f"{folder} is a table of {kind}, whose files also hold deleted and outdated rows. "
+                f"{advice}, to read its current rows."
+            )
 
 
 def _partitions(folder: Path, files: Iterable[Path]) -> list[Partition]:
@@ -291,12 +311,12 @@ def _loader_of_file(path: Path) -> Component:
     if path.is_dir():
         return loaders["arff"]
     delimited: Any = loaders["csv"].factory
-    arff: Any = loaders["arff"].factory
     name = path.name.lower()
-    if compressed := path.suffix.lower() in delimited.compressions:
+    if path.suffix.lower() in delimited.compressions:
         name = path.stem.lower()
-    if name.endswith((".dat", ".txt")) or (compressed and "." not in name):
-        return loaders["arff" if arff.recognizes(path) else "csv"]
+    if name.endswith((".dat", ".txt")) or "." not in name:
+        readers: dict[str, Any] = {kind: loaders[kind].factory for kind in ("arff", "libsvm")}
+        return loaders[next((kind for kind in readers if readers[kind].recognizes(path)), "csv")]
     suffixes: dict[str, Component] = {}
     # The first loader to claim an ending keeps it. Ours for JSON Lines yields to a plugin's.
     for loader in sorted(loaders.values(), key=lambda loader: loader.name == "json_records"):
@@ -305,8 +325,6 @@ def _loader_of_file(path: Path) -> Component:
     for suffix in sorted(suffixes, key=len, reverse=True):
         if name.endswith(suffix) or path.name.lower().endswith(suffix):
             return suffixes[suffix]
-    if "." not in name:
-        return loaders["csv"]
     raise InputError(
         f"No loader reads files like {path.name}. Known endings are {listing(suffixes, most=30)}. "
         f"If it is delimited text, write csv:{path}"

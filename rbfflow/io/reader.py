@@ -15,6 +15,7 @@ from pandas.api.types import infer_dtype
 from rbfflow.data.errors import InputError, PluginError, listing, note
 from rbfflow.data.frames import TEXT, Request, Table, check_shape, is_empty
 from rbfflow.data.schema import Schema
+from rbfflow.data.zones import kind_of_times
 from rbfflow.io.locations import Partition, locate_partitions
 from rbfflow.io.source import Source
 from rbfflow.plugin.components import Component, parse_spec
@@ -139,13 +140,13 @@ class _FirstFile:
     """The columns of a table's first file, which its other files must have too.
 
     Attributes:
-        contents: By position, what a column holds, and the first file in which it held anything.
+        contents: By position and aspect, what a column holds, and the first file that showed it.
     """
 
     file: str
     columns: list[str]
     separator: str | None
-    contents: dict[int, tuple[str, str]] = field(default_factory=dict)
+    contents: dict[tuple[int, object], tuple[str, str]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, table: Table, file: str) -> "_FirstFile":
@@ -162,8 +163,10 @@ class _FirstFile:
             self._check_names(list(table.frame.columns), file)
             table = replace(table, frame=table.frame[self.columns])
         for place, (name, column) in enumerate(table.frame.items()):
-            if (content := _content(column)) is not None:
-                usual, first = self.contents.setdefault(place, (content, file))
+            for aspect in (_content, kind_of_times):
+                if (content := aspect(column)) is None:
+                    continue
+                usual, first = self.contents.setdefault((place, aspect), (content, file))
                 if content != usual:
                     raise _not_one_table(
                         f"{name!r} holds {content} in {file}, and {usual} in {first}"

@@ -182,16 +182,17 @@ def _hold_within(
     Returns:
         The batches, and the number of rows that the budget allows. That is None if all fitted.
     """
-    held, rows, allowed = deque[tuple[int, Table]](), 0, 0
+    held, rows, used = deque[tuple[int, Table]](), 0, 0.0
     for number, table in stream:
         held.append((number, table))
-        if budget is not None and not rows:
-            allowed = rows_within(budget, table.frame)
         rows += len(table.frame)
         if budget is None:
             check_shape(table.name, max(rows, table.total_rows), table.frame.shape[1])
+            continue
+        # Each batch is measured, since a column may be empty in one file and long in the next.
+        used += len(table.frame) / (allowed := rows_within(budget, table.frame))
         # A source's own folds are positions among all of its rows, so it is not sampled.
-        elif rows > allowed and not table.folds:
+        if used > 1 + 1e-9 and not table.folds:
             return held, allowed
     return held, None
 

@@ -60,8 +60,13 @@ class Reservoir:
         if len(entering):
             self._hold([take(entering.index.to_numpy())], [entering])
 
+    def shrink(self, size: int) -> None:
+        """Keep no more than `size` rows from now on. It is as if that had always been the size."""
+        self.size = min(self.size, size)
+
     def merge(self, other: "Reservoir") -> None:
         """Add all that another reservoir was offered."""
+        self.shrink(other.size)
         self._counts.update(other._counts)
         for stratum, weight in other._weights.items():
             self._weights[stratum] += weight

@@ -40,6 +40,7 @@ Bands = Callable[[Features], Ints]
 _COPIES = 8
 _MIN_ROWS = 1_000
 _MEASURED_ROWS = 1_000
+_TELLING_ROWS = 20
 
 
 def rows_within(budget: int, frame: pd.DataFrame) -> int:
@@ -49,7 +50,8 @@ def rows_within(budget: int, frame: pd.DataFrame) -> int:
         0 if column.dtype == "category" else column.memory_usage(index=False, deep=True)
         for _, column in rows.items()
     )
-    row_bytes = sum(max(size / max(len(rows), 1), 8) for size in sizes)
+    # A long cell in a last batch of a few rows says little of the table.
+    row_bytes = sum(max(size / max(len(rows), _TELLING_ROWS), 8) for size in sizes)
     return max(int(budget / _COPIES / max(row_bytes, 8)), _MIN_ROWS)
 
 
@@ -96,7 +98,7 @@ class Sampler:
         table: Table,
         size: int,
     ) -> "Sampler":
-        """Return an empty sampler of `size` rows, for a table of which this is a batch."""
+        """Return an empty sampler of up to `size` rows, for a table of which this is a batch."""
         roles = roles_of(table, source, like)
         empty_table = replace(table, frame=pd.DataFrame(), target=roles.target)
         return cls(source, like, bands, empty_table, roles, Reservoir(size))
@@ -121,6 +123,7 @@ class Sampler:
         checksum, rules = _Checksum(), self.like and BatchRules(self.source, self.like)
         for table in (table for table in tables if len(table.frame)):
             checksum.add(table.frame)
+            self.reservoir.shrink(rows_within(self.source.budget or 0, table.frame))
             with name_file_in_errors(partition):
                 if self.like is None:
                     frame = named(table.frame)

@@ -2,7 +2,7 @@
 
 from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.data.errors import InputError, listing, note, unknown
-from rbfflow.data.frames import Request, Table, check_shape, join_tables
+from rbfflow.data.frames import Request, Table, check_shape, from_arrow, join_tables
 from rbfflow.data.history import BuiltFeature, Clock, Past
 from rbfflow.data.sampling import balanced_sample, equal_shares
 from rbfflow.model.held_out import ValidationScores
@@ -64,6 +64,7 @@ __all__ = [
     "balanced_weights",
     "check_shape",
     "equal_shares",
+    "from_arrow",
     "hookimpl",
     "join_tables",
     "listing",

@@ -77,3 +77,14 @@ def test_none_is_a_level_and_na_missing_unless_told_otherwise(read_column):
     cells = ["EU", "NA", "None", "?", ""]
     assert read_column(cells).X["x"].isna().tolist() == [False, True, False, True, True]
     assert read_column(cells, missing=[""]).X["x"].dropna().tolist() == cells[:4]
+
+
+@pytest.mark.parametrize("fillers", [["No remarks"] * 50, ["No remarks", "None", "OK"] * 100])
+def test_a_common_filler_leaves_free_text_text(read_column, fillers):
+    remarks = [f"called back on day {i}" for i in ROWS]
+    assert read_column(remarks + fillers).schema.features["x"] == "text"
+
+
+def test_a_few_rare_phrases_leave_categories_nominal(read_column):
+    cells = ["paid in full", "paid in part"] * 100 + [f"paid by plan {i}" for i in range(12)]
+    assert read_column(cells).schema.features["x"] == "nominal"

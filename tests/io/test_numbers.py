@@ -51,7 +51,7 @@ def test_another_column_settles_the_mark(read):
         read("x;z;w;y\n1.234;0,5;0.5;a\n950;1,25;2.5;b")
 
 
-@pytest.mark.parametrize("word", ["unknown", "12 kg", "1..2", "<5"])
+@pytest.mark.parametrize("word", ["unknown", "12 kg", "1..2", "<>5"])
 def test_stray_word_is_refused_with_its_row(read_column, word):
     cells = [*range(30, 45), word, *range(50, 60)]
     with pytest.raises(InputError, match=f"'x' holds numbers, but data row 16 has '{word}'"):
@@ -87,3 +87,24 @@ def test_codes_are_nominal_unless_declared_numeric(read_column, code):
 def test_a_word_among_codes_is_a_level(read_column):
     cells = ["02134", "10001"] * 20 + ["K1A"]
     assert read_column(cells).X["x"].tolist() == cells
+
+
+@pytest.mark.parametrize("bounds", [1, 30])
+def test_a_bound_among_numbers_is_its_number(read_column, bounds):
+    data = read_column([*range(20, 0, -1)] * 2 + [">20", "<1", "20+"] * bounds)
+    assert data.X["x"].tolist()[39:43] == [1, 20, 1, 20]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["<30", ">30", "<30"],
+        [">7", ">8", "None", "Norm"] * 2,
+        [f"{n * 43:03}xx" for n in range(20)],
+        [f"{n + 850}XX" for n in range(20)],
+        [f"{n * 43:03}AB" for n in range(20)],
+    ],
+    ids=lambda cells: cells[1],
+)
+def test_bands_and_masked_codes_are_nominal(read_column, cells):
+    assert set(read_column(cells * 3).schema.rules["x"].levels) == set(cells)

@@ -183,3 +183,36 @@ def test_faults_are_told_as_of_the_whole_table(table):
         sampled(table.assign(amount=[*table["amount"][:-1], "many"]), "t.csv")
     with pytest.raises(InputError, match="with its unit"):
         validated(BoundedSource, {"data": "t.csv", "memory": "500"})
+
+
+def test_a_sample_has_the_columns_of_the_whole_table(table):
+    shops = np.random.default_rng(1).integers(0, 3_000, ROWS)
+    table = table.assign(
+        merchant=[f"M{n}" for n in shops],
+        merchant_id=shops,
+        product=[f"the shop of M{n}" for n in shops],
+        remark=[f"called about claim {n}" for n in range(ROWS)],
+    )
+    sample = sampled(table, target="status")
+    assert sample.X["merchant"].nunique() > 0.8 * len(sample.y)
+    assert sample.schema.features == {
+        "amount": "numeric",
+        "shop": "nominal",
+        "merchant": "nominal",
+        "merchant_id": "numeric",
+        "product": "nominal",
+        "remark": "text",
+    }
+    whole = read_dataset(Source(data="t.parquet", target="status"))
+    assert whole.schema.features == sample.schema.features
+
+
+@pytest.mark.parametrize("empty", [0, 3])
+def test_the_budget_holds_whichever_file_has_the_short_rows(table, empty):
+    for n in range(4):
+        part = table[n::4].assign(memo=None if n == empty else "x" * 200)
+        part.astype({"memo": "string"}).to_parquet(f"{n}.parquet")
+    data = read_dataset(BoundedSource(data="*.parquet", target="status", memory="6MB"))
+    # Eight copies of rows of 200 bytes and more.
+    assert 2_000 < len(data.y) < 6e6 / 8 / 200
+    assert data.rows == ROWS

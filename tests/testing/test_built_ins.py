@@ -1,7 +1,11 @@
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
+import pyarrow as pa
+import pyreadstat
 import pytest
+from deltalake import write_deltalake
 from imblearn.over_sampling import RandomOverSampler
 
 from rbfflow.plugin import catalogue
@@ -12,6 +16,7 @@ from rbfflow.testing.suite import checks_for
 SHORT = {"generations": 5}
 REQUIRED = {"cost": {"ratio": 5}, "budget": {"share": 0.1}}
 BUILT_IN = [c for c in catalogue.installed() if c.package in ("rbfflow", "rbfflow-keel")]
+SAS = Path(__file__).parents[1] / "builtin/loaders/claims.sas7bdat"
 ARFF = "@relation t\n@attribute x real\n@attribute y {a,b}\n@data\n1.5,a\n2.5,b\n"
 
 
@@ -38,7 +43,13 @@ def locations(tmp_path_factory, make_claims):
     with closing(sqlite3.connect(folder / "t.db")) as database:
         claims.to_sql("claims", database, index=False)
     files = {"csv": "t.csv", "parquet": "t.parquet", "excel": "t.xlsx", "arff": "t.arff"}
-    files["json_records"] = "t.jsonl"
+    claims.to_feather(folder / "t.feather")
+    claims.to_stata(folder / "t.dta")
+    pyreadstat.write_sav(claims, folder / "t.sav")
+    write_deltalake(folder / "t", pa.table(claims))
+    (folder / "t.svm").write_text("1 1:0.5\n0 2:1\n")
+    files |= {"json_records": "t.jsonl", "feather": "t.feather", "stata": "t.dta", "spss": "t.sav"}
+    files |= {"delta": "t", "libsvm": "t.svm", "sas": SAS}
     others = {"sql": f"sqlite:///{folder}/t.db", "sklearn": "iris", "agrawal": "", "keel": "glass1"}
     return {name: str(folder / file) for name, file in files.items()} | others
 

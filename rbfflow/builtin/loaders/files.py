@@ -9,7 +9,7 @@ import zipfile
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, ClassVar
 
@@ -17,7 +17,7 @@ import pandas as pd
 import pyarrow as pa
 from sklearn.base import BaseEstimator
 
-from rbfflow.plugin import InputError, Request, Table, join_tables, listing
+from rbfflow.plugin import InputError, Request, Table, from_arrow, join_tables, listing
 
 TEXT = pd.StringDtype("pyarrow")
 # A compressed file may expand to this many times its size, and always to this many bytes.
@@ -91,6 +91,42 @@ def open_text(path: Path, charset: str | None) -> Iterator[IO[str]]:
             f"{path.name} is not {charset or 'UTF-8'} text. Name its character set with --charset: "
             "cp1252 for a Western Windows file, utf-16 for a spreadsheet's 'Unicode text'."
         ) from None
+
+
+@contextmanager
+def read_as(kind: str, path: Path) -> Iterator[None]:
+    """Turn a library's failure to read a file into an InputError. Each fails in its own ways."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as fault:
+        packed = " If it is packed, unzip it first." if unpacked(path) != path else ""
+        cause = str(fault).strip().rstrip(".")
+        raise InputError(f"{path.name} cannot be read as {kind}: {cause}.{packed}") from None
+
+
+def stored_frame(table: pa.Table) -> pd.DataFrame:
+    """Return a file's Arrow table as the frame that was saved in it."""
+    saved = table.schema.pandas_metadata or {}
+    # pandas stores an unnamed index as a last column, where it would be taken for the target.
+    index = [name for name in saved.get("index_columns", []) if name in table.column_names]
+    named = [name for name in index if not name.startswith("__index_level_")]
+    if index:
+        table = table.select([*named, *(name for name in table.column_names if name not in index)])
+    # Parquet keeps only categories of text as such.
+    nominal = {
+        c.get("field_name") for c in saved.get("columns", []) if c["pandas_type"] == "categorical"
+    }
+    columns = table.columns
+    for place, name in enumerate(table.column_names):
+        # Some writers store text as bytes. What is not UTF-8 stays bytes.
+        if columns[place].type in (pa.binary(), pa.large_binary()):
+            with suppress(pa.ArrowInvalid):
+                columns[place] = columns[place].cast(pa.large_string())
+        if name in nominal and not pa.types.is_null(columns[place].type):
+            columns[place] = columns[place].dictionary_encode()
+    return from_arrow(pa.table(columns, names=table.column_names))
 
 
 def frame_of(rows: Iterable[Sequence[object]], names: Iterable[str]) -> pd.DataFrame:

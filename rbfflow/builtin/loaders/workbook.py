@@ -11,7 +11,7 @@ import pandas as pd
 from pydantic import NonNegativeInt
 from sklearn.base import BaseEstimator
 
-from rbfflow.builtin.loaders.files import TEXT, expansion_limit, too_expanded
+from rbfflow.builtin.loaders.files import TEXT, expansion_limit, read_as, too_expanded
 from rbfflow.builtin.loaders.layout import (
     SAMPLE_ROWS,
     find_layout,
@@ -62,7 +62,7 @@ class Workbook(BaseEstimator):
             import python_calamine as calamine
         except ImportError:
             raise InputError("To read workbooks, run: pip install 'rbfflow[excel]'") from None
-        try:
+        with read_as("a workbook", path):
             _check_size(path)
             # From an open file, the format is told by the content: many an .xls is an .xlsx.
             with path.open("rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:
@@ -84,8 +84,6 @@ class Workbook(BaseEstimator):
                         f"{chosen.name!r} was read. Name another with --sheet."
                     )
                 return chosen.name, chosen.to_python(skip_empty_area=False)
-        except (calamine.CalamineError, zipfile.BadZipFile, OSError) as fault:
-            raise InputError(f"{path.name} cannot be read as a workbook: {fault}.") from None
 
 
 def _check_size(path: Path) -> None:

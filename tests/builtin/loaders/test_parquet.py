@@ -85,3 +85,40 @@ def test_every_type_is_read_for_what_it_is_or_named(tmp_path):
     for name in ("tags", "place", "blob"):
         with pytest.raises(InputError, match=f"'{name}' holds lists"):
             rbfflow.load(tmp_path / "t.parquet", target=name)
+
+
+def test_categories_of_numbers_are_nominal_as_in_the_frame(tmp_path):
+    frame = pd.DataFrame({"shop": pd.Categorical([7, None, 30]), "y": pd.Categorical([0, 1, 0])})
+    frame.to_parquet(tmp_path / "t.parquet")
+    data = rbfflow.load(tmp_path / "t.parquet")
+    assert (data.schema.features, data.digest) == ({"shop": "nominal"}, rbfflow.load(frame).digest)
+
+
+def test_a_json_column_is_set_aside(tmp_path):
+    extra = pa.array(['{"a": 1}', None, "[]"]).cast(pa.json_())
+    table = pa.table({"x": [0.5, 1, 2], "extra": extra, "y": list("aba")})
+    pq.write_table(table, tmp_path / "t.parquet")
+    data = read_dataset(Source(data=str(tmp_path / "t.parquet")))
+    assert (list(data.X), "'extra' (lists, mappings" in data.notes[0]) == (["x"], True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "day", "no_date", "int96"),
+    [
+        (pa.timestamp("us"), 86_400 * 10**6, 253_402_214_400 * 10**6, True),
+        (pa.timestamp("us", "America/New_York"), 86_400 * 10**6, 253_402_300_799 * 10**6, False),
+        (pa.timestamp("ms"), 86_400_000, 2**63 - 1, False),
+        (pa.date32(), 1, 2**31 - 1, False),
+        (pa.date32(), 1, 1 - 2**31, False),
+    ],
+    ids=["Spark", "zoned", "infinity", "largest date", "least date"],
+)
+def test_the_ends_of_time_are_empty_cells(tmp_path, kind, day, no_date, int96):
+    def digest(last):
+        table = pa.table(
+            {"end": pa.array([19_000 * day, 19_500 * day, last], kind), "y": [0, 1, 0]}
+        )
+        pq.write_table(table, tmp_path / "t.parquet", use_deprecated_int96_timestamps=int96)
+        return rbfflow.load(tmp_path / "t.parquet").digest
+
+    assert digest(no_date) == digest(None)
