@@ -12,12 +12,23 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 
 def compiled(loop: _F, **options: Any) -> _F:
-    """Compile a loop, with a cache on disk unless no folder can be written to."""
+    """Compile a loop, with a cache on disk as far as one can be written."""
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
-        return njit(loop, cache=True, **options)
+        dispatcher = njit(loop, cache=True, **options)
     except RuntimeError:
         return njit(loop, **options)
+    compile_and_save = dispatcher.compile
+
+    def compile_anyway(signature: Any) -> Any:
+        try:
+            return compile_and_save(signature)
+        except OSError:
+            # The disk is full. numba has kept the compiled code, and will not try to save it again.
+            return compile_and_save(signature)
+
+    dispatcher.compile = compile_anyway
+    return dispatcher
 
 
 @compiled
