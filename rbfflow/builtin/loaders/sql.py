@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ _BATCH_ROWS = 50_000
 _SQLITE = re.compile(r"(sqlite(?:\+\w+)?:///)([^?]+)(.*)")
 # SQLSTATE: connection faults, deadlocks, too many connections, a server that stops or starts.
 _TRANSIENT_STATES = ("08", "40", "53", "57P")
+_BAD_ENCODING = "22021"
 # Drivers give no code for a failure to connect.
 _TRANSIENT_WORDS = re.compile(
     r"connection (refused|reset|timed out|timeout|is lost)|timeout expired|server closed"
@@ -68,7 +70,7 @@ class Sql(StreamingLoader):
             # The transaction is never committed, so a mistyped query changes nothing.
             with _engine(request).connect() as connection:
                 if connection.dialect.driver == "psycopg":
-                    _read_infinity_as_text(connection.connection.driver_connection)
+                    _settle_session(connection)
                 connection.execution_options(stream_results=True, no_parameters=True)
                 if self.query is not None:
                     result = connection.exec_driver_sql(self.query)
@@ -94,6 +96,9 @@ def _engine(request: Request) -> "sa.Engine":
         ) from None
     if url.drivername in ("postgres", "postgresql"):
         url = url.set(drivername="postgresql+psycopg")
+    if url.drivername == "postgresql+psycopg":
+        # Under SQL_ASCII, the driver would return bytes in place of text.
+        url = url.set(query={"client_encoding": "utf8", **url.query})
     if url.get_backend_name() != "sqlite":
         url = url.set(password=request.password)
     elif "uri" not in url.query:
@@ -109,16 +114,27 @@ def _engine(request: Request) -> "sa.Engine":
         raise InputError(f"The database driver {fault.name} is missing. {fix}") from None
 
 
-def _read_infinity_as_text(connection: Any) -> None:
-    """Load the date `infinity` as text, as psycopg fails on it without naming its column."""
+def _settle_session(connection: "sa.Connection") -> None:
+    """Make PostgreSQL's values independent of the session's settings.
+
+    Its time zone and its order of day and month stay, since they give a query its meaning.
+    """
     from psycopg.pq import Format
 
+    for setting in ("DateStyle = ISO", "IntervalStyle = postgres", "extra_float_digits = 3"):
+        connection.exec_driver_sql(f"SET LOCAL {setting}")
+    driver: Any = connection.connection.driver_connection
     for name in ("date", "timestamp", "timestamptz"):
-        usual = connection.adapters.get_loader(connection.adapters.types[name].oid, Format.TEXT)
-        connection.adapters.register_loader(name, _lenient(usual))
+        usual = driver.adapters.get_loader(driver.adapters.types[name].oid, Format.TEXT)
+        driver.adapters.register_loader(name, _lenient(usual))
 
 
 def _lenient(usual: Any) -> type:
+    """Return a loader that gives zoned times in UTC, and text for what Python cannot hold.
+
+    psycopg would fail on such a value, as on `infinity`, without naming its column.
+    """
+    from psycopg import DataError
     from psycopg.adapt import Loader
 
     class Lenient(Loader):
@@ -126,7 +142,17 @@ def _lenient(usual: Any) -> type:
             self._usual = usual(oid, context)
 
         def load(self, data: Any) -> Any:
-            return bytes(data).decode() if data[-8:] == b"infinity" else self._usual.load(data)
+            try:
+                value = self._usual.load(data)
+                return value.astimezone(UTC) if getattr(value, "tzinfo", None) else value
+            except (DataError, OverflowError):
+                text = bytes(data).decode()
+            # The session's zone can push the first and the last moment out of Python's years.
+            if text.startswith(("9999-12-31 ", "10000-01-01 ")):
+                return datetime.max.replace(microsecond=0, tzinfo=UTC)
+            if text.startswith(("0001-01-01 ", "0001-12-31 ")):
+                return datetime.min.replace(tzinfo=UTC)
+            return text
 
     return Lenient
 
@@ -160,4 +186,6 @@ def _translate_fault(fault: Exception, password: str | None) -> Exception:
         message = message.replace(password, "***")
     if transient or getattr(fault, "connection_invalidated", False):
         return ConnectionError(f"The database is not available: {message}")
+    if state == _BAD_ENCODING:
+        message += ". Name the text's encoding in the URL, as in ?client_encoding=latin1."
     return InputError(f"The database refused: {message}")
