@@ -49,15 +49,15 @@ def schedule(*jobs: Annotated[Path, Parameter(help="TOML job files with a [sched
     if not jobs:
         raise InputError("Name at least one job file, as in: rbfflow schedule nightly.toml")
     os.environ.update(_LOGGING)
-    # On SIGTERM, Prefect cancels the runs in order. On Ctrl-C, each would print a traceback.
+    # On SIGTERM, the runs are canceled in good order. On Ctrl-C, each would print a traceback.
     turn_ctrl_c_into_sigterm()
     from rbfflow.flows.deploying import read_scheduled_jobs, serve_jobs
 
     files = read_scheduled_jobs(jobs)
 
-    def announce() -> None:
-        for path, file in files:
-            print(plain(f"{file.job.kind}/{path.stem}  {file.schedule}"), flush=True)
+    def announce(deployments: list[str]) -> None:
+        for name, (_, file) in zip(deployments, files, strict=True):
+            print(plain(f"{name}  {file.schedule}"), flush=True)
         terminal.err.print("Serving. Ctrl-C stops, and pauses the schedules.")
 
     serve_jobs(files, announce)

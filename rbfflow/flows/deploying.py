@@ -2,16 +2,16 @@
 from this process or sent to a work pool."""
 
 import asyncio
-import os
-import threading
+import re
+import signal
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, cast
 from uuid import UUID
 
 from prefect import get_client
-from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.filters import FlowFilter, FlowRunFilter
 from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 from prefect.deployments.runner import RunnerDeployment
 from prefect.exceptions import InvalidNameError
@@ -21,55 +21,66 @@ from prefect.types.entrypoint import EntrypointType
 
 from rbfflow import flows
 from rbfflow.data.errors import InputError
-from rbfflow.flows.abandoned import end_abandoned_flow_runs
-from rbfflow.flows.server import check_answers, lasting_server
+from rbfflow.flows.runner import PromptRunner
+from rbfflow.flows.server import check_answers, every_page, lasting_server
 from rbfflow.jobs import steps_of
 from rbfflow.jobs.file import JobFile, read_job_file
-from rbfflow.servers.watchdog import stop_descendants
-from rbfflow.tracking.run import end_abandoned_runs
-from rbfflow.tracking.store import Store
 
 # A run that falls due while the last one still works is skipped. Queued, they would pile up.
 _ONE_AT_A_TIME = ConcurrencyLimitConfig(
     limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
 )
-_STOP_SECONDS = 8
+_MODEL_NAME = re.compile(r"models:/([^/@]+)[/@]")
 
 
-class _Runner(Runner):
-    """Stops within seconds. Prefect's own tries a server that has gone for a minute and a half."""
+def serve_jobs(jobs: Sequence[tuple[Path, JobFile]], ready: Callable[[list[str]], None]) -> None:
+    """Run the jobs on their schedules until interrupted, and pause the schedules then.
 
-    def handle_sigterm(self, *args: Any, **kwargs: Any) -> None:
-        if self.stopping:
-            return
-        deadline = threading.Timer(_STOP_SECONDS, _stop_now)
-        deadline.daemon = True
-        deadline.start()
-        super().handle_sigterm(*args, **kwargs)
-
-
-def _stop_now() -> None:
-    """Exit at once. What could not be reported to Prefect is closed by the next start."""
-    stop_descendants(grace_seconds=2)
-    os._exit(0)
-
-
-def serve_jobs(jobs: Sequence[tuple[Path, JobFile]], ready: Callable[[], None]) -> None:
-    """Run the jobs on their schedules until interrupted, and pause the schedules then."""
+    Args:
+        ready: Called with each job's deployment, such as "train/nightly", before any is run.
+    """
     deployments = [_deployment(path, file) for path, file in jobs]
     with lasting_server() as url:
-        runner = _Runner(pause_on_shutdown=True)
-        end_abandoned_flow_runs([_add(runner, deployment) for deployment in deployments])
-        # The first run would do this too, but it may be hours away, and MLflow may come up later.
-        with suppress(InputError, OSError):
-            end_abandoned_runs(Store.open(create=False))
-        ready()
+        runner, names = PromptRunner(), []
+        for deployment in deployments:
+            name = _name_for(deployment)
+            runner.served.append(_add(runner, deployment.model_copy(update={"name": name})))
+            names.append(f"{deployment.flow_name}/{name}")
+        runner.end_abandoned()
+        signal.signal(signal.SIGTERM, runner.handle_sigterm)
+        ready(names)
         try:
             asyncio.run(runner.start())
         except Exception:
             if not runner.stopping:
                 check_answers(url)
                 raise
+
+
+def _name_for(deployment: RunnerDeployment) -> str:
+    """Return the name that this job has on the server, or else one that no other job has.
+
+    Prefect would replace a deployment of the same flow and name, whichever project made it.
+    """
+    of_flow = FlowFilter.model_validate({"name": {"any_": [deployment.flow_name]}})
+    with get_client(sync_client=True) as client:
+        stored = every_page(client.read_deployments, flow_filter=of_flow)
+    for other in stored:
+        # The description holds the file's path. Containers may all have the same one.
+        models = {_model_of(each.parameters) for each in (other, deployment)} - {None}
+        if other.description == deployment.description and len(models) < 2:
+            return other.name
+    names = chain([deployment.name], (f"{deployment.name}-{number}" for number in count(2)))
+    return next(name for name in names if name not in {other.name for other in stored})
+
+
+def _model_of(parameters: dict[str, Any]) -> str | None:
+    """Return the name of the registered model that a deployment's job trains or uses."""
+    job = parameters.get("job")
+    if not isinstance(job, dict):
+        return None
+    used = _MODEL_NAME.match(str(job.get("model")))
+    return used[1] if used else job.get("register")
 
 
 def _add(runner: Runner, deployment: RunnerDeployment) -> UUID:
@@ -79,7 +90,7 @@ def _add(runner: Runner, deployment: RunnerDeployment) -> UUID:
         {"deployment_id": {"any_": [deployment_id]}, "state": {"type": {"any_": ["SCHEDULED"]}}}
     )
     with get_client(sync_client=True) as client:
-        for run in client.read_flow_runs(flow_run_filter=waiting):
+        for run in every_page(client.read_flow_runs, flow_run_filter=waiting):
             if run.auto_scheduled and run.parameters != deployment.parameters:
                 client.update_flow_run(run.id, parameters=deployment.parameters)
     return deployment_id
@@ -114,6 +125,7 @@ def _deployment(path: Path, file: JobFile) -> RunnerDeployment:
             schedule=schedule,
             parameters={"job": _parameters(file)},
             concurrency_limit=_ONE_AT_A_TIME,
+            # By this text a job knows its stored deployment, so it cannot change.
             description=f"The job in `{path.resolve()}`.",
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
@@ -124,20 +136,13 @@ def _deployment(path: Path, file: JobFile) -> RunnerDeployment:
 
 def read_scheduled_jobs(paths: Sequence[Path]) -> list[tuple[Path, JobFile]]:
     """Read the job files, and refuse any that could never run."""
-    jobs: dict[tuple[str, str], tuple[Path, JobFile]] = {}
-    for path in paths:
-        file = read_job_file(path)
+    jobs = [(path, read_job_file(path)) for path in paths]
+    for path, file in jobs:
         try:
             _check(file)
         except InputError as fault:
             raise InputError(f"In {path}: {fault}") from None
-        if twin := jobs.get((file.job.kind, path.stem)):
-            raise InputError(
-                f"{twin[0]} and {path} would both be the deployment {file.job.kind}/{path.stem}. "
-                "Rename one."
-            )
-        jobs[file.job.kind, path.stem] = path, file
-    return list(jobs.values())
+    return jobs
 
 
 def _check(file: JobFile) -> None:

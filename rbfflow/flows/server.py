@@ -1,8 +1,10 @@
 """The Prefect server that a flow or a schedule talks to."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
 
+import httpx
 from httpx import HTTPError
 from prefect import get_client
 from prefect.context import FlowRunContext
@@ -19,6 +21,8 @@ from rbfflow.data.errors import InputError
 from rbfflow.data.progress import announce
 from rbfflow.servers.lone import lone_server
 from rbfflow.tracking.workspace import awaited_servers, web_address
+
+T = TypeVar("T")
 
 _HOW_TO_GET_ONE = (
     "Run `rbfflow up` in this folder, in another terminal, or set PREFECT_API_URL to your team's "
@@ -74,10 +78,25 @@ def _plain_faults(url: str) -> Iterator[None]:
         ) from None
 
 
+def every_page(read: Callable[..., list[T]], **filters: Any) -> list[T]:
+    """Return all that one of the client's reads finds. A single call stops at 200."""
+    found: list[T] = []
+    while page := read(**filters, offset=len(found)):
+        found += page
+    return found
+
+
 def ui_url() -> str | None:
     """Return where the server can be browsed, if it can."""
     settings = get_current_settings()
-    return web_address(settings.ui_url) if settings.api.url and settings.ui_url else None
+    if not (settings.api.url and (ui := web_address(settings.ui_url or ""))):
+        return None
+    # A server with two UIs leads only its front page to the new one, and says where that is.
+    with suppress(HTTPError, ValueError, KeyError, TypeError):
+        served = httpx.get(f"{ui}/ui-settings", timeout=5).json()
+        if served["default_ui"] == "v2" and str(served["v2_base_url"]).endswith("/v2"):
+            return f"{ui.removesuffix('/v2')}/v2"
+    return ui
 
 
 def check_answers(url: str) -> None:

@@ -155,7 +155,14 @@ class FlowStages(Stages):
                 "The Prefect server has no Secret block of the name that password_secret gives. "
                 "Add one in Prefect's UI, under Blocks."
             ) from None
-        return str(secret.get())
+        # The block's own `get` would read the password 12.50 as JSON, and return 12.5.
+        password = secret.value.get_secret_value()
+        if type(password) not in (str, int):
+            raise InputError(
+                "The Secret block that password_secret names holds JSON, and not text. Save the "
+                "password in it as a string."
+            )
+        return str(password)
 
     def begin(self) -> dict[str, str]:
         run = _current_flow_run()

@@ -36,14 +36,6 @@ def test_a_job_that_could_never_run_is_refused_at_once(tmp_path, text, message):
         read_scheduled_jobs([tmp_path / "job.toml"])
 
 
-def test_two_jobs_cannot_share_a_deployment(tmp_path):
-    paths = [tmp_path / "job.toml", tmp_path / "job.txt"]
-    for path in paths:
-        path.write_text(TRAIN + HOURLY)
-    with pytest.raises(InputError, match="both be the deployment train/job"):
-        read_scheduled_jobs(paths)
-
-
 def test_the_documented_jobs_can_be_scheduled(tmp_path):
     page = (Path(__file__).parents[2] / "docs/production.md").read_text()
     paths = []

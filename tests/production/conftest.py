@@ -11,6 +11,7 @@ from pathlib import Path
 from socketserver import StreamRequestHandler, ThreadingTCPServer
 
 import pytest
+import sqlalchemy as sa
 
 from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.tracking.store import Store
@@ -24,7 +25,7 @@ def claims(project, make_claims):
 
 def _cheap_job(**keys):
     cheap = {"data": "claims.csv", "designer": "kmeans:units=10", "folds": 2, "register": "fraud"}
-    return TrainJob(**cheap | keys)
+    return TrainJob(**cheap | {"trust": ["amount"]} | keys)
 
 
 @pytest.fixture
@@ -86,6 +87,12 @@ class Postgres:
     def source(self):
         return f"sql:postgresql://analyst@127.0.0.1:{self.port}/postgres"
 
+    @property
+    def engine(self):
+        url = sa.make_url(self.source.removeprefix("sql:"))
+        url = url.set(drivername="postgresql+psycopg", password=self.password)
+        return sa.create_engine(url, poolclass=sa.NullPool)
+
     def run(self, program, *arguments):
         # PostgreSQL refuses to run as root.
         user = "postgres" if os.geteuid() == 0 else None
@@ -100,9 +107,9 @@ class Postgres:
         self.run("pg_ctl", "stop", "-m", "fast")
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def postgres(free_port):
-    """A running cluster of this test's own, which asks for a password."""
+    """A running cluster, which asks for a password."""
     found = [*sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")), shutil.which("initdb")]
     if found[0] is None:
         absent = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
@@ -113,32 +120,11 @@ def postgres(free_port):
         if os.geteuid() == 0:
             for path in (cluster.folder, cluster.folder / "password"):
                 shutil.chown(path, "postgres")
-        cluster.run("initdb", "-U", "analyst", "-A", "scram-sha-256", "--pwfile=password", "-N")
+        utf8 = ["--encoding=UTF8", "--no-locale", "--no-sync"]
+        cluster.run("initdb", "-U", "analyst", "-A", "scram-sha-256", "--pwfile=password", *utf8)
         cluster.start()
         try:
             yield cluster
         finally:
             with suppress(subprocess.CalledProcessError):
                 cluster.stop()
-
-
-@pytest.fixture
-def mlflow_server(start, free_port, empty_store, tmp_path_factory, monkeypatch):
-    """Starts the one tracking server of a test, which keeps the artifacts to itself."""
-    folder, port = tmp_path_factory.mktemp("mlflow-server"), free_port()
-    shutil.copy(empty_store, folder / "mlflow.db")
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
-    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
-
-    def launch():
-        server = start(
-            *("mlflow", "server", "--host", "127.0.0.1", "--port", port, "--workers", 1),
-            *("--backend-store-uri", f"sqlite:///{folder}/mlflow.db"),
-            *("--artifacts-destination", folder / "artifacts"),
-            env={"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_TRACKING_URI": ""},
-        )
-        server.until_listening(port)
-        return server
-
-    launch.folder = folder
-    return launch

@@ -12,6 +12,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from prefect import get_client
+from prefect.client.schemas.filters import FlowRunFilter
 
 from rbfflow import InputError, Note, load_model
 from rbfflow.data.progress import watched_by
@@ -20,7 +21,7 @@ from rbfflow.tracking.run import end_abandoned_runs
 from rbfflow.tracking.store import Store
 
 TRAIN = ["rbfflow", "train", "claims.csv", "--designer", "kmeans:units=10", "--folds", 2]
-TRAIN += ["--register", "fraud"]
+TRAIN += ["--register", "fraud", "--trust", "amount"]
 ENDLESS = "co2rbfn:generations=100000"
 CHAMPION = "models:/fraud@champion"
 
@@ -30,26 +31,52 @@ def is_sound(database):
         return connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
 
 
+def endless_training(start, runs, *flags):
+    command = start(*TRAIN[:3], "--designer", ENDLESS, *TRAIN[5:], "-o", "model.rbf", *flags)
+    command.until(lambda: any(run.data.params for run in runs()), "the first fold", pause=0.5)
+    return command
+
+
 @pytest.mark.parametrize(
-    "stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda s: s.name
+    ("stop", "flags"), [(signal.SIGINT, ["--direct"]), (signal.SIGTERM, [])], ids=["INT", "TERM"]
 )
-def test_a_stopped_training_leaves_nothing_half_done(claims, start, runs, train_flow, stop):
-    command = start(*TRAIN[:3], "--designer", ENDLESS, *TRAIN[5:], "-o", "model.rbf")
-    command.until(lambda: any(run.data.params for run in runs()), "the first fold")
-    if stop == signal.SIGKILL:
-        end_abandoned_runs(Store.open(), runs()[0].info.experiment_id)
-        assert runs()[0].info.status == "RUNNING"
-        command.end(stop)
-    else:
-        assert command.end(stop) == 1
-        assert command.output == "Error: Interrupted.\n"
-        assert runs()[0].info.status == "KILLED"
+def test_a_stopped_training_leaves_nothing_half_done(
+    claims, prefect_api, start, runs, train, stop, flags
+):
+    command = endless_training(start, runs, *flags)
+    assert command.end(stop) == 1
+    assert command.output == "Error: Interrupted.\n"
+    [run] = runs()
+    assert run.info.status == "KILLED"
+    assert flags or flow_run_of(run).state.is_crashed()
+    assert sorted(path.name for path in Path().iterdir()) == ["claims.csv", "mlruns"]
+    assert train().promotion.version == 1
+
+
+def flow_run_of(run):
+    with get_client(sync_client=True) as prefect:
+        return prefect.read_flow_run(run.data.tags["prefect.flow_run_id"])
+
+
+def test_a_killed_training_is_closed_by_the_next(claims, start, runs, train_flow):
+    command = endless_training(start, runs)
+    its_own = FlowRunFilter(id={"any_": [flow_run_of(runs()[0]).id]})
+
+    def designing():
+        with get_client(sync_client=True) as prefect:
+            tasks = prefect.read_task_runs(flow_run_filter=its_own)
+        return [task.state_name for task in tasks if task.name == "design fold 1"]
+
+    command.until(lambda: designing() == ["Running"], "a fit", pause=0.3)
+    end_abandoned_runs(Store.open(), runs()[0].info.experiment_id)
+    assert runs()[0].info.status == "RUNNING"
+    command.end(signal.SIGKILL)
     assert sorted(path.name for path in Path().iterdir()) == ["claims.csv", "mlruns"]
 
     assert train_flow().promotion.version == 1
     assert runs()[0].info.status == "KILLED"
-    with get_client(sync_client=True) as prefect:
-        assert prefect.read_flow_run(runs()[0].data.tags["prefect.flow_run_id"]).state.is_crashed()
+    assert flow_run_of(runs()[0]).state.is_crashed()
+    assert designing() == ["Crashed"]
 
 
 def test_an_interruption_while_logging_closes_the_model_too(claims, train, runs, monkeypatch):
@@ -66,7 +93,7 @@ def test_an_interruption_while_logging_closes_the_model_too(claims, train, runs,
 
 def test_a_kill_while_the_store_is_created(claims, start, train):
     shutil.rmtree("mlruns")
-    command = start(*TRAIN, "--direct")
+    command = start(sys.executable, "-c", "from rbfflow.tracking.store import Store; Store.open()")
     command.until(
         lambda: any(Path("mlruns").glob(".creating-*/mlflow.db")), "the draft", pause=0.05
     )
@@ -77,10 +104,11 @@ def test_a_kill_while_the_store_is_created(claims, start, train):
     assert not any(Path("mlruns").glob(".creating-*"))
 
 
-def test_a_kill_takes_the_temporary_server_along(claims, start, tmp_path_factory):
-    home = tmp_path_factory.mktemp("prefect")
-    command = start(*TRAIN, env={"PREFECT_API_URL": "", "PREFECT_HOME": str(home)})
-    command.until(lambda: (home / "prefect.db").exists(), "the temporary server", pause=0.2)
+def test_a_kill_takes_the_temporary_server_along(start, tmp_path):
+    script = "from rbfflow.servers.lone import lone_server; lone_server()"
+    command = start(sys.executable, "-c", script, env={"PREFECT_HOME": str(tmp_path)})
+    # While it migrates its database, a server ignores SIGTERM.
+    command.until((tmp_path / "prefect.db").exists, "the temporary server", pause=0.2)
     assert any("server" in process.cmdline() for process in command.descendants())
     command.end(signal.SIGKILL)
 
@@ -94,7 +122,8 @@ def test_four_trainings_at_once_in_an_empty_folder(
     # One is a flow called from Python, and two need no Prefect.
     script = (
         "from rbfflow import flows; print(flows.train(flows.TrainJob(data='claims.csv', "
-        "designer='kmeans:units=10', folds=2, register='fraud')).model_dump_json())"
+        "designer='kmeans:units=10', folds=2, register='fraud', trust=['amount']))"
+        ".model_dump_json())"
     )
     flags = [[], ["--direct"], ["--direct"]]
     commands = [start(*TRAIN, *own, "--json", "-o", "model.rbf", env=fresh) for own in flags]

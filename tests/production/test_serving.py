@@ -1,7 +1,6 @@
 """A logged model in Python and behind `mlflow models serve`, with rbfflow and without it."""
 
 import json
-import os
 import shutil
 import signal
 import subprocess
@@ -36,6 +35,8 @@ ROWS = [
     {"claim": 8, "amount": "$90.50", "age": 41, " Channel": "pigeon", "repeat": False, "x": 1},
     {"claim": None, "amount": None, "age": "n/a", " Channel": None, "repeat": None, "x": 1},
 ]
+FILED = ["2023-02-01 07:00:00", "2023-03-04 14:00:00", None]
+ROWS = [row | {"filed": filed} for row, filed in zip(ROWS, FILED, strict=True)]
 
 
 @pytest.fixture(scope="module")
@@ -90,6 +91,7 @@ def test_the_champion_answers_raw_rows_in_every_form(logged, start, free_port):
             "age": [None, 41, None],
             "channel": ["web", "pigeon", None],
             "repeat": ["TRUE", "FALSE", None],
+            "filed": FILED,
         }
     )
     expected = logged.model.answers(as_trained).to_dict("records")
@@ -159,18 +161,16 @@ def test_ids_and_reasons_are_those_of_the_rows_and_of_explain(logged):
 
 
 @pytest.mark.integration
-def test_mlflow_evaluates_it_with_probabilities(logged):
-    script = """
-import json, sys, mlflow, pandas as pd
-mlflow.set_experiment("serving")
-result = mlflow.models.evaluate(
-    "models:/fraud@champion", pd.read_csv("claims.csv"), targets="status",
-    model_type="classifier", evaluator_config={"pos_label": "fraud"},
-)
-print(json.dumps(result.metrics, default=float))
-"""
-    folder = logged.store.database.parents[1]
-    metrics = json.loads(python(script, cwd=folder, MLFLOW_TRACKING_URI=logged.store.uri))
+def test_mlflow_evaluates_it_with_probabilities(logged, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", logged.store.uri)
+    with mlflow.start_run(experiment_id=logged.store.experiment_id("serving")):
+        metrics = mlflow.models.evaluate(
+            "models:/fraud@champion",
+            pd.read_csv(logged.store.database.parents[1] / "claims.csv"),
+            targets="status",
+            model_type="classifier",
+            evaluator_config={"pos_label": "fraud"},
+        ).metrics
     X, fraud = logged.table, logged.table.status == "fraud"
     probability = logged.model.predict_proba(X)[:, 0]
     assert metrics["roc_auc"] == pytest.approx(roc_auc_score(fraud, probability))
@@ -178,9 +178,9 @@ print(json.dumps(result.metrics, default=float))
     assert metrics["recall_score"] == recall_score(fraud, logged.model.predict(X) == "fraud")
 
 
-def python(script, *arguments, cwd=None, **env):
+def python(script, *arguments):
     command = [sys.executable, "-c", script, *arguments]
-    done = subprocess.run(command, cwd=cwd, env=os.environ | env, capture_output=True, text=True)
+    done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
