@@ -58,12 +58,14 @@ class Fit:
     Attributes:
         resampled_counts: The rows of each of the model's classes after resampling.
         seconds: The time spent in the stages.
+        held_rows_out: Whether the threshold and the probabilities were fitted on held-out rows.
     """
 
     model: Model
     resampled_counts: Ints
     seconds: float
     reports: tuple[Report, ...]
+    held_rows_out: bool
 
 
 def fit(
@@ -139,7 +141,7 @@ def fit(
     )
     if keep_rows is not None:
         model = replace(model, reliance=measure_reliance(model, training_set, X))
-    return Fit(model, rows.counts, sum(seconds), tuple(reports))
+    return Fit(model, rows.counts, sum(seconds), tuple(reports), scores is not None)
 
 
 def _named_only(training_set: TrainingSet, encoding: Encoding) -> Schema:

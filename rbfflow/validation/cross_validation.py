@@ -98,9 +98,9 @@ class CrossValidation:
             labels, positive = training_set.labels, training_set.positive
             predictions = predict(fitted.model, self.dataset, fold.held_out, labels, positive)
             scored = Scored.of(predictions, self.metrics)
-            if self.plan.needs_held_out:
+            if self.plan.needs_held_out or fitted.held_rows_out:
                 return scored
-            # These probabilities may have been fitted on the training rows.
+            # To spare inner folds, these probabilities were fitted on the training rows.
             return replace(scored, scores=scored.scores | {"brier": None})
 
         def shuffle() -> dict[str, float]:
