@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 import warnings
+from collections import Counter
 from contextlib import chdir, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -56,10 +57,15 @@ _SERVICES = {"prefect_api", "postgres", "mlflow_server", "browser", "start", "cl
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A test that uses a server, a browser or a background process is an integration test."""
+    """A test that uses a server, a browser or a background process is an integration test.
+
+    The files with the most of them go first, so that quick ones are left to even the workers out.
+    """
     for item in items:
         if _SERVICES & set(item.fixturenames):
             item.add_marker("integration")
+    slow = Counter(item.path for item in items if item.get_closest_marker("integration"))
+    items.sort(key=lambda item: (-slow[item.path], item.path))
 
 
 @pytest.fixture(scope="session")
@@ -70,8 +76,10 @@ def free_port():
 @pytest.fixture(scope="session")
 def prefect_api():
     """The address of a running Prefect server, shared by all tests."""
-    # No test reads the page or sets an automation.
-    unused = ("UI", "SERVICES_TRIGGERS")
+    # Each of these would work or poll for as long as the tests run, and none is needed.
+    services = "CANCELLATION_CLEANUP CLEANUP_RECONCILER EVENT_PERSISTER FOREMAN LATE_RUNS "
+    services += "PAUSE_EXPIRATIONS REPOSSESSOR SCHEDULER TRIGGERS"
+    unused = ["UI", *(f"SERVICES_{name}" for name in services.split())]
     settings = {f"PREFECT_SERVER_{part}_ENABLED": "false" for part in unused}
     log = Path(_PREFECT_HOME, "server.log")
     with processes.started(processes.PREFECT, _PREFECT_PORT, log, **settings) as server:

@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 import zipfile
 from dataclasses import dataclass, is_dataclass
 from pathlib import Path
@@ -78,6 +79,12 @@ def clean(tmp_path_factory):
         uv venv -q --python '{sys.executable}' venv
         uv pip install -q dist/rbfflow-*.whl
     """)
+    # The same versions are installed here, with their bytecode, which would take long to compile.
+    ours = Path(sysconfig.get_path("purelib"))
+    for package in folder.glob("venv/lib/*/site-packages/*"):
+        if package.name != "rbfflow" and (ours / package.name / "__init__.py").exists():
+            shutil.rmtree(package)
+            package.symlink_to(ours / package.name)
     return environment
 
 
@@ -86,20 +93,17 @@ def metrics_of(run_id):
 
 
 @pytest.mark.integration
-def test_the_wheel_alone_trains_logs_and_predicts(clean, project, make_claims):
-    claims = make_claims(100)
-    claims.to_csv("claims.csv", index=False)
+def test_the_wheel_has_every_file_and_imports_alone(clean, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     [wheel] = clean.folder.glob("dist/rbfflow-*.whl")
-    assert "rbfflow/py.typed" in zipfile.ZipFile(wheel).namelist()
-    home = clean.run("python -c 'import rbfflow; print(rbfflow.__file__)'")
+    files = [name for name in zipfile.ZipFile(wheel).namelist() if name.startswith("rbfflow/")]
+    checked_out = (path for path in (ROOT / "rbfflow").rglob("*.*") if path.is_file())
+    names = {path.relative_to(ROOT).as_posix() for path in checked_out}
+    assert {*files} == {name for name in names if "__pycache__" not in name}
+    # The tutorial trains with the rest, and spares the time to compile these.
+    loops = "rbfflow.builtin.designers.auto.loops"
+    home = clean.run(f"python -c 'import {loops}; print(rbfflow.__file__)'")
     assert home.startswith(str(clean.folder))
-    trained = clean.run(
-        "rbfflow train claims.csv --target status --folds 2 -o claims.rbf --direct --json"
-    )
-    logged = Store.open().client.download_artifacts(json.loads(trained)["run_id"], "", str(project))
-    assert {"feature_relevance.csv", "map.png"} <= {file.name for file in Path(logged).rglob("*")}
-    answers = pd.read_csv(io.StringIO(clean.run("rbfflow predict claims.rbf claims.csv")))
-    assert (answers.prediction == claims.status).mean() > 0.85
 
 
 @pytest.mark.integration
@@ -112,7 +116,10 @@ def test_the_tutorial_runs_as_written(clean, project, prefect_api):
     clean.run("uv pip uninstall -q rbfflow-alarms")
     assert "false_alarms (metric, from rbfflow-alarms 0.1.0)" in shown
     assert re.search(r"= \d+ passed", shown)
-    assert 0 <= metrics_of(re.search(r"Run .*([0-9a-f]{32})", shown)[1])["false_alarms"] < 0.2
+    run_id = re.search(r"Run .*([0-9a-f]{32})", shown)[1]
+    assert 0 <= metrics_of(run_id)["false_alarms"] < 0.2
+    logged = {file.path for file in Store.open().client.list_artifacts(run_id)}
+    assert logged >= {"feature_relevance.csv", "map.png"}
 
 
 @pytest.mark.integration

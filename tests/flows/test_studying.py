@@ -1,10 +1,12 @@
-"""Studies through the real command, with real workers, kills and a Dask cluster."""
+"""Studies with real workers, kills and a Dask cluster."""
 
 import json
 import os
 import shutil
 import signal
+import sys
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,10 +16,12 @@ import mlflow
 import pandas as pd
 import psutil
 import pytest
+from distributed import LocalCluster
 
 from rbfflow import flows
 from rbfflow.flows.deploying import read_job
 from rbfflow.jobs import train
+from rbfflow.plugin import catalogue
 from rbfflow.tracking.finding import find_model
 
 # A designer that misbehaves on demand. With `hold`, it waits for as long as the gate file exists.
@@ -31,7 +35,7 @@ from threadpoolctl import threadpool_info
 from rbfflow.builtin.designers import Random
 from rbfflow.plugin import hookimpl
 
-BROKEN = True
+BROKEN = False
 
 
 @dataclass
@@ -59,7 +63,6 @@ def rbfflow_designers():
     return {"moody": Moody}
 '''
 DESIGNERS = ["kmeans:units=6", "moody:mood=hold"]
-MANY_THREADS = {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}
 
 
 @dataclass
@@ -68,11 +71,6 @@ class Lab:
 
     folder: Path
     plugins: Path
-
-    @property
-    def env(self):
-        path = filter(None, [str(self.plugins), os.environ.get("PYTHONPATH")])
-        return {"PYTHONPATH": os.pathsep.join(path), **MANY_THREADS}
 
     @property
     def client(self):
@@ -130,12 +128,21 @@ def lab(tmp_path_factory, empty_store, prefect_api, make_claims):
     (info := plugins / "moody-1.0.dist-info").mkdir()
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: moody\nVersion: 1.0\n")
     (info / "entry_points.txt").write_text("[rbfflow]\nmoody = moody\n")
-    return Lab(folder, plugins)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(plugins)
+        patch.setenv("PYTHONPATH", str(plugins), prepend=os.pathsep)
+        # Workers must keep to one thread all the same.
+        for threads in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+            patch.setenv(threads, "2")
+        catalogue.installed.cache_clear()
+        yield Lab(folder, plugins)
+    catalogue.installed.cache_clear()
+    sys.modules.pop("moody", None)
 
 
 @pytest.fixture(scope="module")
-def uninterrupted(lab, command):
-    return command("run", lab.job("plain"), "--json", cwd=lab.folder, env=lab.env).json
+def uninterrupted(lab, cli):
+    return cli("run", lab.job("plain"), "--json", cwd=lab.folder).json
 
 
 @pytest.fixture
@@ -200,10 +207,10 @@ def test_the_report_is_on_disk_on_the_run_and_in_prefect(lab, uninterrupted, pre
     assert "comes first" in lab.client.get_run(run_id).data.tags["mlflow.note.content"]
 
 
-def test_a_killed_study_resumes_to_the_same_results(lab, uninterrupted, command, start, stack):
+def test_a_killed_study_resumes_to_the_same_results(lab, uninterrupted, cli, start, stack):
     job = lab.job("killed")
     lab.close_gate(stack)
-    study = start("rbfflow", "run", job, "--direct", cwd=lab.folder, env=lab.env)
+    study = start("rbfflow", "run", job, "--direct", cwd=lab.folder)
     [worker] = study.until(lab.held_workers, "a worker", pause=0.2)
     study.until(lambda: any(r.info.status == "FINISHED" for r in lab.runs("killed")), "a cell")
     assert worker in study.descendants()
@@ -213,9 +220,7 @@ def test_a_killed_study_resumes_to_the_same_results(lab, uninterrupted, command,
     [cell] = [run for run in lab.runs("killed") if run.info.status == "FINISHED"]
     lab.client.create_run(cell.info.experiment_id, tags=cell.data.tags)
 
-    result = command(
-        "run", job, "--direct", "--workers", 2, "--json", cwd=lab.folder, env=lab.env
-    ).json
+    result = cli("run", job, "--direct", "--workers", 2, "--json", cwd=lab.folder).json
     assert statuses(result) == ["reused", *["done"] * 5]
     assert scores(result) == scores(uninterrupted)
     assert result["conclusions"] == uninterrupted["conclusions"]
@@ -225,30 +230,35 @@ def test_a_killed_study_resumes_to_the_same_results(lab, uninterrupted, command,
 
 
 def test_dask_gives_the_same_scores_though_a_worker_is_lost(
-    lab, uninterrupted, start, stack, free_port, tmp_path
+    lab, uninterrupted, cli, start, stack, wait_for, tmp_path
 ):
-    port = free_port()
-    address, local = f"tcp://127.0.0.1:{port}", ["--host", "127.0.0.1", "--no-dashboard"]
-    local += ["--dashboard-address", "127.0.0.1:0"]
-    start("dask", "scheduler", "--port", port, *local, cwd=tmp_path, env=lab.env)
+    alone = LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None)
+    address = stack.enter_context(alone).scheduler_address
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     for _ in range(2):
-        start("dask", "worker", address, "--no-nanny", *local, cwd=tmp_path, env=lab.env)
+        start("dask", "worker", address, "--no-nanny", *local, cwd=tmp_path)
+    background = stack.enter_context(ThreadPoolExecutor())
     lab.close_gate(stack)
     job = lab.job("cluster", dask=address)
-    study = start("rbfflow", "run", job, "--direct", "--json", cwd=lab.folder, env=lab.env)
-    worker = study.until(lab.held_workers, "a worker", pause=0.2)[0]
+    study = background.submit(cli, "run", job, "--direct", "--json", cwd=lab.folder)
+    wait_for(lambda: lab.held_workers() or study.done(), "a worker")
+    worker = lab.held_workers()[0]
     assert "--no-nanny" in worker.cmdline()
     worker.kill()
     lab.open_gate()
-    result = study.outcome().json
+    result = study.result().json
     assert statuses(result) == ["done"] * 6
     assert scores(result) == scores(uninterrupted)
 
 
-def test_failed_cells_stop_no_others_and_an_edit_reruns_the_plugins_cells(lab, command, stack):
+def test_failed_cells_stop_no_others_and_an_edit_reruns_the_plugins_cells(lab, command, cli):
     designers = ["moody:mood=raise", "moody:mood=crash", "moody", "random"]
     job = lab.job("faulty", data=["north.csv"], designers=designers, baselines=[], models=False)
-    first = command("run", job, "--direct", "--json", cwd=lab.folder, env=lab.env)
+    try:
+        (lab.plugins / "moody.py").write_text(PLUGIN.replace("BROKEN = False", "BROKEN = True"))
+        first = command("run", job, "--direct", "--json", cwd=lab.folder)
+    finally:
+        (lab.plugins / "moody.py").write_text(PLUGIN)
     result = json.loads(first.out)
     assert first.status == 1
     assert statuses(result) == ["failed", "failed", "done", "done"]
@@ -262,9 +272,7 @@ def test_failed_cells_stop_no_others_and_an_edit_reruns_the_plugins_cells(lab, c
     assert lab.client.get_run(result["run_id"]).info.status == "FAILED"
     assert result["cells"][3]["model_uri"] is None
 
-    stack.callback((lab.plugins / "moody.py").write_text, PLUGIN)
-    (lab.plugins / "moody.py").write_text(PLUGIN.replace("BROKEN = True", "BROKEN = False"))
-    second = command("run", job, "--direct", cwd=lab.folder, env=lab.env)
+    second = cli("run", job, "--direct", cwd=lab.folder)
     assert second.status == 0, second.err
     assert "faulty: cells 3 done, 1 reused" in second.out
     assert "On north (3 stratified folds)" in second.out

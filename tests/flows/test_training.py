@@ -26,6 +26,12 @@ QUICK = {"designer": "kmeans:units=8", "folds": 2}
 pytestmark = pytest.mark.usefixtures("prefect_api")
 
 
+@pytest.fixture(autouse=True)
+def no_pictures(monkeypatch):
+    """They take longer than the rest of a small training, and the jobs' own tests look at them."""
+    monkeypatch.setattr(train, "_log_artifacts", lambda *_: None)
+
+
 def only_run():
     client = Store.open().client
     (run,) = client.search_runs([client.get_experiment_by_name("rbfflow").experiment_id])
@@ -101,7 +107,7 @@ def test_the_entry_points_that_deployments_have_stored_name_the_flows(stored):
 
 
 def test_folds_side_by_side_give_what_they_give_in_turn(project, make_claims, monkeypatch):
-    job = flows.TrainJob(data=make_claims(5_000), designer="kmeans:units=8", resampler="smote")
+    job = flows.TrainJob(data=make_claims(5_000), resampler="smote", **QUICK)
     threads, run_fold = set(), CrossValidation.run_fold
 
     def watched(*arguments, **keywords):
