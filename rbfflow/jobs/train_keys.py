@@ -24,6 +24,11 @@ from rbfflow.validation.keys import Scoring, Validation
 
 # They say where results go or where a password is, and change no figure.
 _NOT_REPRODUCED = {"data", "output", "report", "experiment", "password_env", "password_secret"}
+# What people vary from one training on a table to the next, beside its stages.
+_IN_TITLE = (
+    *("encoding", "threshold", "drop", "nominal", "numeric", "date", "text", "weight"),
+    *("entity", "features", "increasing", "decreasing", "seed"),
+)
 _URL_SECRETS = re.compile(r"(?<=://)[^/?]*@|\?.*", re.DOTALL)
 
 
@@ -99,12 +104,15 @@ class TrainJob(Gate, Segmented, Job, Scoring, Validation, Recipe, TakesFrames, B
 
     @property
     def recipe_title(self) -> str:
-        """Such as "smote + auto + ridge, threshold f1". Different recipes have different titles."""
+        """Such as "smote + auto + ridge, threshold f1, drop age", which tells trainings apart."""
         stages = [self.designer, self.solver]
         if self.resampler != "none":
             stages.insert(0, self.resampler)
-        given = {"encoding": self.encoding, "threshold": self.threshold}
-        return ", ".join([" + ".join(stages), *(f"{k} {v}" for k, v in given.items() if v)])
+        parts, given = [" + ".join(stages)], self.model_dump(exclude_defaults=True)
+        for key in filter(given.__contains__, _IN_TITLE):
+            values = given[key] if isinstance(given[key], list) else [given[key]]
+            parts.append(" ".join([key, *map(str, values)]))
+        return ", ".join(parts)
 
     @property
     def command(self) -> str:

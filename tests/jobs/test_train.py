@@ -110,7 +110,10 @@ def test_a_failed_run_ends_as_failed_with_its_cause(claims):
 def test_recipes_that_differ_in_any_part_are_named_apart():
     parts = {"encoding": "hvdm", "resampler": "smote", "designer": "ols", "solver": "svd"}
     changes = [{key: spec} for key, spec in (parts | {"threshold": "f1"}).items()]
-    assert len({TrainJob(data="a.csv", **keys).title for keys in [{}, *changes]}) == 6
+    changes += [{"drop": ["age"]}, {"drop": ["age", "sex"]}, {"nominal": ["age"]}, {"seed": 1}]
+    titles = [TrainJob(data="a.csv", **keys).title for keys in [{}, *changes]]
+    assert len(set(titles)) == 10
+    assert titles[7] == "a.csv: auto + ridge, drop age sex"
 
 
 def test_a_dataset_takes_no_reading_options(make_claims):
