@@ -182,7 +182,7 @@ class DateRule:
         if not known.any():
             return replace(rule, placeholders=(_PLACEHOLDERS[0], _PLACEHOLDERS[-1]), zone=None)
         seconds, offsets = moments.seconds[known], moments.offsets[known]
-        first, last = _years(np.array([seconds.min(), seconds.max()])).tolist()
+        first, last = years_of(np.array([seconds.min(), seconds.max()])).tolist()
         # Among births, 1970-01-01 is a birthday.
         far = (day for day in _PLACEHOLDERS[1:-1] if not first - 1 <= int(day[:4]) <= last + 1)
         zone, zoned = None, ~np.isnan(offsets)
@@ -254,6 +254,10 @@ def as_seconds(times: Any) -> Floats:
 
 def from_seconds(seconds: Floats) -> NDArray[np.datetime64]:
     return np.rint(seconds * 1e6).astype("datetime64[us]")
+
+
+def years_of(seconds: Floats) -> Ints:
+    return from_seconds(seconds).astype("M8[Y]").view(np.int64) + 1970
 
 
 def may_be_dates(numbers: Floats) -> bool:
@@ -409,24 +413,23 @@ def _parse_written(levels: pd.Index, day_first: bool, first_year: int, name: obj
     return seconds
 
 
-def _years(seconds: Floats) -> Ints:
-    return from_seconds(seconds).astype("M8[Y]").view(np.int64) + 1970
-
-
 def _in_century(seconds: Floats, first_year: int) -> Floats:
     """Move each date by whole centuries into the hundred years from `first_year`."""
     dates = from_seconds(seconds)
-    months, centuries = dates.astype("M8[M]"), (_years(np.nan_to_num(seconds)) - first_year) // 100
+    months, centuries = (
+        dates.astype("M8[M]"),
+        (years_of(np.nan_to_num(seconds)) - first_year) // 100,
+    )
     return as_seconds(months - (1200 * centuries).astype("m8[M]") + (dates - months))
 
 
 def _fitting_century(seconds: Floats, short: Bools) -> int:
     """Return the first year under which the `short` years lie close together, and near the rest."""
-    full = _years(seconds[~short & ~np.isnan(seconds)])
+    full = years_of(seconds[~short & ~np.isnan(seconds)])
     full = full[(_YEARS[0] < full) & (full < _YEARS[1])]
     usual = int(np.median(full)) if len(full) else _USUAL_YEAR
     firsts = np.arange(usual - 99, usual + 51)[:, None]
-    years = firsts + (np.unique(_years(seconds[short]) % 100) - firsts) % 100
+    years = firsts + (np.unique(years_of(seconds[short]) % 100) - firsts) % 100
     middles = (years.min(axis=1) + years.max(axis=1)) / 2
     return int(firsts[np.argmin(np.ptp(years, axis=1) + np.abs(middles - usual) / 2), 0])
 

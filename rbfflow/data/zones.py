@@ -74,9 +74,9 @@ def zone_of(seconds: Floats, offsets: Floats) -> str:
     return LOCAL
 
 
-def transitions(zone: str, first: float, last: float) -> tuple[Floats, Floats]:
+def transitions(zone: str | None) -> tuple[Floats, Floats]:
     """Return the instants at which a zone's offset changes, and the offsets around them."""
-    days = np.arange(first, last, 86_400.0)
+    days = np.arange(-4e9, 7.3e9, 86_400.0)  # From 1843 to 2201.
     offsets = offsets_in(zone, days)
     changes = np.flatnonzero(np.diff(offsets))
     before, after = days[changes], days[changes + 1]

@@ -185,7 +185,7 @@ def strongest_words(
     vocabulary: Vocabulary, texts: Sequence[str], directions: Floats, most: int
 ) -> list[list[str]]:
     """Return the words of each text that move it furthest in its direction."""
-    documents = [list(dict.fromkeys(words_of(text))) for text in texts]
+    documents = [list(dict.fromkeys(words_of(text, vocabulary.marks))) for text in texts]
     pulls = _word_scores(vocabulary, [word for words in documents for word in words])
     parts = np.split(pulls, np.cumsum([len(words) for words in documents], dtype=int))
     return [
@@ -197,7 +197,9 @@ def strongest_words(
 def _word_scores(vocabulary: Vocabulary, words: list[str]) -> Floats:
     """Return what each word adds to the scores, by itself and by its character n-grams."""
     codes, distinct = pd.factorize(np.array(words, dtype=object))
-    counts = count_terms(distinct, vocabulary.place_of, lambda: len(vocabulary.terms))
+    counts = count_terms(
+        distinct, vocabulary.place_of, lambda: len(vocabulary.terms), vocabulary.marks
+    )
     return (counts @ (vocabulary.rarity[:, None] * vocabulary.weights))[codes]
 
 

@@ -9,7 +9,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,7 +18,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rbfflow.data.categories import MISSING_WORDS, CategoryRule
-from rbfflow.data.dates import DateRule
+from rbfflow.data.dates import DateRule, century_around, years_of
 from rbfflow.data.errors import InputError
 from rbfflow.data.files import replacing
 from rbfflow.data.numbers import NumberRule
@@ -139,7 +139,10 @@ def _read(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
 
     if number == 1:
         return _read_format_1(header, array)
-    return {name: _unpacked(part, array) for name, part in header.items()}
+    parts = {name: _unpacked(part, array) for name, part in header.items()}
+    if number == 2:
+        parts["schema"] = _format_2_schema(parts["schema"], parts["encoding"])
+    return parts
 
 
 def _packed(value: Any, arrays: list[NDArray[Any]]) -> Any:
@@ -183,6 +186,23 @@ def _unpacked(value: Any, array: _ReadArray) -> Any:
         case {"part": name, **held}:
             return _PARTS[name](**{str(key): _unpacked(item, array) for key, item in held.items()})
     return value
+
+
+def _format_2_schema(schema: Schema, encoding: Encoding) -> Schema:
+    """Give each date the century of its training range. Format 2 left that to the clock."""
+    rules, reading = dict(schema.rules), dict(schema.reading)
+    for term in encoding.terms:
+        rule = rules[term.inputs[0]]
+        if not isinstance(term, Calendar) or rule.kind != "date" or "%y" in (rule.format or ""):
+            continue
+        if (bounds := term.scaling.bounds) is not None:
+            first, last, middle = years_of(np.append(bounds[:, 0], term.scaling.fill[0])).tolist()
+            # A longer range ends in a placeholder, such as 9999-12-31.
+            span = (first, last) if last - first <= 100 else (middle, middle)
+            rules[term.inputs[0]] = replace(rule, first_year=century_around(*span))
+    if reading.get("loader") == "parquet":
+        reading["int96"] = "ns"
+    return replace(schema, rules=rules, reading=reading)
 
 
 def _read_format_1(header: dict[str, Any], array: _ReadArray) -> dict[str, Any]:

@@ -26,6 +26,7 @@ from rbfflow.data.errors import InputError, collected_notes, listing, note
 from rbfflow.data.files import replacing
 from rbfflow.data.numbers import NumberRule
 from rbfflow.data.schema import Rule, Schema, names_of
+from rbfflow.data.zones import LOCAL, transitions
 from rbfflow.model.decision import LEAST_RATIO
 from rbfflow.model.model import Model
 from rbfflow.model.network import LOWEST_EXPONENT, Network, Units
@@ -160,7 +161,8 @@ def _how_to_pass(rule: Rule) -> dict[str, str]:
     if rule.kind == "numeric":
         value = "a share: 45% is 0.45" if rule.unit == "%" else "the number"
     elif rule.kind == "date":
-        value = "seconds" if rule.duration else "seconds since 1970-01-01 00:00 UTC"
+        clock = "on the time's own clock" if rule.zone == LOCAL else "UTC"
+        value = "seconds" if rule.duration else f"seconds since 1970-01-01 00:00 {clock}"
     else:
         return {"type": "string", "value": "the level, as training spelled it", "gap": ""}
     return {"type": "double", "value": value, "gap": "NaN"}
@@ -175,6 +177,9 @@ class _Columns:
             column: graph.input(names[column], object if kind == "nominal" else np.float64)
             for column, kind in schema.features.items()
         }
+        for column, rule in schema.rules.items():
+            if rule.kind == "date":
+                self._inputs[column] = _on_clock(column, rule, self._inputs[column])
         # Several steps may read the same column.
         self.numbers, self.codes = cache(self._numbers), cache(self._codes)
 
@@ -193,12 +198,32 @@ class _Columns:
         with collected_notes():
             codes = levels.codes(rule.read(pd.Series(spellings, dtype=object))).tolist()
         known = {text: code for text, code in zip(spellings, codes, strict=True) if code != unseen}
+        if "None" in known and known["None"] < len(levels.levels):
+            note(f"onnxruntime takes None for the category 'None' of {name!r}. Pass '' if missing.")
+        # onnxruntime makes text of Python's missing values.
+        known = dict.fromkeys(("None", "nan", "<NA>"), len(levels.levels)) | known
         by_text = cells.mapped(known, unseen)
         if not levels.hashed:
             return by_text
         hashes = cells.apply("MurmurHash3", domain=_RUNTIME, seed=0, positive=1).cast(np.int64)
         by_hash = hashes.mapped(levels.hashed, unseen)
         return by_text.apply("Equal", np.int64(unseen)).where(by_hash, by_text)
+
+
+def _on_clock(name: str, rule: DateRule, seconds: _Tensor) -> _Tensor:
+    """Turn seconds in UTC into those of the rule's zone, with NaN for a placeholder."""
+    if rule.no_dates:
+        starts, ends = np.array(rule.no_dates).T
+        within = seconds.apply("Greater", starts).apply("And", seconds.apply("Less", ends))
+        found = within.cast(np.float64) @ np.ones((len(starts), 1))
+        seconds = found.apply("Greater", 0.0).where(np.nan, seconds)
+    if rule.zone == LOCAL:
+        note(f"{name!r} has times of many zones. Pass each as seconds on its own clock, not UTC.")
+    if rule.zone in (None, LOCAL, "UTC"):
+        return seconds
+    instants, offsets = transitions(rule.zone)
+    passed = seconds.apply("GreaterOrEqual", np.append(-np.inf, instants)).cast(np.float64)
+    return seconds + passed @ np.diff(offsets, prepend=0)[:, None]
 
 
 def _missing_markers(name: str, rule: NumberRule | DateRule) -> list[float]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import Any
 
 import numpy as np
@@ -53,8 +54,8 @@ class Histogram:
     """One feature's training rows by bin. The last bin is for missing values.
 
     Attributes:
-        cuts: The bins' edges: the deciles of a number, of a duration or of a text's length. For a
-            date, only its earliest, since later tables have later dates.
+        cuts: The bins' edges: the deciles and the ends of a number, a duration or a text's length.
+            For a date, only its earliest, since later tables have later dates.
         levels: A nominal feature's commonest categories, unless rare. All others share a bin.
         lone_share: The share of later rows that should have a category that the model lacks:
             one that training saw once or never (Good, 1953). None in format 1.
@@ -68,9 +69,14 @@ class Histogram:
     @classmethod
     def of_numbers(cls, values: Floats) -> "Histogram":
         known = np.sort(values[~np.isnan(values)]).astype(np.float64)
-        cuts = known[len(known) * np.arange(1, _CUTS + 1) // (_CUTS + 1)] if len(known) else known
-        # With every other edge just below its value, a common value gets a bin of its own.
-        cuts[::2] = np.nextafter(cuts[::2], -np.inf)
+        if not len(known):
+            return cls([0, len(values)], cuts=[])
+        # A code such as −999 would hardly swell the first decile, but fills a bin that was empty.
+        least, most = _rounded(known[0], ROUND_FLOOR), _rounded(known[-1], ROUND_CEILING)
+        cuts = [*_quantiles(known, _CUTS), np.nextafter(least, -np.inf), most]
+        # If most rows have one value, such as 0, it takes the deciles, so the rest get their own.
+        if 2 * len(rest := known[known != known[len(known) // 2]]) < len(known):
+            cuts += _quantiles(rest, min(_CUTS, len(rest) // _MIN_LEVEL_ROWS))
         distinct = np.unique(cuts).tolist()
         return cls(_count_numbers(values, distinct).tolist(), cuts=distinct)
 
@@ -120,6 +126,19 @@ def profile_of(features: Features, schema: Schema, seed: int) -> dict[str, Histo
         return Histogram.of_numbers(_as_numbers(column))
 
     return {name: histogram(name) for name in features.kinds}
+
+
+def _quantiles(ordered: Floats, count: int) -> list[float]:
+    """Return edges that part sorted values evenly."""
+    cuts = ordered[len(ordered) * np.arange(1, count + 1) // (count + 1)]
+    # With every other edge just below its value, a common value gets a bin of its own.
+    cuts[::2] = np.nextafter(cuts[::2], -np.inf)
+    return cuts.tolist()
+
+
+def _rounded(value: float, direction: str) -> float:
+    """Round to two digits, so that no row's own value is stored."""
+    return float(Context(2, direction).create_decimal(repr(float(value))))
 
 
 def _as_numbers(column: Any) -> Floats:

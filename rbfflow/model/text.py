@@ -2,9 +2,10 @@
 
 import hashlib
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
 
 import numpy as np
@@ -16,7 +17,6 @@ from rbfflow.data.schema import Features, Texts
 from rbfflow.model.terms import Scaling
 
 _MAX_CHARACTERS = 5_000
-_WORD = re.compile(r"\w+|[!?$%]")
 # A long number in a text is mostly a reference, whose digits would tell the order of the rows.
 _LONG_NUMBER = re.compile(r"\d{3,}")
 _RUN_LENGTHS = (3, 4)
@@ -33,6 +33,7 @@ class Vocabulary:
         rarity: Each term's inverse document frequency.
         weights: Of shape (terms, scores).
         scaling: Of the scores and the length.
+        marks: Whether a word goes on past a combining mark, such as a vowel sign of Hindi.
     """
 
     inputs: tuple[str]
@@ -40,6 +41,7 @@ class Vocabulary:
     rarity: Floats
     weights: Floats
     scaling: Scaling
+    marks: bool = False
 
     @property
     def width(self) -> int:
@@ -51,7 +53,8 @@ class Vocabulary:
         return self.scaling.scaled(np.column_stack([scores, lengths(texts)]))
 
     def tf_idf(self, texts: Texts) -> csr_array:
-        return tf_idf(count_terms(texts, self.place_of, lambda: len(self.terms)), self.rarity)
+        counts = count_terms(texts, self.place_of, lambda: len(self.terms), self.marks)
+        return tf_idf(counts, self.rarity)
 
     @cached_property
     def place_of(self) -> Callable[[str], int | None]:
@@ -74,9 +77,17 @@ def place_finder(terms: Sequence[str]) -> Callable[[str], int | None]:
     return place_of if any(term[0] == "#" for term in terms) else places.get
 
 
-def words_of(text: str) -> list[str]:
+def words_of(text: str, marks: bool = True) -> list[str]:
     """Split a text into words in lower case, with every long number as 000."""
-    return _WORD.findall(_LONG_NUMBER.sub("000", text[:_MAX_CHARACTERS].casefold()))
+    text = _LONG_NUMBER.sub("000", text[:_MAX_CHARACTERS].casefold())
+    return _word(marks and not text.isascii()).findall(text)
+
+
+@cache
+def _word(marks: bool) -> re.Pattern[str]:
+    """Return the pattern of a word. To `re`, neither a combining mark nor a joiner is a letter."""
+    signs = (c for c in map(chr, range(0x300, 0x10000)) if unicodedata.category(c)[0] == "M")
+    return re.compile(rf"\w[\w{''.join(signs)}\u200c\u200d]*|[!?$%]" if marks else r"\w+|[!?$%]")
 
 
 def _terms_of(word: str) -> list[str]:
@@ -94,13 +105,16 @@ def lengths(texts: Texts) -> Floats:
 
 
 def count_terms(
-    texts: Texts, place_of: Callable[[str], int | None], width: Callable[[], int]
+    texts: Texts,
+    place_of: Callable[[str], int | None],
+    width: Callable[[], int],
+    marks: bool = True,
 ) -> csr_array:
     """Count terms, as (texts, `width()`), leaving out those for which `place_of` gives None.
 
     Each distinct word and pair is looked up once, and a product spreads it over the texts.
     """
-    documents = [words_of(text) for text in texts]
+    documents = [words_of(text, marks) for text in texts]
     rows = np.repeat(np.arange(len(texts)), np.array([len(words) for words in documents], int))
     codes, words = pd.factorize(np.array(list(chain.from_iterable(documents)), dtype=object))
     paired = rows[1:] == rows[:-1]

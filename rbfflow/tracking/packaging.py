@@ -13,13 +13,13 @@ from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 from mlflow.types.schema import AnyType
 
 import rbfflow
-from rbfflow.data.schema import Rule, names_of
+from rbfflow.data.schema import Rule
 from rbfflow.model.model import Model
 
 CODE = "code"
 PYTHON_ENV = "python_env.yaml"
 CONDA_ENV = "conda.yaml"
-_PINNED = ("mlflow-skinny", "numpy", "pandas", "pyarrow", "scipy", "threadpoolctl")
+_PINNED = ("mlflow-skinny", "numpy", "pandas", "pyarrow", "scipy", "threadpoolctl", "tzdata")
 _OWN_IMPORT = re.compile(rb"^(\s*from )rbfflow\b", re.MULTILINE)
 
 
@@ -81,11 +81,10 @@ def signature_of(model: Model) -> ModelSignature:
     Inputs are of any type, since a number may come as 7, 7.0, "$7.00" or "n/a".
     """
     schema = model.input_schema
-    required = set(names_of(schema.features, "numeric") + names_of(schema.features, "nominal"))
     names = dict.fromkeys([*schema.rules, *schema.ids])
     label = ColSpec(_LABEL_TYPES.get(model.classes_.dtype.kind, "string"), "prediction")
     return ModelSignature(
-        Schema([ColSpec(AnyType(), name, required=name in required) for name in names]),
+        Schema([ColSpec(AnyType(), name, required=name in schema.rules) for name in names]),
         Schema([label, *(ColSpec("double", f"probability_{each}") for each in model.labels)]),
         ParamSchema(
             [

@@ -239,7 +239,7 @@ def fit_vocabulary(
         scores[block] = tf_idf(counts, rarity) @ weights
     numbers = np.column_stack([scores, length])
     scaling = scale(numbers)
-    return Vocabulary((name,), terms, rarity, weights, scaling), scaling.scaled(numbers)
+    return Vocabulary((name,), terms, rarity, weights, scaling, marks=True), scaling.scaled(numbers)
 
 
 def _common_terms(texts: Texts, most: int) -> tuple[tuple[str, ...], Floats, csr_array]:

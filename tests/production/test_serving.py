@@ -188,7 +188,7 @@ def python(script, *arguments):
 @pytest.mark.integration
 def test_its_own_code_scores_without_rbfflow_and_hides_none(logged, monkeypatch):
     lines = (logged.files / "requirements.txt").read_text().split()
-    light = {"mlflow-skinny", "numpy", "pandas", "pyarrow", "scipy", "threadpoolctl"}
+    light = {"mlflow-skinny", "numpy", "pandas", "pyarrow", "scipy", "threadpoolctl", "tzdata"}
     assert {Requirement(line).name for line in lines} == light
 
     # Another version, whose answers can be told apart.
