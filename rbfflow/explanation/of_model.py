@@ -1,14 +1,16 @@
-"""Explain a model as a whole: its relevant features, its prototypes and rules that imitate it."""
+"""Explain a model as a whole: its features, their effects, its prototypes and imitating rules."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from rbfflow.data.errors import note
 from rbfflow.explanation import phrases
 from rbfflow.explanation.decoding import predictive_words
+from rbfflow.explanation.effects import Effect, effects_of
 from rbfflow.explanation.prototypes import Prototype, Prototypes
 from rbfflow.explanation.relevance import relevance_method
 from rbfflow.explanation.rules import Agreement, Rule, draw_rules
@@ -17,6 +19,7 @@ from rbfflow.model.model import Model
 _FEATURES_PRINTED = 12
 _WORDS_NAMED = 8
 _BAR_WIDTH = 30
+_POINTS_PRINTED = 7
 # Below this, the rules get a class wrong too often to stand in for the network.
 _FAIR_AGREEMENT = 0.8
 
@@ -32,6 +35,8 @@ class ModelExplanation:
         agreement: How well the rules match the network. None for a model that kept no rows.
         relevance_method: How the relevance was measured, and on which rows.
         words: For each text feature, the words that predict each class most strongly.
+        effects: How the positive class's probability moves with each leading feature.
+        constraints: 1 for each feature that it can only rise with, and −1 if it can only fall.
     """
 
     relevance: pd.Series
@@ -40,6 +45,8 @@ class ModelExplanation:
     agreement: Agreement | None
     relevance_method: str
     words: dict[str, dict[str, list[str]]]
+    effects: list[Effect]
+    constraints: dict[str, int]
 
     def to_json(self) -> dict[str, Any]:
         """Return the explanation as JSON values."""
@@ -47,6 +54,8 @@ class ModelExplanation:
             "features": [{"name": n, "relevance": share} for n, share in self.relevance.items()],
             "relevance_method": self.relevance_method,
             "words": self.words,
+            "constraints": self.constraints,
+            "effects": [asdict(effect) for effect in self.effects],
             "prototypes": [asdict(prototype) for prototype in self.prototypes],
             "rules": [asdict(rule) | {"text": _format_rule(rule)} for rule in self.rules],
             "agreement": asdict(self.agreement) if self.agreement else None,
@@ -60,14 +69,15 @@ def explain_model(model: Model) -> ModelExplanation:
     prototypes = Prototypes.of(model)
     relevance, leading = prototypes.relevance, [*map(prototypes.describe, prototypes.leading())]
     method, words = relevance_method(model), predictive_words(model, _WORDS_NAMED)
+    curves = effects_of(model, prototypes.reference, relevance), dict(model.constraints)
     if (kept := model.info.kept) is None:
         note(
             "This model kept no training rows, so it has no rules, and its prototypes are chosen "
             "among its centers. Train with keep_rows above 0 for a full explanation."
         )
-        return ModelExplanation(relevance, leading, [], None, method, words)
+        return ModelExplanation(relevance, leading, [], None, method, words, *curves)
     rules, agreement = draw_rules(model, kept, prototypes.units, relevance)
-    return ModelExplanation(relevance, leading, rules, agreement, method, words)
+    return ModelExplanation(relevance, leading, rules, agreement, method, words, *curves)
 
 
 def report_lines(explanation: ModelExplanation) -> Iterator[str]:
@@ -77,6 +87,14 @@ def report_lines(explanation: ModelExplanation) -> Iterator[str]:
     for name, by_class in explanation.words.items():
         yield from ("", f"Predictive words in {name}")
         yield from (f"  For {k}: {', '.join(words) or '(none)'}" for k, words in by_class.items())
+    if explanation.constraints:
+        promise = phrases.format_constraints(explanation.constraints)
+        yield from ("", f"For every row, the positive class's probability {promise}.")
+    if explanation.effects:
+        label = explanation.effects[0].label
+        yield from ("", f"Effects: the mean probability of {label}, if every row had this value")
+        for effect in explanation.effects:
+            yield from _effect_lines(effect)
     yield from ("", "Prototypes: the units that matter most")
     for label in dict.fromkeys(prototype.label for prototype in explanation.prototypes):
         yield f"  For {label}"
@@ -99,6 +117,25 @@ def _bars(relevance: pd.Series) -> Iterator[str]:
         yield f"  {name:<{width}} {share:>6.1%} {bar}".rstrip()
     if len(rest):
         yield f"  and {len(rest):,} more, with {rest.sum():.1%} in all"
+
+
+def _effect_lines(effect: Effect) -> Iterator[str]:
+    """Yield a few points of a curve. Each number has the share of the rows that are nearest it."""
+    places, shares = np.arange(len(effect.values)), np.array(effect.shares)
+    if isinstance(effect.values[0], str):
+        shown = places[:_POINTS_PRINTED]
+    else:
+        shown = places[:: -(-(len(places) - 1) // (_POINTS_PRINTED - 1))]
+        shares[shown] = np.bincount(abs(places - shown[:, None]).argmin(axis=0), shares)
+    table = {
+        "value": [phrases.format_value(effect.values[place]) for place in shown],
+        "probability": [f"{effect.probabilities[place]:.1%}" for place in shown],
+        "rows": [f"{shares[place]:.0%}" for place in shown],
+    }
+    widths = [2 + max(6, len(value)) for value in table["value"]]
+    yield f"  {effect.feature}"
+    for title, cells in table.items():
+        yield f"    {title:<11}{''.join(map(str.rjust, cells, widths))}"
 
 
 def _format_rule(rule: Rule) -> str:

@@ -59,6 +59,12 @@ def svg(draw: Callable[P, Figure]) -> Callable[P, bytes]:
     return drawn
 
 
+def short_label(label: str, most: int = 24) -> str:
+    """Shorten a long name in the middle, as such names often differ only at their ends."""
+    end = 3 * most // 8
+    return label if len(label) <= most else f"{label[: most - end - 1]}…{label[-end:]}"
+
+
 def _base64(content: bytes) -> str:
     return base64.b64encode(content).decode()
 

@@ -15,13 +15,15 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 from sklearn.utils.extmath import randomized_svd
 
 from rbfflow.data.arrays import Bools, Floats
+from rbfflow.explanation.effects import effects_of
 from rbfflow.explanation.prototypes import Prototypes
 from rbfflow.explanation.relevance import MAX_ROWS, relevance_method
 from rbfflow.io.writing import write_table
 from rbfflow.model.info import KeptRows
 from rbfflow.model.model import Model
 from rbfflow.model.parallel import SERIAL_BLAS
-from rbfflow.reports.pages import drawing
+from rbfflow.reports.effects import save_effects
+from rbfflow.reports.pages import drawing, short_label
 from rbfflow.training.training_set import TrainingSet
 from rbfflow.validation.scores import CVScores
 
@@ -182,17 +184,19 @@ def _finish(axes: Axes, title: str, corner: str) -> None:
     axes.legend(title="Class", loc=corner, fontsize=9)  # type: ignore[call-overload]
 
 
-def short_label(label: str) -> str:
-    """Shorten a long name in the middle, as such names often differ only at their ends."""
-    return label if len(label) <= 24 else f"{label[:14]}…{label[-9:]}"
-
-
-def save_explanation(model: Model, training_set: TrainingSet, folder: Path) -> None:
-    """Write feature_relevance.csv, feature_relevance.png and map.png, from a sample of rows."""
+def prototypes_on(model: Model, training_set: TrainingSet) -> Prototypes:
+    """Describe a model on a sample of its training rows."""
     if model.info.kept is None:
         kept = KeptRows.draw(training_set.features, training_set.y, MAX_ROWS, model.info.seed)
         model = replace(model, info=replace(model.info, kept=kept))
-    prototypes = Prototypes.of(model)
+    return Prototypes.of(model)
+
+
+def save_explanation(model: Model, training_set: TrainingSet, folder: Path) -> None:
+    """Write feature_relevance and effects, each as CSV and PNG, and map.png."""
+    prototypes = prototypes_on(model, training_set)
+    if effects := effects_of(model, prototypes.reference, prototypes.relevance):
+        save_effects(effects, folder)
     write_table([prototypes.relevance.reset_index()], folder / "feature_relevance.csv")
     shown = prototypes.relevance[:_MAX_BARS]
     with _picture(folder / "feature_relevance.png", (6, 1.2 + 0.26 * len(shown))) as axes:

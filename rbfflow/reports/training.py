@@ -14,12 +14,15 @@ from matplotlib.figure import Figure
 
 from rbfflow.cuts.table import Cut, CutTable, Prices
 from rbfflow.data.arrays import Floats
+from rbfflow.explanation.effects import effects_of
 from rbfflow.model.held_out import ValidationScores
 from rbfflow.model.model import Model
 from rbfflow.plugin.arguments import Predictions
 from rbfflow.reports import plots
+from rbfflow.reports.effects import effect_charts
 from rbfflow.reports.pages import render_page, svg
 from rbfflow.training import ties
+from rbfflow.validation.baselines import CONSTRAINABLE
 from rbfflow.validation.comparison import Comparison, chance_note
 from rbfflow.validation.cross_validation import CrossValidation, pooled
 from rbfflow.validation.fairness import MIN_GROUP_ROWS
@@ -38,6 +41,7 @@ def render_report(
     _, predictions = pooled(cv, cv_scores)
     is_positive = predictions.truth == predictions.positive
     cuts, costs = _cuts(predictions, cv, model) if is_positive.any() else ([], "")
+    prototypes = plots.prototypes_on(model, cv.training_set)
     return render_page(
         "reports/training.html.jinja",
         result=result,
@@ -54,6 +58,8 @@ def render_report(
         bands=score_bands(predictions) if is_positive.any() else [],
         min_group_rows=MIN_GROUP_ROWS,
         checksum=_checksum(model),
+        effects=effect_charts(effects_of(model, prototypes.reference, prototypes.relevance)),
+        constrainable=CONSTRAINABLE,
         command=command,
         remarks=[text for text in result.notes if text != chance_note(cv_scores)],
         seed=cv.seed,

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from rbfflow.data.errors import InputError, listing, note, unknown
-from rbfflow.data.schema import names_of
+from rbfflow.data.frames import match
+from rbfflow.data.schema import Schema, names_of
 from rbfflow.training.plan import Plan
 from rbfflow.training.training_set import TrainingSet
 
@@ -31,18 +32,33 @@ def constrained(training_set: TrainingSet, wanted: Mapping[str, int], plan: Plan
             f"has {len(training_set.classes)}: {listing(training_set.labels)}. Join them into two, "
             "or train without constraints."
         )
-    for name in wanted:
-        if name not in (*kinds, *schema.inputs) or name == schema.target:
-            raise unknown("feature to constrain:", name, kinds)
-        if kinds.get(name, "numeric") != "numeric":
-            raise InputError(
-                f"Only a number can have a monotonic constraint, and {name!r} was read as "
-                f"{_KINDS[kinds[name]]}. If it holds numbers, pass --numeric {name!r}. Otherwise "
-                "convert it to numbers in the order that you mean."
-            )
-    if unread := [name for name in wanted if name not in kinds]:
+    ways: dict[str, int] = {}
+    for given, way in wanted.items():
+        name = _checked_column(given, schema)
+        if ways.setdefault(name, way) != way:
+            raise InputError(f"{name!r} is both increasing and decreasing. Choose one, or drop it.")
+    if unread := [name for name in ways if name not in kinds]:
         note(f"Constrained, but not a feature, and so without any effect: {listing(unread)}.")
-    return replace(training_set, constraints={n: way for n, way in wanted.items() if n in kinds})
+    return replace(training_set, constraints={n: way for n, way in ways.items() if n in kinds})
+
+
+def _checked_column(given: str, schema: Schema) -> str:
+    """Return the column's name as the table spells it, if it can be constrained."""
+    kinds = schema.features
+    if not (name := match([given], list(dict.fromkeys([*kinds, *schema.inputs]))).get(given)):
+        raise unknown("feature to constrain:", given, kinds)
+    if kinds.get(name, "numeric") != "numeric":
+        raise InputError(
+            f"Only a number can have a monotonic constraint, and {name!r} was read as "
+            f"{_KINDS[kinds[name]]}. If it holds numbers, pass --numeric {name!r}. Otherwise "
+            "convert it to numbers in the order that you mean."
+        )
+    if readers := [each.name for each in schema.built.values() if name in each.inputs.values()]:
+        raise InputError(
+            f"The constraint on {name!r} would not hold through the features that are built from "
+            f"it: {listing(readers)}. Train with `rbfflow train`, which leaves those out."
+        )
+    return name
 
 
 def check_recipe(plan: Plan) -> None:

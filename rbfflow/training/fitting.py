@@ -138,6 +138,7 @@ def fit(
         offsets=offsets,
         calibration=calibration,
         info=info,
+        constraints=training_set.constraints,
     )
     if keep_rows is not None:
         model = replace(model, reliance=measure_reliance(model, training_set, X))
