@@ -20,6 +20,8 @@ class NewVersion(BaseModel):
 
     name: str
     version: int
+    decision: str
+    reason: str
     champion: int | None
     run_id: str
     model_uri: str
@@ -27,14 +29,11 @@ class NewVersion(BaseModel):
     def __str__(self) -> str:
         if self.champion == self.version:
             return (
-                f"Version {self.version} of {self.name} is the new champion: the same network at "
-                "a new cut. A training has its job's threshold, so put this one there too."
+                f"{self.reason} Version {self.version} of {self.name} is the new champion. A "
+                "training has its job's threshold, so put this one there too."
             )
         stays = f"version {self.champion} stays champion" if self.champion else "it has no champion"
-        return (
-            f"Registered {self.model_uri}. It is no new cut of the champion's network, so {stays}. "
-            f"To promote it all the same, run rbfflow rollback with --to {self.version}."
-        )
+        return f"{self.reason} Registered {self.model_uri}; {stays}."
 
 
 @dataclass(frozen=True)
@@ -71,6 +70,7 @@ def _register(
 ) -> NewVersion:
     """Log a run and add a version. The champion's own network is promoted at its new threshold."""
     # MLflow takes seconds to import, and only this step needs it.
+    from rbfflow.promotion.gate import Verdict
     from rbfflow.tracking.models import log_model
     from rbfflow.tracking.registry import Registry
     from rbfflow.tracking.run import tracked_run
@@ -83,15 +83,14 @@ def _register(
         tracked.store.client.log_dict(tracked.id, decision.to_json(), "cuts.json")
         model_uri = log_model(tracked, decision.model)
         registry = Registry(tracked.store, name)
-        description = f"The network of {origin}, at the cut {threshold}."
-        version = registry.add_cut(decision.model, model_uri, description)
-        return NewVersion(
-            name=name,
-            version=version,
-            champion=registry.champion(),
-            run_id=tracked.id,
-            model_uri=f"models:/{name}/{version}",
-        )
+        verdict = Verdict(True, f"It is the network of {origin}, at the threshold {threshold}.")
+        if any(cut.role == "chosen" and not cut.recall for cut in decision.cuts):
+            verdict = Verdict(False, f"It catches nothing. {verdict.reason}")
+        promotion = registry.add_cut(decision.model, model_uri, verdict)
+        uri = f"models:/{name}/{promotion.version}"
+        tags = {"model": uri, "decision": promotion.decision, "reason": promotion.reason}
+        tracked.log(record.Record(tags={f"gate.{key}": value for key, value in tags.items()}))
+        return NewVersion(**promotion.model_dump(), run_id=tracked.id, model_uri=uri)
 
 
 def _decision_record(decision: Decision, origin: str, source: str) -> record.Record:

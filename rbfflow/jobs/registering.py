@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from rbfflow.model.model import Model
 from rbfflow.promotion.gate import (
+    Anchor,
     Promotion,
     Verdict,
     fingerprint,
@@ -11,6 +12,7 @@ from rbfflow.promotion.gate import (
     judge,
     judge_first,
     judge_new_cut,
+    objections,
     terms,
 )
 from rbfflow.promotion.keys import Gate
@@ -20,19 +22,27 @@ from rbfflow.tracking.record import Record, keys_for
 from rbfflow.tracking.registry import Candidate, Registry
 from rbfflow.tracking.run import Run
 from rbfflow.validation.cross_validation import CrossValidation
+from rbfflow.validation.leaks import Leak
 from rbfflow.validation.scores import CVScores
 
 
 def challenge(
-    registry: Registry, gate: Gate, cv: CrossValidation, cv_scores: CVScores, model: Model
+    registry: Registry,
+    gate: Gate,
+    cv: CrossValidation,
+    cv_scores: CVScores,
+    model: Model,
+    leaks: list[Leak],
 ) -> Candidate:
-    """Judge the model against the gate's limits, and against the champion if there is one."""
+    """Judge the model by itself, and then against the champion if there is one."""
     rival = registry.champion()
-    if rival is None:
+    if barred := objections(cv, cv_scores, model, leaks):
+        verdict = Verdict(False, " ".join(barred))
+    elif rival is None:
         verdict = judge_first(gate, cv_scores)
     else:
         verdict = _against(rival, registry, gate, cv, cv_scores, model)
-    return Candidate(fingerprint(cv), terms(gate, rival), rival, verdict)
+    return Candidate(fingerprint(cv), terms(gate, rival, bool(barred)), rival, verdict)
 
 
 def _against(
@@ -58,7 +68,11 @@ def _against(
     by_its_rule = gate.compare is None and champion.costs is None
     if by_its_rule and not rolled_back and is_new_cut(model, champion):
         return judge_new_cut(gate, cv_scores)
-    return judge(gate, cv, model, champion, rolled_back)
+    anchor = Anchor(rival, champion)
+    if (version := registry.anchor_of(rival)) != rival:
+        with suppress(AbsentModelError):
+            anchor = Anchor(version, registry.model(version))
+    return judge(gate, cv, model, champion, rolled_back, anchor)
 
 
 def register(registry: Registry, candidate: Candidate, run: Run, model_uri: str) -> Promotion:

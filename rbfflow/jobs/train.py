@@ -254,7 +254,9 @@ def run(job: TrainJob, stages: Stages = DIRECT) -> TrainResult:
         with _save_on_failure(fit.model, job.output, tracked.id):
             if registry := job.registered_name and Registry(tracked.store, job.registered_name):
                 announce("Judging", count + 1, count + 2)
-                candidate = stages("judge", lambda: challenge(registry, job, cv, scores, fit.model))
+                candidate = stages(
+                    "judge", lambda: challenge(registry, job, cv, scores, fit.model, leaks)
+                )
             announce("Logging", count + 1, count + 2)
             notes = cv.all_notes(fold_notes, refit_notes)
             result = stages("log", lambda: _log(tracked, cv, folds, fit, leaks, comparisons, notes))

@@ -117,6 +117,13 @@ class Verdict:
     figures: dict[str, float | None] = field(default_factory=dict)
     anchor: int | None = None
 
+    @property
+    def decision(self) -> Literal["promoted", "rejected"]:
+        return "promoted" if self.passed else "rejected"
+
+    def __str__(self) -> str:
+        return f"{self.decision.capitalize()}. {self.reason}"
+
 
 @dataclass(frozen=True)
 class Anchor:
@@ -235,7 +242,7 @@ def fingerprint(cv: CrossValidation) -> str:
     )
 
 
-def terms(gate: Gate, champion_version: int | None, barred: bool = False) -> str:
+def terms(gate: Gate, champion_version: int | None, barred: bool) -> str:
     """Hash what a decision depends on. A model is judged again only if that changes.
 
     Args:

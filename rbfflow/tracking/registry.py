@@ -18,6 +18,9 @@ from rbfflow.tracking.store import Store
 _CHAMPION = "champion"
 # A version's tags: the champion that it replaced, and when it was withdrawn.
 _REPLACED, _ROLLED_BACK = "gate.replaced", "rolled_back"
+# Its tag for the earlier champion from which losses are counted, if that is not itself.
+_ANCHOR = "gate.anchor"
+_MAX_TEXT = 5_000
 # The registered model's tag for the versions whose recipes the gate holds back.
 _HELD = "rollback.held"
 # Its tag for a promotion that is under way: the version, and the terms on which it passed.
@@ -53,6 +56,11 @@ class Registry:
         return fetch_model(self.store, f"models:/{self.name}/{version}")[0]
 
     @plain_faults()
+    def anchor_of(self, version: int) -> int:
+        """Return the version from which this champion's successors count their losses."""
+        return int(self._tags(version).get(_ANCHOR, version))
+
+    @plain_faults()
     def held_back(self) -> list[int]:
         """Return the versions that were rolled back since a training last passed the gate."""
         if (registered := self._registered()) is None or _unfinished_terms(registered):
@@ -66,7 +74,6 @@ class Registry:
 
         Wherever this is cut short, the next run takes it up.
         """
-        client = self.store.client
         with self.store.registry_lock():
             champion = self._settle()
             twin = self._version_with(f"tags.fingerprint = '{candidate.fingerprint}'")
@@ -78,7 +85,7 @@ class Registry:
                 verdict = Verdict(False, reason)
             tags = {"fingerprint": candidate.fingerprint}
             version = int((twin or self._add_version(model_uri, tags)).version)
-            client.update_model_version(self.name, str(version), verdict.reason[:5_000])
+            self._describe(version, verdict)
             if verdict.passed:
                 self._promote_and_lift(version, champion, candidate.terms)
             else:
@@ -86,25 +93,39 @@ class Registry:
         return Promotion(
             name=self.name,
             version=version,
-            decision="promoted" if verdict.passed else "rejected",
-            reason=verdict.reason,
+            decision=verdict.decision,
+            reason=str(verdict),
             champion=version if verdict.passed else champion,
             figures=verdict.figures,
         )
 
     @plain_faults()
-    def add_cut(self, model: Model, model_uri: str, description: str) -> int:
-        """Register a model at a new cut. It is promoted if its network is the champion's."""
-        client, rival, passed = self.store.client, self.champion(), False
+    def add_cut(self, model: Model, model_uri: str, verdict: Verdict) -> Promotion:
+        """Register a model at a new cut. If that passed, it replaces a champion of its network."""
+        client, rival, same = self.store.client, self.champion(), False
         with suppress(AbsentModelError):
-            passed = rival is not None and is_new_cut(model, self.model(rival))
+            same = rival is not None and is_new_cut(model, self.model(rival))
         with self.store.registry_lock():
             version = int(self._add_version(model_uri, {}).version)
-            client.update_model_version(self.name, str(version), description[:5_000])
-            if passed and self._settle() == rival:
+            champion = self._settle()
+            if verdict.passed and not (same and champion == rival):
+                reason = (
+                    "It is no new threshold of the champion's network, so it has not been judged. "
+                    f"To promote it all the same, run rbfflow rollback with --to {version}."
+                )
+                verdict = Verdict(False, f"{reason} {verdict.reason}")
+            self._describe(version, verdict)
+            if verdict.passed:
                 self._promote(version, rival)
-                client.set_model_version_tag(self.name, str(version), "gate.decision", "promoted")
-        return version
+            client.set_model_version_tag(self.name, str(version), "gate.decision", verdict.decision)
+        return Promotion(
+            name=self.name,
+            version=version,
+            decision=verdict.decision,
+            reason=str(verdict),
+            champion=version if verdict.passed else champion,
+            figures={},
+        )
 
     @plain_faults()
     def roll_back(self, to: int | None) -> Rollback:
@@ -153,6 +174,14 @@ class Registry:
             if tags.get("gate.decision") == "promoted" and _ROLLED_BACK not in tags:
                 return version
         raise InputError(f"{self.name} has no earlier champion. Name a version with --to.")
+
+    def _describe(self, version: int, verdict: Verdict) -> None:
+        """Write the verdict where MLflow's pages show it. No alias has moved yet."""
+        client, reason = self.store.client, str(verdict)[:_MAX_TEXT]
+        client.update_model_version(self.name, str(version), reason)
+        client.set_model_version_tag(self.name, str(version), "gate.reason", reason)
+        if verdict.passed and verdict.anchor is not None:
+            client.set_model_version_tag(self.name, str(version), _ANCHOR, verdict.anchor)
 
     def _promote(self, version: int, champion: int | None) -> None:
         if champion is not None:
@@ -213,9 +242,9 @@ class Registry:
         return next((version for version in found if version.name == self.name), None)
 
     def _unchanged(self, twin: ModelVersion, champion: int | None) -> Promotion:
-        reason = f"The data and the recipe are those of version {twin.version}."
+        reason = f"Unchanged. The data and the recipe are those of version {twin.version}."
         if twin.tags.get("gate.decision") == "rejected" and int(twin.version) != champion:
-            reason += f" It was rejected: {twin.description}"
+            reason += f" It was rejected: {(twin.description or '').removeprefix('Rejected. ')}"
         if _ROLLED_BACK in twin.tags and int(twin.version) != champion:
             reason += " It was rolled back."
         return Promotion(

@@ -166,7 +166,9 @@ def test_a_frame_gives_what_its_file_gives_and_stays_out_of_prefect(claims):
     frame = pl.read_csv("claims.csv")
 
     async def in_a_notebook():
-        job = flows.TrainJob(data=frame, target="status", register="fraud", **QUICK)
+        job = flows.TrainJob(
+            data=frame, target="status", register="fraud", trust=["amount"], **QUICK
+        )
         return flows.train(job, return_state=True)
 
     state = asyncio.run(in_a_notebook())

@@ -1,6 +1,8 @@
 """Versions and the alias, night after night."""
 
+import re
 import shutil
+from html import unescape
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from threading import Thread
@@ -198,3 +200,37 @@ def test_a_failed_evaluation_fails_its_flow_and_its_command(
     # Prefect's page opens on this, and its log on the error's repr.
     error = LimitError("A limit is broken.", trained)
     assert (len(state.message) < 500, repr(error)) == (True, "LimitError('A limit is broken.')")
+
+
+def test_not_even_a_first_model_is_promoted_on_noise_or_with_a_leak(claims, train, cli):
+    table = pd.read_csv(claims)
+    table.assign(status=table.status.sample(frac=1, random_state=5).array).to_csv("noise.csv")
+    noise = train(data="noise.csv", target="status")
+    assert outcome(noise) == ("rejected", 1, None)
+    assert str(noise.promotion).startswith("Rejected. It is no better than chance")
+
+    leaky = train(trust=[], report="page.html")
+    reason, client = leaky.promotion.reason, Store.open().client
+    assert outcome(leaky) == ("rejected", 2, None)
+    assert re.match("Rejected. It may have a leak: 'amount' .* --trust", reason)
+    version = client.get_model_version("fraud", "2")
+    assert version.description == version.tags["gate.reason"] == reason
+    assert reason in unescape(Path("page.html").read_text(encoding="utf-8"))
+
+    with pytest.raises(InputError, match="Did you mean 'amount'"):
+        train(trust=["amont"])
+    assert outcome(train(trust=["Amount"])) == ("promoted", 2, 2)
+
+    options = ["--threshold", "budget:share=0.0001", "--register", "fraud"]
+    assert "Rejected. It catches nothing." in cli("decide", "models:/fraud/2", *options).out
+    assert aliases() == {"champion": 2}
+
+
+def test_champions_that_only_tie_keep_the_first_as_their_anchor(claims, train, make_claims):
+    train()
+    for night in (1, 2):
+        append(make_claims(100, seed=night))
+        result = train(tolerance=1, confidence=0.999)
+    assert outcome(result) == ("promoted", 3, 3)
+    assert Registry(Store.open(), "fraud").anchor_of(3) == 1
+    assert "anchor/gmean" in result.promotion.figures
