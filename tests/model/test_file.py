@@ -91,3 +91,14 @@ def test_a_damaged_file_is_refused_by_name_or_predicts_as_before(saved, place, f
     except InputError as refusal:
         outcome = "damaged.rbf" in str(refusal)
     assert outcome
+
+
+@pytest.mark.filterwarnings("ignore::rbfflow.Note")
+def test_format_2_reads_dates_as_it_did_and_by_no_clock(clock):
+    stored = Path(__file__).parent / "formats/2"
+    schema = load_model(stored.with_suffix(".rbf")).schema
+    rows = pd.read_csv(stored.with_suffix(".csv"))[:4]
+    opened = ["25-01-76", "25-01-60", "9999-12-31", "2024-03-01T09:00+09:00"]
+    found = schema.read(rows.assign(opened=opened)).column("opened")
+    expected = np.array(["1976-01-25", "2060-01-25", "9999-12-31", "2024-03-01"], "M8[s]")
+    assert found.tolist() == expected.astype(float).tolist()

@@ -267,3 +267,11 @@ def test_the_command_writes_the_same_file_and_spares_the_model(cli, exports, tmp
     assert (refusal.status, "the model itself" in refusal.err) == (2, True)
     refusal = cli("export", "m.rbf", "-o", "m.pmml", cwd=tmp_path)
     assert (refusal.status, "End its name in .onnx" in refusal.err) == (2, True)
+
+
+def test_none_in_a_string_input_is_missing(tmp_path):
+    X = pd.DataFrame({"shop": ["a", "b", None] * 20})
+    model = RBFClassifier(designer="kmeans:units=3", random_state=0).fit(X, X["shop"].isna())
+    feed = {"shop": np.array([[None], [np.nan], [""]], object)}
+    [found] = Exported(model, tmp_path).session.run(["probabilities"], feed)
+    np.testing.assert_allclose(found, model.predict_proba(X[2:9:3]), atol=1e-6)

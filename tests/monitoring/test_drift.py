@@ -175,3 +175,16 @@ def test_a_model_of_format_1_says_what_it_lacks():
         None,
     )
     assert "cannot be reported" in notes[0]
+
+
+def test_a_change_in_few_of_a_columns_rows_is_drift():
+    def table(seed):
+        rng, rows = np.random.default_rng(seed), claims(2000, seed)[["amount", "age", "status"]]
+        return rows.assign(refund=rng.lognormal(4, 1, 2000) * (rng.random(2000) < 0.08))
+
+    model, later = fitted(table(0)), table(1)
+    assert drifted(monitor(model, later)[0]) == []
+    for factor in (100, 0.01):
+        assert drifted(monitor(model, later.assign(refund=later.refund * factor))[0]) == ["refund"]
+    coded = later.assign(age=later.age.mask(later.index % 25 == 0, -999))
+    assert drifted(monitor(model, coded)[0]) == ["age"]

@@ -130,6 +130,7 @@ def test_the_signature_names_the_columns_and_refuses_nothing(logged, with_code):
     signature = mlflow.models.Model.load(files).signature
     names = ["amount", "age", "channel", "repeat", "filed", "at stake"]
     assert signature.inputs.input_names() == [*names, "claim"]
+    assert signature.inputs.optional_input_names() == ["claim"]
 
     loaded, X = mlflow.pyfunc.load_model(files), logged.table.assign(**{"at stake": 10**6})[names]
     assert signature.outputs.input_names() == list(loaded.predict(loaded.input_example))

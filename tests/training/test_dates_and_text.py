@@ -1,5 +1,7 @@
 """Dates and free text, from a raw frame to a model that has learned from them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -134,3 +136,14 @@ def test_terms_are_counted_and_weighed_as_scikit_learn_does():
 
 def test_an_accent_is_the_same_however_it_is_stored():
     assert TextRule().read(pd.Series(["vole\u0301", "vol\xe9"])).tolist() == ["volé", "volé"]
+
+
+def test_a_word_goes_on_past_its_vowel_signs_but_for_an_old_model():
+    X = pd.DataFrame(
+        {"remark": [f"पैसा नहीं मिला {n}" if n % 4 else f"किताब खो गई {n}" for n in range(40)]}
+    )
+    model = RBFClassifier(designer="kmeans:units=2", random_state=0).fit(X, X.index % 4 == 0).model_
+    [vocabulary], texts = model.encoding.terms, np.array(["किताब"], object)
+    place = vocabulary.terms.index("किताब")
+    assert vocabulary.tf_idf(texts)[0, place] > 0
+    assert replace(vocabulary, marks=False).tf_idf(texts)[0, place] == 0
