@@ -150,10 +150,9 @@ class Clock:
     dates: DateRule | None = None
 
     @classmethod
-    def of(cls, cells: pd.Series, dated: bool, date_format: str | None = None) -> "Clock":
-        """Infer how a time column is written."""
-        dates = DateRule.infer(cells, MISSING_WORDS, date_format) if dated else None
-        return cls(str(cells.name), dates)
+    def of(cls, cells: pd.Series, date_format: str | None = None) -> "Clock":
+        """Infer how a column of dates is written."""
+        return cls(str(cells.name), DateRule.infer(cells, MISSING_WORDS, date_format))
 
     def read(self, cells: pd.Series) -> Floats:
         """Return the times: seconds since 1970 for dates, and NaN for an empty cell."""

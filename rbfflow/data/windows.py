@@ -60,9 +60,7 @@ DROP TABLE past; DROP TABLE pairs
 
 
 def with_history(schema: Schema, X: Any, history: Any) -> Any:
-    """Add the schema's built columns to rows from Python, if they come with a history."""
-    if history is None:
-        return X
+    """Return rows from Python with the schema's built columns added."""
     if not (is_frame(history) or isinstance(history, Dataset | list | dict)):
         raise InputError(
             f"A {type(history).__name__} is no history. Give the earlier rows as a frame."
@@ -133,8 +131,8 @@ class _Log:
         # Times are whole numbers of ticks, so that a window's edges are exact.
         self.ticks = 10**6 if abs(history.start) < 1e11 else 1
         labels = [str(schema.target)] if history.uses_labels else []
-        _require(rows, history.columns, "The table")
-        _require(past, history.columns + labels, "The history")
+        require_columns(rows, history.columns, "The table")
+        require_columns(past, history.columns + labels, "The history")
 
         def shared(names: Iterable[str]) -> list[str]:
             return list(match(match(names, list(rows.columns)), list(past.columns)))
@@ -289,8 +287,8 @@ class _Log:
         """Refuse a history that stops before the rows start, and note one that starts late."""
         history, clock = self.history, self.history.clock
         known = max(ends, history.start)
-        query = f"SELECT min(t) / {self.ticks} FROM rows WHERE t > {known * self.ticks:.0f}"
-        (resumes,) = db.execute(query).fetchone()
+        query = f"SELECT min(t) / {self.ticks} FROM rows WHERE t > ?"
+        (resumes,) = db.execute(query, [float(np.rint(known * self.ticks))]).fetchone()
         if resumes is not None and resumes - known > history.pause:
             state = "is empty" if ends == -np.inf else f"ends at {clock.moment(ends)}"
             raise InputError(
@@ -305,13 +303,15 @@ class _Log:
             )
 
 
-def _require(frame: pd.DataFrame, names: list[str], what: str) -> None:
+def require_columns(frame: pd.DataFrame, names: list[str], what: str) -> dict[str, str]:
+    """Map the names to the frame's columns, or refuse the frame if it lacks any."""
     found = match(names, list(frame.columns))
     if absent := [name for name in names if name not in found]:
         raise InputError(
             f"{what} lacks {listing(absent, 20)}, from which the model builds features. "
             f"It has {listing(frame.columns, 20)}."
         )
+    return found
 
 
 def as_log(table: Any) -> pd.DataFrame:
