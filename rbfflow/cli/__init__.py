@@ -32,6 +32,7 @@ _COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
         "Show what a model has learned, or what drove each row of a table.",
     ),
     "export": (models.export, "Write a model as an ONNX file."),
+    "promote": (models.promote, "Approve a registered model's challenger, and make it champion."),
     "rollback": (
         models.rollback,
         "Make an earlier version of a registered model its champion again.",

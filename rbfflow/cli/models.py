@@ -1,10 +1,10 @@
-"""The commands that work on a trained model: decide, explain, export and rollback."""
+"""The commands that work on a trained model: decide, explain, export, promote and rollback."""
 
 from pathlib import Path
-from typing import Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
 from cyclopts import Parameter
-from pydantic import Field, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from rbfflow.cli import terminal
 from rbfflow.cli.flags import Json, flags_of
@@ -14,6 +14,9 @@ from rbfflow.data.files import check_writable
 from rbfflow.jobs.decide_keys import DecideJob
 from rbfflow.jobs.predict_keys import PredictJob
 from rbfflow.reports.summary import plain
+
+if TYPE_CHECKING:
+    from rbfflow.tracking.registry import Registry
 
 
 @flags_of(DecideJob, "model", "data", without=DecideJob.unused)
@@ -93,22 +96,45 @@ def export(model: _Model, /, *, output: _Output) -> None:
     terminal.err.print(plain(f"Wrote {output}"), soft_wrap=True)
 
 
+_Name = Annotated[str, Parameter(help="The registered model.")]
+
+
+def promote(
+    name: _Name,
+    version: Annotated[int | None, Parameter(help="By default, the challenger.")] = None,
+    /,
+    *,
+    overrule: Annotated[
+        bool, Parameter(help="Promote it though it did not pass the gate.", show_default=False)
+    ] = False,
+    json: Json = False,
+) -> None:
+    _print_move(_registry(name).approve(version, overrule), json)
+
+
 Version = Annotated[
     int | None, Parameter(help="The version to make champion. By default, the champion before.")
 ]
 
 
 def rollback(
-    name: Annotated[str, Parameter(help="The registered model.")],
+    name: _Name,
     /,
     *,
     to: Version = None,
     json: Json = False,
 ) -> None:
+    _print_move(_registry(name).roll_back(to), json)
+
+
+def _registry(name: str) -> "Registry":
     from rbfflow.tracking.registry import Registry
     from rbfflow.tracking.store import Store
 
-    result = Registry(Store.open(create=False), name).roll_back(to)
+    return Registry(Store.open(create=False), name)
+
+
+def _print_move(result: BaseModel, json: bool) -> None:
     if json:
         print_json(result.model_dump())
     else:

@@ -32,6 +32,8 @@ class NewVersion(BaseModel):
                 f"{self.reason} Version {self.version} of {self.name} is the new champion. A "
                 "training has its job's threshold, so put this one there too."
             )
+        if self.decision == "challenger":
+            return f"{self.reason} Version {self.version} of {self.name} waits for rbfflow promote."
         stays = f"version {self.champion} stays champion" if self.champion else "it has no champion"
         return f"{self.reason} Registered {self.model_uri}; {stays}."
 

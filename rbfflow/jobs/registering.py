@@ -35,8 +35,10 @@ def challenge(
     leaks: list[Leak],
 ) -> Candidate:
     """Judge the model by itself, and then against the champion if there is one."""
+    if gate.approval:
+        registry.require_approval()
     rival = registry.champion()
-    if barred := objections(cv, cv_scores, model, leaks):
+    if barred := objections(gate, cv, cv_scores, model, leaks):
         verdict = Verdict(False, " ".join(barred))
     elif rival is None:
         verdict = judge_first(gate, cv_scores)

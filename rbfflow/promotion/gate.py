@@ -27,6 +27,7 @@ from rbfflow.training.fitting import fit
 from rbfflow.training.splits import Fold
 from rbfflow.validation.comparison import beats_chance
 from rbfflow.validation.cross_validation import CrossValidation, pooled
+from rbfflow.validation.fairness import figures_by_group, measure_fairness
 from rbfflow.validation.leaks import Leak
 from rbfflow.validation.scores import CVScores, Scored, predict, score
 from rbfflow.validation.significance import (
@@ -44,6 +45,7 @@ _CHANCE_SIGNIFICANCE = 0.001
 _RENEWED_SHARE = 0.1
 _TRIED_ROWS = 10_000
 _BY_HAND = "To replace it all the same, move the alias with rbfflow rollback --to."
+AWAITING = "Awaiting approval."
 _ADDING_UP = "The rows stay new, and add up."
 
 
@@ -73,6 +75,27 @@ class Rollback(BaseModel):
         )
 
 
+class Approval(BaseModel):
+    """The result of promoting a version by hand.
+
+    Attributes:
+        champion: The version that has the alias now.
+        replaced: The version that had it.
+    """
+
+    name: str
+    champion: int
+    replaced: int | None
+    approved_by: str
+    approved_at: str
+
+    def __str__(self) -> str:
+        return (
+            f"Version {self.champion} of {self.name} is the new champion, approved by "
+            f"{self.approved_by} at {self.approved_at}. Restart whatever serves the model."
+        )
+
+
 class Promotion(BaseModel):
     """What became of a model in the registry.
 
@@ -85,7 +108,7 @@ class Promotion(BaseModel):
 
     name: str
     version: int
-    decision: Literal["promoted", "rejected", "unchanged"]
+    decision: Literal["promoted", "challenger", "rejected", "unchanged"]
     reason: str
     champion: int | None
     figures: dict[str, float | None]
@@ -93,7 +116,9 @@ class Promotion(BaseModel):
     def __str__(self) -> str:
         if self.decision == "promoted":
             return f"{self.reason} Version {self.version} of {self.name} is the new champion."
-        if self.decision == "rejected":
+        if self.decision == "challenger":
+            news = f"Version {self.version} of {self.name} waits for rbfflow promote"
+        elif self.decision == "rejected":
             news = f"Version {self.version} of {self.name} is not promoted"
         else:
             news = f"No new version of {self.name}"
@@ -110,19 +135,24 @@ class Verdict:
         figures: What it rests on.
         anchor: The version that later challengers must also stay within the tolerance of. None
             if that is this model, as when it is the first or clearly the best so far.
+        needs_approval: Whether a person must still promote it, if it passed.
     """
 
     passed: bool
     reason: str
     figures: dict[str, float | None] = field(default_factory=dict)
     anchor: int | None = None
+    needs_approval: bool = False
 
     @property
-    def decision(self) -> Literal["promoted", "rejected"]:
-        return "promoted" if self.passed else "rejected"
+    def decision(self) -> Literal["promoted", "challenger", "rejected"]:
+        if not self.passed:
+            return "rejected"
+        return "challenger" if self.needs_approval else "promoted"
 
     def __str__(self) -> str:
-        return f"{self.decision.capitalize()}. {self.reason}"
+        opening = AWAITING if self.decision == "challenger" else f"{self.decision.capitalize()}."
+        return f"{opening} {self.reason}"
 
 
 @dataclass(frozen=True)
@@ -134,10 +164,10 @@ class Anchor:
 
 
 def objections(
-    cv: CrossValidation, cv_scores: CVScores, model: Model, leaks: Sequence[Leak]
+    gate: Gate, cv: CrossValidation, cv_scores: CVScores, model: Model, leaks: Sequence[Leak]
 ) -> list[str]:
     """List, in sentences, what bars a model from being champion whatever it is compared with."""
-    found, (_, predictions) = [], pooled(cv, cv_scores)
+    found, (held_out, predictions) = [], pooled(cv, cv_scores)
     if not beats_chance(predictions):
         found.append("It is no better than chance on held-out rows.")
     training_set, positive = cv.training_set, cv.training_set.positive
@@ -152,6 +182,9 @@ def objections(
         found.append(f"It catches no held-out row of {label!r}. Choose another --threshold.")
     elif own.all():
         found.append(f"It flags every row as {label!r}. Choose another --threshold.")
+    fairness = measure_fairness(cv.protected, held_out, predictions)
+    if breaches := gate.breaches(figures_by_group(fairness)):
+        found.append(f"On held-out rows, {'; '.join(breaches)}.")
     reasons = dict.fromkeys(leak.reason for leak in leaks)
     return found + [f"It may have a leak: {reason}" for reason in reasons]
 
@@ -163,7 +196,9 @@ def judge_first(gate: Gate, cv_scores: CVScores) -> Verdict:
 
 def judge_new_cut(gate: Gate, cv_scores: CVScores) -> Verdict:
     """Judge the champion's own network with a new threshold, which needs no new rows."""
-    return _within_limits(gate, cv_scores, "It is the champion's network with a new threshold")
+    return _within_limits(
+        gate, cv_scores, "It is the champion's network with a new threshold or new reason codes"
+    )
 
 
 def judge(
@@ -209,7 +244,7 @@ def judge(
 
 
 def is_new_cut(model: Model, champion: Model) -> bool:
-    """Test whether the two models have the same network, and differ only in their threshold."""
+    """Test whether the two models share a network, and differ in threshold or reason codes."""
 
     def parts(of: Model) -> list[Any]:
         network, encoding = of.network, of.encoding
@@ -218,12 +253,12 @@ def is_new_cut(model: Model, champion: Model) -> bool:
         return [*names, *arrays, encoding.scaling.center, encoding.scaling.scale]
 
     ours, theirs = parts(model), parts(champion)
-    same_threshold = (
-        np.array_equal(model.offsets, champion.offsets) and model.costs == champion.costs
+    same_answers = (
+        np.array_equal(model.offsets, champion.offsets)
+        and model.costs == champion.costs
+        and model.info.reason_codes == champion.info.reason_codes
     )
-    return (
-        not same_threshold and len(ours) == len(theirs) and all(map(np.array_equal, ours, theirs))
-    )
+    return not same_answers and len(ours) == len(theirs) and all(map(np.array_equal, ours, theirs))
 
 
 def fingerprint(cv: CrossValidation) -> str:
@@ -239,6 +274,7 @@ def fingerprint(cv: CrossValidation) -> str:
         training_set.dependence.gap,
         cv.seed,
         cv.keep_rows,
+        [asdict(code) for code in cv.reason_codes],
     )
 
 
@@ -253,7 +289,8 @@ def terms(gate: Gate, champion_version: int | None, barred: bool) -> str:
 
 def _within_limits(gate: Gate, cv_scores: CVScores, ground: str) -> Verdict:
     figures = cv_scores.figures
-    recorded = {f"challenger/{name}": figures[name] for name in (*gate.floor, *gate.ceiling)}
+    limited = figures.keys() & {*gate.floor, *gate.ceiling}
+    recorded = {f"challenger/{name}": figures[name] for name in sorted(limited)}
     if breaches := gate.breaches(figures):
         return Verdict(False, f"On held-out rows, {'; '.join(breaches)}.", recorded)
     met = ", and it is within its limits on held-out rows" if recorded else ""

@@ -67,6 +67,9 @@ class Gate(Limits):
 
     registered_name: RegisteredName = None
     """The registered model to add a version to. It becomes @champion if it passes the gate."""
+    approval: bool = False
+    """A model that passes the gate becomes @challenger, and waits for `rbfflow promote`. This
+    stays with the registered model, whatever later jobs say."""
     compare: str | None = None
     """The metric on which the model must be no worse than the champion. By default, what its
     threshold optimizes."""

@@ -1,8 +1,8 @@
-"""A registered model's versions, and its alias `champion`."""
+"""A registered model's versions, and its aliases `champion` and `challenger`."""
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
@@ -10,12 +10,13 @@ from mlflow.exceptions import MlflowException
 
 from rbfflow.data.errors import InputError, note
 from rbfflow.model.model import Model
-from rbfflow.promotion.gate import Promotion, Rollback, Verdict, is_new_cut
+from rbfflow.promotion.gate import AWAITING, Approval, Promotion, Rollback, Verdict, is_new_cut
 from rbfflow.tracking.faults import TrackingError, plain_faults, retried
 from rbfflow.tracking.models import AbsentModelError, fetch_model, is_not_found
+from rbfflow.tracking.run import current_user
 from rbfflow.tracking.store import Store
 
-_CHAMPION = "champion"
+_CHAMPION, _CHALLENGER = "champion", "challenger"
 # A version's tags: the champion that it replaced, and when it was withdrawn.
 _REPLACED, _ROLLED_BACK = "gate.replaced", "rolled_back"
 # Its tag for the earlier champion from which losses are counted, if that is not itself.
@@ -25,6 +26,8 @@ _MAX_TEXT = 5_000
 _HELD = "rollback.held"
 # Its tag for a promotion that is under way: the version, and the terms on which it passed.
 _PROMOTING = "gate.promoting"
+# Its tag that says that only a person may make a new champion.
+_APPROVAL = "gate.approval"
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,13 @@ class Registry:
         return sorted({*held} - {_champion_of(registered)})
 
     @plain_faults()
+    def require_approval(self) -> None:
+        """From now on, let a model that passes the gate become only the challenger."""
+        if not self._needs_approval():
+            self._create()
+            self.store.client.set_registered_model_tag(self.name, _APPROVAL, "required")
+
+    @plain_faults()
     def enter(self, candidate: Candidate, model_uri: str) -> Promotion:
         """Register a model whose artifacts are whole, and move the alias if it passed.
 
@@ -79,23 +89,25 @@ class Registry:
             twin = self._version_with(f"tags.fingerprint = '{candidate.fingerprint}'")
             if twin is not None and _is_settled(twin, candidate, champion):
                 return self._unchanged(twin, champion)
-            verdict = candidate.verdict
+            verdict = replace(candidate.verdict, needs_approval=self._needs_approval())
             if champion != candidate.rival:
                 reason = "The champion changed during this training. The next run judges it anew."
                 verdict = Verdict(False, reason)
             tags = {"fingerprint": candidate.fingerprint}
             version = int((twin or self._add_version(model_uri, tags)).version)
             self._describe(version, verdict)
-            if verdict.passed:
+            if verdict.decision == "promoted":
                 self._promote_and_lift(version, champion, candidate.terms)
             else:
-                self._record_decision(version, "rejected", candidate.terms)
+                if verdict.passed:
+                    self._nominate(version)
+                self._record_decision(version, verdict.decision, candidate.terms)
         return Promotion(
             name=self.name,
             version=version,
             decision=verdict.decision,
             reason=str(verdict),
-            champion=version if verdict.passed else champion,
+            champion=version if verdict.decision == "promoted" else champion,
             figures=verdict.figures,
         )
 
@@ -114,29 +126,67 @@ class Registry:
                     f"To promote it all the same, run rbfflow rollback with --to {version}."
                 )
                 verdict = Verdict(False, f"{reason} {verdict.reason}")
+            verdict = replace(verdict, needs_approval=self._needs_approval())
             self._describe(version, verdict)
-            if verdict.passed:
+            if verdict.decision == "promoted":
                 self._promote(version, rival)
+            elif verdict.passed:
+                self._nominate(version)
             client.set_model_version_tag(self.name, str(version), "gate.decision", verdict.decision)
         return Promotion(
             name=self.name,
             version=version,
             decision=verdict.decision,
             reason=str(verdict),
-            champion=version if verdict.passed else champion,
+            champion=version if verdict.decision == "promoted" else champion,
             figures={},
+        )
+
+    @plain_faults()
+    def approve(self, version: int | None, overrule: bool = False) -> Approval:
+        """Make that version, or else the challenger, the champion. Record who did so, and when.
+
+        With `overrule`, the version need not have passed the gate.
+        """
+        client, registered = self.store.client, self._existing()
+        if version is None and _CHALLENGER not in registered.aliases:
+            raise InputError(f"{self.name} has no challenger. Train with --approval first.")
+        version = int(registered.aliases[_CHALLENGER]) if version is None else version
+        self.model(version)
+        with self.store.registry_lock():
+            if (champion := self._settle()) == version:
+                raise InputError(f"Version {version} of {self.name} is the champion already.")
+            tags = self._tags(version)
+            passed = tags.get("gate.decision") in ("challenger", "promoted")
+            found = tags.get("gate.reason", "").removeprefix(f"{AWAITING} ")
+            if not (passed or overrule):
+                raise InputError(
+                    f"Version {version} of {self.name} has not passed the gate. {found} To promote "
+                    "it all the same, add --overrule."
+                )
+            user, now = current_user(), _now()
+            how = "Approved" if passed else "Approved against the gate's verdict"
+            self._describe(version, Verdict(True, f"{how} by {user} at {now}. {found}"))
+            for key, value in {"approved_by": user, "approved_at": now}.items():
+                client.set_model_version_tag(self.name, str(version), key, value)
+            self._promote_and_lift(version, champion, tags.get("gate.terms", "approved"))
+            client.delete_model_version_tag(self.name, str(version), _ROLLED_BACK)
+        return Approval(
+            name=self.name, champion=version, replaced=champion, approved_by=user, approved_at=now
         )
 
     @plain_faults()
     def roll_back(self, to: int | None) -> Rollback:
         """Give the alias to that version, or else to the champion before this one."""
-        if self._registered() is None:
+        registered = self._existing()
+        champion = _champion_of(registered)
+        if to is None:
+            to = self._predecessor(champion)
+        elif _APPROVAL in registered.tags and self._tags(to).get("gate.decision") != "promoted":
             raise InputError(
-                f"No model is registered as {self.name!r}. Run in the folder that it was trained "
-                "in, or set MLFLOW_TRACKING_URI."
+                f"Version {to} of {self.name} was never the champion, and a new one needs "
+                "approval. Give the version to rbfflow promote."
             )
-        champion = self.champion()
-        to = self._predecessor(champion) if to is None else to
         if to == champion:
             raise InputError(f"Version {to} of {self.name} is the champion already.")
         # The alias only ever points at a model that loads.
@@ -151,7 +201,7 @@ class Registry:
     def _move(self, rollback: Rollback) -> None:
         """Move the alias by hand. Holds are added before it moves and lifted after, so that no
         fault in between leaves a version unguarded."""
-        client, now = self.store.client, datetime.now(UTC).isoformat(timespec="seconds")
+        client, now = self.store.client, _now()
         left, to, held = rollback.replaced, rollback.champion, self.held_back()
         if rollback.goes_back:
             held.append(int(left or 0))
@@ -188,6 +238,9 @@ class Registry:
             self.store.client.set_model_version_tag(self.name, str(version), _REPLACED, champion)
         self.store.client.set_registered_model_alias(self.name, _CHAMPION, str(version))
 
+    def _nominate(self, version: int) -> None:
+        self.store.client.set_registered_model_alias(self.name, _CHALLENGER, str(version))
+
     def _promote_and_lift(self, version: int, champion: int | None, terms: str) -> None:
         """Move the alias and lift the hold, as one step.
 
@@ -209,6 +262,8 @@ class Registry:
         if registered is not None and _PROMOTING in registered.tags:
             if champion and (terms := _unfinished_terms(registered)):
                 self._record_decision(champion, "promoted", terms)
+                if int(registered.aliases.get(_CHALLENGER, 0)) == champion:
+                    client.delete_registered_model_alias(self.name, _CHALLENGER)
                 if _HELD in registered.tags:
                     client.delete_registered_model_tag(self.name, _HELD)
             client.delete_registered_model_tag(self.name, _PROMOTING)
@@ -218,6 +273,24 @@ class Registry:
         # The terms come last, since a version that has them is not judged again.
         for key, value in (("gate.decision", decision), ("gate.terms", terms)):
             self.store.client.set_model_version_tag(self.name, str(version), key, value)
+
+    def _needs_approval(self) -> bool:
+        return (registered := self._registered()) is not None and _APPROVAL in registered.tags
+
+    def _create(self) -> None:
+        try:
+            self.store.client.create_registered_model(self.name)
+        except MlflowException as fault:
+            if fault.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
+
+    def _existing(self) -> RegisteredModel:
+        if (registered := self._registered()) is None:
+            raise InputError(
+                f"No model is registered as {self.name!r}. Run in the folder that it was trained "
+                "in, or set MLFLOW_TRACKING_URI."
+            )
+        return registered
 
     def _registered(self) -> RegisteredModel | None:
         try:
@@ -245,6 +318,8 @@ class Registry:
         reason = f"Unchanged. The data and the recipe are those of version {twin.version}."
         if twin.tags.get("gate.decision") == "rejected" and int(twin.version) != champion:
             reason += f" It was rejected: {(twin.description or '').removeprefix('Rejected. ')}"
+        if twin.tags.get("gate.decision") == "challenger":
+            reason += " It awaits approval."
         if _ROLLED_BACK in twin.tags and int(twin.version) != champion:
             reason += " It was rolled back."
         return Promotion(
@@ -258,11 +333,7 @@ class Registry:
 
     def _add_version(self, model_uri: str, tags: dict[str, str]) -> ModelVersion:
         client = self.store.client
-        try:
-            client.create_registered_model(self.name)
-        except MlflowException as fault:
-            if fault.error_code != "RESOURCE_ALREADY_EXISTS":
-                raise
+        self._create()
         logged = client.get_logged_model(model_uri.removeprefix("models:/"))
         # Given a models:/ source, MLflow would look it up in the default store and not in this.
         source, run_id = logged.artifact_location, logged.source_run_id
@@ -279,6 +350,10 @@ class Registry:
         versions = json.dumps([{"name": self.name, "version": version.version}])
         client.set_logged_model_tags(logged.model_id, {"mlflow.modelVersions": versions})
         return version
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def _champion_of(registered: RegisteredModel | None) -> int | None:
@@ -298,6 +373,6 @@ def _is_settled(twin: ModelVersion, candidate: Candidate, champion: int | None) 
     One that was champion once is left alone, since a person may have rolled it back.
     """
     if int(twin.version) == champion or twin.tags.get("gate.terms") == candidate.terms:
-        return champion is not None or twin.tags.get("gate.decision") == "rejected"
+        return champion is not None or twin.tags.get("gate.decision") != "promoted"
     was_champion = twin.tags.get("gate.decision") == "promoted" or _ROLLED_BACK in twin.tags
     return champion is not None and was_champion

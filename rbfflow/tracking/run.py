@@ -114,7 +114,7 @@ def tracked_run(
 
 @contextmanager
 def _opened(store: Store, experiment_id: str, name: str, tags: Mapping[str, str]) -> Iterator[Run]:
-    tags = {"mlflow.user": _user(), "mlflow.source.name": "rbfflow", **owner_tags(), **tags}
+    tags = {"mlflow.user": current_user(), "mlflow.source.name": "rbfflow", **owner_tags(), **tags}
     with plain_faults():
         info = store.client.create_run(experiment_id, tags=tags, run_name=name[:250]).info
         run = Run(store, experiment_id, info.run_id)
@@ -136,7 +136,8 @@ def _end_in(run: Run, fault: BaseException) -> None:
     end_early(run.store, run.id, "FAILED" if isinstance(fault, Exception) else "KILLED", cause)
 
 
-def _user() -> str:
+def current_user() -> str:
+    """Return the name under which this process is logged in."""
     try:
         return getpass.getuser()
     except (KeyError, OSError):
