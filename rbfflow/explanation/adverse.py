@@ -60,7 +60,7 @@ def _checked_rows(model: Model, source: Source) -> Iterator[dict[str, Any]]:
 
 def _source_rows(model: Model, source: Source) -> Iterator[dict[str, Any]]:
     adverse, numbers = Adverse(model), itertools.count(1)
-    for X, ids in read_batches(source, model.input_schema):
+    for X, ids in read_batches(source, model.input_schema, keep_empty=model.abstains):
         texts = ids.astype("string").to_numpy(object, na_value=None)
         labels = model.answers(X)["prediction"].astype("string").to_numpy(object, na_value=None)
         reasons = adverse.reasons(model.read(X)[0])

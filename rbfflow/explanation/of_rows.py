@@ -231,7 +231,8 @@ def _checked_rows(attribution: Attribution, source: Source) -> Iterator[_Row]:
 
 def _source_rows(attribution: Attribution, source: Source) -> Iterator[_Row]:
     numbers = itertools.count(1)
-    for X, ids in read_batches(source, attribution.model.input_schema):
+    model = attribution.model
+    for X, ids in read_batches(source, model.input_schema, keep_empty=model.abstains):
         texts = ids.astype("string").to_numpy(object, na_value=None)
         for start in range(0, len(X), _BATCH_ROWS):
             part = slice(start, start + _BATCH_ROWS)

@@ -42,7 +42,7 @@ def write_predictions(
 
     def answered() -> Iterator[pd.DataFrame]:
         nonlocal rows, unanswered
-        for batch in read_batches(source, model.input_schema, password=password):
+        for batch in read_batches(source, model.input_schema, password, model.abstains):
             rows += len(batch.features)
             answers = _answers(model, batch)
             unanswered += int(answers.iloc[:, 0].isna().sum())
@@ -136,7 +136,7 @@ def _check_own(folder: Path, parts: Iterable[_Part]) -> None:
 def _write_part(model: Model, source: Source, reader: Reader, part: _Part) -> tuple[int, list[str]]:
     """Predict one file. Doing it twice does no harm, as may happen when a worker is lost."""
     with collected_notes() as notes:
-        batches = batches_of(reader, part.partition, source, model.input_schema)
+        batches = batches_of(reader, part.partition, source, model.input_schema, model.abstains)
         # An id that the path holds is in the output's path too, and readers refuse it twice.
         keys = list(part.partition.keys)
         batches = (Batch(X, ids.drop(columns=keys, errors="ignore")) for X, ids in batches)

@@ -107,18 +107,25 @@ def read_frame(frame: Any, source: Source, like: Schema | None = None) -> Datase
     return replace(dataset, notes=tuple(notes))
 
 
-def read_batches(source: Source, like: Schema, password: str | None = None) -> Iterator[Batch]:
-    """Yield the rows to predict, in at least one batch. What was assumed is warned as a `Note`."""
+def read_batches(
+    source: Source, like: Schema, password: str | None = None, keep_empty: bool = False
+) -> Iterator[Batch]:
+    """Yield the rows to predict, in at least one batch. What was assumed is warned as a `Note`.
+
+    Args:
+        keep_empty: Whether a file's row of empty cells keeps its place. It suits a model that
+            gives such a row no answer. Any other would guess.
+    """
     reader, partitions = Reader.of(source, like, password)
     pace = Pace("Scored")
     for partition in partitions:
-        for batch in batches_of(reader, partition, source, like):
+        for batch in batches_of(reader, partition, source, like, keep_empty):
             yield batch
             pace.advance(len(batch.features))
 
 
 def batches_of(
-    reader: Reader, partition: Partition, source: Source, like: Schema
+    reader: Reader, partition: Partition, source: Source, like: Schema, keep_empty: bool
 ) -> Iterator[Batch]:
     """Yield the batches of one partition."""
     rules, start = BatchRules(source, like), 0
@@ -127,8 +134,8 @@ def batches_of(
             frame = with_model_names(table, like)
             frame.index += start
             start += len(frame)
-            # A row of nulls in a database is a case to predict. In a sheet or a file, it is layout.
-            if "header" in table.reading and (blank := blank_rows(frame)).any():
+            # A row of nulls in a database is a case to predict. In a file, it may be layout.
+            if not keep_empty and "header" in table.reading and (blank := blank_rows(frame)).any():
                 note(f"Empty rows in {table.name} were skipped.")
                 frame = frame[~blank]
             ids = _ids(frame, source, like).reset_index(drop=True)

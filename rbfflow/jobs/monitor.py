@@ -153,7 +153,8 @@ def batches(job: MonitorJob, model: Model, password: str | None = None) -> Itera
     elif table is not None:
         yield table
     else:
-        yield from (batch.features for batch in read_batches(job, model.input_schema, password))
+        for batch in read_batches(job, model.input_schema, password, model.abstains):
+            yield batch.features
 
 
 def limit_error(

@@ -87,6 +87,11 @@ class Model:
         """The classes as text."""
         return tuple(as_text(label) for label in self.classes_)
 
+    @property
+    def abstains(self) -> bool:
+        """Whether a row of nothing but missing values gets no answer."""
+        return self.reliance is not None and bool(self.reliance.shares @ self.reliance.complete)
+
     @cached_property
     def input_schema(self) -> Schema:
         """The columns that a label depends on: the features, then any other that holds costs."""

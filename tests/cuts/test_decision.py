@@ -159,9 +159,11 @@ def test_a_model_of_format_1_needs_data():
     assert cut_of(decision, "chosen").alert_rate == 0.5
 
 
+@pytest.mark.filterwarnings("ignore::rbfflow.Note")
 def test_scores_of_the_training_rows_are_not_kept():
+    lone = rbfflow.RBFClassifier(designer="kmeans:units=2", solver="svd")
     with pytest.raises(InputError, match="no held-out scores"):
-        decide(fitted(payments(200, 0), solver="svd"))
+        decide(lone.fit([[0.0], [1.0], [5.0]], ["ok", "ok", "fraud"]))
 
 
 def test_many_classes_even_if_the_table_lacks_one():

@@ -116,3 +116,9 @@ def test_they_have_no_reasons(model, later):
     assert explained.features.isna().all(axis=1).tolist() == [False, True, False]
     assert json.loads(json.dumps(explained.to_json(), allow_nan=False))["rows"][1]["score"] is None
     assert "Row 1 gets no answer" in repr(explained)
+
+
+def test_a_row_of_empty_cells_keeps_its_place_in_a_file(cli, later, tmp_path):
+    later[0].to_csv(tmp_path / "bare.csv", index=False)
+    written = pd.read_csv(io.StringIO(cli("predict", "m.rbf", "bare.csv", cwd=tmp_path).out))
+    assert (len(written), np.flatnonzero(written.prediction.isna()).tolist()) == (60, EMPTY)

@@ -15,11 +15,15 @@ from rbfflow.validation.baselines import BASELINES
 
 
 def test_a_cell_scores_what_a_training_does(prepare):
-    [cell] = prepare(designers=["kmeans:units=5"], solvers=["svd"], resamplers=["smote"]).cells
+    grid = {"designers": ["kmeans:units=5"], "solvers": ["svd"], "resamplers": ["smote"]}
+    [cell], [cheap] = prepare(**grid, rank_by="brier").cells, prepare(**grid).cells
     job = TrainJob(data="-", designer="kmeans:units=5", solver="svd", resampler="smote")
     cv = plan_training(job, cell.subject.dataset)
     expected = [cv.run_fold(index).scored.scores for index in range(5)]
     assert [fold.scored.scores for fold in run_cell(cell).folds] == expected
+    # Unless it is asked for, the one score that would cost inner folds is left out.
+    assert cheap.key != cell.key
+    assert run_cell(cheap).folds[0].scored.scores == expected[0] | {"brier": None}
 
 
 def test_a_worker_with_other_code_refuses_the_cell(prepare):
