@@ -40,6 +40,13 @@ _COLUMNS = (
 )
 _GROUPS = {
     Group("Columns", sort_key=1): _COLUMNS,
+    Group("History", sort_key=1): (
+        "entity",
+        "features",
+        "history",
+        "history_table",
+        "history_query",
+    ),
     Group("Recipe", sort_key=2): (*Recipe.model_fields, "increasing", "decreasing"),
     Group("Validation", sort_key=3): (
         *Validation.model_fields,

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -53,6 +54,7 @@ class Dataset:
         family: The table that this one was cut from, where several data sets share their rows.
         weights: How much each row counts, if a column says so or the rows are a sample.
         positions: Each row's position among the table's labeled rows, if some were left out.
+        build: Makes another model's history features for these rows, indexed by `table_rows`.
         sample: None unless the table exceeded a memory budget. `rows`, `class_counts` and `digest`
             are the whole table's either way.
     """
@@ -71,6 +73,7 @@ class Dataset:
     weights: pd.Series | None = None
     sample: Sampling | None = None
     positions: Ints | None = None
+    build: Callable[[Schema], pd.DataFrame] | None = None
 
     def take(self, rows: Ints) -> "Dataset":
         """Return the rows at these ascending positions, without the source's own folds."""
@@ -122,7 +125,11 @@ class Dataset:
         if schema is self.schema:
             return self.typed
         with collected_notes():  # They were reported when the table was read.
-            return schema.read(self.columns)
+            columns = self.columns
+            if self.build and schema.history and schema.history != self.schema.history:
+                built = self.build(schema).loc[self.table_rows].reset_index(drop=True)
+                columns = columns.assign(**built)
+            return schema.read(columns)
 
     @property
     def columns(self) -> pd.DataFrame:

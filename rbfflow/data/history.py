@@ -6,7 +6,7 @@ before the row's time, and its formula has no word with which to reach any other
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, get_args
 
@@ -155,9 +155,10 @@ class Clock:
         return cls(str(cells.name), DateRule.infer(cells, MISSING_WORDS, date_format))
 
     def read(self, cells: pd.Series) -> Floats:
-        """Return the times: seconds since 1970 for dates, and NaN for an empty cell."""
+        """Return the times: seconds since 1970 in UTC for dates, and NaN for an empty cell."""
         if self.dates is not None:
-            return self.dates.read(cells, strict=True)
+            # A local clock repeats an hour each autumn, so rows are put in order in UTC.
+            return replace(self.dates, zone="UTC").read(cells, strict=True)
         return NumberRule().read(cells, DecimalMarks.of([cells], MISSING_WORDS, None, True))
 
     def parse(self, text: float | str, what: str = "window") -> float:

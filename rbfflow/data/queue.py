@@ -1,4 +1,4 @@
-"""The review queue: each period's rows by rank, and what a team that reviews so many would catch."""
+"""The review queue: each period's rows by rank, and what so many reviews a day would catch."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -84,7 +84,7 @@ def cases_of(scores: Floats, periods: object = 0, entities: object = None) -> pd
 def judged_cases(
     scores: Floats, hits: Bools, weights: Floats | None, periods: object, entities: object = None
 ) -> pd.DataFrame:
-    """Return the ranked cases' `period`, `score`, `weight` and `hit`: whether any row is positive."""
+    """Return the ranked cases' `period`, `score`, `weight`, and whether any row is a `hit`."""
     ranked = cases_of(scores, periods, entities)
     hit = np.bincount(ranked["case"], hits[ranked.index]) > 0
     cases = ranked[ranked["leads"]]

@@ -22,7 +22,7 @@ from rbfflow.data.categories import (
 from rbfflow.data.dates import DateRule, as_seconds, from_seconds
 from rbfflow.data.errors import InputError, listing, note
 from rbfflow.data.frames import as_frame, match, name_of, named, plain
-from rbfflow.data.history import BuiltFeature, History
+from rbfflow.data.history import BuiltFeature, Clock, History
 from rbfflow.data.numbers import DecimalMarks, NumberRule, infinity_as_missing
 
 Kind = Literal["numeric", "nominal", "date", "text"]
@@ -147,6 +147,7 @@ class Schema:
         ids: The id columns, which predictions carry through.
         reading: The reading options in force, as JSON values. Never a secret.
         inputs: For a table from Python, all of its columns, with any that were set aside.
+        clock: The column that was named as the time.
         history: The definitions of those features that are built from earlier rows.
     """
 
@@ -156,6 +157,7 @@ class Schema:
     ids: tuple[str, ...] = ()
     reading: Mapping[str, Any] = field(default_factory=dict)
     inputs: tuple[str, ...] = ()
+    clock: Clock | None = None
     history: History | None = None
 
     @cached_property
@@ -175,11 +177,20 @@ class Schema:
         return self if self.history is None else replace(self, rules=rules, history=None)
 
     def lacking(self, present: Collection[str]) -> list[str]:
-        """Return the features that are not among these columns. Refuse rows that need a history."""
-        absent = [name for name in self.rules if name not in present]
-        if self.history and absent and set(absent) <= self.built.keys():
+        """Return the features that are not among these columns, and cannot be built."""
+        return [name for name in self.unbuilt.rules if name not in present]
+
+    def require_built(self, present: Collection[str]) -> None:
+        """Refuse rows that come with neither their built columns nor a history."""
+        if self.history and any(name in self.rules and name not in present for name in self.built):
             raise self.history.absent()
-        return [name for name in absent if name not in self.built]
+
+    @property
+    def time(self) -> Clock | None:
+        """The column that says when rows arose: the named one, or else the only date feature."""
+        rules = self.rules.items()
+        dates = [Clock(n, rule) for n, rule in rules if rule.kind == "date" and not rule.duration]
+        return self.clock or (dates[0] if len(dates) == 1 else None)
 
     def read(self, X: Any) -> Features:
         """Read the features of a frame, matched by name, or of an array, matched by position."""
@@ -265,6 +276,7 @@ class Schema:
             raise InputError(
                 f"The model needs the columns {listing(absent)}. Add them to the table."
             )
+        self.require_built(found)
         trained = {column: name for name, column in found.items()}
         return frame.set_axis([trained.get(name, n) for n, name in enumerate(names)], axis=1)
 

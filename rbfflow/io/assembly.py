@@ -10,7 +10,7 @@ import pandas as pd
 from rbfflow.data.arrays import Ints
 from rbfflow.data.categories import MISSING_WORDS, as_categories, merge_spellings, spelled_as
 from rbfflow.data.dataset import Dataset
-from rbfflow.data.dates import DateRule, from_seconds
+from rbfflow.data.dates import from_seconds
 from rbfflow.data.errors import InputError, listing, note
 from rbfflow.data.frames import (
     Table,
@@ -22,6 +22,7 @@ from rbfflow.data.frames import (
     named,
     unnamed_columns,
 )
+from rbfflow.data.history import Clock
 from rbfflow.data.inference import ColumnOptions, infer_columns
 from rbfflow.data.numbers import DecimalMarks, NumberRule, infinity_as_missing
 from rbfflow.data.schema import KINDS, Features, Kind, Schema, as_frame_column, names_of
@@ -175,6 +176,7 @@ def with_model_names(table: Table, like: Schema) -> pd.DataFrame:
         raise InputError(
             f"{name} lacks columns that the model needs: {listing(absent, 20)}. {held}"
         )
+    like.require_built(found)
     return frame.rename(columns={column: trained for trained, column in found.items()})
 
 
@@ -207,7 +209,9 @@ def _assemble_for_training(table: Table, source: Source, stands_for: pd.Series |
     if not headed:
         reading["width"] = int(frame.columns[-1].removeprefix("column_"))
     reading = {option: value for option, value in reading.items() if value is not None}
-    schema = Schema(rules, roles.target, tuple(labels.cat.categories), tuple(roles.ids), reading)
+    clock, times = _times(frame[roles.time], source, marks) if roles.time else (None, None)
+    classes = tuple(labels.cat.categories)
+    schema = Schema(rules, roles.target, classes, tuple(roles.ids), reading, clock=clock)
     typed = {
         name: infinity_as_missing(values[:, None], [name])[:, 0]
         if rule.kind == "numeric"
@@ -220,7 +224,7 @@ def _assemble_for_training(table: Table, source: Source, stands_for: pd.Series |
     return replace(
         _as_dataset(table, source, schema, features, labels, rest, weights),
         groups=_groups(frame[roles.group], source, roles) if roles.group else None,
-        times=_times(frame[roles.time], source, marks) if roles.time else None,
+        times=times,
         folds=tuple(_positions_among(fold, frame.index) for fold in table.folds),
     )
 
@@ -378,23 +382,23 @@ def _groups(column: pd.Series, source: Source, roles: Roles) -> pd.Series:
     return pd.Series(codes, name=column.name)
 
 
-def _times(column: pd.Series, source: Source, marks: DecimalMarks) -> pd.Series:
+def _times(column: pd.Series, source: Source, marks: DecimalMarks) -> tuple[Clock, pd.Series]:
     """Read the time column as numbers or as dates, and refuse a row without a time."""
+    clock = Clock(str(column.name))
     numbers = NumberRule.infer(column, marks, source.missing or (), required=False)
     if numbers and not source.date_format:
         times = pd.Series(
             infinity_as_missing(numbers[1][:, None], [str(column.name)])[:, 0], column.index
         )
     else:
-        # A local clock repeats an hour each autumn, so rows are put in order in UTC.
-        rule = replace(DateRule.infer(column, MISSING_WORDS, source.date_format), zone="UTC")
-        times = pd.Series(from_seconds(rule.read(column, strict=True)), column.index)
+        clock = Clock.of(column, source.date_format)
+        times = pd.Series(from_seconds(clock.read(column)), column.index)
     if times.hasnans:
         raise InputError(
             f"The time column {column.name!r} is empty in data row {times.isna().idxmax() + 1:,}, "
             "or holds a placeholder, so the row cannot be put in order. Fill it in, or remove it."
         )
-    return times.rename(column.name).reset_index(drop=True)
+    return clock, times.rename(column.name).reset_index(drop=True)
 
 
 def _positions_among(fold: Ints, rows: pd.Index) -> Ints:

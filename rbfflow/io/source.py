@@ -107,6 +107,16 @@ class Source(BaseModel):
         return []
 
     @property
+    def entities(self) -> list[str]:
+        """The columns by which history features are built."""
+        return []
+
+    @property
+    def past(self) -> "Source | None":
+        """The source of the rows' history, if one is named."""
+        return None
+
+    @property
     def in_memory(self) -> Any:
         """The frame or Dataset that was given in place of `data`, if any."""
         return None
@@ -123,10 +133,12 @@ class Source(BaseModel):
 
         return self.model_copy(update={"data": relative_to(self.data, folder)})
 
-    @field_validator("data")
+    @field_validator("data", "history", check_fields=False)
     @classmethod
-    def _holds_no_password(cls, data: str) -> str:
+    def _holds_no_password(cls, data: str | None) -> str | None:
         """Refuse a password before anything records it, and text that could hide one."""
+        if data is None:
+            return None
         if _PASSWORD.search(data.removeprefix("sql:")):
             raise ValueError(
                 "The URL holds a password, which would be logged with the run. Take it out, and "

@@ -39,7 +39,7 @@ class Job(BaseModel):
 
     def as_tag(self) -> str:
         """Return the keys that were set, as JSON, without those that could quote a secret."""
-        hidden = {"query", "password_env", "password_secret"}
+        hidden = {"query", "history_query", "password_env", "password_secret"}
         exclude: Any = dict.fromkeys(hidden, True) | {"data": {"__all__": hidden}}
         return self.model_dump_json(by_alias=True, exclude_defaults=True, exclude=exclude)
 
@@ -127,6 +127,36 @@ class UsesModel(Source):
 
     model: str
     """A model file, a run id, or an MLflow model URI such as models:/fraud@champion."""
+    history: str | None = None
+    """For a model that was trained with --entity, the earlier rows: any source. It may overlap
+    DATA, or be the same."""
+    history_table: str | None = None
+    """For an sql: history, the table or view to read."""
+    history_query: str | None = None
+    """For an sql: history, the query to run."""
+
+    @model_validator(mode="after")
+    def _has_one_history(self) -> Self:
+        if self.history is None and (self.history_table or self.history_query):
+            raise ValueError(
+                "Name the history's database too, as in --history sql:sqlite:///log.db"
+            )
+        if self.history and (getattr(self, "has_workers", False) or getattr(self, "folder", None)):
+            raise ValueError(
+                "A row's past spans files, so they cannot be scored apart. Leave out workers and "
+                "an output folder, or first write the built columns with `rbfflow features`"
+            )
+        return self
+
+    @property
+    def past(self) -> Source | None:
+        if self.history is None:
+            return None
+        keys = self.model_dump(include={"missing", "password_env", "password_secret"})
+        keys |= {"table": self.history_table, "query": self.history_query}
+        if self.history == self.data and not (self.history_table or self.history_query):
+            keys = self.model_dump(include={*Source.model_fields} - {"data"})
+        return Source(data=self.history, **keys)
 
     @model_validator(mode="after")
     def _reads_as_the_model_does(self) -> Self:
@@ -137,11 +167,12 @@ class UsesModel(Source):
     @property
     def inputs(self) -> tuple[str | None, ...]:
         """All that the job reads, which its outputs must keep apart from."""
-        return self.data, None if is_tracked(self.model) else self.model
+        return self.data, self.history, None if is_tracked(self.model) else self.model
 
     def anchored(self, folder: Path) -> Self:
         model = anchor_model(self.model, folder)
-        return super().anchored(folder).model_copy(update={"model": model})
+        history = self.past and self.past.anchored(folder).data
+        return super().anchored(folder).model_copy(update={"model": model, "history": history})
 
 
 class OnWorkers(BaseModel):

@@ -39,10 +39,12 @@ from rbfflow.tracking.record import Record
 from rbfflow.tracking.registry import Registry
 from rbfflow.tracking.run import Run, log_folds
 from rbfflow.tracking.workspace import store_folder
+from rbfflow.training.building import Building, build_features
 from rbfflow.training.constraints import check_recipe, constrained
 from rbfflow.training.encoders import ENCODERS
 from rbfflow.training.fitting import Fit
-from rbfflow.training.plan import Plan
+from rbfflow.training.plan import Plan, choose
+from rbfflow.training.settling import Given
 from rbfflow.training.stages import check_asked_size
 from rbfflow.validation import baselines
 from rbfflow.validation.comparison import Comparison, beats_chance, chance_note, compare
@@ -150,6 +152,8 @@ def check(job: TrainJob) -> tuple[Plan, Metrics]:
             check_writable(Path(path))
     for name in job.baseline:
         baselines.check_name(name)
+    for spec in job.features:
+        choose("feature", spec)
     plan, metrics = Plan.from_recipe(job), choose_metrics(job.metric)
     if job.constraints:
         check_recipe(plan)
@@ -164,8 +168,18 @@ def check_input(job: TrainJob) -> TrainJob:
     check(job)
     if not is_quick_to_read(job):
         return job
-    plan_training(job, dataset := read_dataset(job))
+    plan_training(job, dataset := with_features(job, read_dataset(job)))
     return job.holding(dataset)
+
+
+def with_features(job: TrainJob, dataset: Dataset, password: str | None = None) -> Dataset:
+    """Add the history features of the job's entities, if it names any."""
+    builders = [choose("feature", spec) for spec in job.features or ["history"] if job.entity]
+    given = Given(gap=job.gap, labels_as_of=job.labels_as_of, positive=job.positive)
+    constrained = [*job.increasing, *job.decreasing]
+    return build_features(
+        dataset, Building(job, builders, given, job.holdout, constrained, password)
+    )
 
 
 def plan_training(job: TrainJob, dataset: Dataset) -> CrossValidation:
@@ -229,6 +243,10 @@ def run(job: TrainJob, stages: Stages = DIRECT) -> TrainResult:
     with stages.tracked(job) as tracked:
         announce("Loading")
         dataset = stages("load", lambda: read_dataset(job, None, stages.password(job)), retry=True)
+        if job.entity:
+            announce("Building features")
+            build = partial(with_features, job, dataset, stages.password(job))
+            dataset = stages("features", build, retry=True)
         cv = stages("split", lambda: plan_training(job, dataset))
         tracked.rename(f"{dataset.name}: {job.recipe_title}")
         tracked.log(record.setup_record(cv))

@@ -53,6 +53,11 @@ class TrainJob(Gate, Segmented, Job, Scoring, Validation, Recipe, TakesFrames, B
     for every row, whatever its other values. For two classes only."""
     decreasing: list[str] = Field(default=[])
     """Numeric columns that the positive class's probability may only fall with."""
+    entity: list[str] = Field(default=[])
+    """Columns whose values recur, such as a card or a machine. Each row gets features of that
+    entity's earlier rows. With --gap, those include its known labels."""
+    features: list[str] = Field(default=[])
+    """What defines those features, such as history:windows=1d+7d+30d. By default, history."""
     output: str | None = None
     """A model file to write as well."""
     keep_rows: Annotated[int, Field(ge=0)] = KEEP_ROWS
@@ -97,6 +102,28 @@ class TrainJob(Gate, Segmented, Job, Scoring, Validation, Recipe, TakesFrames, B
     def constraints(self) -> dict[str, int]:
         """1 for each increasing column, and −1 for each decreasing one."""
         return dict.fromkeys(self.increasing, 1) | dict.fromkeys(self.decreasing, -1)
+
+    @model_validator(mode="after")
+    def _has_entities(self) -> Self:
+        if self.features and not self.entity:
+            raise ValueError("Features are built for each entity. Name its column with --entity")
+        for name in {self.target, *super().withheld}.intersection(self.entity):
+            raise ValueError(f"{name!r} is the target or protected, so it cannot be an entity")
+        return self
+
+    @property
+    def entities(self) -> list[str]:
+        return self.entity
+
+    @property
+    def reported(self) -> list[str]:
+        return [*super().reported, *self.entity]
+
+    @property
+    def withheld(self) -> list[str]:
+        # An id is no measurement, and a model that knew each one would hold persons.
+        declared = (*self.nominal, *self.numeric)
+        return [*super().withheld, *(name for name in self.entity if name not in declared)]
 
     @property
     def title(self) -> str:

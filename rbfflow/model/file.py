@@ -21,7 +21,9 @@ from rbfflow.data.categories import MISSING_WORDS, CategoryRule
 from rbfflow.data.dates import DateRule, century_around, years_of
 from rbfflow.data.errors import InputError
 from rbfflow.data.files import replacing
+from rbfflow.data.history import BuiltFeature, Clock, History, Past
 from rbfflow.data.numbers import NumberRule
+from rbfflow.data.queue import Capacity
 from rbfflow.data.schema import Features, Rule, Schema, TextRule, names_of
 from rbfflow.model.background import Background
 from rbfflow.model.decision import Calibration, RowCosts
@@ -46,6 +48,11 @@ _PARTS: dict[str, type] = {
     "level rule": CategoryRule,
     "date rule": DateRule,
     "text rule": TextRule,
+    "clock": Clock,
+    "history": History,
+    "built feature": BuiltFeature,
+    "past": Past,
+    "capacity": Capacity,
     "encoding": Encoding,
     "scaling": Scaling,
     "levels": Levels,

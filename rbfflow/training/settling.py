@@ -78,7 +78,7 @@ def settle(whole: TrainingSet, others: pd.DataFrame, given: Given) -> tuple[Trai
     dependence = Dependence.of(given.groups, times, given.gap)
     settled, rows = replace(whole, dependence=dependence), np.arange(len(whole))
     if waits:
-        rows = _arrived(settled, times, given.labels_as_of)
+        rows = arrived_rows(settled, times, given.labels_as_of)
         settled = settled.take(rows)
     if given.split == "auto":
         settled = _with_copies(settled)
@@ -118,7 +118,7 @@ def _doubt_about_positive(training_set: TrainingSet) -> str | None:
     )
 
 
-def _arrived(training_set: TrainingSet, times: Any, as_of: Any) -> Ints:
+def arrived_rows(training_set: TrainingSet, times: Any, as_of: Any) -> Ints:
     """Return the rows that are old enough for their labels to be known, and note the others."""
     dependence = training_set.dependence
     if dependence.times is None:

@@ -14,6 +14,7 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.data.dates import as_seconds
 from rbfflow.data.errors import InputError
+from rbfflow.data.history import parse_length
 
 _INNER_FOLDS = 5
 # StratifiedGroupKFold takes a Python step per group, so many groups are first dealt into lots.
@@ -73,7 +74,7 @@ class Dependence:
         times = pd.Series(times)
         if times.isna().any() or times.dtype.kind not in "Mfiu":
             raise InputError("Times must be numbers or dates, with none missing.")
-        gap = _gap(gap, dated=times.dtype.kind == "M")
+        gap = parse_length(gap, times.dtype.kind == "M", "gap")
         return replace(found, times=as_seconds(times), gap=gap, time=_name(times))
 
     @property
@@ -97,12 +98,20 @@ class Dependence:
         return replace(self, **{name: a[index] for name, a in arrays.items() if a is not None})
 
 
-def k_folds(y: Ints, dependence: Dependence, folds: int, rng: np.random.RandomState) -> list[Fold]:
-    """Make up to `folds` folds; fewer where the rows do not allow that many."""
+def k_folds(
+    y: Ints, dependence: Dependence, folds: int, rng: np.random.RandomState, unscored: float = 0.0
+) -> list[Fold]:
+    """Make up to `folds` folds; fewer where the rows do not allow that many.
+
+    Args:
+        unscored: In time order, the share of the rows, the earliest, that no fold may hold out.
+    """
     if dependence.copies is not None:
-        return _of_originals(y, dependence, partial(k_folds, folds=folds, rng=rng))
+        return _of_originals(
+            y, dependence, partial(k_folds, folds=folds, rng=rng, unscored=unscored)
+        )
     if dependence.times is not None:
-        first = _FIRST_AHEAD if dependence.looks_ahead else 1 / (folds + 1)
+        first = max(_FIRST_AHEAD if dependence.looks_ahead else 1 / (folds + 1), unscored)
         skipped = _SKIPPED if dependence.looks_ahead else 0.0
         return _forward(dependence, np.linspace(first, 1, folds + 1)[:-1], skipped, rng)
     # A class of one row is never held out, since nothing could be learned of it without that row.
@@ -212,19 +221,3 @@ def _name(column: pd.Series) -> str | None:
 
 def _fold(train: Bools, held_out: Bools) -> Fold:
     return Fold(np.flatnonzero(train), np.flatnonzero(held_out))
-
-
-def _gap(gap: float | str, dated: bool) -> float:
-    """Convert a gap to the time column's units, which for dates are seconds."""
-    number = pd.to_numeric(gap, errors="coerce")
-    if not dated or number == 0:
-        length = float(number)
-    else:
-        # pandas would read a bare number as nanoseconds, and spells days with a capital.
-        text = str(gap).replace("d", "D") if str(gap).endswith("d") else str(gap)
-        duration = pd.to_timedelta(text, errors="coerce") if np.isnan(number) else pd.NaT
-        length = duration.total_seconds()
-    if not length >= 0:
-        wanted = "a duration such as 7d or 12h" if dated else "a number, in the column's own units"
-        raise InputError(f"The gap {gap!r} does not fit the time column. Give {wanted}.")
-    return length

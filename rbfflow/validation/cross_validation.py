@@ -17,6 +17,7 @@ from rbfflow.io.writing import write_table
 from rbfflow.model.info import ReasonCode
 from rbfflow.model.seen import SeenRows
 from rbfflow.plugin.arguments import Predictions, take
+from rbfflow.training.building import CHOOSING_SHARE
 from rbfflow.training.fitting import Fit, Runner, fit, run_directly
 from rbfflow.training.plan import Plan
 from rbfflow.training.settling import Given, settle_dataset
@@ -183,7 +184,8 @@ def make_folds(
         folds = [Fold(np.setdiff1d(every, rows), rows) for rows in given]
     else:
         count = validation.folds or _DEFAULT_FOLDS
-        folds = [fold for _ in range(repeats) for fold in k_folds(y, dependence, count, rng)]
+        chosen_on = CHOOSING_SHARE if training_set.schema.history else 0
+        folds = [f for _ in range(repeats) for f in k_folds(y, dependence, count, rng, chosen_on)]
         if 0 < len(folds) < count * repeats:
             note(f"The rows allow only {len(folds) // repeats} of the {count} folds.")
     folds = _usable_folds(folds, training_set)

@@ -76,6 +76,8 @@ def audit(
         importance: Each feature's permutation importance on the held-out rows.
         trusted: The columns that the user vouches for, which are never flagged.
     """
+    # A built column cannot see the future. A column that it is built from is screened itself.
+    trusted = [*trusted, *cv.dataset.schema.built]
     leaks = [leak for leak in screen(cv) if leak.column not in trusted]
     leaks = leaks or _joint_leaks(cv, cv_scores, importance, trusted)
     columns = [leak.column for leak in leaks if leak.column is not None]
@@ -114,7 +116,7 @@ def suspect_columns(dataset: Dataset) -> list[Leak]:
     """Find the columns that give the target away: by value, by being missing, or by order."""
     if (sample := ScreenedRows.of(dataset)) is None:
         return []
-    findings = [_single_column_leaks(sample, name) for name in sample.features.kinds]
+    findings = [_single_column_leaks(sample, name) for name in dataset.schema.unbuilt.rules]
     # Where many columns are strong, the task is easy. A leak stands out.
     most = np.clip(len(findings) // 3, 1, _MAX_STRONG_COLUMNS)
     strong = [found for found in findings if found]
@@ -287,6 +289,8 @@ def _shuffled(features: pd.DataFrame, y: Ints) -> pd.DataFrame:
 def _predict_without(cv: CrossValidation, fold: Fold, columns: list[str]) -> Predictions | None:
     """Refit the fold without these columns, and predict. None if too little is left to fit."""
     whole, schema = cv.training_set, cv.dataset.schema
+    built = schema.built.items()
+    columns = [*columns, *(n for n, each in built if set(columns) & {*each.numbers, *each.keys})]
     rules = {name: rule for name, rule in schema.rules.items() if name not in columns}
     if not rules or len(np.unique(whole.y[fold.train])) < 2:
         return None

@@ -51,6 +51,7 @@ def locations(tmp_path_factory, make_claims):
     files |= {"json_records": "t.jsonl", "feather": "t.feather", "stata": "t.dta", "spss": "t.sav"}
     files |= {"delta": "t", "libsvm": "t.svm", "sas": SAS}
     others = {"sql": f"sqlite:///{folder}/t.db", "sklearn": "iris", "agrawal": "", "keel": "glass1"}
+    others["transactions"] = ""
     return {name: str(folder / file) for name, file in files.items()} | others
 
 

@@ -13,6 +13,7 @@ from rbfflow.builtin.loaders.libsvm import Libsvm
 from rbfflow.builtin.loaders.parquet import Parquet
 from rbfflow.builtin.loaders.sql import Sql
 from rbfflow.builtin.loaders.statistical import Sas, Spss, Stata
+from rbfflow.builtin.loaders.transactions import Transactions
 from rbfflow.builtin.loaders.workbook import Workbook
 from rbfflow.plugin import Loader, hookimpl
 
@@ -38,4 +39,5 @@ def rbfflow_loaders() -> Mapping[str, Callable[..., Loader]]:
         "sql": Sql,
         "sklearn": Bundled,
         "agrawal": Agrawal,
+        "transactions": Transactions,
     }
