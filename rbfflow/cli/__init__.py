@@ -31,6 +31,10 @@ _COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
         models.explain,
         "Show what a model has learned, or what drove each row of a table.",
     ),
+    "features": (
+        models.features,
+        "Write the columns that a model reads, with those that it builds.",
+    ),
     "export": (models.export, "Write a model as an ONNX file."),
     "promote": (models.promote, "Approve a registered model's challenger, and make it champion."),
     "rollback": (

@@ -1,4 +1,4 @@
-"""The commands that work on a trained model: decide, explain, export, promote and rollback."""
+"""The commands that work on a trained model, such as decide, explain, export and promote."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Self
@@ -12,8 +12,11 @@ from rbfflow.cli.terminal import out, print_json
 from rbfflow.data.errors import InputError
 from rbfflow.data.files import check_writable
 from rbfflow.jobs.decide_keys import DecideJob
+from rbfflow.jobs.keys import OnWorkers
 from rbfflow.jobs.predict_keys import PredictJob
 from rbfflow.reports.summary import plain
+
+_QUEUE = ("top", "per", "one_per")
 
 if TYPE_CHECKING:
     from rbfflow.tracking.registry import Registry
@@ -75,8 +78,32 @@ explain = flags_of(
     _Arguments,
     "model",
     "data",
-    without=[*PredictJob.unused, "password_secret", "experiment", "output"],
+    without=[*PredictJob.unused, "password_secret", "experiment", "output", *_QUEUE],
 )(run_explanation)
+
+
+class _Features(PredictJob):
+    output: str | None = Field(
+        None, description="The file to write: .csv, .tsv, .jsonl or .parquet. By default, stdout."
+    )
+
+
+@flags_of(
+    _Features,
+    "model",
+    "data",
+    without=[*PredictJob.unused, *OnWorkers.model_fields, "password_secret", "experiment", *_QUEUE],
+)
+def features(job: _Features) -> None:
+    from rbfflow.io.predictions import write_features
+    from rbfflow.io.writing import check_table_path
+    from rbfflow.tracking.finding import find_model
+
+    if job.output is not None:
+        check_table_path(Path(job.output))
+    rows = write_features(find_model(job.model)[0], job, job.output)
+    if job.output is not None:
+        terminal.err.print(plain(f"Wrote {rows:,} rows to {job.output}"), soft_wrap=True)
 
 
 _Model = Annotated[str, Parameter(help="A model file, a run id, or an MLflow model URI.")]

@@ -14,7 +14,9 @@ import pyarrow.parquet as pq
 
 from rbfflow.data.digests import digest
 from rbfflow.data.errors import InputError, collected_notes, note
+from rbfflow.data.frames import find
 from rbfflow.data.progress import Pace
+from rbfflow.data.queue import PERIODS, cases_of, periods_of
 from rbfflow.io.locations import Partition, Spread, files_in, require_files
 from rbfflow.io.reader import Reader
 from rbfflow.io.reading import Batch, batches_of, read_batches
@@ -48,12 +50,79 @@ def write_predictions(
             unanswered += int(answers.iloc[:, 0].isna().sum())
             yield answers
 
-    if output is None:
-        write_csv(answered(), sys.stdout)
-    else:
-        write_table(answered(), Path(output))
+    _write(answered(), output)
     note_unanswered(unanswered, rows, _LEFT_EMPTY)
     return rows
+
+
+@dataclass(frozen=True)
+class Queue:
+    """The `top` rows of each period, or in all, with at most one for each value of `one_per`."""
+
+    top: int
+    per: str | None = None
+    one_per: str | None = None
+
+    def chosen(self, rows: pd.DataFrame, score: str) -> pd.DataFrame:
+        """Return the rows that make the queue, by period and rank, which are their index."""
+        entities = self.one_per and rows[find(self.one_per, list(rows.columns))]
+        ranked = cases_of(rows[score].to_numpy(), rows.index.get_level_values(0), entities)
+        cases = ranked[ranked["leads"]].sort_values("period", kind="stable")
+        ranks = (cases.groupby("period").cumcount() + 1).loc[lambda rank: rank <= self.top]
+        rows = rows.iloc[ranks.index]
+        return rows.set_axis([rows.index.get_level_values(0), ranks.to_numpy()])
+
+
+def write_queue(
+    model: Model, source: Source, output: str | None, queue: Queue, password: str | None = None
+) -> int:
+    """Write the rows that are most likely to be positive, ranked. Return their number."""
+    clock, score = model.schema.time, f"probability_{model.labels[model.positive]}"
+    entities = model.schema.history.entities if model.schema.history else ()
+    carried = [*filter(None, [clock and clock.column, *entities, queue.one_per, queue.per])]
+    kept, rows, unanswered = [], 0, 0
+    for batch in read_batches(source, model.input_schema, password, model.abstains, carried):
+        answers = _answers(model, batch)
+        if not (source.id or any(name in batch.ids for name in model.schema.ids)):
+            answers["row"] = answers.index + rows + 1
+        periods = periods_of(batch.ids, queue.per, clock) if queue.per else [0] * len(answers)
+        scored = answers.set_axis(pd.Index(periods)).dropna(subset=score)
+        rows, unanswered = rows + len(answers), unanswered + len(answers) - len(scored)
+        # A row that is not in the queue so far cannot be in it later.
+        kept = [queue.chosen(pd.concat([*kept, scored]), score)]
+    periods, ranks = map(kept[0].index.get_level_values, (0, 1))
+    table = kept[0].reset_index(drop=True)
+    table.insert(0, "rank", ranks, allow_duplicates=True)
+    if queue.per in PERIODS and periods.dtype.kind == "M":
+        names = periods.astype("string")
+        table.insert(0, "period" if queue.per in table else queue.per, names)
+    _write([table], output)
+    note_unanswered(unanswered, rows, "They are not in the queue, so look at them by hand.")
+    return len(table)
+
+
+def write_features(model: Model, source: Source, output: str | None) -> int:
+    """Write each row's ids and features, with those that are built. Return the number of rows."""
+    rows = 0
+
+    def tables() -> Iterator[pd.DataFrame]:
+        nonlocal rows
+        for features, ids in read_batches(source, model.input_schema, None, model.abstains):
+            rows += len(features)
+            yield pd.concat(
+                [ids.drop(columns=[*features.kinds], errors="ignore"), features.to_frame()],
+                axis="columns",
+            )
+
+    _write(tables(), output)
+    return rows
+
+
+def _write(frames: Iterable[pd.DataFrame], output: str | None) -> None:
+    if output is None:
+        write_csv(frames, sys.stdout)
+    else:
+        write_table(frames, Path(output))
 
 
 def _answers(model: Model, batch: Batch) -> pd.DataFrame:

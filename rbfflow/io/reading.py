@@ -5,7 +5,7 @@ joined or, once they exceed the memory budget, sampled.
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -26,11 +26,13 @@ from rbfflow.data.frames import (
     find,
     is_frame,
     join_tables,
+    match,
     plain,
 )
 from rbfflow.data.progress import Pace
 from rbfflow.data.schema import Features, Schema
 from rbfflow.io.assembly import BatchRules, assemble, with_model_names
+from rbfflow.io.history import open_reader, with_past
 from rbfflow.io.locations import Partition, Spread, require_files
 from rbfflow.io.reader import LOADER_FIELDS, Reader, name_file_in_errors
 from rbfflow.io.sampling import Bands, Sampler, rows_within
@@ -81,6 +83,8 @@ def read_dataset(
         bands: With `like`, splits each class further for sampling. It is shown every row.
         spread: Reads the files in other processes. The sample is the same.
     """
+    if source.in_memory is not None and like is not None and source.past is not None:
+        return read_frame(with_past(source.in_memory, source, like), source, like)
     if isinstance(source.in_memory, Dataset):
         return source.in_memory
     if source.in_memory is not None:
@@ -108,24 +112,34 @@ def read_frame(frame: Any, source: Source, like: Schema | None = None) -> Datase
 
 
 def read_batches(
-    source: Source, like: Schema, password: str | None = None, keep_empty: bool = False
+    source: Source,
+    like: Schema,
+    password: str | None = None,
+    keep_empty: bool = False,
+    carried: Sequence[str] = (),
 ) -> Iterator[Batch]:
     """Yield the rows to predict, in at least one batch. What was assumed is warned as a `Note`.
 
     Args:
         keep_empty: Whether a file's row of empty cells keeps its place. It suits a model that
             gives such a row no answer. Any other would guess.
+        carried: Columns to carry beside the ids, where the table has them.
     """
-    reader, partitions = Reader.of(source, like, password)
+    reader, partitions = open_reader(source, like, password)
     pace = Pace("Scored")
     for partition in partitions:
-        for batch in batches_of(reader, partition, source, like, keep_empty):
+        for batch in batches_of(reader, partition, source, like, keep_empty, carried):
             yield batch
             pace.advance(len(batch.features))
 
 
 def batches_of(
-    reader: Reader, partition: Partition, source: Source, like: Schema, keep_empty: bool
+    reader: Reader,
+    partition: Partition,
+    source: Source,
+    like: Schema,
+    keep_empty: bool,
+    carried: Sequence[str] = (),
 ) -> Iterator[Batch]:
     """Yield the batches of one partition."""
     rules, start = BatchRules(source, like), 0
@@ -138,7 +152,7 @@ def batches_of(
             if not keep_empty and "header" in table.reading and (blank := blank_rows(frame)).any():
                 note(f"Empty rows in {table.name} were skipped.")
                 frame = frame[~blank]
-            ids = _ids(frame, source, like).reset_index(drop=True)
+            ids = _ids(frame, source, like, carried).reset_index(drop=True)
             yield Batch(rules.apply(table, frame), ids)
 
 
@@ -150,7 +164,7 @@ def _read(
     spread: Spread | None,
 ) -> Dataset:
     names_a_budget = getattr(source, "memory", None) is not None
-    reader, partitions = Reader.of(source, like, password, need_batches=names_a_budget)
+    reader, partitions = open_reader(source, like, password, need_batches=names_a_budget)
     budget, pace = source.budget, Pace("Scored" if bands else "Read")
     if spread is not None and budget is not None:
         require_files(partitions, "Workers")
@@ -220,8 +234,9 @@ def _sample_partition(
     return sampler, notes
 
 
-def _ids(frame: pd.DataFrame, source: Source, like: Schema) -> pd.DataFrame:
+def _ids(frame: pd.DataFrame, source: Source, like: Schema, carried: Sequence[str]) -> pd.DataFrame:
     """Return the id columns that the source names, or else those of training."""
     names = [find(name, list(frame.columns)) for name in source.id]
     names = names or [name for name in like.ids if name in frame]
+    names += match(carried, list(frame.columns)).values()
     return as_ids(frame[list(dict.fromkeys(names))])

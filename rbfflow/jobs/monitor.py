@@ -8,6 +8,7 @@ from rbfflow.data.dataset import Dataset
 from rbfflow.data.display import in_markdown
 from rbfflow.data.errors import collected_notes
 from rbfflow.data.progress import announce
+from rbfflow.io.history import with_past
 from rbfflow.io.locations import locate_partitions
 from rbfflow.io.reading import read_batches
 from rbfflow.io.writing import write_table
@@ -148,7 +149,9 @@ def run(job: MonitorJob, stages: Stages = DIRECT) -> MonitorResult:
 
 def batches(job: MonitorJob, model: Model, password: str | None = None) -> Iterator[object]:
     """Yield the job's table a batch at a time, as the model reads it."""
-    if isinstance(table := job.in_memory, Dataset):
+    if (table := job.in_memory) is not None and job.past is not None:
+        yield with_past(table, job, model.schema)
+    elif isinstance(table, Dataset):
         yield table.read_by(model.input_schema)
     elif table is not None:
         yield table

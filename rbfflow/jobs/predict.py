@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from rbfflow.data.errors import collected_notes
-from rbfflow.io.predictions import write_predictions
+from rbfflow.io.predictions import Queue, write_predictions, write_queue
 from rbfflow.io.writing import check_table_path
 from rbfflow.jobs.predict_keys import PredictJob
 from rbfflow.jobs.results import Result
@@ -39,6 +39,8 @@ def check_input(job: PredictJob) -> PredictJob:
 
 def write(job: PredictJob, model: Model, password: str | None = None) -> int:
     """Write the predictions, with no record in MLflow. Return the number of rows."""
+    if job.top is not None:
+        return write_queue(model, job, job.output, Queue(job.top, job.per, job.one_per), password)
     return write_predictions(model, job, job.output, password, spread_of(job))
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from pydantic import (
+    PositiveInt,
     model_validator,
 )
 
@@ -27,6 +28,20 @@ class PredictJob(OnWorkers, Job, UsesModel):
     output: str | None = None
     """The file to write: .csv, .tsv, .jsonl or .parquet. By default, CSV on standard output.
     A folder, such as scores/, gets a Parquet file for each of the table's, and can be resumed."""
+    top: PositiveInt | None = None
+    """Write only this many rows, those most likely to be positive, ranked: a queue for review."""
+    per: str | None = None
+    """Choose the top rows of each day, week, month or hour, or for each value of a column."""
+    one_per: str | None = None
+    """A column, such as a card, whose values each come once in a queue: with their highest row."""
+
+    @model_validator(mode="after")
+    def _makes_one_queue(self) -> Self:
+        if self.top is None and (self.per or self.one_per):
+            raise ValueError("Say how many rows the queue holds, as in --top 100")
+        if self.top is not None and self.folder:
+            raise ValueError("A queue is one table. Name a file as the output")
+        return self
 
     @model_validator(mode="after")
     def _spares_its_input(self) -> Self:

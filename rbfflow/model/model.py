@@ -17,6 +17,7 @@ from rbfflow.data.categories import as_text
 from rbfflow.data.display import as_html
 from rbfflow.data.errors import InputError, listing
 from rbfflow.data.schema import Features, Schema, names_of
+from rbfflow.data.windows import with_history
 from rbfflow.model.decision import Calibration, RowCosts
 from rbfflow.model.encoding import Encoding
 from rbfflow.model.file import read_parts, write_parts
@@ -34,6 +35,9 @@ class Model:
     Its methods take a pandas or polars frame, whose columns are matched by name, or an array
     in training order. A row gets no answer if it lacks most of what the model relies on, in
     columns that had no missing values in training.
+
+    A model that was trained with entities also takes `history`: a frame of earlier rows, with any
+    labels. Earlier rows of X count too, and a row that is in both counts once.
 
     Attributes:
         classes_: The labels, in the order of the columns of `predict_proba`.
@@ -57,9 +61,9 @@ class Model:
     reliance: Reliance | None = None
     constraints: Mapping[str, int] = field(default_factory=dict)
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Any, history: Any = None) -> NDArray[Any]:
         """Return each row's label, or raise an error that names the rows with no answer."""
-        _, shifted = self._decided(X)
+        _, shifted = self._decided(self.with_history(X, history))
         if len(rows := np.flatnonzero(is_unanswered(shifted))):
             names = X.index[rows] if isinstance(X, pd.DataFrame) else rows
             raise InputError(
@@ -68,14 +72,18 @@ class Model:
             )
         return self.classes_[shifted.argmax(axis=1)]
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any, history: Any = None) -> Floats:
         """Return each class's probability at training's class frequencies. NaN is no answer."""
-        return self.calibration.probabilities(_noted(self.outputs(X)))
+        return self.calibration.probabilities(_noted(self.outputs(self.with_history(X, history))))
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Any, history: Any = None) -> Floats:
         """Return the outputs after the threshold. Of two classes, above 0 means `classes_[1]`."""
-        shifted = _noted(self._decided(X)[1])
+        shifted = _noted(self._decided(self.with_history(X, history))[1])
         return shifted[:, 1] - shifted[:, 0] if len(self.classes_) == 2 else shifted
+
+    def with_history(self, X: Any, history: Any) -> Any:
+        """Return the rows with their built columns added, or as they are if `history` is None."""
+        return X if history is None else with_history(self.schema, X, history)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a model file, whole or not at all."""
@@ -141,12 +149,12 @@ class Model:
             columns = replace(columns, kinds=self.schema.features, numeric=columns.numeric[:, :-1])
         return columns, amounts
 
-    def answers(self, X: Any) -> pd.DataFrame:
+    def answers(self, X: Any, history: Any = None) -> pd.DataFrame:
         """Return the columns `prediction` and `probability_<label>`, under X's own index.
 
         A row that gets no answer has a missing value in every column.
         """
-        outputs, shifted = self._decided(X)
+        outputs, shifted = self._decided(self.with_history(X, history))
         names = [f"probability_{label}" for label in self.labels]
         index = X.index if isinstance(X, pd.DataFrame) else None
         answers = pd.DataFrame(self.calibration.probabilities(outputs), index, names)
