@@ -123,7 +123,10 @@ def _segments(column: pd.Series) -> Segmenting:
     counts = counts[counts > 0]
     room = _MAX_SEGMENTS - categories.hasnans
     largest = counts.index[: room if len(counts) <= room else room - 1]
-    names = [name for name in categories.cat.categories if name in largest]
+    # Ranges and periods keep their own order.
+    ordered = column if isinstance(column.dtype, pd.CategoricalDtype) else categories
+    place = {name: n for n, name in enumerate(ordered.cat.categories)}
+    names = sorted(largest, key=lambda name: place.get(name, 0))
     codes = pd.Index(names).get_indexer(categories)
     others = f"({len(counts) - len(names):,} others)"
     codes = np.where(codes >= 0, codes, len(names) + categories.isna().to_numpy())

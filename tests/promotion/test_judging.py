@@ -7,6 +7,7 @@ import pytest
 from rbfflow import decide
 from rbfflow.promotion import gate
 from rbfflow.promotion.gate import fingerprint, is_new_cut
+from rbfflow.promotion.keys import Gate
 
 
 def judge(job, cv, champion, rolled_back=None):
