@@ -1,6 +1,6 @@
 """Move a trained model's threshold, without refitting it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from os import PathLike, fspath
 from typing import Any
 
@@ -14,6 +14,8 @@ from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError, collected_notes, listing, note
 from rbfflow.data.frames import as_frame, find, is_frame, named, plain
 from rbfflow.data.numbers import DecimalMarks, NumberRule
+from rbfflow.data.queue import Capacity, capacities, judged_cases, periods_of
+from rbfflow.io.history import log_frames
 from rbfflow.io.reading import read_frame
 from rbfflow.io.source import IN_MEMORY, Source, validated
 from rbfflow.model.decision import RowCosts
@@ -39,12 +41,14 @@ class Decision:
         cuts: From the fewest alerts to the most.
         measured_on: The rows behind the figures, in words.
         costs: What a cut's `cost` counts, in words.
+        capacities: What so many reviews a day catch, if the rows have dates.
     """
 
     model: Model
     cuts: tuple[Cut, ...]
     measured_on: str
     costs: str
+    capacities: tuple[Capacity, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         """Return what `rbfflow decide --json` prints."""
@@ -54,6 +58,7 @@ class Decision:
             "measured_on": self.measured_on,
             "costs": self.costs,
             "cuts": [cut.model_dump(mode="json") for cut in self.cuts],
+            "capacities": [asdict(each) for each in self.capacities],
         }
 
     def __repr__(self) -> str:
@@ -61,11 +66,19 @@ class Decision:
         for cut in self.cuts:
             figures = [f"{value} ({bounds})" if bounds else value for value, bounds in cut.cells]
             rows.append([cut.threshold, *figures, f"← {cut.role}" if cut.role else ""])
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         label = self.model.labels[self.model.positive]
         heading = f"Cuts for {label!r} on {self.measured_on}, with 95% intervals."
-        return "\n".join([heading, "", *table, "", f"Costs are {self.costs}."])
+        lines = [heading, "", *_aligned(rows), "", f"Costs are {self.costs}."]
+        if self.capacities:
+            names = ["Reviews a day", "Caught a day", "Recall", "Precision"]
+            lines += ["", *_aligned([names, *(each.cells for each in self.capacities)])]
+            lines += ["", "rbfflow predict --top N --per day writes such a queue."]
+        return "\n".join(lines)
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 @dataclass(frozen=True)
@@ -94,6 +107,8 @@ def decide(
     threshold: str | Threshold | None = None,
     cost: str | None = None,
     sample_weight: Any = None,
+    history: Any = None,
+    one_per: str | None = None,
 ) -> Decision:
     """Tabulate what each threshold would flag, catch and cost, and optionally apply one.
 
@@ -106,6 +121,8 @@ def decide(
             row's amount.
         cost: What the table counts as cost: `ratio=20`, or `column=NAME,review=SUM`.
         sample_weight: How much each row of `data` counts.
+        history: The earlier rows as a frame, for a model that was trained with entities.
+        one_per: A column, such as a card, whose rows of one day make one review.
 
     Examples:
         >>> import rbfflow
@@ -120,8 +137,13 @@ def decide(
     if isinstance(model, RBFClassifier) and data is not None and y is not None:
         data = checked_rows(model, data)
     trained = model_of(model)
-    if data is None and (y is not None or sample_weight is not None):
-        raise InputError("y and sample_weight are about data, and none was given.")
+    if data is None and any(each is not None for each in (y, sample_weight, history, one_per)):
+        raise InputError(
+            "y, sample_weight, history and one_per are about data, and none was given."
+        )
+    if history is not None and isinstance(data, str | PathLike):
+        data = pd.concat(log_frames(Source(data=fspath(data)), trained.schema), ignore_index=True)
+    data = trained.with_history(data, history)
     rule, pricing = check_rules(threshold, cost)
     rows = _stored_rows(trained) if data is None else _score_rows(trained, data, y, sample_weight)
     chosen = trained if rule is None else _with_threshold(trained, rule, rows)
@@ -131,7 +153,23 @@ def decide(
         spec = threshold if isinstance(threshold, str) else rule.spec
         marked.append(_measure(table, chosen, rows, spec, "chosen"))
     cuts = table.cuts([cut for cut in marked if cut is not None])
-    return Decision(chosen, tuple(cuts), rows.description, table.prices.description)
+    daily = _capacities(trained, rows, one_per)
+    return Decision(chosen, tuple(cuts), rows.description, table.prices.description, daily)
+
+
+def _capacities(model: Model, rows: _ScoredRows, one_per: str | None) -> tuple[Capacity, ...]:
+    """Measure daily capacities on the user's rows, or return those that training measured."""
+    if rows.columns is None:
+        return model.info.capacities
+    try:
+        days = periods_of(rows.columns, "day", model.schema.time)
+    except InputError:
+        if one_per is None:
+            return ()
+        raise
+    entities = one_per and rows.columns[find(one_per, list(rows.columns))]
+    scores = model.calibration.probabilities(rows.scores.outputs)[:, model.positive]
+    return capacities(judged_cases(scores, rows.scores.y == model.positive, None, days, entities))
 
 
 def check_rules(

@@ -15,11 +15,13 @@ from rbfflow.training.classifier import RBFClassifier, checked_rows, model_of
 @overload
 def explain(model: Model | RBFClassifier) -> ModelExplanation: ...
 @overload
-def explain(model: Model | RBFClassifier, X: Any) -> RowExplanations: ...
+def explain(model: Model | RBFClassifier, X: Any, *, history: Any = None) -> RowExplanations: ...
 @overload
-def explain(model: Model | RBFClassifier, X: Any, *, adverse: Literal[True]) -> pd.DataFrame: ...
 def explain(
-    model: Model | RBFClassifier, X: Any = None, *, adverse: bool = False
+    model: Model | RBFClassifier, X: Any, *, adverse: Literal[True], history: Any = None
+) -> pd.DataFrame: ...
+def explain(
+    model: Model | RBFClassifier, X: Any = None, *, adverse: bool = False, history: Any = None
 ) -> ModelExplanation | RowExplanations | pd.DataFrame:
     """Explain a model by its features, prototypes and rules or, given rows, explain each row.
 
@@ -30,6 +32,7 @@ def explain(
         X: Rows as `predict` takes them.
         adverse: Return only what pushes each row toward the positive class, as a frame with a line
             for each reason: its `rank`, `code`, `reason`, `values` and `contribution`.
+        history: The earlier rows, for a model that was trained with entities.
 
     Examples:
         >>> import rbfflow
@@ -49,4 +52,5 @@ def explain(
         return explain_model(trained)
     if isinstance(model, RBFClassifier):
         X = checked_rows(model, X)
+    X = trained.with_history(X, history)
     return adverse_frame(trained, X) if adverse else Attribution(trained).explain(X)

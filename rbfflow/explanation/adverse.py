@@ -48,7 +48,10 @@ def json_lines(model: Model, source: Source) -> Iterator[str]:
 
 
 def _in_words(code: str | None, reason: str, values: dict[str, Any], contribution: float) -> str:
-    what = format_values(values) if code is None else f"{code} {reason}: {format_values(values)}"
+    if code is not None:
+        what = f"{code} {reason}: {format_values(values)}"
+    else:
+        what = format_values(values) if reason in values else reason
     return f"{what} (+{format_value(contribution, digits=3)})"
 
 

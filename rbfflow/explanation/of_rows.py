@@ -13,6 +13,7 @@ from scipy.special import logit
 
 from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.errors import InputError
+from rbfflow.data.history import BuiltFeature
 from rbfflow.data.schema import Features
 from rbfflow.explanation import decoding, phrases
 from rbfflow.explanation.prototypes import Prototype, Prototypes, Reach
@@ -44,6 +45,7 @@ class _FeaturePart(TypedDict):
     value: Value
     contribution: float
     words: NotRequired[list[str]]
+    phrase: NotRequired[str]
 
 
 class _Row(TypedDict):
@@ -83,6 +85,7 @@ class RowExplanations:
         canceling: Units with large contributions that cancel each other. Reports sum them with
             the other units, and name them only if there are no others.
         prototype: Takes a unit's number, and returns its center in the data's own terms.
+        built: The history features by name. Each one's `describe(value)` puts it into words.
     """
 
     rows: pd.DataFrame
@@ -94,6 +97,7 @@ class RowExplanations:
     tolerance: float
     canceling: Ints
     prototype: Callable[[int], Prototype]
+    built: Mapping[str, BuiltFeature]
 
     def to_json(self) -> dict[str, Any]:
         """Return JSON values. Each row names its strongest units, and sums the rest."""
@@ -150,6 +154,7 @@ class Attribution:
             tolerance=self.shapley.tolerance,
             canceling=self.canceling,
             prototype=self.prototype,
+            built=self.model.schema.built,
         )
 
     def _check_size(self, rows: int) -> None:
@@ -280,6 +285,8 @@ def _json_rows(explained: RowExplanations) -> Iterator[_Row]:
         ]
         for name, found in zip(explained.words, words, strict=True):
             by_feature[names.index(name)]["words"] = found
+        for name, built in explained.built.items():
+            by_feature[names.index(name)]["phrase"] = built.describe(cells[names.index(name)])
         by_feature.sort(key=lambda part: -abs(part["contribution"]))
         yield _Row(row=key, **row, units=by_unit, features=by_feature)  # type: ignore[typeddict-item]
 
@@ -311,7 +318,7 @@ def _row_lines(row: _Row, prototype: Callable[[int], Prototype]) -> Iterator[str
     yield "  By feature"
     named, rest = row["features"][:_FEATURES_PRINTED], row["features"][_FEATURES_PRINTED:]
     for part in named:
-        value = phrases.format_values({part["name"]: part["value"]})
+        value = part.get("phrase") or phrases.format_values({part["name"]: part["value"]})
         words = f" (words: {', '.join(part['words'])})" if part.get("words") else ""
         yield _line(part["contribution"], " ".join(value.splitlines()) + words)
     if rest:

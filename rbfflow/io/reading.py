@@ -169,7 +169,7 @@ def _read(
     if spread is not None and budget is not None:
         require_files(partitions, "Workers")
         first = reader.first_rows(partitions)
-        sampler = Sampler.of(source, like, bands, first, rows_within(budget, first.frame))
+        sampler = Sampler.of(source, like, bands, first, rows_within(source, first.frame))
         tasks = ((sampler.fork(), *numbered) for numbered in enumerate(partitions))
         for fork, notes in spread(partial(_sample_partition, reader), tasks):
             sampler.merge(fork)
@@ -179,7 +179,7 @@ def _read(
         return sampler.dataset()
 
     stream = _stream(reader, partitions, pace)
-    held, sample_size = _hold_within(budget, stream)
+    held, sample_size = _hold_within(source, stream)
     if sample_size is None:
         return assemble(join_tables([table for _, table in _resume(held, stream)]), source, like)
     sampler = Sampler.of(source, like, bands, held[-1][1], sample_size)
@@ -195,9 +195,7 @@ def _stream(reader: Reader, partitions: list[Partition], pace: Pace) -> _Stream:
             pace.advance(len(table.frame))
 
 
-def _hold_within(
-    budget: int | None, stream: _Stream
-) -> tuple[deque[tuple[int, Table]], int | None]:
+def _hold_within(source: Source, stream: _Stream) -> tuple[deque[tuple[int, Table]], int | None]:
     """Take batches until they exceed the budget.
 
     Returns:
@@ -207,11 +205,11 @@ def _hold_within(
     for number, table in stream:
         held.append((number, table))
         rows += len(table.frame)
-        if budget is None:
+        if source.budget is None:
             check_shape(table.name, max(rows, table.total_rows), table.frame.shape[1])
             continue
         # Each batch is measured, since a column may be empty in one file and long in the next.
-        used += len(table.frame) / (allowed := rows_within(budget, table.frame))
+        used += len(table.frame) / (allowed := rows_within(source, table.frame))
         # A source's own folds are positions among all of its rows, so it is not sampled.
         if used > 1 + 1e-9 and not table.folds:
             return held, allowed

@@ -38,13 +38,15 @@ Bands = Callable[[Features], Ints]
 
 # A table is held as read, as typed and as encoded, and folds and their fits copy each of those.
 _COPIES = 8
+# Training on a log adds about this many columns to the sample.
+_BUILT_COLUMNS = 24
 _MIN_ROWS = 1_000
 _MEASURED_ROWS = 1_000
 _TELLING_ROWS = 20
 
 
-def rows_within(budget: int, frame: pd.DataFrame) -> int:
-    """Return how many rows like these fit a budget in bytes. A cell takes 8 bytes or more."""
+def rows_within(source: Source, frame: pd.DataFrame) -> int:
+    """Return how many rows like these fit the source's budget. A cell takes 8 bytes or more."""
     rows = frame.take(range(0, len(frame), len(frame) // _MEASURED_ROWS + 1))
     sizes = (
         0 if column.dtype == "category" else column.memory_usage(index=False, deep=True)
@@ -52,7 +54,8 @@ def rows_within(budget: int, frame: pd.DataFrame) -> int:
     )
     # A long cell in a last batch of a few rows says little of the table.
     row_bytes = sum(max(size / max(len(rows), _TELLING_ROWS), 8) for size in sizes)
-    return max(int(budget / _COPIES / max(row_bytes, 8)), _MIN_ROWS)
+    row_bytes += 8 * _BUILT_COLUMNS if source.entities else 0
+    return max(int((source.budget or 0) / _COPIES / max(row_bytes, 8)), _MIN_ROWS)
 
 
 @dataclass
@@ -123,7 +126,7 @@ class Sampler:
         checksum, rules = _Checksum(), self.like and BatchRules(self.source, self.like)
         for table in (table for table in tables if len(table.frame)):
             checksum.add(table.frame)
-            self.reservoir.shrink(rows_within(self.source.budget or 0, table.frame))
+            self.reservoir.shrink(rows_within(self.source, table.frame))
             with name_file_in_errors(partition):
                 if self.like is None:
                     frame = named(table.frame)

@@ -58,7 +58,13 @@ def run(job: DecideJob) -> DecideResult:
         check_writable(Path(job.output))
     model, uri = find_model(job.model)
     with collected_notes() as notes:
-        decision = decide(model, job if job.data else None, threshold=job.threshold, cost=job.cost)
+        decision = decide(
+            model,
+            job if job.data else None,
+            threshold=job.threshold,
+            cost=job.cost,
+            one_per=job.one_per,
+        )
     if job.output is not None:
         decision.model.save(job.output)
     name = job.registered_name

@@ -24,6 +24,8 @@ class DecideJob(UsesModel):
     cost: str | None = None
     """What the table counts as cost: ratio=R, where a miss costs R false alarms, or
     column=NAME,review=SUM. By default the threshold's costs, or else the odds against the class."""
+    one_per: str | None = None
+    """A column of DATA, such as a card, whose rows of one day make one review."""
     output: str | None = None
     """The model file to write."""
     registered_name: RegisteredName = None
@@ -33,7 +35,9 @@ class DecideJob(UsesModel):
 
     @model_validator(mode="after")
     def _ignores_no_flag(self) -> Self:
-        reading = sorted(self.model_fields_set & Source.model_fields.keys() - {"data"})
+        reading = sorted(
+            self.model_fields_set & {*Source.model_fields, "history", "one_per"} - {"data"}
+        )
         if reading and not self.data:
             raise ValueError(f"--{reading[0].replace('_', '-')} is about DATA, and none was given")
         if self.threshold is None and (self.output or self.registered_name):

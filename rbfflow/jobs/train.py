@@ -39,7 +39,7 @@ from rbfflow.tracking.record import Record
 from rbfflow.tracking.registry import Registry
 from rbfflow.tracking.run import Run, log_folds
 from rbfflow.tracking.workspace import store_folder
-from rbfflow.training.building import Building, build_features
+from rbfflow.training.building import Building, build_features, suggest_entities
 from rbfflow.training.constraints import check_recipe, constrained
 from rbfflow.training.encoders import ENCODERS
 from rbfflow.training.fitting import Fit
@@ -193,7 +193,7 @@ def plan_training(job: TrainJob, dataset: Dataset) -> CrossValidation:
     ENCODERS[plan.encoding].check_size(training_set)
     for name in job.baseline:
         baselines.check_size(name, dataset)
-    told, by = (*dataset.notes, *notes), segment(dataset, job.by, job)
+    told, by = (*dataset.notes, *notes, *suggest_entities(dataset)), segment(dataset, job.by, job)
     return CrossValidation(
         dataset,
         training_set,

@@ -20,7 +20,7 @@ class AdverseReason:
 
     Attributes:
         code: None for a feature that no reason code covers.
-        reason: The code's wording, or else the feature's name.
+        reason: The code's wording, or else the feature's name. A history feature is put into words.
         values: The row's value of each feature behind the reason.
         contribution: The sum of those features' Shapley values. It is always above 0.
     """
@@ -61,6 +61,8 @@ class Adverse:
             for place in np.argsort(-amounts, kind="stable")[:against]:
                 code, wording, names = self._reasons[place]
                 values = {name: as_value(row[name]) for name in names}
+                if code is None and (built := model.schema.built.get(wording)):
+                    wording = built.describe(row[wording])
                 reasons.append(AdverseReason(code, wording, values, float(amounts[place])))
             found.append(reasons)
         return found

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rbfflow.data.arrays import Bools, Floats, Ints
+from rbfflow.data.queue import Capacity
 from rbfflow.data.sampling import balanced_sample
 from rbfflow.data.schema import Features
 from rbfflow.model.background import Background
@@ -107,6 +108,7 @@ class TrainingInfo:
         reason_codes: How the job asked for features to be joined in adverse reasons.
         split: The `time` and `group` columns that validation followed, each None if there was none.
         split_reason: That choice and its reason, in a line. Empty in formats 1 and 2.
+        capacities: What so many reviews a day caught on held-out days, if folds followed dates.
     """
 
     recipe: dict[str, str]
@@ -122,6 +124,7 @@ class TrainingInfo:
     reason_codes: tuple[ReasonCode, ...] = ()
     split: dict[str, str | None] = field(default_factory=dict)
     split_reason: str = ""
+    capacities: tuple[Capacity, ...] = ()
 
     @property
     def imbalance_ratio(self) -> float:

@@ -4,6 +4,7 @@ from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.data.errors import InputError, listing, note, unknown
 from rbfflow.data.frames import Request, Table, check_shape, from_arrow, join_tables
 from rbfflow.data.history import BuiltFeature, Clock, Past
+from rbfflow.data.queue import judged_cases, periods_of
 from rbfflow.data.sampling import balanced_sample, equal_shares
 from rbfflow.model.held_out import ValidationScores
 from rbfflow.model.network import Network, Units
@@ -67,8 +68,10 @@ __all__ = [
     "from_arrow",
     "hookimpl",
     "join_tables",
+    "judged_cases",
     "listing",
     "note",
     "parallel_map",
+    "periods_of",
     "unknown",
 ]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rbfflow.data.arrays import Floats, Ints
+from rbfflow.data.history import Clock
 from rbfflow.model.held_out import share_out
 from rbfflow.model.network import Units
 
@@ -195,6 +196,7 @@ class Predictions:
         sample_weight: How much each row counts. None if all count alike.
         stands_for: Where the rows are a sample, how many of the table's each one stands for.
             `sample_weight` allows for it already.
+        clock: The one of `columns` that says when rows arose, if any is known to.
     """
 
     classes: tuple[str, ...]
@@ -206,6 +208,7 @@ class Predictions:
     columns: pd.DataFrame = field(default_factory=pd.DataFrame)
     sample_weight: Floats | None = None
     stands_for: Floats | None = None
+    clock: Clock | None = None
 
 
 def take(predictions: Predictions, rows: Ints) -> Predictions:

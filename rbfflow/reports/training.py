@@ -51,6 +51,7 @@ def render_report(
         current=next((cut for cut in cuts if cut.role == "current"), None),
         cuts=cuts,
         costs=costs,
+        capacities=model.info.capacities,
         verdicts=_verdicts(result.baselines),
         charts={name: _chart(draw, cv_scores) for name, draw in plots.curves(cv_scores).items()},
         drivers=_drivers(model),

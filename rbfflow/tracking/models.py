@@ -144,7 +144,7 @@ def _scores(run: entities.Run, model_id: str) -> list[entities.Metric]:
 
 def _write_pyfunc(model: Model, folder: Path, description: MLmodel, with_code: bool) -> None:
     model.save(folder / _FILE)
-    write_environment(folder, with_code)
+    write_environment(model, folder, with_code)
     mlflow.pyfunc.add_to_model(
         description,
         loader_module=f"{write_code(folder) if with_code else 'rbfflow'}.tracking.pyfunc",

@@ -23,14 +23,15 @@ _PINNED = ("mlflow-skinny", "numpy", "pandas", "pyarrow", "scipy", "threadpoolct
 _OWN_IMPORT = re.compile(rb"^(\s*from )rbfflow\b", re.MULTILINE)
 
 
-def write_environment(folder: Path, with_code: bool) -> None:
+def write_environment(model: Model, folder: Path, with_code: bool) -> None:
     """Write the model's requirements and its environment files.
 
     rbfflow is never a requirement. It is not on PyPI, where its name could be anyone's.
     """
     advice = f"# First install rbfflow {version('rbfflow')} from its repository.\n"
     python = platform.python_version()
-    (folder / "requirements.txt").write_text(_pins() + ("" if with_code else advice))
+    pins = _pins(_PINNED) + (_history_pins() if model.schema.history else "")
+    (folder / "requirements.txt").write_text(pins + ("" if with_code else advice))
     (folder / PYTHON_ENV).write_text(
         f"python: {python}\nbuild_dependencies: [pip]\ndependencies: [-r requirements.txt]\n"
     )
@@ -56,14 +57,24 @@ def write_code(folder: Path) -> str:
 
 
 @cache
-def _pins() -> str:
-    return "".join(f"{name}=={version(name)}\n" for name in _PINNED)
+def _pins(names: tuple[str, ...]) -> str:
+    return "".join(f"{name}=={version(name)}\n" for name in names)
+
+
+def _history_pins() -> str:
+    """Return what looks up a request's history and builds its features."""
+    return _pins(("duckdb", "sqlalchemy")) + "psycopg[binary]>=3.2\n"
 
 
 @cache
 def _sources() -> dict[str, bytes]:
     root = Path(rbfflow.__file__).parent
-    files = [*root.glob("data/**/*.py"), *root.glob("model/**/*.py"), root / "tracking/pyfunc.py"]
+    files = [
+        *root.glob("data/**/*.py"),
+        *root.glob("model/**/*.py"),
+        root / "tracking/pyfunc.py",
+        root / "tracking/lookup.py",
+    ]
     return {"__init__.py": b"", "tracking/__init__.py": b""} | {
         file.relative_to(root).as_posix(): file.read_bytes()
         for file in sorted(files)
@@ -81,10 +92,11 @@ def signature_of(model: Model) -> ModelSignature:
     Inputs are of any type, since a number may come as 7, 7.0, "$7.00" or "n/a".
     """
     schema = model.input_schema
-    names = dict.fromkeys([*schema.rules, *schema.ids])
+    required = [*schema.unbuilt.rules, *(schema.history.columns if schema.history else ())]
+    names = dict.fromkeys([*required, *schema.ids])
     label = ColSpec(_LABEL_TYPES.get(model.classes_.dtype.kind, "string"), "prediction")
     return ModelSignature(
-        Schema([ColSpec(AnyType(), name, required=name in schema.rules) for name in names]),
+        Schema([ColSpec(AnyType(), name, required=name in required) for name in names]),
         Schema([label, *(ColSpec("double", f"probability_{each}") for each in model.labels)]),
         ParamSchema(
             [
@@ -99,7 +111,12 @@ def signature_of(model: Model) -> ModelSignature:
 def write_example(model: Model, folder: Path) -> dict[str, str]:
     """Write one row, made up from the column rules. Return its entry for the MLmodel file."""
     rules = model.input_schema.rules
-    table = {"columns": list(rules), "data": [[_made_up(rule) for rule in rules.values()]]}
+    row = {name: _made_up(rule) for name, rule in rules.items()}
+    if history := model.schema.history:
+        # With its built columns, the example can be scored where there is no database.
+        time = history.clock.moment(history.start) if history.clock.dates else history.start
+        row = dict.fromkeys(history.keys, "some id") | row | {history.clock.column: time}
+    table = {"columns": list(row), "data": [list(row.values())]}
     (folder / _EXAMPLE).write_text(json.dumps(table))
     (folder / _REQUEST).write_text(json.dumps({"dataframe_split": table}))
     return {

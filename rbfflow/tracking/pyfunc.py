@@ -4,7 +4,7 @@ A logged model carries a copy of it, so of rbfflow it imports only `data` and `m
 """
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -34,13 +34,22 @@ class _Predictor:
     def predict(self, rows: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         """Answer as `rbfflow predict` does, for a frame, an array, or JSON rows or columns."""
         try:
-            return self._answers(_as_frame(rows), params or {})
+            return self._answers(self._with_history(_as_frame(rows)), params or {})
         except InputError as fault:
             # MLflow's server passes on the message of this type only.
             raise MlflowException.invalid_parameter_value(str(fault)) from None
 
     def get_raw_model(self) -> Model:
         return self.model
+
+    @cached_property
+    def _with_history(self) -> Callable[[pd.DataFrame], pd.DataFrame]:
+        if self.model.schema.history is None:
+            return lambda frame: frame
+        # Only such a model requires SQLAlchemy.
+        from rbfflow.tracking.lookup import Lookup
+
+        return Lookup(self.model.schema)
 
     def _answers(self, frame: pd.DataFrame, params: dict[str, Any]) -> pd.DataFrame:
         answers = self.model.answers(frame)
@@ -77,10 +86,14 @@ class _Predictor:
     def _reasons(self, frame: pd.DataFrame, most: int) -> dict[str, Any]:
         """Return the features with the largest Shapley values, in the order of `explain`."""
         model = self.model
-        values = self._shapley.reasons(model.encoding.transform(model.schema.read(frame))).values
-        names, columns = np.array(list(model.schema.features), object), {}
+        features, columns = model.schema.read(frame), {}
+        values = self._shapley.reasons(model.encoding.transform(features)).values
+        names = np.tile(np.array(list(features.kinds), object), (len(values), 1))
+        for place, name in enumerate(features.kinds):
+            if built := model.schema.built.get(name):
+                names[:, place] = list(map(built.describe, features.column(name)))
         for rank, places in enumerate(np.argsort(-np.abs(values), kind="stable").T[:most], 1):
-            columns[f"reason_{rank}"] = names[places]
+            columns[f"reason_{rank}"] = names[np.arange(len(values)), places]
             columns[f"contribution_{rank}"] = values[np.arange(len(values)), places]
         return columns
 

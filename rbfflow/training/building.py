@@ -1,6 +1,8 @@
 """The stage before the split: have the builders define history features, and build them."""
 
-from collections.abc import Collection, Sequence
+import re
+import shlex
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -14,6 +16,7 @@ from rbfflow.data.dates import as_seconds, from_seconds
 from rbfflow.data.errors import InputError, collected_notes, listing, note
 from rbfflow.data.frames import find
 from rbfflow.data.history import BuiltFeature, Clock, History
+from rbfflow.data.inference import ID_NAME
 from rbfflow.data.numbers import NumberRule
 from rbfflow.data.sampling import balanced_sample
 from rbfflow.data.schema import Schema, names_of
@@ -33,6 +36,13 @@ from rbfflow.training.training_set import TrainingSet
 CHOOSING_SHARE = 0.5
 _CHOOSING_ROWS = 12_000
 _BATCH_ROWS = 2**18
+# What is suggested as an entity has this many rows each, and either such a name or many values.
+_MIN_EVENTS, _MIN_UNNAMED = 4, 100
+_ENTITY_NAME = re.compile(
+    r"(?i)^(card|cc|customer|client|user|member|account|patient|terminal|merchant|shop|store|device"
+    r"|machine|sensor|meter|asset|unit|vehicle|engine|pump|turbine|host|ip|serial)"
+    r"[\W_]?(no|nr|num|number|code|key|ref|name)?$"
+)
 
 
 @dataclass(frozen=True)
@@ -210,3 +220,30 @@ def _event(target: str, positive: str) -> str:
     if truth == "1":
         return target
     return f"{target} {positive}" if truth.isdigit() else positive
+
+
+def suggest_entities(dataset: Dataset) -> Iterator[str]:
+    """Yield advice to try --entity, if the table looks like a log in which some id recurs."""
+    schema, features = dataset.schema, dataset.typed
+    date = guessing.find_time(features, schema)
+    if schema.history is not None or (dataset.times is None and date is None):
+        return
+    time = str(date if dataset.times is None else dataset.times.name)
+    times = features.column(time) if dataset.times is None else as_seconds(dataset.times)
+    others = dataset.carried.drop(columns=time, errors="ignore")
+    ids = {
+        name: codes
+        for name, codes in guessing.recurring_ids(features, others).items()
+        # Ids share out the rows, several to each. A measurement or a status has its usual value.
+        if len(codes) >= _MIN_EVENTS * (codes.max() + 1)
+        and np.bincount(codes).max() < len(codes) / 5
+    }
+    named = [name for name in ids if ID_NAME.search(name) or _ENTITY_NAME.search(name)]
+    many = {name: codes for name, codes in ids.items() if codes.max() >= _MIN_UNNAMED}
+    hits = (dataset.y == dataset.minority).to_numpy()
+    if found := named or list(guessing.entities_with_runs(np.nan_to_num(times), hits, many)):
+        flags = shlex.join(["--time", time, *(w for name in found[:3] for w in ("--entity", name))])
+        yield (
+            f"The same {listing(found[:3])} recurs over time. For features of each one's past, "
+            f"train with {flags}, and with --gap to use its known labels too."
+        )

@@ -126,7 +126,9 @@ def fit(
         ordinary = np.arange(len(X))[typical][ordinary]
         players = Players.of(encoding, training_set.schema.features)
         background = Background.draw(X, ordinary, players, network.units)
-        profile = profile_of(training_set.features.take(typical), training_set.schema, seed)
+        profile = profile_of(
+            training_set.features.take(_warm(training_set, typical)), training_set.schema, seed
+        )
         ranges = ranges_of(training_set.features)
         info = replace(info, profile=profile, background=background, ranges=ranges)
     model = Model(
@@ -143,6 +145,15 @@ def fit(
     if keep_rows is not None:
         model = replace(model, reliance=measure_reliance(model, training_set, X))
     return Fit(model, rows.counts, sum(seconds), tuple(reports), scores is not None)
+
+
+def _warm(training_set: TrainingSet, rows: Ints | slice) -> Ints | slice:
+    """Leave out a log's first rows, whose windows are not full, or later rows seem to drift."""
+    history, times = training_set.schema.history, training_set.dependence.times
+    if history is None or times is None:
+        return rows
+    rows = np.arange(len(times))[rows]
+    return rows[times[rows] >= min(history.start + history.reach, np.median(times[rows]))]
 
 
 def _named_only(training_set: TrainingSet, encoding: Encoding) -> Schema:

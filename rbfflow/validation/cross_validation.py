@@ -13,6 +13,7 @@ from rbfflow.data.arrays import Ints
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError, listing, note
 from rbfflow.data.frames import as_ids
+from rbfflow.data.queue import Capacity, capacities, judged_cases, periods_of
 from rbfflow.io.writing import write_table
 from rbfflow.model.info import ReasonCode
 from rbfflow.model.seen import SeenRows
@@ -124,9 +125,27 @@ class CrossValidation:
         seen = SeenRows.of(self.dataset, self.training_set.features)
         importance = mean_importance([result.importance for result in results])
         info = replace(
-            fitted.model.info, seen=seen, importance=importance, reason_codes=self.reason_codes
+            fitted.model.info,
+            seen=seen,
+            importance=importance,
+            reason_codes=self.reason_codes,
+            capacities=self._capacities(results),
         )
         return replace(fitted, model=replace(fitted.model, info=info))
+
+    def _capacities(self, results: Sequence[FoldResult]) -> tuple[Capacity, ...]:
+        """Measure daily capacities, if the folds held out whole days of the table."""
+        dependence, clock = self.training_set.dependence, self.dataset.schema.time
+        whole_days = dependence.times is not None and dependence.groups is None
+        if not (results and whole_days and clock and clock.dates):
+            return ()
+        rows, held_out = pooled(self, self.score_folds(list(results)))
+        days = periods_of(self.dataset.columns[[clock.column]].iloc[rows], "day", clock)
+        scores, hits = (
+            held_out.probabilities[:, held_out.positive],
+            held_out.truth == held_out.positive,
+        )
+        return capacities(judged_cases(scores, hits, held_out.stands_for, days))
 
     def all_notes(self, of_folds: list[str], of_refit: list[str]) -> list[str]:
         """Merge the notes. A fold's is dropped if it differs from another only in its numbers."""

@@ -12,6 +12,7 @@ from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import listing
 from rbfflow.data.inference import ID_NAME
 from rbfflow.data.schema import Kind
+from rbfflow.training.building import suggest_entities
 from rbfflow.validation.leaks import suspect_columns
 from rbfflow.validation.screening import MIN_CLASS_ROWS
 
@@ -87,6 +88,7 @@ def _warnings(dataset: Dataset, features: list[Feature]) -> Iterator[str]:
         )
     if names := [f.name for f in features if _is_text_of_numbers(dataset.features[f.name], f)]:
         yield f"Nominal, though every category is a number: {listing(names)}. Consider --numeric."
+    yield from suggest_entities(dataset)
     yield from (leak.reason for leak in suspect_columns(dataset))
     if conflicts := _contradictory_rows(dataset.features, classes):
         yield f"{conflicts:,} rows have the same features as a row of another class."

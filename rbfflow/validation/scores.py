@@ -127,6 +127,7 @@ def predictions_from(
         columns=dataset.columns.iloc[rows],
         sample_weight=None if dataset.weights is None else dataset.weights.to_numpy()[rows],
         stands_for=None if dataset.stands_for is None else dataset.stands_for[rows],
+        clock=dataset.schema.time,
     )
 
 

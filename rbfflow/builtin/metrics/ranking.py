@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -9,7 +10,7 @@ from pydantic import Field, PositiveInt
 from sklearn.base import BaseEstimator
 
 from rbfflow.builtin.metrics.labels import has_two_classes, row_weights, scored_classes
-from rbfflow.plugin import Floats, Predictions
+from rbfflow.plugin import Bools, Floats, Predictions, judged_cases, periods_of, unknown
 
 
 @dataclass
@@ -43,9 +44,14 @@ class PrecisionAt(BaseEstimator):
 
     Args:
         alerts: How many of the scored rows are flagged: a count, or a share below 1.
+        per: day, week, month, hour or a column. Each has so many alerts. The score is their mean.
+        one_per: A column, such as a card, whose rows in one period are one case. It has its rows'
+            highest score, and is positive if any of them is.
     """
 
     alerts: PositiveInt | Annotated[float, Field(gt=0, lt=1)] = 0.05
+    per: str | None = None
+    one_per: str | None = None
 
     higher_is_better: ClassVar[bool] = True
     thread_safe: ClassVar[bool] = True
@@ -54,10 +60,26 @@ class PrecisionAt(BaseEstimator):
         hits = predictions.truth == predictions.positive
         if hits.all() or not hits.any():
             return None
-        rows = len(hits) if predictions.stands_for is None else predictions.stands_for.sum()
+        scores, weights = predictions.scores[:, predictions.positive], row_weights(predictions)
+        counts = np.ones(len(hits)) if predictions.stands_for is None else predictions.stands_for
+        if self.per is None and self.one_per is None:
+            return self._precision(scores, hits, weights, counts.sum())
+        columns = predictions.columns
+        if self.one_per is not None and self.one_per not in columns:
+            raise unknown("column", self.one_per, columns)
+        periods = periods_of(columns, self.per, predictions.clock) if self.per else 0
+        cases = judged_cases(scores, hits, counts, periods, self.one_per and columns[self.one_per])
+        by_period = (
+            (each.index.to_numpy(), each["hit"].to_numpy()) for _, each in cases.groupby("period")
+        )
+        return fmean(
+            self._precision(scores[n], hit, weights[n], counts[n].sum()) for n, hit in by_period
+        )
+
+    def _precision(self, scores: Floats, hits: Bools, weights: Floats, rows: float) -> float:
         wanted = self.alerts * rows if self.alerts < 1 else self.alerts
         alerts = min(max(round(wanted), 1), rows)
-        caught, false = _ranked(predictions, predictions.positive)
+        caught, false = _cumulated(scores, hits, weights)
         flagged = caught + false
         share = alerts / rows * flagged[-1]
         return float(np.interp(share, flagged, caught) / share)
@@ -73,8 +95,12 @@ def _against_the_rest(
 
 def _ranked(predictions: Predictions, label: int) -> tuple[Floats, Floats]:
     """Sum the weights of the class's rows, and of the others, above each threshold, top down."""
-    rank = np.unique(-predictions.scores[:, label], return_inverse=True)[1]
-    hits, weights = predictions.truth == label, row_weights(predictions)
+    hits = predictions.truth == label
+    return _cumulated(predictions.scores[:, label], hits, row_weights(predictions))
+
+
+def _cumulated(scores: Floats, hits: Bools, weights: Floats) -> tuple[Floats, Floats]:
+    rank = np.unique(-scores, return_inverse=True)[1]
     caught, false = (np.append(0, np.bincount(rank, weights * of).cumsum()) for of in (hits, ~hits))
     return caught, false
 
