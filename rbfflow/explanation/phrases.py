@@ -27,7 +27,11 @@ def format_values(values: Mapping[str, Value]) -> str:
 
 
 def format_prototype(prototype: Prototype) -> str:
-    return format_values({name: prototype.values[name] for name in prototype.main_features})
+    signs = {name: "≥" if side > 0 else "≤" for name, side in prototype.sides.items()}
+    return ", ".join(
+        f"{name} {signs.get(name, '=')} {format_value(prototype.values[name])}"
+        for name in prototype.main_features
+    )
 
 
 def format_condition(condition: Condition) -> str:

@@ -1,6 +1,6 @@
 """Describe units as rows of the data, pick those that matter most, and find rows far from all."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from sklearn.metrics.pairwise import euclidean_distances
 
 from rbfflow.data.arrays import Bools, Floats, Ints
+from rbfflow.data.schema import names_of
 from rbfflow.explanation.decoding import Decoder, column_shares
 from rbfflow.explanation.relevance import Reference, relevance, shapley_importance
 from rbfflow.model.background import column_widths
@@ -29,7 +30,7 @@ _MIN_VARIANCE_SHARE = 0.005
 
 @dataclass(frozen=True, eq=False)
 class MergedUnits:
-    """Units that share a center and read the same columns, taken together.
+    """Units that share a center and read the same columns from the same sides, taken together.
 
     Several widths on one center often carry large weights that cancel, and only their sum means
     anything. Merged units are numbered from 0 in the network's order.
@@ -48,11 +49,13 @@ class MergedUnits:
     @classmethod
     def of(cls, network: Network) -> "MergedUnits":
         centers, widths = network.units.centers, column_widths(network.units)
-        numbers = _numbered(np.where(np.isfinite(widths), centers, np.inf))
+        read, sides = np.isfinite(widths), network.units.column_sides
+        numbers = _numbered(np.hstack([np.where(read, centers, np.inf), sides * read]))
         _, firsts = np.unique(numbers, return_index=True)
         narrowest = pd.DataFrame(widths).groupby(numbers).min().to_numpy()
         weights = pd.DataFrame(network.weights).groupby(numbers).sum().to_numpy()
-        return cls(network, numbers, Units(centers[firsts], narrowest), weights.argmax(axis=1))
+        cores = replace(network.units.take(firsts), widths=narrowest)
+        return cls(network, numbers, cores, weights.argmax(axis=1))
 
     def __len__(self) -> int:
         return len(self.cores)
@@ -145,12 +148,14 @@ class Prototype:
         label: The class that it favors.
         values: Each feature that it reads: a number, None if missing, or else text.
         main_features: The few of them that decide whether a row is near it, the strongest first.
+        sides: 1 for each number that it fits from its value up, and −1 from its value down.
     """
 
     unit: int
     label: str
     values: dict[str, Value]
     main_features: tuple[str, ...]
+    sides: dict[str, int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,11 +192,14 @@ class Prototypes:
         strength = np.sqrt(distance * (self.relevance[features] + 1e-6))[read > 0]
         main = strength[strength >= 0.2 * strength.max()].nlargest(_MAX_MAIN_FEATURES)
         values = self._decoder.row(self._snapped(center), precision)
+        numbers, sides = names_of(model.schema.features, "numeric"), self.units.cores.column_sides
+        one_sided = zip(numbers, sides[unit].tolist(), strict=False)
         return Prototype(
             unit,
             model.labels[self.units.favors[unit]],
             {name: values[name] for name in strength.index},
             tuple(main.index),
+            {name: side for name, side in one_sided if side and values[name] is not None},
         )
 
     def leading(self) -> list[int]:

@@ -14,7 +14,7 @@ from rbfflow.data.categories import TRUTHS
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.dates import as_seconds, from_seconds
 from rbfflow.data.errors import InputError, collected_notes, listing, note
-from rbfflow.data.frames import find
+from rbfflow.data.frames import find, match
 from rbfflow.data.history import BuiltFeature, Clock, History
 from rbfflow.data.inference import ID_NAME
 from rbfflow.data.numbers import NumberRule
@@ -144,7 +144,8 @@ def _define(log: Log, asked: Building, taken: list[str]) -> tuple[BuiltFeature, 
             f"A built feature would have the name of another column: "
             f"{listing(names[names.duplicated()])}. Rename that column, or name each builder once."
         )
-    free = [each for each in features if not set(asked.constrained) & set(each.inputs.values())]
+    constrained = set(match(asked.constrained, taken).values())
+    free = [each for each in features if not constrained & set(each.inputs.values())]
     if len(free) < len(features):
         dropped = listing(each.name for each in features if each not in free)
         note(f"Left out, as they could break a monotonic constraint: {dropped}.")

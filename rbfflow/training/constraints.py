@@ -53,6 +53,11 @@ def _checked_column(given: str, schema: Schema) -> str:
             f"{_KINDS[kinds[name]]}. If it holds numbers, pass --numeric {name!r}. Otherwise "
             "convert it to numbers in the order that you mean."
         )
+    if schema.history and name in (schema.history.clock.column, *schema.history.keys):
+        raise InputError(
+            f"{name!r} decides which earlier rows the history features are built from, so no "
+            "constraint on it would hold. Train without that constraint, or without --entity."
+        )
     if readers := [each.name for each in schema.built.values() if name in each.inputs.values()]:
         raise InputError(
             f"The constraint on {name!r} would not hold through the features that are built from "
@@ -95,5 +100,5 @@ def by_name(monotonic_cst: Any, columns: Sequence[str]) -> dict[str, int]:
 def encoded_directions(training_set: TrainingSet) -> dict[int, int]:
     """Return the constraints as `Rows.directions` has them: by encoded column, and for class 1."""
     numeric = names_of(training_set.schema.features, "numeric")
-    sign = 1 if training_set.positive == 1 else -1
-    return {numeric.index(name): sign * way for name, way in training_set.constraints.items()}
+    sign, ways = 1 if training_set.positive == 1 else -1, training_set.constraints
+    return {column: sign * ways[name] for column, name in enumerate(numeric) if name in ways}
