@@ -13,6 +13,7 @@ from rbfflow.promotion.gate import (
     judge_first,
     judge_new_cut,
     objections,
+    refuse,
     terms,
 )
 from rbfflow.promotion.keys import Gate
@@ -39,7 +40,7 @@ def challenge(
         registry.require_approval()
     rival = registry.champion()
     if barred := objections(gate, cv, cv_scores, model, leaks):
-        verdict = Verdict(False, " ".join(barred))
+        verdict = refuse(gate, cv_scores, barred)
     elif rival is None:
         verdict = judge_first(gate, cv_scores)
     else:

@@ -189,6 +189,13 @@ def objections(
     return found + [f"It may have a leak: {reason}" for reason in reasons]
 
 
+def refuse(gate: Gate, cv_scores: CVScores, barred: list[str]) -> Verdict:
+    """Reject a model for these objections, and name any limits that it breaks besides."""
+    limits = judge_first(gate, cv_scores)
+    reasons = barred if limits.passed else [*barred, limits.reason]
+    return Verdict(False, " ".join(reasons), limits.figures)
+
+
 def judge_first(gate: Gate, cv_scores: CVScores) -> Verdict:
     """Judge a model that has no champion to beat: by the limits, on the folds' held-out rows."""
     return _within_limits(gate, cv_scores, "There was no champion")

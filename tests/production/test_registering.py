@@ -122,8 +122,8 @@ def test_a_server_that_refuses_is_explained(status, message, monkeypatch):
 
 
 def test_a_first_model_needs_its_floors_on_held_out_rows(claims, train):
-    # It recalls every one of its training rows.
-    recipe = {"designer": "random:units=300", "solver": "svd"}
+    # It recalls its training rows far better than others.
+    recipe = {"designer": "random:units=40", "solver": "svd"}
     result = train(**recipe, floor={"recall": 0.9})
     assert outcome(result) == ("rejected", 1, None)
     assert result.promotion.figures == {"challenger/recall": result.per_class["fraud"].recall}
