@@ -6,11 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
-from scipy.special import chdtrc
 
-from rbfflow.data.arrays import Bools, Floats, Ints
-from rbfflow.data.dates import is_year
-from rbfflow.data.errors import note
+from rbfflow.data.arrays import Ints
 from rbfflow.data.sampling import typical_rows
 from rbfflow.data.schema import Schema, names_of
 from rbfflow.model.background import Background, Players, ordinary_rows
@@ -80,7 +77,7 @@ def fit(
     A model that will last is given `keep_rows`: it keeps that many rows, a profile of all, its
     held-out scores and a background for its reasons.
     """
-    rng = np.random.default_rng(seed)
+    training_set, rng = training_set.without_copies(), np.random.default_rng(seed)
     reports: list[Report] = []
     seconds: list[float] = []
 
@@ -114,8 +111,6 @@ def fit(
         training_set.positive,
         Context(rng),
     )
-    if keep_rows is not None and training_set.dependence.times is None:
-        _note_drift(training_set)
     kept = KeptRows.draw(training_set.features, training_set.y, keep_rows or 0, seed, (encoding, X))
     held_out = None if keep_rows is None or scores is None else scores.compact(seed)
     counts = tuple(training_set.table_counts.tolist())
@@ -131,6 +126,8 @@ def fit(
         )
         ranges = ranges_of(training_set.features)
         info = replace(info, profile=profile, background=background, ranges=ranges)
+    dependence = training_set.dependence
+    info = replace(info, split=dependence.columns, split_reason=dependence.reason)
     model = Model(
         schema=training_set.schema if keep_rows is None else _named_only(training_set, encoding),
         encoding=encoding,
@@ -165,30 +162,3 @@ def _named_only(training_set: TrainingSet, encoding: Encoding) -> Schema:
             share = 1 - column.isin(named).sum() / max(1, column.notna().sum())
             rules[name] = replace(rule, levels=named, rare_share=float(share))
     return schema if rules == schema.rules else replace(schema, rules=rules)
-
-
-def _note_drift(training_set: TrainingSet) -> None:
-    """Make a note if the positive class's rate changes over a date or a year."""
-    features, hits = training_set.features, training_set.y == training_set.positive
-    for name, rule in training_set.schema.rules.items():
-        times = features.column(name)
-        dated = rule.kind == "date" and not rule.duration
-        timed = dated or (rule.kind == "numeric" and is_year(name, times))
-        if timed and _drifts(times[~np.isnan(times)], hits[~np.isnan(times)]):
-            note(
-                f"The rate of {training_set.labels[training_set.positive]!r} changes over "
-                f"{name!r}. Random folds reward learning that, and later rows will not. If the "
-                f"column says when a row arose, validate with --time {name!r}."
-            )
-
-
-def _drifts(times: Floats, hits: Bools) -> bool:
-    """Test whether the rates of ten periods differ by more than chance, and enough to matter."""
-    if not 0 < hits.sum() < len(hits):
-        return False
-    edges = np.unique(np.quantile(times, np.linspace(0, 1, 11)[1:-1], method="lower"))
-    periods = np.unique(np.searchsorted(edges, times), return_inverse=True)[1]
-    rows, rate = np.bincount(periods), hits.mean()
-    statistic = rows @ (np.bincount(periods, hits) / rows - rate) ** 2 / (rate * (1 - rate))
-    spread = np.sqrt(max(statistic - len(rows) + 1, 0) * rate * (1 - rate) / len(hits))
-    return bool(chdtrc(len(rows) - 1, statistic) < 1e-3 and spread > 0.15 * min(rate, 1 - rate))

@@ -233,7 +233,9 @@ def rate_changes(times: Floats, hits: Bools) -> bool:
     return min(_p_of_periods(stretches(times, n), residuals) for n in scales) < _SIGNIFICANCE / 2
 
 
-def entities_with_runs(times: Floats, hits: Bools, ids: Mapping[str, Ints]) -> Iterator[str]:
+def entities_with_runs(
+    times: Floats, hits: Bools, ids: Mapping[str, Ints], level: float = _SIGNIFICANCE
+) -> Iterator[str]:
     """Yield the ids whose positive rows follow each other more than in a random order.
 
     This is Wald and Wolfowitz's test of runs, summed over the entities.
@@ -247,11 +249,26 @@ def entities_with_runs(times: Floats, hits: Bools, ids: Mapping[str, Ints]) -> I
         found = np.count_nonzero((np.diff(ids[name][rows]) == 0) & hits[rows][1:] & hits[rows][:-1])
         pairs = (k * (k - 1) / n)[k < n]
         variance = pairs @ ((n - k + 1) * (n - k) / (n * (n - 1)).clip(1))[k < n]
-        if found - pairs.sum() > _NOTABLE_SHARE / 2 * hits.sum():
+        if found > 1.1 * pairs.sum():
             # A scaled Poisson tail, as a normal one would take a few chance pairs for proof.
             scale = variance / pairs.sum()
-            if gammainc(found / scale, pairs.sum() / scale) < _SIGNIFICANCE / len(ids):
+            if gammainc(found / scale, pairs.sum() / scale) < level / len(ids):
                 yield name
+
+
+def fading_entities(
+    times: Floats, hits: Bools, features: Features, ids: Mapping[str, Ints]
+) -> tuple[str, ...]:
+    """Return the categories whose class comes in runs, most of which last the whole table."""
+    lasting = {
+        name: codes
+        for name, codes in ids.items()
+        if features.kinds.get(name) == "nominal"
+        and codes.max() >= _MIN_GROUPS
+        and _agreement(codes, hits.astype(int)) > _AGREEMENT / 2
+    }
+    # Such runs seldom begin or end within the table, so less proof is asked of them.
+    return tuple(entities_with_runs(times, hits, lasting, 0.05))
 
 
 def _has_bursts(hits: Floats) -> bool:

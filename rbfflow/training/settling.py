@@ -9,7 +9,7 @@ import pandas as pd
 from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.dates import as_seconds, from_seconds, is_year
-from rbfflow.data.errors import InputError, note
+from rbfflow.data.errors import InputError, listing, note
 from rbfflow.data.schema import Features, names_of
 from rbfflow.training import guessing
 from rbfflow.training.splits import Dependence, k_folds
@@ -194,16 +194,22 @@ def _guessed(training_set: TrainingSet, others: pd.DataFrame) -> tuple[TrainingS
     if times is not None:
         entities = {name: codes[rows] for name, codes in ids.items()}
         some = training_set.features.take(rows)
-        why = guessing.why_time_matters(str(date), times[rows], hits[rows], some, entities)
+        if fading := guessing.fading_entities(times[rows], hits[rows], some, entities):
+            why = (
+                f"the class comes in runs for each {listing(fading)}. The table is too short to "
+                "show those end, so later rows are scored without knowing them"
+            )
+        else:
+            why = guessing.why_time_matters(str(date), times[rows], hits[rows], some, entities)
         unless = f"no sign shows that the order of {date!r} matters"
     if why is not None:
-        timed = replace(dependence, times=times, time=date, looks_ahead=True)
+        timed = replace(dependence, times=times, time=date, looks_ahead=True, fading=fading)
         if _can_validate(hits, timed):
             dependence = timed
-            reasons.insert(0, f"{_by('time', date)}, as {why}")
+            reasons.append(f"{_by('time', date)}, as {why}")
         else:
             unless = f"too few rows of each class come both early and late in {date!r}"
-            note(f"The scores may be too high for later rows: {why}, but {unless}.")
+            note(f"The scores may be too high for later rows. Time matters, but {unless}.")
     if dependence.times is None:
         _note_years(training_set.features.take(rows), hits[rows])
     at_random = f"at random, as {unless}" if unless else "at random"

@@ -1,7 +1,7 @@
 """How rows depend on each other, and the folds that respect it: stratified, grouped or by time."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -44,6 +44,8 @@ class Dependence:
         copies: A row and its copies share a code. Only the first is trained on or scored.
         looks_ahead: Whether folds skip some rows after their training's. A model is used long after
             its last row, and what it knew of that moment fades.
+        fading: The features that name entities whose spells outlast the table. Folds cannot show
+            how soon what is known of one fades, so they score it as if it were new.
         time: The name of the column of times, if it has one.
         group: The name of the column of groups, if it has one.
         was_guessed: Whether any of this was found from the table.
@@ -55,6 +57,7 @@ class Dependence:
     gap: float = 0.0
     copies: Ints | None = None
     looks_ahead: bool = False
+    fading: tuple[str, ...] = ()
     time: str | None = None
     group: str | None = None
     was_guessed: bool = False
@@ -86,6 +89,13 @@ class Dependence:
     def columns(self) -> dict[str, str | None]:
         """The names of the columns that folds follow."""
         return {"time": self.time, "group": self.group}
+
+    def as_scored(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Return typed features as folds score them: with new names for the `fading` entities."""
+        renamed = {
+            name: table[name].cat.rename_categories("{} (later)".format) for name in self.fading
+        }
+        return table.assign(**renamed)
 
     def originals(self, rows: int) -> Ints:
         """Return the positions, among all `rows`, of those that are no copy of an earlier one."""
@@ -144,14 +154,34 @@ def holdout(
     return [_fold(~held_out, held_out)] if held_out.any() else []
 
 
-def inner_splits(y: Ints, dependence: Dependence, seed: int, every: bool = False) -> list[Fold]:
-    """Make folds for tuning that each train on every class; with `every`, a full partition."""
-    rng = np.random.RandomState(seed)
-    if every:
-        return [_fold(~part, part) for part in _parts(y, dependence.groups, _INNER_FOLDS, rng)]
-    classes = len(np.unique(y))
-    folds = k_folds(y, dependence, _INNER_FOLDS, rng)
-    return [fold for fold in folds if np.count_nonzero(np.bincount(y[fold.train])) == classes]
+def inner_splits(y: Ints, dependence: Dependence, seed: int, single: bool = False) -> list[Fold]:
+    """Make folds for tuning that each train on every class; with `single`, only one.
+
+    Held-out rows come in the order of their times or groups, so that neighbors among their scores
+    are of one period or one group.
+    """
+    rng, classes = np.random.RandomState(seed), len(np.unique(y))
+    if single:
+        folds = holdout(y, dependence, 2 * _SKIPPED, rng)
+    else:
+        folds = k_folds(y, dependence, _INNER_FOLDS, rng)
+    folds = [fold for fold in folds if np.count_nonzero(np.bincount(y[fold.train])) == classes]
+    if (key := dependence.groups if dependence.times is None else dependence.times) is None:
+        return folds
+    return [Fold(f.train, f.held_out[np.argsort(key[f.held_out], kind="stable")]) for f in folds]
+
+
+def partition(y: Ints, dependence: Dependence, seed: int) -> list[Fold]:
+    """Make folds that hold out every row once, away from its group or its stretch of time.
+
+    Unlike folds for scoring, these may train on later rows, or the earliest would have no fold.
+    """
+    parts: Iterable[Bools] = _parts(y, dependence.groups, _INNER_FOLDS, np.random.RandomState(seed))
+    if dependence.groups is None and dependence.times is not None:
+        periods = stretches(dependence.times, _INNER_FOLDS)
+        if periods.any():
+            parts = (periods == period for period in range(periods.max() + 1))
+    return [_fold(~part, part) for part in parts]
 
 
 def stretches(times: Floats, count: int) -> Ints:

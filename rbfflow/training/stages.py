@@ -10,6 +10,7 @@ import numpy as np
 from rbfflow.data.arrays import Floats
 from rbfflow.data.errors import InputError, collected_notes, note
 from rbfflow.data.sampling import balanced_sample
+from rbfflow.data.schema import Features
 from rbfflow.model.decision import Calibration
 from rbfflow.model.encoding import Encoding
 from rbfflow.model.held_out import ValidationScores
@@ -37,7 +38,7 @@ from rbfflow.training.constraints import encoded_directions
 from rbfflow.training.encoders import ENCODERS
 from rbfflow.training.plan import Choice, Plan
 from rbfflow.training.resampling import resample
-from rbfflow.training.splits import Fold, inner_splits
+from rbfflow.training.splits import Dependence, Fold, inner_splits
 from rbfflow.training.training_set import TrainingSet
 
 # An inner fold with more encoded cells than this is built anew at each use, to save memory.
@@ -49,6 +50,7 @@ _MAX_ACTIVATIONS = 2 * 10**10
 _ENOUGH_HELD_OUT = 1_000
 # The training rows that the threshold is set on, when none could be held out.
 _MAX_ROWS = 40_000
+_MIN_LATER = 10
 
 
 class InnerFolds(Sequence[InnerFold]):
@@ -71,9 +73,6 @@ class InnerFolds(Sequence[InnerFold]):
     def rows(self, X: Floats) -> Rows:
         """Wrap the encoded training set, with these folds if leave-one-out would overestimate."""
         y, labels = self._training_set.y, self._training_set.labels
-        dependent = not self._training_set.dependence.independent
-        leaks = ENCODERS[self._plan.encoding].leaks_labels(self._encoding)
-        needed = dependent or self._plan.resamples or leaks
         weights, directions = (
             self._training_set.sample_weight,
             encoded_directions(self._training_set),
@@ -81,12 +80,28 @@ class InnerFolds(Sequence[InnerFold]):
         # A constrained year goes on as it ended, since a forecast would undo its trend.
         horizons = {j: end for j, end in self._encoding.horizons.items() if j not in directions}
         names = self._encoding.inputs(self._training_set.schema.features)
-        folds = self if needed else None
+        folds = self if self._guide_the_design else None
         return Rows(X, y, len(labels), folds, labels, weights, horizons, directions, names)
 
     @property
-    def grouped(self) -> bool:
-        return self._training_set.dependence.groups is not None
+    def dependence(self) -> Dependence:
+        return self._training_set.dependence
+
+    @property
+    def only_decide(self) -> bool:
+        """Whether these are one fold of later rows, for the threshold and the calibration alone.
+
+        Where the time was guessed, the units are designed on all periods alike. Tuned on early
+        rows only, networks stop growing too soon, and score later rows worse.
+        """
+        return self.dependence.looks_ahead and not self._guide_the_design
+
+    @property
+    def _guide_the_design(self) -> bool:
+        dependence = self.dependence
+        is_ordered = dependence.times is not None and not dependence.looks_ahead
+        leaks = ENCODERS[self._plan.encoding].leaks_labels(self._encoding)
+        return is_ordered or dependence.groups is not None or self._plan.resamples or leaks
 
     def __len__(self) -> int:
         return len(self._splits)
@@ -101,7 +116,7 @@ class InnerFolds(Sequence[InnerFold]):
 
     @cached_property
     def _splits(self) -> list[Fold]:
-        return inner_splits(self._training_set.y, self._training_set.dependence, self._seed)
+        return inner_splits(self._training_set.y, self.dependence, self._seed, self.only_decide)
 
     def _build(self, split: Fold) -> InnerFold:
         whole, plan, seed = self._training_set, self._plan, self._seed
@@ -110,7 +125,11 @@ class InnerFolds(Sequence[InnerFold]):
         rows = InnerFolds(train, encoding, plan, seed, self._root).rows(X)
         with collected_notes():  # They would repeat the whole's, with other figures.
             rows = resample(rows, plan, seed, self._root)
-        held_out = encoding.transform(whole.features.take(split.held_out))
+        features = whole.features.take(split.held_out)
+        if whole.dependence.fading:
+            scored = whole.dependence.as_scored(features.to_frame())
+            features = Features.from_frame(scored, features.kinds)
+        held_out = encoding.transform(features)
         y, weights = whole.y[split.held_out], whole.weights_of(split.held_out)
         return InnerFold(rows, Rows(held_out, y, classes, sample_weight=weights))
 
@@ -171,7 +190,7 @@ def decide(
     # Outputs that came without their rows' weights would set both for another population.
     unweighted = held_out is not None and held_out.sample_weight is None
     unusable = unweighted and original.sample_weight is not None
-    if unusable or (held_out is None and plan.needs_held_out):
+    if unusable or (plan.needs_held_out and (held_out is None or _has_later_rows(folds, original))):
         held_out = _cross_validate(folds, plan, context)
     if held_out is not None and positive in held_out.y and (held_out.y != positive).any():
         y, outputs, weights = held_out.y, held_out.outputs, held_out.sample_weight
@@ -186,13 +205,21 @@ def decide(
         held_out = None
     validation = ValidationScores(y, outputs, original.totals, weights)
     # A group's equal rows are learned by heart, so the model's own score for them is too good.
-    if held_out is not None and not folds.grouped:
+    if held_out is not None and folds.dependence.groups is None:
         own = original.take(ties.sample_rows(original.y, original.X.shape[1]))
         validation = ties.restore_ties(validation, own.X, own.y, own.sample_weight, network.outputs)
     offsets = fit_offsets(plan.threshold, validation, positive)
     calibration = calibrate(validation)
-    calibration = recalibrate_in_the_large(calibration, len(y), network, original, context.rng)
+    # A network is surer of its own period than it should be of a later one.
+    if folds.dependence.times is None:
+        calibration = recalibrate_in_the_large(calibration, len(y), network, original, context.rng)
     return offsets, calibration, None if held_out is None else validation
+
+
+def _has_later_rows(folds: InnerFolds, original: Rows) -> bool:
+    """Test whether later rows must set the threshold, and are enough not to set it by luck."""
+    enough = np.minimum(_MIN_LATER, original.counts // 4)
+    return folds.only_decide and any((fold.held_out.counts >= enough).all() for fold in folds)
 
 
 def fit_offsets(

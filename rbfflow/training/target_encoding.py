@@ -24,7 +24,7 @@ from rbfflow.data.sampling import balanced_sample
 from rbfflow.data.schema import Features, Texts
 from rbfflow.model.terms import CALENDAR_PARTS, DAY, HOUR, Crossing, Key, Scaling, cells_of
 from rbfflow.model.text import Vocabulary, count_terms, hash_term, lengths, place_finder, tf_idf
-from rbfflow.training.splits import Dependence, Fold, inner_splits
+from rbfflow.training.splits import Fold, partition
 from rbfflow.training.training_set import TrainingSet
 
 # Pairs: the features that are tried, the pairs that are kept, and the combinations of each.
@@ -65,9 +65,7 @@ class CrossFitting:
 
     @cached_property
     def folds(self) -> list[Fold]:
-        # Time folds would leave the earliest rows without a value, so only groups are kept to.
-        groups = Dependence(self.training_set.dependence.groups)
-        return inner_splits(self.training_set.y, groups, self.seed, every=True)
+        return partition(self.training_set.y, self.training_set.dependence, self.seed)
 
     @cached_property
     def weights(self) -> Floats:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -86,6 +87,10 @@ class CrossValidation:
     def __post_init__(self) -> None:
         self.plan.check_positive(self.training_set)
 
+    @cached_property
+    def as_scored(self) -> Dataset:
+        return as_scored(self.dataset, self.training_set)
+
     def run_fold(
         self, index: int, runner: Runner = run_directly, permute: bool = False
     ) -> FoldResult:
@@ -98,7 +103,7 @@ class CrossValidation:
 
         def score() -> Scored:
             labels, positive = training_set.labels, training_set.positive
-            predictions = predict(fitted.model, self.dataset, fold.held_out, labels, positive)
+            predictions = predict(fitted.model, self.as_scored, fold.held_out, labels, positive)
             scored = Scored.of(predictions, self.metrics)
             if self.plan.needs_held_out or fitted.held_rows_out:
                 return scored
@@ -156,6 +161,13 @@ class CrossValidation:
 
     def score_folds(self, results: list[FoldResult]) -> CVScores:
         return CVScores(tuple(result.scored for result in results), self.folding.repeats)
+
+
+def as_scored(dataset: Dataset, training_set: TrainingSet) -> Dataset:
+    """Return the data set as the folds' fits are scored on it."""
+    if not training_set.dependence.fading:
+        return dataset
+    return replace(dataset, features=training_set.dependence.as_scored(dataset.features))
 
 
 def split(
