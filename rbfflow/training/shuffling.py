@@ -12,8 +12,8 @@ from rbfflow.model.reliance import Reliance, missing_cells
 from rbfflow.training.training_set import TrainingSet
 
 # Rows × features.
-_MAX_CELLS = 5_000
-_MIN_ROWS, _MAX_ROWS = 40, 400
+_MAX_CELLS = 2_000
+_MIN_ROWS, _MAX_ROWS = 40, 100
 # Every feature that varies counts for something, so that an empty row never gets an answer.
 _LEAST_VARIANCE = 1e-12
 
