@@ -228,6 +228,9 @@ def _score_rows(model: Model, data: Any, y: Any, sample_weight: Any) -> _ScoredR
     # Thresholds may divide by a class's size. An absent class gets a size too small to matter.
     counts = np.where(totals > 0, totals, 1e-9)
     scores = ValidationScores(classes, outputs[kept], counts, weights if np.ptp(weights) else None)
+    if (group := model.info.split.get("group")) in columns:
+        groups = pd.factorize(columns[group][kept], use_na_sentinel=False)[0]
+        scores = replace(scores, clusters=groups)
     source = data if isinstance(data, Source) else _UNSPECIFIED
     return _ScoredRows(scores, f"{len(classes):,} rows of {name}", columns[kept], source)
 

@@ -17,7 +17,7 @@ from rbfflow.validation.significance import (
     draws_around,
     effective_size,
     interval,
-    share_draws,
+    shared_variance,
 )
 
 # The alert budgets and the recalls that every table shows, as far as its rows allow.
@@ -108,10 +108,9 @@ class CutTable:
 
     def measure(self, spec: str, flagged: Bools, role: str | None = None) -> Cut:
         """Measure the threshold that flags these rows."""
-        weights, actual = self.scores.weights, self.scores.y == self.positive
-        rng = np.random.default_rng(0)
-        recall = share_draws(flagged[actual], weights[actual], rng)
-        alarms = share_draws(flagged[~actual], weights[~actual], rng)
+        actual, rng = self.scores.y == self.positive, np.random.default_rng(0)
+        recall = self._share(flagged, actual, rng)
+        alarms = self._share(flagged, ~actual, rng)
         rate = self._base_rate
         alerts = rate * recall + (1 - rate) * alarms
         figures = {"alert_rate": alerts, "recall": recall}
@@ -132,21 +131,40 @@ class CutTable:
             intervals={name: interval(draws) for name, draws in figures.items()} | {"cost": bounds},
         )
 
+    def _share(self, hits: Bools, among: Bools, rng: np.random.Generator) -> Floats:
+        weights = self.scores.weights[among]
+        share = float(np.average(hits[among], weights=weights))
+        return draws_around(share, effective_size(weights), rng, self._shared(hits, among, rng))
+
+    def _shared(
+        self, values: Bools | Floats, among: Bools | slice, rng: np.random.Generator
+    ) -> Floats | float:
+        """Return draws of the variance that groups, or a next period, add to a mean of values."""
+        if self.scores.clusters is None:
+            return 0.0
+        clusters = self.scores.clusters[among]
+        shared = shared_variance(values[among], self.scores.weights[among], clusters, rng)
+        # One period varies as many times more than the mean as there are periods.
+        return shared * (1 + self.scores.in_time * len(np.unique(clusters)))
+
     @cached_property
     def _base_rate(self) -> Floats:
         """Draws of the positive class's share. It is known from all rows, not only the sample."""
         scores, rows = self.scores, float(self.scores.counts.sum())
         if scores.sample_weight is not None:
             rows *= effective_size(scores.sample_weight) / len(scores.y)
-        share = float(np.average(scores.y == self.positive, weights=scores.weights))
-        return draws_around(share, rows, np.random.default_rng(1))
+        actual, rng = scores.y == self.positive, np.random.default_rng(1)
+        share = float(np.average(actual, weights=scores.weights))
+        return draws_around(share, rows, rng, self._shared(actual, slice(None), rng))
 
     def _cost_in_money(self, flagged: Bools) -> tuple[float, tuple[float, float]]:
         missed = (self.scores.y == self.positive) * self.prices.miss
         costs = 1000 * np.where(flagged, self.prices.review, missed)
         shares = self.scores.weights / self.scores.weights.sum()
         mean = float(shares @ costs)
-        half_width = norm.isf((1 - CONFIDENCE) / 2) * float(np.linalg.norm(shares * (costs - mean)))
+        shared = np.mean(self._shared(costs, slice(None), np.random.default_rng(2)))
+        error = float(np.sqrt(np.square(shares * (costs - mean)).sum() + shared))
+        half_width = norm.isf((1 - CONFIDENCE) / 2) * error
         return mean, (max(mean - half_width, 0.0), mean + half_width)
 
     def _standard_thresholds(self) -> list[str]:

@@ -25,12 +25,16 @@ class ValidationScores:
         counts: The rows of each class in the whole, before any sampling or resampling. Where
             rows have weights, their sums, at a mean weight of 1.
         sample_weight: The weights of the rows that are here, if they have any.
+        clusters: Numbers the rows that share their luck. None if the rows are independent.
+        in_time: Whether the clusters are periods, of which the next will have its own luck.
     """
 
     y: Ints
     outputs: Floats
     counts: Ints | Floats
     sample_weight: Floats | None = None
+    clusters: Ints | None = None
+    in_time: bool = False
 
     @cached_property
     def sampled(self) -> Ints:
@@ -51,7 +55,9 @@ class ValidationScores:
         """Draw at most `size` rows, equally many of each class where possible."""
         rows = balanced_sample(self.y, size, np.random.default_rng(seed))
         weights = None if self.sample_weight is None else self.sample_weight[rows]
-        return replace(self, y=self.y[rows], outputs=self.outputs[rows], sample_weight=weights)
+        clusters = None if self.clusters is None else self.clusters[rows]
+        y, outputs = self.y[rows], self.outputs[rows]
+        return replace(self, y=y, outputs=outputs, sample_weight=weights, clusters=clusters)
 
     def compact(self, seed: int) -> "ValidationScores | None":
         """Shrink the scores for a model to store, or return None if too few rows would fit."""
@@ -68,7 +74,8 @@ class ValidationScores:
     def _typed(self, integer: DTypeLike, real: DTypeLike) -> "ValidationScores":
         weights = None if self.sample_weight is None else self.sample_weight.astype(real)
         y, outputs = self.y.astype(integer), self.outputs.astype(real)
-        return ValidationScores(y, outputs, self.counts, weights)
+        clusters = None if self.clusters is None else self.clusters.astype(integer)
+        return replace(self, y=y, outputs=outputs, sample_weight=weights, clusters=clusters)
 
 
 def leads(outputs: Floats) -> Floats:

@@ -197,6 +197,8 @@ class Predictions:
         stands_for: Where the rows are a sample, how many of the table's each one stands for.
             `sample_weight` allows for it already.
         clock: The one of `columns` that says when rows arose, if any is known to.
+        clusters: Numbers the rows that share their luck, as those of one group or of one stretch
+            of time do. None if the rows are independent.
     """
 
     classes: tuple[str, ...]
@@ -209,6 +211,7 @@ class Predictions:
     sample_weight: Floats | None = None
     stands_for: Floats | None = None
     clock: Clock | None = None
+    clusters: Ints | None = None
 
 
 def take(predictions: Predictions, rows: Ints) -> Predictions:
@@ -222,6 +225,7 @@ def take(predictions: Predictions, rows: Ints) -> Predictions:
         columns=predictions.columns.take(rows),
         sample_weight=_at(predictions.sample_weight, rows),
         stands_for=_at(predictions.stands_for, rows),
+        clusters=None if predictions.clusters is None else predictions.clusters[rows],
     )
 
 

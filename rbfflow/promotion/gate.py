@@ -385,7 +385,7 @@ class _Comparison:
     ) -> None:
         rows, positive = np.concatenate([fold.held_out for fold in folds]), cv.training_set.positive
         classes = tuple(dict.fromkeys((*cv.training_set.labels, *champion.labels)))
-        self.gate, self.groups = gate, cv.training_set.dependence.take(rows).groups
+        self.gate = gate
         self.cv, self.rows, self.champion = cv, rows, champion
         self.old = old = predict(champion, cv.dataset, rows, classes, positive)
         self.new = new = _cross_fitted(cv, folds, old)
@@ -397,7 +397,7 @@ class _Comparison:
         )
         metrics = {**cv.metrics, self.name: self.metric}
         self.ours, self.theirs = (CVScores((Scored.of(p, metrics),)).figures for p in (new, old))
-        self.gains = paired_gains(new, old, self.metric, self.groups, cv.seed)
+        self.gains = paired_gains(new, old, self.metric, cv.seed)
         self.margin = gate.tolerance * lead_over_chance(old, self.metric, cv.seed)
         self.p_value = chance_p_value(new)
         self.thresholds = cv.plan.threshold.spec, champion.info.recipe["threshold"]
@@ -430,7 +430,7 @@ class _Comparison:
         cv, new = self.cv, self.new
         old = predict(anchor.model, cv.dataset, self.rows, new.classes, new.positive)
         gains, theirs = (
-            paired_gains(new, old, self.metric, self.groups, cv.seed),
+            paired_gains(new, old, self.metric, cv.seed),
             score(old, self.metric),
         )
         if theirs is None or not len(gains):
@@ -480,7 +480,7 @@ class _Comparison:
         if np.mean(gains >= -margin) < confidence:
             return f"a loss of over {margin:.2g}"
         # Two thresholds may agree on a few rows by luck. The ranking draws on every row.
-        ours, theirs, error = paired_auc(self.new, old, self.groups)
+        ours, theirs, error = paired_auc(self.new, old)
         margin = self.gate.tolerance * max(theirs - 0.5, 0)
         if ours - theirs - ndtri(confidence) * error < -margin:
             return f"a worse ranking, with a ROC AUC of {ours:.3f} against {theirs:.3f}"

@@ -3,6 +3,7 @@
 import hashlib
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rbfflow.cuts.table import Cut, CutTable, Prices
-from rbfflow.data.arrays import Floats
+from rbfflow.data.arrays import Floats, Ints
 from rbfflow.explanation.effects import effects_of
 from rbfflow.model.held_out import ValidationScores
 from rbfflow.model.model import Model
@@ -22,6 +23,7 @@ from rbfflow.reports import plots
 from rbfflow.reports.effects import effect_charts
 from rbfflow.reports.pages import render_page, svg
 from rbfflow.training import ties
+from rbfflow.training.splits import PERIODS, stretches
 from rbfflow.validation.baselines import CONSTRAINABLE
 from rbfflow.validation.comparison import Comparison, chance_note
 from rbfflow.validation.cross_validation import CrossValidation, pooled
@@ -38,9 +40,9 @@ def render_report(
     cv: CrossValidation, cv_scores: CVScores, model: Model, result: Any, command: str
 ) -> str:
     """Return the page. `result` is the training's, and `command` trains the same model again."""
-    _, predictions = pooled(cv, cv_scores)
+    rows, predictions = pooled(cv, cv_scores)
     is_positive = predictions.truth == predictions.positive
-    cuts, costs = _cuts(predictions, cv, model) if is_positive.any() else ([], "")
+    cuts, costs = _cuts(rows, predictions, cv, model) if is_positive.any() else ([], "")
     prototypes = plots.prototypes_on(model, cv.training_set)
     return render_page(
         "reports/training.html.jinja",
@@ -68,12 +70,18 @@ def render_report(
     )
 
 
-def _cuts(predictions: Predictions, cv: CrossValidation, model: Model) -> tuple[list[Cut], str]:
+def _cuts(
+    held_out: Ints, predictions: Predictions, cv: CrossValidation, model: Model
+) -> tuple[list[Cut], str]:
     """Return the thresholds, and their costs in words. Folds are pooled by probability."""
     y, weights = predictions.truth, predictions.sample_weight
     counts = np.bincount(y, weights, len(predictions.classes))
     scores = ValidationScores(y, _logs(predictions.probabilities), counts, weights)
     training_set, threshold = cv.training_set, cv.plan.threshold
+    if (times := training_set.dependence.times) is None:
+        scores = replace(scores, clusters=predictions.clusters)
+    else:
+        scores = replace(scores, clusters=stretches(times[held_out], PERIODS), in_time=True)
     if training_set.dependence.groups is None:
         rows = ties.sample_rows(training_set.y, model.encoding.width)
         scores = ties.restore_ties(

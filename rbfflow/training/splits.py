@@ -16,6 +16,8 @@ from rbfflow.data.dates import as_seconds
 from rbfflow.data.errors import InputError
 from rbfflow.data.history import parse_length
 
+# Intervals for a next period come from the spread among this many earlier ones.
+PERIODS = 5
 _INNER_FOLDS = 5
 # StratifiedGroupKFold takes a Python step per group, so many groups are first dealt into lots.
 _MAX_LOTS = 500

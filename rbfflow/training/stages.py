@@ -38,7 +38,7 @@ from rbfflow.training.constraints import encoded_directions
 from rbfflow.training.encoders import ENCODERS
 from rbfflow.training.plan import Choice, Plan
 from rbfflow.training.resampling import resample
-from rbfflow.training.splits import Dependence, Fold, inner_splits
+from rbfflow.training.splits import PERIODS, Dependence, Fold, inner_splits
 from rbfflow.training.training_set import TrainingSet
 
 # An inner fold with more encoded cells than this is built anew at each use, to save memory.
@@ -51,6 +51,7 @@ _ENOUGH_HELD_OUT = 1_000
 # The training rows that the threshold is set on, when none could be held out.
 _MAX_ROWS = 40_000
 _MIN_LATER = 10
+_LOTS_OF_GROUPS = 30
 
 
 class InnerFolds(Sequence[InnerFold]):
@@ -121,7 +122,12 @@ class InnerFolds(Sequence[InnerFold]):
     def _build(self, split: Fold) -> InnerFold:
         whole, plan, seed = self._training_set, self._plan, self._seed
         train, classes = whole.take(split.train), len(whole.classes)
-        encoding, X = ENCODERS[plan.encoding].relearn(self._encoding, train, seed)
+        if self.only_decide:
+            # Its dates must end where its rows do, for the held-out rows to count as later ones.
+            with collected_notes():
+                encoding, X = ENCODERS[plan.encoding].fit_transform(train, seed)
+        else:
+            encoding, X = ENCODERS[plan.encoding].relearn(self._encoding, train, seed)
         rows = InnerFolds(train, encoding, plan, seed, self._root).rows(X)
         with collected_notes():  # They would repeat the whole's, with other figures.
             rows = resample(rows, plan, seed, self._root)
@@ -208,6 +214,11 @@ def decide(
     if held_out is not None and folds.dependence.groups is None:
         own = original.take(ties.sample_rows(original.y, original.X.shape[1]))
         validation = ties.restore_ties(validation, own.X, own.y, own.sample_weight, network.outputs)
+    if not folds.dependence.independent:
+        # Inner folds hold rows out in the order of their times or groups.
+        in_time = folds.dependence.times is not None
+        clusters = np.arange(len(y)) * (PERIODS if in_time else _LOTS_OF_GROUPS) // len(y)
+        validation = replace(validation, clusters=clusters, in_time=in_time)
     offsets = fit_offsets(plan.threshold, validation, positive)
     calibration = calibrate(validation)
     # A network is surer of its own period than it should be of a later one.

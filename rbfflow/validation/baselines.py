@@ -120,7 +120,7 @@ def _tables(dataset: Dataset, train: TrainingSet, fold: Fold, seed: int) -> list
     """Return the training and held-out rows, with dates and text encoded as for a network."""
     others = {name for name, kind in dataset.schema.features.items() if kind in ("date", "text")}
     plain = dataset.features.drop(columns=list(others))
-    tables = [plain.iloc[rows] for rows in (fold.train, fold.held_out)]
+    tables = [plain.iloc[fold.train], train.dependence.as_scored(plain.iloc[fold.held_out])]
     if not others:
         return tables
     with collected_notes():  # The network's own fit reports them.

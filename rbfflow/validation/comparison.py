@@ -112,7 +112,7 @@ def compare_on_rows(
     comparisons = []
     for metric in _METRICS:
         own, other = (score(side, metrics[metric]) for side in (ours, theirs))
-        gains = paired_gains(ours, theirs, metrics[metric], None, seed=0)
+        gains = paired_gains(ours, theirs, metrics[metric], seed=0)
         if own is not None and other is not None and len(gains):
             bounds = interval(np.append(own - other, gains))
             comparisons.append(_comparison(name, metric, other, own - other, bounds))
@@ -139,5 +139,4 @@ def _resampled_gains(
     rows = cv.folding.folds[index].held_out
     blank = pd.DataFrame(index=range(len(rows)))
     first, second = (replace(side.predictions, columns=blank) for side in (ours, theirs))
-    groups = cv.training_set.dependence.take(rows).groups
-    return paired_gains(first, second, cv.metrics[metric], groups, cv.seed + index)
+    return paired_gains(first, second, cv.metrics[metric], cv.seed + index)

@@ -31,6 +31,7 @@ from rbfflow.validation.scores import (
     CVScores,
     Metrics,
     Scored,
+    clusters_of,
     metric_column,
     predict,
 )
@@ -256,6 +257,7 @@ def pooled(cv: CrossValidation, cv_scores: CVScores) -> tuple[Ints, Predictions]
         for name in ("truth", "predicted", "scores", "probabilities", "sample_weight", "stands_for")
         if getattr(folds[0], name) is not None
     }
+    arrays["clusters"] = clusters_of(cv.dataset, rows)
     return rows, replace(folds[0], **arrays)
 
 

@@ -170,12 +170,14 @@ def _rates(among: Bools, predictions: Predictions, rng: np.random.Generator) -> 
     actual, flagged = predictions.truth[among] == positive, predictions.predicted[among] == positive
     weights = np.ones(len(actual)) if given is None else given[among]
     expected = np.average(predictions.probabilities[among, positive], weights=weights)
-    rates = {
-        "selection_rate": share_draws(flagged, weights, rng),
-        "calibration_error": expected - share_draws(actual, weights, rng),
-    }
+
+    def share(hits: Bools, of: Bools | slice = slice(None)) -> Floats:
+        clusters = None if predictions.clusters is None else predictions.clusters[among][of]
+        return share_draws(hits[of], weights[of], rng, clusters)
+
+    rates = {"selection_rate": share(flagged), "calibration_error": expected - share(actual)}
     if not actual.all():
-        rates["false_alarm_rate"] = share_draws(flagged[~actual], weights[~actual], rng)
+        rates["false_alarm_rate"] = share(flagged, ~actual)
     if actual.any():
-        rates["miss_rate"] = share_draws(~flagged[actual], weights[actual], rng)
+        rates["miss_rate"] = share(~flagged, actual)
     return rates

@@ -12,12 +12,14 @@ from pydantic import BaseModel
 
 from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.dataset import Dataset
+from rbfflow.data.dates import as_seconds
 from rbfflow.model.held_out import leads
 from rbfflow.model.model import Model, is_unanswered
 from rbfflow.plugin.arguments import Predictions
 from rbfflow.plugin.contracts import check_score, wrap_plugin_errors
 from rbfflow.plugin.hookspecs import Metric
 from rbfflow.training.plan import Choice, choose
+from rbfflow.training.splits import stretches
 
 # Besides the metrics, a limit may name these scores of the positive class.
 POSITIVE_SCORES = ("recall", "precision")
@@ -34,6 +36,8 @@ STANDARD_METRICS = (
 )
 # An output with which no threshold lets a class win.
 _RULED_OUT = -1e9
+# Enough stretches of time to resample, each long enough to hold a burst.
+_STRETCHES = 20
 
 
 Metrics = Mapping[str, Choice[Metric]]
@@ -128,7 +132,18 @@ def predictions_from(
         sample_weight=None if dataset.weights is None else dataset.weights.to_numpy()[rows],
         stands_for=None if dataset.stands_for is None else dataset.stands_for[rows],
         clock=dataset.schema.time,
+        clusters=clusters_of(dataset, rows),
     )
+
+
+def clusters_of(dataset: Dataset, rows: Ints | slice) -> Ints | None:
+    """Number these rows' groups, or else their stretches of time if there are enough to compare."""
+    if dataset.groups is not None:
+        return dataset.groups.to_numpy()[rows]
+    if dataset.times is None:
+        return None
+    periods = stretches(as_seconds(dataset.times.iloc[rows]), _STRETCHES)
+    return periods if periods.max() >= _STRETCHES // 2 else None
 
 
 def score(predictions: Predictions, metric: Choice[Metric]) -> float | None:

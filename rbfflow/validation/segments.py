@@ -1,6 +1,7 @@
 """Break scores down by segment: by a column's categories, ranges or periods."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import ClassVar
@@ -20,9 +21,10 @@ from rbfflow.data.inference import ColumnOptions, NoFeaturesError, infer_columns
 from rbfflow.data.schema import Kind
 from rbfflow.io.source import Source, with_bands
 from rbfflow.io.writing import write_table
-from rbfflow.plugin.arguments import Predictions
+from rbfflow.plugin.arguments import Predictions, take
 from rbfflow.validation.significance import (
     Interval,
+    design_effect,
     draws_around,
     effective_size,
     interval,
@@ -174,7 +176,8 @@ def _score(column: str, name: str, among: Bools, predictions: Predictions) -> Se
     actual, flagged = truth == predictions.positive, predicted == predictions.positive
 
     def share(hits: Bools, of: Bools) -> Floats:
-        return share_draws(hits[of], weights[of], rng)
+        clusters = None if predictions.clusters is None else predictions.clusters[among][of]
+        return share_draws(hits[of], weights[of], rng, clusters)
 
     figures = {}
     recalls = {label: share(predicted == label, truth == label) for label in np.unique(truth)}
@@ -189,7 +192,9 @@ def _score(column: str, name: str, among: Bools, predictions: Predictions) -> Se
         figures["false_alarm_rate"] = share(flagged, ~actual)
     if actual.any() and not actual.all():
         probability = predictions.probabilities[among, predictions.positive]
-        figures["roc_auc"] = _auc_draws(actual, probability, weights, rng)
+        blank = pd.DataFrame(index=range(len(among)))
+        effect = design_effect(take(replace(predictions, columns=blank), np.flatnonzero(among)))
+        figures["roc_auc"] = _auc_draws(actual, probability, weights, effect, rng)
     return Segment(
         column=column,
         segment=name,
@@ -203,10 +208,10 @@ def _score(column: str, name: str, among: Bools, predictions: Predictions) -> Se
 
 
 def _auc_draws(
-    actual: Bools, probability: Floats, weights: Floats, rng: np.random.Generator
+    actual: Bools, probability: Floats, weights: Floats, effect: float, rng: np.random.Generator
 ) -> Floats:
     """Return the draws of a ROC AUC, treated as a share with Hanley and McNeil's variance."""
     auc = float(np.clip(roc_auc_score(actual, probability, sample_weight=weights), 0, 1))
     hits, others = effective_size(weights[actual]), effective_size(weights[~actual])
     spread = 1 + (hits - 1) * (1 - auc) / (2 - auc) + (others - 1) * auc / (1 + auc)
-    return draws_around(auc, hits * others / spread, rng)
+    return draws_around(auc, hits * others / spread / effect, rng)

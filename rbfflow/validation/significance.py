@@ -34,14 +34,37 @@ def effective_size(weights: Floats) -> float:
     return float(weights.sum() ** 2 / (weights**2).sum())
 
 
-def share_draws(hits: Bools, weights: Floats, rng: np.random.Generator) -> Floats:
-    """Return the draws of the weighted share of hits."""
+def share_draws(
+    hits: Bools, weights: Floats, rng: np.random.Generator, clusters: Ints | None = None
+) -> Floats:
+    """Return the draws of the weighted share of hits. Rows of one cluster may share their luck."""
     share = float(np.average(hits, weights=weights))
-    return draws_around(share, effective_size(weights), rng)
+    shared = shared_variance(hits, weights, clusters, rng)
+    return draws_around(share, effective_size(weights), rng, shared)
 
 
-def draws_around(share: float, size: float, rng: np.random.Generator) -> Floats:
-    """Return the draws of a share that was observed in `size` rows, under Jeffreys' prior."""
+def shared_variance(
+    values: Bools | Floats, weights: Floats, clusters: Ints | None, rng: np.random.Generator
+) -> Floats | float:
+    """Return draws of what clusters add to the variance of a weighted mean of these values.
+
+    Few clusters leave that in doubt, so the draws spread as those behind Student's t do.
+    """
+    if clusters is None or (count := len(np.unique(clusters))) < 2:
+        return 0.0
+    influence = weights * (values - np.average(values, weights=weights)) / weights.sum()
+    clustered = (np.bincount(clusters, influence) ** 2).sum() * count
+    return (clustered / rng.chisquare(count - 1, _DRAWS) - influence @ influence).clip(0)
+
+
+def draws_around(
+    share: float, size: Floats | float, rng: np.random.Generator, shared: Floats | float = 0.0
+) -> Floats:
+    """Return the draws of a share that was observed in `size` rows, under Jeffreys' prior.
+
+    `shared` is any further variance, as `shared_variance` gives it.
+    """
+    size = size / (1 + size * shared / max(share * (1 - share), 1e-12))
     return np.append(share, rng.beta(share * size + 0.5, (1 - share) * size + 0.5, _DRAWS))
 
 
@@ -55,17 +78,17 @@ def paired_gains(
     challenger: Predictions,
     champion: Predictions,
     metric: Choice[Metric],
-    groups: Ints | None,
     seed: int,
 ) -> Floats:
     """Return the challenger's gain over the champion in each bootstrap resample.
 
-    Rows are drawn within their class. Where there are groups, whole groups are drawn. A resample in
+    Rows are drawn within their class. Where there are clusters, whole ones are drawn. A resample in
     which either score is undefined is left out.
     """
     count = int(np.clip(_RESAMPLED_ROWS // len(challenger.truth), *_RESAMPLES))
     sign, gains = 1 if metric.instance.higher_is_better else -1, []
-    for rows in _resamples(challenger.truth, groups, count, np.random.default_rng(seed)):
+    rng = np.random.default_rng(seed)
+    for rows in _resamples(challenger.truth, challenger.clusters, count, rng):
         new, old = score(take(challenger, rows), metric), score(take(champion, rows), metric)
         if new is not None and old is not None:
             gains.append(sign * (new - old))
@@ -86,12 +109,10 @@ def lead_over_chance(predictions: Predictions, metric: Choice[Metric], seed: int
     return 0.0 if own is None or not scores else max(0.0, sign * (own - float(np.mean(scores))))
 
 
-def paired_auc(
-    challenger: Predictions, champion: Predictions, groups: Ints | None
-) -> tuple[float, float, float]:
+def paired_auc(challenger: Predictions, champion: Predictions) -> tuple[float, float, float]:
     """Return each model's ROC AUC for the positive class, and the difference's standard error.
 
-    The error is DeLong's, with the rows of a group taken together.
+    The error is DeLong's, with the rows of a cluster taken together.
     """
     hits, weights = challenger.truth == challenger.positive, challenger.sample_weight
     weights = np.ones(len(hits)) if weights is None else weights
@@ -99,9 +120,24 @@ def paired_auc(
     new, old = (_placements(p.scores[:, p.positive], hits, shares) for p in (challenger, champion))
     ours, theirs = float(new[hits] @ shares[hits]), float(old[hits] @ shares[hits])
     influence = shares * (new - old - (ours - theirs))
-    if groups is not None:
-        influence = np.bincount(groups, influence)
+    if challenger.clusters is not None:
+        influence = np.bincount(challenger.clusters, influence)
     return ours, theirs, float(np.linalg.norm(influence))
+
+
+def design_effect(predictions: Predictions) -> float:
+    """Return how many times the variance of the ROC AUC is that of independent rows, at least 1."""
+    hits = predictions.truth == predictions.positive
+    if predictions.clusters is None or not 0 < hits.sum() < len(hits):
+        return 1.0
+    shares = 1 / np.where(hits, hits.sum(), (~hits).sum())
+    placements = _placements(predictions.scores[:, predictions.positive], hits, shares)
+    influence = shares * (placements - placements[hits].mean())
+    if (alone := influence @ influence) < 1e-18:
+        # A perfect ranking has no spread, but a cluster's rows are still one piece of evidence.
+        influence = shares * np.where(hits, 1, -1)
+        alone = influence @ influence
+    return max(1.0, float((np.bincount(predictions.clusters, influence) ** 2).sum() / alone))
 
 
 def corrected_error(differences: Floats, held_out_ratio: float) -> float:
@@ -112,14 +148,16 @@ def corrected_error(differences: Floats, held_out_ratio: float) -> float:
 def chance_p_value(predictions: Predictions) -> float:
     """Test whether the positive rows rank above the others (Mann-Whitney, one-sided).
 
-    Weights play no part: a heavy row is no more evidence against chance than a light one.
+    Weights play no part: a heavy row is no more evidence against chance than a light one. Rows
+    that share their luck count for less.
     """
     scores = predictions.scores[:, predictions.positive]
     is_positive = predictions.truth == predictions.positive
     ours, others = scores[is_positive], scores[~is_positive]
     method = "auto" if len(ours) * len(others) <= _MAX_EXACT_PAIRS else "asymptotic"
     test = mannwhitneyu(ours, others, alternative="greater", method=method)
-    return float(np.nan_to_num(test.pvalue, nan=1.0))
+    p_value = float(np.nan_to_num(test.pvalue, nan=1.0))
+    return float(norm.sf(norm.isf(p_value) / np.sqrt(design_effect(predictions))))
 
 
 def joint_chance_p_value(predictions: Predictions) -> float:
@@ -132,7 +170,7 @@ def joint_chance_p_value(predictions: Predictions) -> float:
     counts = np.bincount(truth, minlength=len(predictions.classes))
     ranks = rankdata(predictions.scores, axis=0) - (rows + 1) / 2
     ranks -= (ranks @ counts / rows)[:, None]
-    variance = (ranks**2 @ counts).sum() / (rows - 1)
+    variance = (ranks**2 @ counts).sum() / (rows - 1) * design_effect(predictions)
     return float(norm.sf(ranks[np.arange(rows), truth].sum() / np.sqrt(max(variance, 1e-12))))
 
 

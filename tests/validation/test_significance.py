@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,10 +25,9 @@ def test_the_std_is_that_of_a_paired_difference_over_groups(copies):
 
     rows = np.repeat(np.arange(400), copies)
     gains = paired_gains(
-        predictions(truth[rows], second[rows]),
+        replace(predictions(truth[rows], second[rows]), clusters=rows if copies > 1 else None),
         predictions(truth[rows], first[rows]),
         choose("metric", "accuracy"),
-        groups=rows if copies > 1 else None,
         seed=0,
     )
     assert gains.mean() == pytest.approx(differences.mean(), rel=0.05)
@@ -47,7 +48,7 @@ def test_the_error_of_two_aucs_is_the_spread_of_their_difference(copies):
     for _ in range(400):
         shared = rng.normal(np.arange(300) % 5 == 0)
         first, second = (ranked(rng.normal(shared, 0.6)) for _ in range(2))
-        found.append(paired_auc(first, second, rows if copies > 1 else None))
+        found.append(paired_auc(replace(first, clusters=rows if copies > 1 else None), second))
     ours, theirs, errors = np.transpose(found)
     assert ours[-1] == pytest.approx(
         roc_auc_score(truth, first.scores[:, 1], sample_weight=weights)
