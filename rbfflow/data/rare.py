@@ -8,8 +8,28 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from rbfflow.data.arrays import Floats
+
 # A value is rare if fewer rows than this have it, and a summary is of at least this many.
 MIN_ROWS = 5
+
+
+def blurred(ordered: Floats, most: int) -> Floats:
+    """Reduce sorted rows to at most `most`, each of which stands for a run of five or more.
+
+    That is the run's mean, or its middle row if five rows have those same values.
+
+    Examples:
+        >>> blurred(np.c_[[0, 0, 0, 0, 0, 0, 0, 0, 1, 2, 3, 4, 5, 6, 12.5]], 9).ravel().tolist()
+        [0.0, 0.0, 6.1]
+    """
+    runs = max(1, min(most, len(ordered) // MIN_ROWS))
+    edges = np.arange(runs + 1) * len(ordered) // runs
+    means = np.add.reduceat(ordered, edges[:-1]) / np.diff(edges)[:, None]
+    values = np.append(0, (ordered[1:] != ordered[:-1]).any(axis=1).cumsum())
+    middles = (edges[:-1] + edges[1:]) // 2
+    common = np.bincount(values)[values[middles]] >= MIN_ROWS
+    return np.where(common[:, None], ordered[middles], means)
 
 
 def murmur3(texts: Iterable[str]) -> NDArray[np.uint32]:

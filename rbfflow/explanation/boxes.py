@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rbfflow.data.arrays import Bools, Floats, Ints
+from rbfflow.model.summary import RARE
 from rbfflow.model.text import words_of
 from rbfflow.model.values import as_value
 
@@ -113,10 +114,14 @@ class NumericAxis:
 
 
 class NominalAxis:
-    """A nominal feature. A missing value is a category like the others."""
+    """A nominal feature. A missing value is a category like the others.
+
+    No condition can name a stand-in's rare category. It goes with all that are not named.
+    """
 
     def __init__(self, feature: str, codes: Ints, levels: Sequence[str | None]) -> None:
         self.feature, self.codes, self.levels, self.size = feature, codes, levels, len(levels)
+        self.nameable = np.array([level != RARE for level in levels])
 
     def around(self, rows: Ints) -> Side:
         admits = np.bincount(self.codes[rows], minlength=self.size) > 0
@@ -124,13 +129,14 @@ class NominalAxis:
 
     def best(self, gains: Floats, price: float) -> Side:
         """Admit the categories that gain more than their price, or bar those that lose more."""
-        named, barred = gains > price, gains < -price
+        named, barred = (gains > price) & self.nameable, (gains < -price) & self.nameable
         if (gains - price) @ named > gains @ ~barred - price * barred.sum():
             return Side(named, int(named.sum()))
         return Side(~barred, int(barred.sum()))
 
     def condition(self, side: Side) -> Condition:
-        negated = bool(2 * side.admits.sum() > self.size)
+        unnamed = side.admits[~self.nameable]
+        negated = bool(unnamed[0] if len(unnamed) else 2 * side.admits.sum() > self.size)
         named = itertools.compress(self.levels, side.admits != negated)
         return Among(self.feature, tuple(named), negated)
 

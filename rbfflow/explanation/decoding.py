@@ -1,7 +1,7 @@
 """Decode encoded columns back into the data's own numbers, categories, dates and words."""
 
 import calendar
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from rbfflow.model.encoding import Term
 from rbfflow.model.info import ranges_of
 from rbfflow.model.model import Model
 from rbfflow.model.terms import DAY, Calendar, Crossing, Interval, Key, Scaling
-from rbfflow.model.text import Vocabulary, count_terms, words_of
+from rbfflow.model.text import Vocabulary
 from rbfflow.model.values import Value, as_value, is_duration
 
 
@@ -149,7 +149,7 @@ def _of_text(term: Vocabulary, point: Floats, precision: Floats) -> str:
         return f"about {max(0, np.expm1(term.scaling.invert(point)[-1])):,.0f} characters"
     # The scaled scores say how the text differs from a typical one.
     direction = point[:scores] - term.scaling.scaled(term.scaling.fill[None])[0, :scores]
-    words = _common_words(term, direction * (precision[:scores] > 0), most=3)
+    words = term.common_words(direction * (precision[:scores] > 0), most=3)
     return f"words like {', '.join(words)}" if words else "typical words"
 
 
@@ -157,53 +157,9 @@ def vocabularies(model: Model) -> dict[str, Vocabulary]:
     return {t.inputs[0]: t for t in model.encoding.terms if isinstance(t, Vocabulary)}
 
 
-def class_directions(model: Model) -> Floats:
-    """Return, for each class, the direction of a vocabulary's scores that favors it."""
-    classes = len(model.labels)
-    return np.array([[-1.0], [1.0]]) if classes == 2 else np.eye(classes)
-
-
 def predictive_words(model: Model, most: int) -> dict[str, dict[str, list[str]]]:
     """Return, for each text feature, the words that predict each class most strongly."""
-    directions = dict(zip(model.labels, class_directions(model), strict=True))
     return {
-        name: {label: _common_words(vocabulary, way, most) for label, way in directions.items()}
+        name: dict(zip(model.labels, vocabulary.predictive_words(most), strict=True))
         for name, vocabulary in vocabularies(model).items()
     }
-
-
-def _common_words(vocabulary: Vocabulary, direction: Floats, most: int) -> list[str]:
-    """Return the words that move a text furthest in this direction, preferring common ones."""
-    whole = [place for place, term in enumerate(vocabulary.terms) if not set(" ~#") & set(term)]
-    words = [vocabulary.terms[place] for place in whole]
-    # The rarity is a log, so this is the root of a word's frequency.
-    pulls = _word_scores(vocabulary, words) @ direction * np.exp(-vocabulary.rarity[whole] / 2)
-    return _strongest(words, pulls, most)
-
-
-def strongest_words(
-    vocabulary: Vocabulary, texts: Sequence[str], directions: Floats, most: int
-) -> list[list[str]]:
-    """Return the words of each text that move it furthest in its direction."""
-    documents = [list(dict.fromkeys(words_of(text, vocabulary.marks))) for text in texts]
-    pulls = _word_scores(vocabulary, [word for words in documents for word in words])
-    parts = np.split(pulls, np.cumsum([len(words) for words in documents], dtype=int))
-    return [
-        _strongest(words, part @ direction, most)
-        for words, part, direction in zip(documents, parts, directions, strict=False)
-    ]
-
-
-def _word_scores(vocabulary: Vocabulary, words: list[str]) -> Floats:
-    """Return what each word adds to the scores, by itself and by its character n-grams."""
-    codes, distinct = pd.factorize(np.array(words, dtype=object))
-    counts = count_terms(
-        distinct, vocabulary.place_of, lambda: len(vocabulary.terms), vocabulary.marks
-    )
-    return (counts @ (vocabulary.rarity[:, None] * vocabulary.weights))[codes]
-
-
-def _strongest(words: list[str], pulls: Floats, most: int) -> list[str]:
-    """Return the top words, without those that are much weaker than the first."""
-    order = np.argsort(-pulls, kind="stable")[:most]
-    return [words[j] for j in order if pulls[j] > 0.2 * pulls.max(initial=0)]

@@ -31,8 +31,8 @@ class ModelExplanation:
     Attributes:
         relevance: Each feature's share, the largest first.
         prototypes: The units that matter most to each class, from the rarest class up.
-        rules: In the order that they are read. Empty for a model that kept no rows.
-        agreement: How well the rules match the network. None for a model that kept no rows.
+        rules: In the order that they are read. Empty for an old model that kept no rows.
+        agreement: How well the rules match the network. None for such a model.
         relevance_method: How the relevance was measured, and on which rows.
         words: For each text feature, the words that predict each class most strongly.
         effects: How the positive class's probability moves with each leading feature.
@@ -70,10 +70,10 @@ def explain_model(model: Model) -> ModelExplanation:
     relevance, leading = prototypes.relevance, [*map(prototypes.describe, prototypes.leading())]
     method, words = relevance_method(model), predictive_words(model, _WORDS_NAMED)
     curves = effects_of(model, prototypes.reference, relevance), dict(model.constraints)
-    if (kept := model.info.kept) is None:
+    if (kept := model.info.rows) is None:
         note(
-            "This model kept no training rows, so it has no rules, and its prototypes are chosen "
-            "among its centers. Train with keep_rows above 0 for a full explanation."
+            "This model has neither training rows nor a summary of them, so it has no rules, and "
+            "its prototypes are chosen among its centers. Train it again for a full explanation."
         )
         return ModelExplanation(relevance, leading, [], None, method, words, *curves)
     rules, agreement = draw_rules(model, kept, prototypes.units, relevance)
@@ -157,6 +157,8 @@ def _agreement_lines(agreement: Agreement) -> Iterator[str]:
         f"The rules agree with the network on {agreement.overall:.1%} of rows, "
         f"measured on {agreement.rows:,} that they were not tuned on."
     )
+    if agreement.stand_ins:
+        yield "They are stand-ins drawn from the model's summary, so precision is an estimate."
     shares = ", ".join(f"{label} {share:.1%}" for label, share in agreement.by_class.items())
     yield f"By the network's label: {shares}."
     if min(agreement.by_class.values()) < _FAIR_AGREEMENT:

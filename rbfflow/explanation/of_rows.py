@@ -193,12 +193,13 @@ class Attribution:
 
     def _words(self, features: Features, rows: pd.DataFrame, reasons: pd.DataFrame) -> pd.DataFrame:
         """Find the words of each text that add most to its contribution, be it up or down."""
-        directions, labels = decoding.class_directions(self.model), pd.Index(self.model.labels)
-        toward, against = (directions[labels.get_indexer(rows[k])] for k in ("toward", "against"))
+        labels = pd.Index(self.model.labels)
+        toward, against = (labels.get_indexer(rows[k]) for k in ("toward", "against"))
         words = {}
         for name, vocabulary in decoding.vocabularies(self.model).items():
-            pull = (toward - against) * np.sign(reasons[[name]].to_numpy())
-            found = decoding.strongest_words(vocabulary, features.column(name), pull, _WORDS_NAMED)
+            directions = vocabulary.class_directions
+            pull = (directions[toward] - directions[against]) * np.sign(reasons[[name]].to_numpy())
+            found = vocabulary.strongest_words(features.column(name), pull, _WORDS_NAMED)
             words[name] = pd.Series(found, dtype=object).array
         return pd.DataFrame(words, rows.index)
 

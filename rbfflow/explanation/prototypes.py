@@ -6,22 +6,19 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
-from sklearn.metrics.pairwise import euclidean_distances
 
 from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.data.schema import names_of
 from rbfflow.explanation.decoding import Decoder, column_shares
 from rbfflow.explanation.relevance import Reference, relevance, shapley_importance
-from rbfflow.model.background import column_widths
+from rbfflow.model.background import center_distances, column_widths, reach_of, read_columns
 from rbfflow.model.model import Model
 from rbfflow.model.network import Network, Units
 from rbfflow.model.shapley import Shapley
 from rbfflow.model.values import Value
 
-_REACH_QUANTILE = 0.99
 _REACH_MARGIN = 1.25
 _AT_THREE_WIDTHS = np.exp(-9)
-_SAME_POINT = 1e-5
 _MAX_MAIN_FEATURES = 5
 _NEIGHBORS = 20
 # A further prototype must account for this share of the variance of its class's output.
@@ -90,13 +87,13 @@ class Reach:
 
     A row is far if it is over three widths from every unit, or farther from the centers than
     training rows lie. Widths alone would not do: a very wide unit, or one that ignores most
-    features, is near almost anything. But for a model that kept no rows, only the widths are known.
+    features, is near almost anything. Of an old model that kept no rows, only the widths are known.
 
     Attributes:
         read: The encoded columns that some unit reads. The rest concerns only these.
         centers: The distinct centers.
-        limit: A margin above the Euclidean distance within which nearly all kept rows have a
-            center.
+        limit: A margin above the Euclidean distance within which nearly all training rows have
+            a center.
         bounds: The lowest and highest value of each column that is not far by itself. Among many
             columns, one wild value hardly changes the distance.
     """
@@ -110,21 +107,17 @@ class Reach:
     @classmethod
     def of(cls, model: Model) -> "Reach":
         units = model.network.units
-        read = np.asarray(np.isfinite(column_widths(units)).any(axis=0))
-        read |= not read.any()
+        read, reach, ends = read_columns(units), model.info.reach, model.encoding.limits
         centers = np.unique(units.centers[:, read], axis=0)
-        if (kept := model.info.kept) is None:
+        if (kept := model.info.kept) is not None:
+            ends = model.encoding.transform(kept.features)
+            reach = reach_of(units, ends)
+        if reach is None or ends is None:
             return cls(units, read, centers)
-        X = model.encoding.transform(kept.features)[:, read]
-        distances = euclidean_distances(X, centers)
-        # A new row will not have a center of its own, as a training row may.
-        distances[distances < _SAME_POINT] = np.inf
-        limit = _REACH_MARGIN * float(
-            np.quantile(distances.min(axis=1), _REACH_QUANTILE, method="higher")
-        )
+        lowest, highest = ends[:, read].min(axis=0), ends[:, read].max(axis=0)
         # A column that is constant in the kept rows may be a rare category, so it sets no bound.
-        slack = np.where(np.ptp(X, axis=0) > 0, np.ptp(X, axis=0) / 2, np.inf)
-        return cls(units, read, centers, limit, (X.min(axis=0) - slack, X.max(axis=0) + slack))
+        slack = np.where(highest > lowest, (highest - lowest) / 2, np.inf)
+        return cls(units, read, centers, _REACH_MARGIN * reach, (lowest - slack, highest + slack))
 
     def far(self, X: Floats) -> Bools:
         """Mark the encoded rows that are far from every unit."""
@@ -133,7 +126,7 @@ class Reach:
             rows = X[block, self.read]
             far[block] = (
                 (activations.max(axis=1) < _AT_THREE_WIDTHS)
-                | (euclidean_distances(rows, self.centers).min(axis=1) > self.limit)
+                | (center_distances(rows, self.centers).min(axis=1) > self.limit)
                 | ((rows < lowest) | (rows > highest)).any(axis=1)
             )
         return far
@@ -234,7 +227,8 @@ class Prototypes:
         # The decoder knows each feature's range, but not that of the days between two dates.
         center = np.where(self.shares.max(axis=1) < 1, center.clip(X.min(0), X.max(0)), center)
         nearest = X[np.abs(X - center).argmin(axis=0), np.arange(len(center))]
-        shared = (nearest == X).sum(axis=0) >= max(3, len(X) / 200)
+        share = 2 * summary.resolution if (summary := self.model.info.summary) else 1 / 200
+        shared = (nearest == X).sum(axis=0) >= max(3, share * len(X))
         return np.where(shared & ((nearest - center) ** 2 < 1e-3 * variance), nearest, center)
 
     @cached_property

@@ -18,7 +18,7 @@ _SHAPLEY_ROWS = 128
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """Some of a model's kept rows, encoded and shuffled. If it kept none, its centers stand in.
+    """Some of a model's kept or stand-in rows, encoded and shuffled, or else its centers.
 
     Attributes:
         y: Each row's class; for a center, the one that the model predicts for it.
@@ -59,4 +59,6 @@ def relevance_method(model: Model) -> str:
     """Say how this model's relevance is measured, and on which rows."""
     if model.info.importance:
         return "permutation of held-out rows"
+    if model.info.summary is not None:
+        return "Shapley values of stand-in rows"
     return f"Shapley values of {'centers' if model.info.kept is None else 'training rows'}"

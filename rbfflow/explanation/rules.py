@@ -1,30 +1,27 @@
 """Derive IF–THEN rules that imitate a network.
 
-They are tuned on half of the model's kept rows, and measured on the other half. A rule is a box
-that is grown around a unit. It gains for each row of its class that it covers, loses for each other
-row, and pays a price for each term in its conditions.
+They are tuned on half of the model's stand-in or kept rows, and measured on the other half. A rule
+is a box that is grown around a unit. It gains for each row of its class that it covers, loses for
+each other row, and pays a price for each term in its conditions.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 import pandas as pd
 
 from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.explanation.boxes import Axis, Box, Condition, axes_of
-from rbfflow.explanation.decoding import predictive_words
 from rbfflow.explanation.prototypes import MergedUnits
 from rbfflow.model.held_out import share_out
-from rbfflow.model.info import KeptRows
 from rbfflow.model.model import Model
+from rbfflow.model.summary import KeptRows, rule_words
 from rbfflow.model.values import as_frame
 
 _MAX_FEATURES = 20
 # A rule on a feature that hardly matters beside the first would only list the tuning rows.
 _MIN_RELEVANCE = 0.02
-_WORDS_PER_CLASS = 4
 _MAX_BOXES = 12
 _UNITS_TRIED = 8
 _SEED_ROWS = (3, 20)
@@ -41,7 +38,8 @@ class Rule:
         unit: The unit that it grew from. None for the last rule, which has no conditions.
         rows: How many of the measured rows it decides.
         coverage: The share of all rows that it decides.
-        precision: The share of those that truly are of its class. None if it decides none.
+        precision: The share of those that truly are of its class. On stand-ins, the model's mean
+            probability of that class. None if it decides none.
         agreement: The share of those for which the network predicts its class.
     """
 
@@ -62,20 +60,26 @@ class Agreement:
         overall: The share of all rows.
         by_class: The same among the rows for which the network predicts each class.
         rows: How many rows were measured.
+        stand_ins: Whether they were drawn from the model's summary, and are not training's own.
     """
 
     overall: float
     by_class: dict[str, float]
     rows: int
+    stand_ins: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class _Half:
-    """Half of the kept rows, with the network's predictions and weights that undo the sampling."""
+    """Half of the kept rows, with the network's predictions and weights that undo the sampling.
+
+    Attributes:
+        truth: The chance that each row is of each class: 0 or 1 for a training row.
+    """
 
     frame: pd.DataFrame
     X: Floats
-    y: Ints
+    truth: Floats
     predicted: Ints
     weights: Floats
 
@@ -93,13 +97,9 @@ def draw_rules(
     """Return the rules in reading order. Shares are at the training class frequencies."""
     # Each class's kept rows are in random order, so every other one is a stratified half.
     tuning, measured = (_half(model, kept, slice(start, None, 2)) for start in (0, 1))
-    rules, given = [], np.full(len(measured.y), -1)
+    rules, given = [], np.full(len(measured.X), -1)
     features = relevance.index[relevance >= _MIN_RELEVANCE * relevance.max()][:_MAX_FEATURES]
-    words = {
-        name: list(dict.fromkeys(chain.from_iterable(by_class.values())))
-        for name, by_class in predictive_words(model, _WORDS_PER_CLASS).items()
-    }
-    axes = axes_of(tuning.frame[features], words)
+    axes = axes_of(tuning.frame[features], rule_words(model.encoding))
     for draft in _draft_rules(tuning, units, axes):
         decided = (given < 0) & _rows_meeting(draft.conditions, measured.frame)
         given[decided] = draft.label
@@ -111,7 +111,7 @@ def draw_rules(
                 draft.unit,
                 rows=int(decided.sum()),
                 coverage=float(weights.sum() / measured.weights.sum()),
-                precision=_share(measured.y == draft.label, weights),
+                precision=_share(measured.truth[:, draft.label], weights),
                 agreement=_share(measured.predicted == draft.label, weights),
             )
         )
@@ -121,14 +121,20 @@ def draw_rules(
         for index, label in enumerate(model.labels)
         if (share := _share(same, measured.weights * (measured.predicted == index))) is not None
     }
-    return rules, Agreement(float(np.average(same, weights=measured.weights)), by_class, len(same))
+    overall = float(np.average(same, weights=measured.weights))
+    return rules, Agreement(overall, by_class, len(same), stand_ins=model.info.kept is None)
 
 
 def _half(model: Model, kept: KeptRows, part: slice) -> _Half:
     features, y = kept.features.take(part), kept.y[part]
-    X = model.encoding.transform(features)
+    is_real = model.info.kept is not None
+    # A stand-in's text and rare categories are not whole, so it brings their encoded values.
+    X = model.encoding.transform(features) if is_real else kept.encoded(model.encoding)[part]
+    outputs = model.network.outputs(X)
+    # A stand-in may have been drawn just across the edge of its group's class.
+    truth = np.eye(len(model.labels))[y] if is_real else model.calibration.probabilities(outputs)
     weights = share_out(np.array(model.info.class_counts), y, None)
-    return _Half(as_frame(model, features), X, y, model.winners(model.network.outputs(X)), weights)
+    return _Half(as_frame(model, features), X, truth, model.winners(outputs), weights)
 
 
 def _draft_rules(rows: _Half, units: MergedUnits, axes: Sequence[Axis]) -> Iterator[_Draft]:
@@ -158,7 +164,7 @@ def _rows_meeting(conditions: tuple[Condition, ...], rows: pd.DataFrame) -> Bool
     return np.all([np.ones(len(rows), dtype=bool), *(c.holds(rows) for c in conditions)], axis=0)
 
 
-def _share(hits: Bools, weights: Floats) -> float | None:
+def _share(hits: Bools | Floats, weights: Floats) -> float | None:
     return float(np.average(hits, weights=weights)) if weights.any() else None
 
 

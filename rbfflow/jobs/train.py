@@ -381,7 +381,7 @@ def _log_artifacts(
     """Log the pictures, the tables and any report."""
     with tracked.artifacts() as folder:
         plot_scores(scores, folder)
-        save_explanation(model, cv.training_set, folder)
+        save_explanation(model, folder)
         save_out_of_fold(cv, scores, folder)
         save_segments(result.segments, folder)
         save_fairness(result.fairness, folder)
@@ -430,7 +430,7 @@ def _save_somewhere(model: Model, name: str) -> Path | None:
         model.save(folder / name)
         return folder / name
     with suppress(OSError, InputError):
-        # A folder that only its owner can read, since a model holds training rows.
+        # A folder that only its owner can read, since a model may hold training rows.
         folder = Path(tempfile.mkdtemp(prefix="rbfflow-"))
         model.save(folder / name)
         return folder / name

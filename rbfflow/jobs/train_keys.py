@@ -19,7 +19,7 @@ from rbfflow.jobs.keys import (
     table_name,
 )
 from rbfflow.promotion.keys import Gate
-from rbfflow.training.recipe import KEEP_ROWS, Recipe
+from rbfflow.training.recipe import Recipe
 from rbfflow.validation.keys import Scoring, Validation
 
 # They say where results go or where a password is, and change no figure.
@@ -60,8 +60,9 @@ class TrainJob(Gate, Segmented, Job, Scoring, Validation, Recipe, TakesFrames, B
     """What defines those features, such as history:windows=1d+7d+30d. By default, history."""
     output: str | None = None
     """A model file to write as well."""
-    keep_rows: Annotated[int, Field(ge=0)] = KEEP_ROWS
-    """How many training rows the model keeps, to measure its explanations on. 0 keeps none."""
+    keep_rows: Annotated[int, Field(ge=0)] = 0
+    """Keep this many raw training rows in the model, to measure its explanations on. Anyone with
+    the model can read them. With 0, it keeps summaries instead."""
     baseline: list[str] = Field(default=[])
     """Other classifiers to compare with on the same folds: logistic_regression, svc, tuned_svc,
     balanced_random_forest, gradient_boosting or lightgbm."""

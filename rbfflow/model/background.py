@@ -1,20 +1,24 @@
-"""The sample of ordinary rows that Shapley values are measured against."""
+"""The ordinary values that Shapley values are measured against, and how far rows lie from units."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from rbfflow.data.arrays import Floats, Ints
+from rbfflow.data.arrays import Bools, Floats, Ints
+from rbfflow.data.rare import MIN_ROWS, blurred
 from rbfflow.data.schema import Kind
 from rbfflow.model.encoding import Encoding
 from rbfflow.model.network import Units
 
-_MAX_ROWS, _MIN_GROUP_ROWS = 256, 32
+# Of each player, in all groups and in one. Each value stands for five rows.
+_MAX_VALUES, _MIN_GROUP_VALUES = 128, 16
 _MAX_CELLS = 20_000
 _MAX_GROUPS = 4
 # The time that reasons take goes with groups × the factors of all units.
 _MAX_FACTORS = 60_000
+_REACH_QUANTILE = 0.99
+_SAME_POINT = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +61,7 @@ class Players:
 class Background:
     """Equal groups of similar rows. A group stands for every combination of its players' values.
 
-    So each player's values are stored sorted, and nothing says which of them made a row. The
+    So each player's values are stored sorted and blurred, and none of them is one row's own. The
     groups keep the broad correlations between columns.
 
     Attributes:
@@ -69,17 +73,19 @@ class Background:
     @classmethod
     def draw(cls, X: Floats, ordinary: Ints, players: Players, units: Units) -> "Background":
         """Build the groups from a sample of the `ordinary` rows of X."""
-        size = min(len(ordinary), _MAX_ROWS, max(_MAX_CELLS // X.shape[1], _MIN_GROUP_ROWS))
+        most = min(_MAX_VALUES, max(_MAX_CELLS // X.shape[1], _MIN_GROUP_VALUES))
+        size = min(len(ordinary), MIN_ROWS * most)
         groups = [X[np.random.default_rng(0).choice(ordinary, size, replace=False)]]
         factors = max(1, int(np.count_nonzero(players.read_by(units))))
-        while 2 * len(groups) <= min(_MAX_GROUPS, size // _MIN_GROUP_ROWS, _MAX_FACTORS // factors):
+        room = size // (MIN_ROWS * _MIN_GROUP_VALUES)
+        while 2 * len(groups) <= min(_MAX_GROUPS, room, _MAX_FACTORS // factors):
             groups = [half for group in groups for half in _halves(group)]
-        values = np.array(groups, np.float32)
+        values = np.empty((len(groups), max(1, len(groups[0]) // MIN_ROWS), X.shape[1]), np.float32)
         for player in range(len(players)):
             columns = players.of_columns == player
-            block = values[:, :, columns]
-            order = np.lexsort(block.transpose(2, 0, 1))
-            values[:, :, columns] = np.take_along_axis(block, order[:, :, None], axis=1)
+            for group, stored in zip(groups, values, strict=True):
+                block = group[:, columns]
+                stored[:, columns] = blurred(block[np.lexsort(block.T)], len(stored))
         return cls(values)
 
 
@@ -92,6 +98,27 @@ def ordinary_rows(y: Ints, classes: int, positive: int) -> Ints:
 def column_widths(units: Units) -> Floats:
     """Return the widths as (units, encoded columns), even where a unit has only one."""
     return np.broadcast_to(units.widths.reshape(len(units), -1), units.centers.shape)
+
+
+def read_columns(units: Units) -> Bools:
+    """Mark the encoded columns that some unit reads, or all if none does."""
+    read = np.asarray(np.isfinite(column_widths(units)).any(axis=0))
+    return read | (not read.any())
+
+
+def center_distances(X: Floats, centers: Floats) -> Floats:
+    """Return the Euclidean distances, as (rows, centers)."""
+    squares = (X * X).sum(axis=1)[:, None] + (centers * centers).sum(axis=1) - 2 * X @ centers.T
+    return np.sqrt(squares.clip(0))
+
+
+def reach_of(units: Units, X: Floats) -> float:
+    """Return the distance within which nearly all these training rows have a center."""
+    read = read_columns(units)
+    distances = center_distances(X[:, read], units.centers[:, read])
+    # A new row will not have a center of its own, as a training row may.
+    distances[distances < _SAME_POINT] = np.inf
+    return float(np.quantile(distances.min(axis=1), _REACH_QUANTILE, method="higher"))
 
 
 def _halves(rows: Floats) -> tuple[Floats, Floats]:

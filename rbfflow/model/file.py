@@ -29,11 +29,12 @@ from rbfflow.model.background import Background
 from rbfflow.model.decision import Calibration, RowCosts
 from rbfflow.model.encoding import Encoding
 from rbfflow.model.held_out import ValidationScores
-from rbfflow.model.info import KeptRows, ReasonCode, TrainingInfo
+from rbfflow.model.info import ReasonCode, TrainingInfo
 from rbfflow.model.network import Network, Units
 from rbfflow.model.profile import Histogram
 from rbfflow.model.reliance import Reliance
 from rbfflow.model.seen import SeenKey, SeenRows
+from rbfflow.model.summary import KeptRows, Summary
 from rbfflow.model.terms import Calendar, Crossing, Interval, Key, Levels, Lookup, Scaling
 from rbfflow.model.text import Vocabulary
 
@@ -70,6 +71,7 @@ _PARTS: dict[str, type] = {
     "training info": TrainingInfo,
     "reason code": ReasonCode,
     "kept rows": KeptRows,
+    "summary": Summary,
     "background": Background,
     "held-out scores": ValidationScores,
     "features": Features,

@@ -101,8 +101,8 @@ class Shapley:
 
 
 def stand_in_rows(model: Model) -> tuple[Floats, Ints]:
-    """Return encoded rows and classes to stand for training's: those kept, or the centers."""
-    if (kept := model.info.kept) is not None:
+    """Return encoded rows and classes to stand for training's, if need be from the centers."""
+    if (kept := model.info.rows) is not None:
         return kept.encoded(model.encoding), kept.y
     units = model.network.units
     # Where a unit ignores a column, its center says nothing of the data.

@@ -60,6 +60,52 @@ class Vocabulary:
     def place_of(self) -> Callable[[str], int | None]:
         return place_finder(self.terms)
 
+    @property
+    def class_directions(self) -> Floats:
+        """For each class, the direction of the scores that favors it."""
+        scores = self.weights.shape[1]
+        return np.array([[-1.0], [1.0]]) if scores == 1 else np.eye(scores)
+
+    def predictive_words(self, most: int) -> list[list[str]]:
+        """Return, for each class, the words that predict it most strongly."""
+        return [self.common_words(direction, most) for direction in self.class_directions]
+
+    def common_words(self, direction: Floats, most: int) -> list[str]:
+        """Return the words that move a text furthest in this direction, preferring common ones."""
+        words, pulls = self._named_words
+        return _strongest(words, pulls @ direction, most)
+
+    def strongest_words(
+        self, texts: Sequence[str], directions: Floats, most: int
+    ) -> list[list[str]]:
+        """Return the words of each text that move it furthest in its direction."""
+        documents = [list(dict.fromkeys(words_of(text, self.marks))) for text in texts]
+        pulls = self._word_scores([word for words in documents for word in words])
+        parts = np.split(pulls, np.cumsum([len(words) for words in documents], dtype=int))
+        return [
+            _strongest(words, part @ direction, most)
+            for words, part, direction in zip(documents, parts, directions, strict=False)
+        ]
+
+    @cached_property
+    def _named_words(self) -> tuple[list[str], Floats]:
+        whole = [place for place, term in enumerate(self.terms) if not set(" ~#") & set(term)]
+        words = [self.terms[place] for place in whole]
+        # The rarity is a log, so this is the root of a word's frequency.
+        return words, self._word_scores(words) * np.exp(-self.rarity[whole, None] / 2)
+
+    def _word_scores(self, words: list[str]) -> Floats:
+        """Return what each word adds to the scores, by itself and by its character n-grams."""
+        codes, distinct = pd.factorize(np.array(words, dtype=object))
+        counts = count_terms(distinct, self.place_of, lambda: len(self.terms), self.marks)
+        return (counts @ (self.rarity[:, None] * self.weights))[codes]
+
+
+def _strongest(words: list[str], pulls: Floats, most: int) -> list[str]:
+    """Return the top words, without those that are much weaker than the first."""
+    order = np.argsort(-pulls, kind="stable")[:most]
+    return [words[j] for j in order if pulls[j] > 0.2 * pulls.max(initial=0)]
+
 
 def hash_term(term: str) -> str:
     """Return the form in which a rare term is stored. It starts with `#`, as no word does."""

@@ -144,7 +144,7 @@ def _percent(share: float) -> str:
 
 def _training_rows(model: Model) -> tuple[Floats, Floats] | None:
     """Return encoded training values, with a weight for each row."""
-    if (kept := model.info.kept) is not None:
+    if (kept := model.info.rows) is not None:
         return kept.encoded(model.encoding), share_out(
             np.array(model.info.class_counts), kept.y, None
         )

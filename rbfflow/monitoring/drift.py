@@ -195,7 +195,7 @@ def _score_shift(tally: Tally, significance: float) -> tuple[float | None, bool]
 
 def _note_limitations(model: Model, far_share: float) -> None:
     info = model.info
-    if info.held_out is None and info.kept is None:
+    if info.held_out is None and info.kept is None and info.in_sample is None:
         lacking = "the shift in scores and in the alert rate"
         if info.background is None:
             lacking += ", and the columns' effects,"

@@ -136,7 +136,7 @@ class Tally:
 
 
 def _training_scores(model: Model) -> list[ValidationScores]:
-    """Return the held-out scores, then the scores of the kept rows, as far as the model has them.
+    """Return the held-out scores, then the network's own, as far as the model has them.
 
     Neither is quite how later rows will score. The first may come from the networks of inner folds,
     and the second are of rows that the network has learned.
@@ -145,7 +145,9 @@ def _training_scores(model: Model) -> list[ValidationScores]:
     if (held_out := model.info.held_out) is not None:
         # Monitored rows have no weights, so these must not have any either.
         found.append(replace(held_out.widened(), counts=counts, sample_weight=None))
-    if (kept := model.info.kept) is not None:
+    if (in_sample := model.info.in_sample) is not None:
+        found.append(in_sample.widened())
+    elif (kept := model.info.kept) is not None:
         outputs = model.network.outputs(kept.encoded(model.encoding))
         found.append(ValidationScores(kept.y, outputs, counts))
     return found

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,14 +16,12 @@ from sklearn.utils.extmath import randomized_svd
 from rbfflow.data.arrays import Bools, Floats
 from rbfflow.explanation.effects import effects_of
 from rbfflow.explanation.prototypes import Prototypes
-from rbfflow.explanation.relevance import MAX_ROWS, relevance_method
+from rbfflow.explanation.relevance import relevance_method
 from rbfflow.io.writing import write_table
-from rbfflow.model.info import KeptRows
 from rbfflow.model.model import Model
 from rbfflow.model.parallel import SERIAL_BLAS
 from rbfflow.reports.effects import save_effects
 from rbfflow.reports.pages import drawing, short_label
-from rbfflow.training.training_set import TrainingSet
 from rbfflow.validation.scores import CVScores
 
 _MAX_CURVES = 8
@@ -184,17 +181,9 @@ def _finish(axes: Axes, title: str, corner: str) -> None:
     axes.legend(title="Class", loc=corner, fontsize=9)  # type: ignore[call-overload]
 
 
-def prototypes_on(model: Model, training_set: TrainingSet) -> Prototypes:
-    """Describe a model on a sample of its training rows."""
-    if model.info.kept is None:
-        kept = KeptRows.draw(training_set.features, training_set.y, MAX_ROWS, model.info.seed)
-        model = replace(model, info=replace(model.info, kept=kept))
-    return Prototypes.of(model)
-
-
-def save_explanation(model: Model, training_set: TrainingSet, folder: Path) -> None:
+def save_explanation(model: Model, folder: Path) -> None:
     """Write feature_relevance and effects, each as CSV and PNG, and map.png."""
-    prototypes = prototypes_on(model, training_set)
+    prototypes = Prototypes.of(model)
     if effects := effects_of(model, prototypes.reference, prototypes.relevance):
         save_effects(effects, folder)
     write_table([prototypes.relevance.reset_index()], folder / "feature_relevance.csv")

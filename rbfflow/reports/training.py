@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from rbfflow.cuts.table import Cut, CutTable, Prices
 from rbfflow.data.arrays import Floats, Ints
 from rbfflow.explanation.effects import effects_of
+from rbfflow.explanation.prototypes import Prototypes
 from rbfflow.model.held_out import ValidationScores
 from rbfflow.model.model import Model
 from rbfflow.plugin.arguments import Predictions
@@ -43,7 +44,7 @@ def render_report(
     rows, predictions = pooled(cv, cv_scores)
     is_positive = predictions.truth == predictions.positive
     cuts, costs = _cuts(rows, predictions, cv, model) if is_positive.any() else ([], "")
-    prototypes = plots.prototypes_on(model, cv.training_set)
+    prototypes = Prototypes.of(model)
     return render_page(
         "reports/training.html.jinja",
         result=result,

@@ -27,7 +27,6 @@ from rbfflow.plugin.hookspecs import Designer, Resampler, Solver, Threshold
 from rbfflow.training.constraints import by_name, constrained
 from rbfflow.training.fitting import fit
 from rbfflow.training.plan import Plan
-from rbfflow.training.recipe import KEEP_ROWS
 from rbfflow.training.settling import Given, settle
 from rbfflow.training.training_set import TrainingSet
 
@@ -50,7 +49,8 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
         monotonic_cst: 1 for each numeric column that the probability of `positive` may only rise
             with, −1 for one that it may only fall with, and 0 for no constraint: a dict by column
             name, or an array with a value for each column. For two classes only.
-        keep_rows: How many training rows the model keeps, to measure its explanations on.
+        keep_rows: How many raw training rows the model keeps, to measure its explanations on.
+            Anyone with the model can read them. With 0, it keeps summaries instead.
         split: `auto` finds from the table whether rows come in time order, in groups or as copies,
             and tunes the model accordingly. `random` takes them as independent.
         random_state: The seed.
@@ -78,7 +78,7 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
         threshold: str | Threshold | None = None,
         positive: object = None,
         monotonic_cst: Mapping[str, int] | ArrayLike | None = None,
-        keep_rows: int = KEEP_ROWS,
+        keep_rows: int = 0,
         split: str = "auto",
         random_state: int | np.random.RandomState | None = None,
     ) -> None:

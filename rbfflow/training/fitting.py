@@ -2,26 +2,21 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from rbfflow.data.arrays import Ints
-from rbfflow.data.sampling import typical_rows
-from rbfflow.data.schema import Schema, names_of
-from rbfflow.model.background import Background, Players, ordinary_rows
-from rbfflow.model.encoding import Encoding
-from rbfflow.model.info import KeptRows, TrainingInfo, ranges_of
+from rbfflow.model.info import TrainingInfo
 from rbfflow.model.model import Model
 from rbfflow.model.network import Network
-from rbfflow.model.profile import profile_of
 from rbfflow.plugin.arguments import Context
 from rbfflow.training import stages
 from rbfflow.training.encoders import ENCODERS
 from rbfflow.training.plan import Plan
+from rbfflow.training.remembering import lasting
 from rbfflow.training.resampling import resample
-from rbfflow.training.shuffling import measure_reliance
 from rbfflow.training.stages import InnerFolds, decide
 from rbfflow.training.training_set import TrainingSet
 
@@ -74,8 +69,8 @@ def fit(
 ) -> Fit:
     """Encode, resample, design, solve and decide.
 
-    A model that will last is given `keep_rows`: it keeps that many rows, a profile of all, its
-    held-out scores and a background for its reasons.
+    A model that will last is given `keep_rows`: it keeps that many rows, which may be none, its
+    held-out scores and summaries of all rows.
     """
     training_set, rng = training_set.without_copies(), np.random.default_rng(seed)
     reports: list[Report] = []
@@ -111,25 +106,14 @@ def fit(
         training_set.positive,
         Context(rng),
     )
-    kept = KeptRows.draw(training_set.features, training_set.y, keep_rows or 0, seed, (encoding, X))
     held_out = None if keep_rows is None or scores is None else scores.compact(seed)
-    counts = tuple(training_set.table_counts.tolist())
-    info = TrainingInfo(plan.specs, seed, counts, kept, held_out=held_out)
-    if keep_rows is not None:
-        typical = typical_rows(training_set.stands_for)
-        ordinary = ordinary_rows(training_set.y[typical], len(counts), training_set.positive)
-        ordinary = np.arange(len(X))[typical][ordinary]
-        players = Players.of(encoding, training_set.schema.features)
-        background = Background.draw(X, ordinary, players, network.units)
-        profile = profile_of(
-            training_set.features.take(_warm(training_set, typical)), training_set.schema, seed
-        )
-        ranges = ranges_of(training_set.features)
-        info = replace(info, profile=profile, background=background, ranges=ranges)
-    dependence = training_set.dependence
-    info = replace(info, split=dependence.columns, split_reason=dependence.reason)
+    counts, dependence = tuple(training_set.table_counts.tolist()), training_set.dependence
+    split, reason = dependence.columns, dependence.reason
+    info = TrainingInfo(
+        plan.specs, seed, counts, held_out=held_out, split=split, split_reason=reason
+    )
     model = Model(
-        schema=training_set.schema if keep_rows is None else _named_only(training_set, encoding),
+        schema=training_set.schema,
         encoding=encoding,
         network=network,
         classes_=training_set.classes,
@@ -140,25 +124,5 @@ def fit(
         constraints=training_set.constraints,
     )
     if keep_rows is not None:
-        model = replace(model, reliance=measure_reliance(model, training_set, X))
+        model = lasting(model, training_set, X, keep_rows)
     return Fit(model, rows.counts, sum(seconds), tuple(reports), scores is not None)
-
-
-def _warm(training_set: TrainingSet, rows: Ints | slice) -> Ints | slice:
-    """Leave out a log's first rows, whose windows are not full, or later rows seem to drift."""
-    history, times = training_set.schema.history, training_set.dependence.times
-    if history is None or times is None:
-        return rows
-    rows = np.arange(len(times))[rows]
-    return rows[times[rows] >= min(history.start + history.reach, np.median(times[rows]))]
-
-
-def _named_only(training_set: TrainingSet, encoding: Encoding) -> Schema:
-    """Return the schema without its rare categories, which the encoding matches by hash."""
-    schema, rules = training_set.schema, dict(training_set.schema.rules)
-    for name, lookup in zip(names_of(schema.features, "nominal"), encoding.lookups, strict=True):
-        rule, column, named = rules[name], training_set.features.column(name), lookup.named
-        if rule.kind == "nominal" and named != rule.levels:
-            share = 1 - column.isin(named).sum() / max(1, column.notna().sum())
-            rules[name] = replace(rule, levels=named, rare_share=float(share))
-    return schema if rules == schema.rules else replace(schema, rules=rules)

@@ -5,7 +5,6 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 # How many training rows a model keeps by default, to measure its explanations on.
-KEEP_ROWS = 4_000
 
 
 def list_choices(schema: dict[str, Any]) -> None:

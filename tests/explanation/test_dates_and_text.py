@@ -42,7 +42,7 @@ def test_without_folds_a_near_unique_column_is_not_overstated():
     y = X.x + rng.normal(size=600) > 1
     X["ref"] = ("r" + X.ref).astype("category")
     explanation = explain(RBFClassifier(designer="kmeans:units=12", random_state=0).fit(X, y))
-    assert "training rows" in explanation.relevance_method
+    assert "stand-in rows" in explanation.relevance_method
     assert explanation.relevance["ref"] < 0.2
 
 
@@ -66,7 +66,7 @@ def test_a_rows_first_reason_is_its_word_or_its_date(claims):
 
 def test_reasons_need_no_kept_rows(claims):
     X, model = claims
-    bare = replace(model, info=replace(model.info, kept=None))
+    bare = replace(model, info=replace(model.info, summary=None))
     pd.testing.assert_frame_equal(explain(bare, X[:5]).features, explain(model, X[:5]).features)
 
 

@@ -25,7 +25,7 @@ def two_boxes(rows, seed):
 
 @pytest.fixture(scope="module")
 def boxes_model():
-    return RBFClassifier(random_state=0, keep_rows=2000).fit(*two_boxes(3000, seed=0))
+    return RBFClassifier(random_state=0).fit(*two_boxes(3000, seed=0))
 
 
 @pytest.fixture(scope="module")
@@ -65,17 +65,19 @@ def test_the_stated_figures_hold_on_fresh_rows(boxes, boxes_model):
         assert rule.precision == pytest.approx((y[decided] == rule.label).mean(), abs=0.1)
     same = given == boxes_model.predict(X)
     assert boxes.agreement.overall == pytest.approx(same.mean(), abs=0.02)
-    assert boxes.agreement.rows == 1000
+    assert boxes.agreement.rows == 1500
 
 
 def test_the_measured_rows_have_no_say_in_the_rules(boxes, boxes_model):
     model = boxes_model.model_
-    kept = model.info.kept
-    flipped = replace(kept, y=np.where(np.arange(len(kept.y)) % 2, 1 - kept.y, kept.y))
+    kept = model.info.rows
+    numbers = kept.features.numeric.copy()
+    numbers[1::2] = 100 - numbers[1::2]
+    flipped = replace(kept, features=replace(kept.features, numeric=numbers))
     prototypes = Prototypes.of(model)
     rules, _ = draw_rules(model, flipped, prototypes.units, prototypes.relevance)
     assert [r.conditions for r in rules] == [r.conditions for r in boxes.rules]
-    assert rules[0].precision < 0.5 < boxes.rules[0].precision
+    assert rules[0].rows != boxes.rules[0].rows
 
 
 def test_each_box_has_a_prototype_in_it(boxes):
@@ -145,11 +147,10 @@ def test_the_json_holds_what_the_attributes_do(boxes):
     assert found["rules"][0]["text"] in str(boxes)
 
 
-def test_a_model_that_kept_no_rows_has_no_rules_and_says_so():
-    X, y = two_boxes(1000, seed=0)
-    model = RBFClassifier(random_state=0, keep_rows=0).fit(X, y)
-    with pytest.warns(Note, match="kept no training rows"):
-        explanation = explain(model)
+def test_an_old_model_that_kept_no_rows_has_no_rules_and_says_so(boxes_model):
+    model = boxes_model.model_
+    with pytest.warns(Note, match="neither training rows nor a summary"):
+        explanation = explain(replace(model, info=replace(model.info, summary=None)))
     assert (explanation.rules, explanation.agreement) == ([], None)
     assert set(explanation.relevance.index[:2]) == {"a", "b"}
     assert explanation.prototypes
@@ -170,7 +171,7 @@ ODD_TABLES = {
 
 
 @pytest.mark.filterwarnings("ignore::rbfflow.Note", "error::RuntimeWarning")
-@pytest.mark.parametrize("options", [{}, {"designer": "random:units=1", "keep_rows": 0}])
+@pytest.mark.parametrize("options", [{}, {"designer": "random:units=1", "keep_rows": 50}])
 @pytest.mark.parametrize("table", ODD_TABLES)
 def test_odd_tables_are_explained(table, options):
     X, y = ODD_TABLES[table]

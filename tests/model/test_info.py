@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 from rbfflow import load_model
-from rbfflow.model.info import KeptRows
 from rbfflow.training.fitting import fit
 from rbfflow.training.plan import Plan
 from rbfflow.training.training_set import TrainingSet
@@ -26,8 +25,8 @@ def saved_and_loaded(training_set, keep_rows, path):
     return load_model(path)
 
 
-def test_rare_classes_are_kept_whole_and_the_others_share_the_rest(training_set):
-    kept = KeptRows.draw(training_set.features, training_set.y, 100, seed=0)
+def test_rare_classes_are_kept_whole_and_the_others_share_the_rest(training_set, tmp_path):
+    kept = saved_and_loaded(training_set, 100, tmp_path / "m.rbf").info.kept
     rows = kept.features.numeric[:, 0].astype(int)
     assert np.bincount(kept.y).tolist() == [45, 45, 10]
     assert len(set(rows)) == 100
@@ -50,3 +49,15 @@ def test_keeping_no_rows_leaves_them_out_and_changes_no_prediction(training_set,
     assert b"kept rows" not in zipfile.ZipFile(tmp_path / "bare.rbf").read("model.json")
     assert b"kept rows" in zipfile.ZipFile(tmp_path / "full.rbf").read("model.json")
     assert np.array_equal(bare.network.weights, full.network.weights)
+
+
+def test_stand_ins_are_distributed_as_the_rows_that_they_stand_for(training_set, tmp_path):
+    info = saved_and_loaded(training_set, 0, tmp_path / "m.rbf").info
+    assert info.summary.sizes.min() == 5
+    made, real = info.rows.features.to_frame(), training_set.features.to_frame()
+    assert np.bincount(info.rows.y).tolist() == [1000, 180, 20]
+    assert made["place"].nunique() == len(real) / 5
+    means = made["place"].groupby(info.rows.y).mean(), real["place"].groupby(training_set.y).mean()
+    np.testing.assert_allclose(*means, atol=3)
+    for city in ("Oslo", "Lima"):
+        assert (made["city"] == city).mean() == (real["city"] == city).mean()

@@ -75,6 +75,7 @@ def test_the_background_holds_no_row():
     encoded, values = model.encoding.transform(model.schema.read(X)), model.info.background.values
     assert (np.diff(values, axis=1) >= 0).all()
     assert not np.isclose(values.reshape(-1, 1, 6), encoded, atol=1e-5).all(axis=2).any()
+    assert not np.isin(values, encoded.astype(np.float32)).any()
     assert values[:, :, 0].max() < encoded[X[:, 0] > 1, 0].min()
 
 

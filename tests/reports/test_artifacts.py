@@ -5,7 +5,6 @@ from matplotlib.image import imread
 
 from rbfflow import RBFClassifier
 from rbfflow.reports.plots import save_explanation
-from rbfflow.training.training_set import TrainingSet
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -15,7 +14,7 @@ def test_a_table_and_two_pictures_are_written(noise, classes, keep_rows, tmp_pat
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(240, noise))).add_prefix("noise ")
     X["=$x_{$"] = y.astype(float)
     model = RBFClassifier(designer="ols", keep_rows=keep_rows, random_state=0).fit(X, y).model_
-    save_explanation(model, TrainingSet.of(X, y), tmp_path)
+    save_explanation(model, tmp_path)
     table = pd.read_csv(tmp_path / "feature_relevance.csv")
     assert sorted(table.feature) == ["'=$x_{$", *sorted(X.columns[:-1])]
     assert table.relevance.sum() == pytest.approx(1)
