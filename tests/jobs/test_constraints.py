@@ -8,9 +8,11 @@ import pandas as pd
 import pytest
 
 import rbfflow
+from rbfflow.io.reading import read_dataset
 from rbfflow.jobs import train
 from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.tracking.store import Store
+from rbfflow.training.constraints import constrained
 from rbfflow.validation import baselines
 
 
@@ -64,3 +66,20 @@ def test_a_baseline_is_bound_by_the_same_constraints(name, make_claims):
         truth, probability = scored.predictions.truth == 0, scored.predictions.probabilities[:, 0]
         found[way] = np.mean(probability[truth, None] > probability[~truth])
     assert found["decreasing"] < 0.7 < 0.9 < found["increasing"]
+
+
+def test_history_features_do_not_read_a_rows_own_constrained_value(project, make_claims):
+    times = pd.date_range("2024-01-01", periods=300, freq="5h")
+    make_claims().assign(card=np.arange(300) % 7, at=times).to_csv("log.csv", index=False)
+    job = TrainJob(data="log.csv", target="status", entity=["card"], time="at", folds=2)
+
+    def planned(**keys):
+        asked = job.model_copy(update=keys)
+        cv = train.plan_training(asked, train.with_features(asked, read_dataset(asked)))
+        built = cv.training_set.schema.built.values()
+        return cv, [feature for feature in built if "amount" in feature.inputs.values()]
+
+    (free, readers), (bound, left) = planned(), planned(increasing=["Amount"])
+    assert (bool(readers), left, bound.training_set.constraints) == (True, [], {"amount": 1})
+    with pytest.raises(rbfflow.InputError, match="would not hold through the features"):
+        constrained(free.training_set, {"amount": 1}, free.plan)
