@@ -54,7 +54,13 @@ def log_model(run: Run, model: Model, with_code: bool = True) -> str:
         client.log_model_artifacts(logged.model_id, folder)
     client.log_batch(run.id, metrics=_scores(source, logged.model_id))
     client.finalize_logged_model(logged.model_id, "READY")
-    client.log_outputs(run.id, [LoggedModelOutput(logged.model_id, step=0)])
+    try:
+        client.log_outputs(run.id, [LoggedModelOutput(logged.model_id, step=0)])
+    except MlflowException:
+        # MLflow refuses a second try, if only the reply to the first was lost.
+        outputs = client.get_run(run.id).outputs
+        if not (outputs and logged.model_id in [each.model_id for each in outputs.model_outputs]):
+            raise
     return f"models:/{logged.model_id}"
 
 

@@ -34,7 +34,7 @@ def train(monkeypatch):
     from rbfflow.jobs import train
 
     monkeypatch.setattr(train, "_log_artifacts", lambda *_: None)
-    return lambda **keys: train.run(_cheap_job(**keys))
+    return lambda *stages, **keys: train.run(_cheap_job(**keys), *stages)
 
 
 @pytest.fixture

@@ -20,15 +20,16 @@ import pytest
 from rbfflow import InputError, load_model
 from rbfflow.data.progress import watched_by
 from rbfflow.io.source import Source
+from rbfflow.jobs.stages import Stages
 from rbfflow.servers import processes
 from rbfflow.tracking.models import log_model
 from rbfflow.tracking.registry import Registry
 from rbfflow.tracking.store import Store
 
+UNAVAILABLE = 503, b"Service Unavailable"
+
 
 class Forwarding(BaseHTTPRequestHandler):
-    """Passes each request on, unless the server's `fault` says what to lose of it."""
-
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
@@ -36,45 +37,50 @@ class Forwarding(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if "Transfer-Encoding" in self.headers:  # Only an empty file is sent in chunks.
             body = self.rfile.read(len(b"0\r\n\r\n"))
-        fault = self.server.fault(f"{self.command} {self.path}")
-        status, content = 503, b"Service Unavailable"
-        if fault in (None, "reply"):
+
+        def ask_server():
             with closing(HTTPConnection("127.0.0.1", self.server.upstream)) as upstream:
                 upstream.request(self.command, self.path, body, dict(self.headers))
                 reply = upstream.getresponse()
-                status, content = reply.status, reply.read()
-        if fault in ("reply", "connection"):
+                return reply.status, reply.read()
+
+        if (reply := self.server.answer(f"{self.command} {self.path}", ask_server)) is None:
             self.close_connection = True
             return
-        self.send_response_only(status)
-        self.send_header("Content-Length", len(content))
+        self.send_response_only(reply[0])
+        self.send_header("Content-Length", len(reply[1]))
         self.end_headers()
-        self.wfile.write(content)
+        self.wfile.write(reply[1])
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = forward
 
 
 class Gateway(ThreadingHTTPServer):
+    """A proxy. Its `answer` gives a status and a body, or None to drop the connection."""
+
     def __init__(self, upstream, folder):
         super().__init__(("127.0.0.1", 0), Forwarding)
-        self.upstream, self.folder, self.fault = upstream, folder, lambda request: None
+        self.upstream, self.folder = upstream, folder
         self.address = f"http://127.0.0.1:{self.server_port}"
+        self.answer = lambda request, ask_server: ask_server()
 
     @contextmanager
-    def failing(self, fault):
-        healthy, self.fault = self.fault, fault
+    def answering(self, answer):
+        healthy, self.answer = self.answer, answer
         try:
             yield
         finally:
-            self.fault = healthy
+            self.answer = healthy
 
     def database(self):
-        return closing(sqlite3.connect(self.folder / "mlflow.db", timeout=60))
+        connection = sqlite3.connect(self.folder / "mlflow.db", timeout=60)
+        connection.execute("PRAGMA synchronous = OFF")
+        return closing(connection)
 
     def checkpoint(self):
         """Returns a function that puts the server's database back as it is now."""
         with self.database() as live:
-            live.backup(copy := sqlite3.connect(":memory:"))
+            live.backup(copy := sqlite3.connect(":memory:", check_same_thread=False))
 
         def restore():
             with self.database() as live:
@@ -83,14 +89,59 @@ class Gateway(ThreadingHTTPServer):
         return restore
 
     def registry(self):
-        """The champion, each version's decision and reason, and the number of all versions."""
+        """All that the registry has decided: aliases, descriptions and tags."""
+        queries = (
+            "SELECT alias, version FROM registered_model_aliases",
+            "SELECT key, value FROM registered_model_tags",
+            "SELECT version, description FROM model_versions",
+            "SELECT version, key, value FROM model_version_tags",
+        )
         with self.database() as live:
-            alias = live.execute("SELECT version FROM registered_model_aliases").fetchone()
-            versions = live.execute(
-                "SELECT v.version, value, description FROM model_versions v "
-                "LEFT JOIN model_version_tags t ON t.version = v.version AND key = 'gate.decision'"
-            )
-            return alias[0], sorted(versions)
+            return frozenset(row for query in queries for row in live.execute(query))
+
+
+class EachInTurn(Stages):
+    """Runs a job again and again, and answers one request with 503: a later one each time.
+
+    Up to the last round's fault, stages and replies are repeated from memory, and the database is
+    put back to that moment. So no round costs the server more than a few requests.
+    """
+
+    def __init__(self, gateway):
+        self.gateway, self.restore = gateway, gateway.checkpoint()
+        self.replies, self.finished = [], []
+
+    def rounds(self, job):
+        """Yields the request that failed, and the job's result if it had one all the same."""
+        for self.failing in itertools.count():
+            self.restore()
+            self.requests, self.stages, self.failed, result = 0, 0, None, None
+            with self.gateway.answering(self.answer), suppress(OSError):
+                result = job(self)
+            yield self.failed, result
+            if self.failed is None:
+                return
+
+    def answer(self, request, ask_server):
+        number, self.requests = self.requests, self.requests + 1
+        if number > self.failing:
+            return ask_server()
+        if number == self.failing:
+            self.failed, self.restore = request, self.gateway.checkpoint()
+            return UNAVAILABLE
+        if number == len(self.replies):
+            self.replies.append(ask_server())
+        return self.replies[number]
+
+    def __call__(self, stage, work, /, retry=False):
+        number, self.stages = self.stages, self.stages + 1
+        if number < len(self.finished):
+            result, self.requests = self.finished[number]
+            return result
+        result = work()
+        if self.failed is None:
+            self.finished.append((result, self.requests))
+        return result
 
 
 @pytest.fixture(scope="module")
@@ -115,7 +166,6 @@ def mlflow_server(gateway, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", gateway.address)
     for setting in ("MAX_RETRIES", "BACKOFF_FACTOR", "BACKOFF_JITTER"):
         monkeypatch.setenv(f"MLFLOW_HTTP_REQUEST_{setting}", "0")
-    shutil.rmtree(gateway.folder / "files", ignore_errors=True)
     restore = gateway.checkpoint()
     yield gateway
     restore()
@@ -141,72 +191,56 @@ def night(mlflow_server, train, make_claims, monkeypatch):
     return partial(job, compare="gmean")
 
 
-def only(number, failed):
-    """A fault that answers one request with 503, and adds it to `failed`."""
-    counter = itertools.count()
-
-    def fault(request):
-        if next(counter) != number:
-            return None
-        failed.append(request)
-        return "request"
-
-    return fault
-
-
-def test_whichever_request_fails_the_alias_and_the_hold_are_right(mlflow_server, night):
-    registry = Registry(Store.open(), "fraud")
-    restore, before = mlflow_server.checkpoint(), mlflow_server.registry()
+@pytest.mark.filterwarnings("ignore:The promotion stands")
+def test_whichever_request_fails_the_alias_and_the_hold_are_right(
+    mlflow_server, night, monkeypatch
+):
+    registry, restore = Registry(Store.open(), "fraud"), mlflow_server.checkpoint()
+    before = mlflow_server.registry()
     healthy, after = night().promotion, mlflow_server.registry()
     # Had version 2 been overlooked, the 200 rows that only it has seen would be judged too.
     assert (healthy.champion, healthy.figures["judged_rows"]) == (3, 150)
+    assert registry.held_back() == []
 
-    for number in itertools.count():
-        restore()
-        with mlflow_server.failing(only(number, failed := [])), suppress(OSError):
-            assert night().promotion == healthy, failed
-        if not failed:
-            break
-        left = mlflow_server.registry()
-        assert (left[0], registry.held_back()) in [(1, [2]), (3, [])], failed
-        # From a registry that is as it was, the next round is the rerun.
-        if left != before:
-            again = night().promotion
-            assert again == healthy or (left[0], again.decision) == (3, "unchanged"), failed
-            assert (mlflow_server.registry(), registry.held_back()) == (after, []), failed
-    assert number > 30
-
-
-@pytest.mark.parametrize("lost", ["request", "reply"])
-def test_a_night_on_which_every_request_fails_once_ends_as_usual(
-    mlflow_server, night, monkeypatch, lost
-):
-    restore = mlflow_server.checkpoint()
-    healthy, after = night().promotion, mlflow_server.registry()
+    # With no retry, the night fails or ends as usual. So does the rerun from whatever is left.
     restore()
+    states = {before, after}
+    for request, result in EachInTurn(mlflow_server).rounds(night):
+        assert result is None or result.promotion == healthy, request
+        if (left := mlflow_server.registry()) not in states:
+            states.add(left)
+            champion = registry.champion()
+            assert (champion, registry.held_back()) in [(1, [2]), (3, [])], request
+            again = night().promotion
+            assert again == healthy or (champion, again.decision) == (3, "unchanged"), request
+            assert mlflow_server.registry() == after, request
+    assert result is not None
+    assert len(states) > 8
+
+    # With one retry, every request may fail once, before the server sees it or after.
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
-    tried = set()
-
-    def every_other_try(request):
-        tried.symmetric_difference_update({request})
-        return lost if request in tried else None
-
-    with mlflow_server.failing(every_other_try):
-        assert night().promotion == healthy
-    assert mlflow_server.registry() == after
-    assert Registry(Store.open(), "fraud").held_back() == []
-
-
-def test_whichever_request_of_a_rollback_fails_the_hold_stays_with_the_alias(mlflow_server, night):
-    registry, restore = Registry(Store.open(), "fraud"), mlflow_server.checkpoint()
-    for number in itertools.count():
+    for is_reply_lost in (False, True):
         restore()
-        with mlflow_server.failing(only(number, failed := [])), suppress(OSError):
-            registry.roll_back(2)
-        assert (registry.champion(), registry.held_back()) in [(1, [2]), (2, [])], failed
-        if not failed:
-            break
+        with mlflow_server.answering(partial(every_other_try, set(), is_reply_lost)):
+            assert night().promotion == healthy
+        assert mlflow_server.registry() == after
+
+    # A rollback, here to the version that is held back, is as safe.
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    restore()
+    for request, _ in EachInTurn(mlflow_server).rounds(lambda _: registry.roll_back(2)):
+        assert (registry.champion(), registry.held_back()) in [(1, [2]), (2, [])], request
     assert registry.champion() == 2
+
+
+def every_other_try(tried, is_reply_lost, request, ask_server):
+    tried ^= {request}
+    if request not in tried:
+        return ask_server()
+    if is_reply_lost:
+        ask_server()
+        return None
+    return UNAVAILABLE
 
 
 def contents(folder):
@@ -272,7 +306,7 @@ def test_postgres_and_a_remote_store_with_the_password_nowhere(
 
     assert runs()[0].info.artifact_uri.startswith("mlflow-artifacts:")
     assert [path.name for path in tmp_path.iterdir()] == ["out.csv"]
-    assert len(list(mlflow_server.folder.rglob("model.rbf"))) == 2
+    assert any(mlflow_server.folder.rglob(f"{done.json['model_uri'][8:]}/artifacts/model.rbf"))
 
     EventsWorker.drain_all(timeout=30)
     mine = {"flow_runs": {"id": {"any_": [r.data.tags["prefect.flow_run_id"] for r in runs()]}}}
@@ -302,6 +336,7 @@ def test_a_secret_is_taken_as_it_was_typed(prefect_api):
 def test_a_fit_outlives_a_tracking_server_that_goes_away(
     mlflow_server, train, make_claims, monkeypatch, capsys
 ):
+    monkeypatch.setattr("rbfflow.jobs.train.log_model", partial(log_model, with_code=False))
     make_claims().to_csv("claims.csv", index=False)
     address, gone = mlflow_server.address, []
     monkeypatch.setenv("MLFLOW_TRACKING_URI", address.replace("//", "//analyst:hunter2@"))
@@ -311,7 +346,7 @@ def test_a_fit_outlives_a_tracking_server_that_goes_away(
             gone.append(True)
 
     with (
-        mlflow_server.failing(lambda _: "connection" if gone else None),
+        mlflow_server.answering(lambda _, ask_server: None if gone else ask_server()),
         watched_by(go_away),
         pytest.raises(OSError, match="does not answer") as fault,
     ):
