@@ -139,10 +139,13 @@ class Units:
         else:
             powers[:, -2] = np.einsum("ij,ij->i", shifted, shifted)
         powers[:, -1] = 1
-        if self._sparse is None:
-            exponent = powers @ coefficients.astype(dtype, copy=False)
-        else:
+        if self._sparse is not None:
             exponent = (self._sparse[dtype] @ powers.T).T
+        elif self.ramps:
+            # The rows go last in memory, as they do in the ramps' sums.
+            exponent = (coefficients.T.astype(dtype, copy=False) @ powers.T).T
+        else:
+            exponent = powers @ coefficients.astype(dtype, copy=False)
         if ramps := self.ramps:
             exponent -= ramps.sums(X.T.astype(dtype, order="C"), ramps.units, len(self)).T
         lowest = LOWEST_EXPONENT if dtype is np.float64 else _LOWEST_FLOAT32

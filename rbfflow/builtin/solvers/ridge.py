@@ -179,7 +179,9 @@ class _BoundedPath(_RidgePath):
             matrix = covariance + penalty * omega
             weights = _bounded_solve(matrix, cross[:, 1], signs, (signs == 0) & (least < most))
             used = np.flatnonzero(weights)
-            self._fits[penalty] = weights, used, np.linalg.cholesky(matrix[np.ix_(used, used)])
+            root = np.linalg.cholesky(matrix[np.ix_(used, used)])
+            whitener = solve_triangular(root, np.eye(len(weights))[used], lower=True)
+            self._fits[penalty] = weights, whitener
 
     def solution(self, penalty: float, held_out: HeldOut | None = None) -> Solution:
         weights = np.outer(self._fits[penalty][0], [-1, 1])
@@ -188,11 +190,13 @@ class _BoundedPath(_RidgePath):
     def outputs(self, problem: Problem) -> tuple[Floats, Floats]:
         scores, leverages = np.empty((2, len(self._penalties), len(problem.rows)))
         for block, activations in problem.blocks():
-            centered = np.ascontiguousarray((activations - self._mean).T)
-            for step, (weights, used, root) in enumerate(self._fits.values()):
-                whitened = solve_triangular(root, centered[used], lower=True, check_finite=False)
-                scores[step, block] = weights @ centered
-                leverages[step, block] = 1 + np.einsum("ij,ij->j", whitened, whitened)
+            centered = activations - self._mean
+            # Leverages need few digits, and take most of the time.
+            coarse = centered.astype(np.float32)
+            for step, (weights, whitener) in enumerate(self._fits.values()):
+                whitened = coarse @ whitener.T.astype(np.float32)
+                scores[step, block] = centered @ weights
+                leverages[step, block] = 1 + np.einsum("ij,ij->i", whitened, whitened)
         return np.multiply.outer([-1, 1], scores) + self._prior[:, None, None], leverages
 
 

@@ -93,7 +93,8 @@ class Auto(BaseEstimator):
             result = _blended(rows, sample, sampled, centers, context)
         else:
             size = self.units or int(np.clip(max(14 * np.sqrt(rare), rows.n_classes), 100, 400))
-            ridges = ridge_members(unconstrained(sample), centers, size, penalty, 1.0, context)
+            free = unconstrained(sample, context.rng)
+            ridges = ridge_members(free, centers, size, penalty, 1.0, context)
             # Early rounds may have fewer centers than were asked for.
             result = min(ridges[-3:] if self.units else ridges, key=lambda m: m.hinge_loss)
             if rows.directions:
@@ -119,7 +120,8 @@ def _blended(rows: Rows, sample: Rows, sampled: Ints, centers: Centers, context:
     rare = rare_rows(judged)
     size, timed = int(np.clip(8 * np.sqrt(rare), 100, 250)), list(rows.horizons)
     # Half-balanced classes rank better, and the blend then restores the balance.
-    ridges = ridge_members(unconstrained(sample), centers, size, None, 0.5, context, ignored=timed)
+    free = unconstrained(sample, context.rng)
+    ridges = ridge_members(free, centers, size, None, 0.5, context, ignored=timed)
     best = min(ridges, key=lambda member: member.hinge_loss)
     # The best may be of the first round, whose widths do not tell the features apart.
     ranking = np.argsort(ridges[-1].network.units.widths[0], kind="stable")

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from rbfflow.builtin.designers.auto.blending import Member
+from rbfflow.builtin.designers.auto.sampling import thinned
 from rbfflow.builtin.solvers.ridge import fit_ridge
 from rbfflow.plugin import Floats, HeldOut, InnerFold, Network, Problem, Rows, Units
 
@@ -19,12 +20,14 @@ _KNOTS = 4
 _RAMP_WIDTH = 0.7
 # The span ends this many standard deviations from the mean, or just inside the rows' range.
 _REACH = 2.5
+_GUIDING_ROWS = 6_000
 
 
-def unconstrained(rows: Rows) -> Rows:
-    """Return the rows without constraints, for the networks that only guide the others."""
+def unconstrained(rows: Rows, rng: np.random.Generator) -> Rows:
+    """Return the rows for free networks. Under constraints they only guide, so a sample does."""
     if not rows.directions:
         return rows
+    rows = thinned(rows, _GUIDING_ROWS, rng)[0]
     folds = rows.inner_folds and [
         InnerFold(replace(fold.train, directions={}), fold.held_out) for fold in rows.inner_folds
     ]
