@@ -1,14 +1,15 @@
 """Time zones: the offsets that cells are written with, and the zone that they belong to."""
 
 import re
-from zoneinfo import available_timezones
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rbfflow.data.arrays import Bools, Floats
+from rbfflow.data.arrays import Floats
 
 # In place of a zone, for times from several: each is read on its own clock.
 LOCAL = "local"
@@ -67,9 +68,11 @@ def zone_of(seconds: Floats, offsets: Floats) -> str:
         hours, minutes = divmod(abs(int(offsets[0])) // 60, 60)
         return f"{'-' if offsets[0] < 0 else '+'}{hours:02}:{minutes:02}" if offsets[0] else "UTC"
     # Most zones fail on one instant of each offset, which is quick to try.
-    trials: list[Bools | slice] = [~pd.Series(offsets).duplicated().to_numpy(), slice(None)]
+    trials = dict(zip(offsets.tolist(), seconds.tolist(), strict=True))
     for zone in sorted(name for name in available_timezones() if "/" in name):
-        if all((offsets_in(zone, seconds[rows]) == offsets[rows]).all() for rows in trials):
+        found = (datetime.fromtimestamp(at, ZoneInfo(zone)).utcoffset() for at in trials.values())
+        fits = all(one == timedelta(seconds=o) for one, o in zip(found, trials, strict=True))
+        if fits and (offsets_in(zone, seconds) == offsets).all():
             return zone
     return LOCAL
 

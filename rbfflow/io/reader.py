@@ -79,9 +79,8 @@ class Reader:
         request = Request("", password=_password(source, password))
         if like is not None:
             same_loader = like.reading.get("loader") == component.name
-            request = replace(
-                request, columns=tuple(like.features), reading=like.reading if same_loader else {}
-            )
+            reading = {k: v for k, v in like.reading.items() if same_loader or k == "int96"}
+            request = replace(request, columns=tuple(like.features), reading=reading)
             if source.charset is None and (charset := request.reading.get("charset")):
                 note(
                     f"The file was read as {charset}, as in training. If it is not, pass --charset."

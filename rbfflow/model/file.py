@@ -199,7 +199,7 @@ def _unpacked(value: Any, array: _ReadArray) -> Any:
 
 def _format_2_schema(schema: Schema, encoding: Encoding) -> Schema:
     """Give each date the century of its training range. Format 2 left that to the clock."""
-    rules, reading = dict(schema.rules), dict(schema.reading)
+    rules = dict(schema.rules)
     for term in encoding.terms:
         rule = rules[term.inputs[0]]
         if not isinstance(term, Calendar) or rule.kind != "date" or "%y" in (rule.format or ""):
@@ -209,9 +209,9 @@ def _format_2_schema(schema: Schema, encoding: Encoding) -> Schema:
             # A longer range ends in a placeholder, such as 9999-12-31.
             span = (first, last) if last - first <= 100 else (middle, middle)
             rules[term.inputs[0]] = replace(rule, first_year=century_around(*span))
-    if reading.get("loader") == "parquet":
-        reading["int96"] = "ns"
-    return replace(schema, rules=rules, reading=reading)
+    # Its dates were read from Spark's files in nanoseconds, and the Parquet loader keeps to that.
+    int96 = {"int96": "ns"} if "date" in schema.features.values() else {}
+    return replace(schema, rules=rules, reading={**schema.reading, **int96})
 
 
 def _read_format_1(header: dict[str, Any], array: _ReadArray) -> dict[str, Any]:

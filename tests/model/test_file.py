@@ -4,11 +4,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rbfflow import InputError, RBFClassifier, explain, load, load_model
+from rbfflow.io.reading import read_batches
+from rbfflow.io.source import Source
 from rbfflow.model.file import FORMAT
 
 
@@ -94,7 +98,7 @@ def test_a_damaged_file_is_refused_by_name_or_predicts_as_before(saved, place, f
 
 
 @pytest.mark.filterwarnings("ignore::rbfflow.Note")
-def test_format_2_reads_dates_as_it_did_and_by_no_clock(clock):
+def test_format_2_reads_dates_as_it_did_and_by_no_clock(clock, tmp_path):
     stored = Path(__file__).parent / "formats/2"
     schema = load_model(stored.with_suffix(".rbf")).schema
     rows = pd.read_csv(stored.with_suffix(".csv"))[:4]
@@ -102,3 +106,8 @@ def test_format_2_reads_dates_as_it_did_and_by_no_clock(clock):
     found = schema.read(rows.assign(opened=opened)).column("opened")
     expected = np.array(["1976-01-25", "2060-01-25", "9999-12-31", "2024-03-01"], "M8[s]")
     assert found.tolist() == expected.astype(float).tolist()
+
+    table = pa.Table.from_pandas(rows.assign(opened=expected.astype("M8[us]")))
+    pq.write_table(table, tmp_path / "spark.parquet", use_deprecated_int96_timestamps=True)
+    [batch] = read_batches(Source(data=str(tmp_path / "spark.parquet")), schema)
+    assert batch.features.to_frame()["opened"][2].year == 1816
