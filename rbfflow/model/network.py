@@ -153,8 +153,10 @@ class Units:
 
     def blocks(self, X: Floats, dtype: _FloatType = np.float64) -> Iterator[tuple[slice, Floats]]:
         """Yield each block of rows of X, as a slice, with its activations."""
-        for start in range(0, len(X), BLOCK_ROWS):
-            block = slice(start, start + BLOCK_ROWS)
+        # The ramps take as much of the processor's cache again.
+        rows = BLOCK_ROWS // 2 if self.ramps else BLOCK_ROWS
+        for start in range(0, len(X), rows):
+            block = slice(start, start + rows)
             yield block, self.activations(X[block], dtype)
 
     def is_large_job(self, rows: int) -> bool:
