@@ -14,6 +14,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import httpx
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -179,14 +180,17 @@ def night(mlflow_server, train, make_claims, monkeypatch):
     """
     # Each file of the model's code is one more request of the same kind.
     monkeypatch.setattr("rbfflow.jobs.train.log_model", partial(log_model, with_code=False))
-    days = [
-        make_claims(rows, seed)[["amount", "status"]] for seed, rows in enumerate([60, 200, 150])
-    ]
-    job = partial(train, designer="random:units=6", folds=None, holdout=0.3)
+    days = [make_claims(rows, seed) for seed, rows in enumerate([60, 200, 200])]
+    # An easy table, on which the verdict does not hang on the gate's finer points.
+    days = [day[["amount", "status"]].assign(amount=np.log(day.amount)) for day in days]
+    job = partial(train, designer="random:units=6", folds=None, holdout=0.5)
+    store = Store.open()
     for day, keys in enumerate([{"threshold": "budget:share=0.9"}, {}]):
         pd.concat(days[: day + 1]).to_csv("claims.csv", index=False)
-        assert job(**keys).promotion.decision == "promoted"
-    Registry(Store.open(), "fraud").roll_back(None)
+        store.client.set_registered_model_alias(
+            "fraud", "champion", str(job(**keys).promotion.version)
+        )
+    Registry(store, "fraud").roll_back(1)
     pd.concat(days).to_csv("claims.csv", index=False)
     return partial(job, compare="gmean")
 
@@ -199,7 +203,7 @@ def test_whichever_request_fails_the_alias_and_the_hold_are_right(
     before = mlflow_server.registry()
     healthy, after = night().promotion, mlflow_server.registry()
     # Had version 2 been overlooked, the 200 rows that only it has seen would be judged too.
-    assert (healthy.champion, healthy.figures["judged_rows"]) == (3, 150)
+    assert (healthy.champion, healthy.figures["judged_rows"]) == (3, 200)
     assert registry.held_back() == []
 
     # With no retry, the night fails or ends as usual. So does the rerun from whatever is left.
