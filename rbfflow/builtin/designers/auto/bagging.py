@@ -85,26 +85,35 @@ def grown_members(
     drawer = _Drawer(
         guide, columns, rows.column_directions[columns], rare_rows(held_out_classes(rows))
     )
-    if rows.inner_folds is None:
-        fold_of, order = np.empty(len(rows), int), rng.permutation(len(rows))
-        fold_of[order[np.argsort(rows.y[order], kind="stable")]] = np.arange(len(rows)) % FOLDS
-        drawn, whole, bumps = drawer.whole(rows, rng)
+    drawn, whole, bumps = drawer.whole(rows, rng)
+    fold_of, order = np.empty(len(rows), int), rng.permutation(len(rows))
+    fold_of[order[np.argsort(rows.y[order], kind="stable")]] = np.arange(len(rows)) % FOLDS
+    is_timed, effort = np.isin(columns, timed), drawer.effort
+
+    def grown_on_fifths() -> list[list[Grown]]:
         folds = [GrowthFold.holding_out(fold_of[drawn] == k, whole, bumps) for k in range(FOLDS)]
+        return grow(folds, is_timed, effort, context)
+
+    if rows.inner_folds is None:
+        kept = committees = grown_on_fifths()
         judge_of = fold_of[sampled]
     else:
         folds = [drawer.inner_fold(fold, rng) for fold in rows.inner_folds]
+        kept = committees = grow(folds, is_timed, effort, context)
         sizes = [len(fold.held_out) for fold in sample.inner_folds or ()]
-        whole, judge_of = drawer.whole(rows, rng)[1], np.repeat(np.arange(len(sizes)), sizes)
-    committees = grow(folds, np.isin(columns, timed), drawer.effort, context)
-    judged, refitted = held_out_rows(sample), committees
+        judge_of = np.repeat(np.arange(len(sizes)), sizes)
+        # Folds in time order train on the early rows alone. They judge well, but learn too little.
+        if len(rows.inner_folds[0].train) < len(rows) / 2:
+            kept = grown_on_fifths()
+    judged = held_out_rows(sample)
     # Networks that have all seen each of a few rare rows miss more of the next ones.
     if drawer.rare >= FEW_RARE_ROWS:
-        refitted = _refit(committees, whole, drawer.effort.steps, rng)
+        kept = _refit(kept, whole, effort.steps, rng)
     return [
         Member.judged_on(
             judged, _mean(after, columns, rows), _unseen_outputs(before, columns, judged, judge_of)
         )
-        for before, after in zip(committees, refitted, strict=True)
+        for before, after in zip(committees, kept, strict=True)
     ]
 
 
@@ -166,10 +175,7 @@ def grow(
 def _refit(
     committees: list[list[Grown]], whole: GrowthRows, steps: int, rng: np.random.Generator
 ) -> list[list[Grown]]:
-    """Continue the descent of what `grow` gave, on the rows of all folds.
-
-    In time order, the latest rows are otherwise in no network.
-    """
+    """Continue the descent of what `grow` gave, on the rows of all folds."""
     lasting = [descend(grown, whole, steps, 0, rng) for grown in committees[0]]
 
     def added(grown: Grown, addition: Grown) -> Grown:
