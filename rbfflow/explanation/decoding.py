@@ -58,7 +58,7 @@ class Decoder:
         for name, number in zip(names_of(kinds, "numeric"), numbers, strict=True):
             row[name] = None if number is None else self._clipped(name, number)
         nominal = zip(names_of(kinds, "nominal"), encoding.lookups, encoding.spans, strict=True)
-        decoded = set()
+        decoded = {n for n, on in zip(names_of(kinds, "numeric"), precision, strict=False) if on}
         for name, lookup, span in nominal:
             # If training saw no missing value, its row is that of an unseen category.
             saw_missing = not lookup.levels or not np.array_equal(*lookup.table[-2:])
@@ -107,8 +107,12 @@ class Decoder:
     def _of_key(self, key: Key, code: int) -> Value:
         if key.levels is not None:
             return (*key.levels.levels, None, None)[code]
-        seconds = self._clipped(key.name, (code - 2**30) * key.step)
-        return _date(self.model, key.name, seconds) if code else None
+        if not code:
+            return None
+        start = self._clipped(key.name, (code - 2**30) * key.step)
+        if self.model.schema.features[key.name] == "numeric":
+            return round(start + key.step / 2, -int(np.ceil(np.log10(key.step))))
+        return _date(self.model, key.name, start)
 
     def _clipped(self, name: str, number: float) -> float:
         return float(np.clip(number, *self.ranges.get(name, (-np.inf, np.inf))))

@@ -210,16 +210,17 @@ def days_between(features: Features, start: str, end: str) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Key:
-    """A feature as a category: a nominal one as it is, or a date as its day or hour.
+    """A feature as a category: a nominal one as it is, a date as its day or hour, or a number.
 
     Attributes:
         levels: The categories, for a nominal feature.
-        step: For a date, the seconds that count as one category.
+        step: For a date, the seconds that count as one category. For a number, a length so
+            small that each recurring value is a category.
     """
 
     name: str
     levels: Levels | None = None
-    step: int = 0
+    step: float = 0
 
     def codes(self, features: Features) -> Ints:
         """Number each row's category, from 0 to 2³¹."""

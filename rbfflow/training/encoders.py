@@ -32,8 +32,10 @@ from rbfflow.model.text import Vocabulary
 from rbfflow.training.target_encoding import (
     CrossFitting,
     fit_vocabulary,
+    predictive_categories,
     predictive_pairs,
     predictive_periods,
+    predictive_values,
     recurs,
 )
 from rbfflow.training.training_set import TrainingSet
@@ -127,7 +129,9 @@ class Encoder:
                 codes = lookup.codes(column)
                 if lookup.cardinality > _MAX_ONE_HOT_LEVELS:
                     # The categories of a single row, taken together, teach what a new one means.
-                    table, X[:, span] = fitting.encode(codes, len(lookup.table))
+                    size = len(lookup.table)
+                    both = fitting.encode(codes, size), fitting.log_counts(codes, size)
+                    table, X[:, span] = map(np.column_stack, zip(*both, strict=True))
                     if not column.isna().any():
                         table[-2] = table[-1]
                 else:
@@ -184,7 +188,7 @@ class Encoder:
         levels, lone = stored_levels(column)
         rows, classes = len(levels) + 2, len(fitting.training_set.classes)
         if len(levels) + lone > _MAX_ONE_HOT_LEVELS:
-            return Lookup(levels, np.zeros((rows, fitting.width)), learned=True, lone=lone)
+            return Lookup(levels, np.zeros((rows, fitting.width + 1)), learned=True, lone=lone)
         if self.frequencies:
             return Lookup(levels, np.zeros((rows, classes)), learned=True, lone=lone)
         one_hot = np.eye(rows, max(1, len(levels) + column.isna().any()))
@@ -230,7 +234,7 @@ def _calendar_parts(seconds: Floats, hits: Floats) -> tuple[str, ...]:
 
 
 def _crossed_keys(training_set: TrainingSet, lookups: Sequence[Lookup]) -> list[tuple[Key, ...]]:
-    """Choose the periods and pairs of features that predict the target.
+    """Choose the categories, numbers, periods and pairs of features that predict the target.
 
     With rows in time order no periods are chosen, since later rows never fall on a known day.
     """
@@ -244,7 +248,9 @@ def _crossed_keys(training_set: TrainingSet, lookups: Sequence[Lookup]) -> list[
     days = [Key(name, step=DAY) for name in dated]
     shorter = [key for key in periods if key.step < DAY]
     pairs = predictive_pairs([*keys, *days, *shorter], features, hits, _MAX_ONE_HOT_LEVELS)
-    return [*((key,) for key in periods), *pairs]
+    one_hot = [key for key, lookup in zip(keys, lookups, strict=True) if not lookup.learned]
+    singles = [*predictive_categories(one_hot, features, hits), *predictive_values(features, hits)]
+    return [*((key,) for key in [*singles, *periods]), *pairs]
 
 
 def _moments(training_set: TrainingSet) -> list[str]:

@@ -1,7 +1,7 @@
 """The encodings that are learned from the labels, as cross-fitted log-odds of the target.
 
-They serve categories, periods of time, pairs of features and text. Tests against chance choose
-the cycles, periods and pairs that are worth a column.
+They serve categories, recurring numbers, periods of time, pairs of features and text. Tests
+against chance choose those that are worth a column.
 """
 
 import warnings
@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations, count
+from itertools import accumulate, combinations, count
 
 import numpy as np
 import pandas as pd
@@ -21,16 +21,21 @@ from sklearn.linear_model import LogisticRegression
 from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.data.rare import MIN_ROWS
 from rbfflow.data.sampling import balanced_sample
-from rbfflow.data.schema import Features, Texts
+from rbfflow.data.schema import Features, Texts, names_of
 from rbfflow.model.terms import CALENDAR_PARTS, DAY, HOUR, Crossing, Key, Scaling, cells_of
 from rbfflow.model.text import Vocabulary, count_terms, hash_term, lengths, place_finder, tf_idf
 from rbfflow.training.splits import Fold, partition
 from rbfflow.training.training_set import TrainingSet
 
-# Pairs: the features that are tried, the pairs that are kept, and the combinations of each.
+# Pairs: the features that are tried, the pairs that are kept, and the cells of each and of all.
 _MAX_KEYS = 12
-_MAX_PAIRS = 4
-_MAX_CELLS = 20_000
+_MAX_PAIRS = 32
+_MAX_CELLS, _MAX_ALL_CELLS = 20_000, 100_000
+# Units combine up to this many one-hot columns well by themselves.
+_FEW_CATEGORIES = 8
+# A number's value must predict more than which of this many quantile bins it is in.
+_NUMBER_BINS = 32
+_TESTED_ROWS = 50_000
 _PERIODS = (DAY, 4 * HOUR, HOUR)
 # A day must predict more than which of about this many stretches of time it is in.
 _ERAS = 20
@@ -38,7 +43,7 @@ _ERAS = 20
 _PHASES = 12
 _MIN_RECURRENCE, _MIN_SEASONAL_COSINE = 2, 0.6
 # In standard deviations of what chance gives. Dozens of pairs are tried.
-_MIN_PERIOD_EXCESS, _MIN_PAIR_EXCESS = 3, 6
+_MIN_PERIOD_EXCESS, _MIN_EXCESS = 3, 4.5
 
 # Text: the size of the vocabulary, and of the sample that it is fitted on.
 _MAX_TERMS = 20_000
@@ -94,13 +99,30 @@ class CrossFitting:
             crossed[fold.held_out] = table[codes[fold.held_out]]
         return self._log_odds(codes, size, strata, self.weights) * bool(self.folds), crossed
 
+    def log_counts(self, codes: Ints, size: int) -> tuple[Floats, Floats]:
+        """Return how common each code is, and each row's own by the other folds' rows.
+
+        The last code is that of new categories, which count as the rarest do.
+        """
+
+        def among(rows: Ints) -> Floats:
+            counts = np.bincount(rows, minlength=size) * (len(codes) / len(rows))
+            return self.spread / 2 * np.log(np.append(counts[:-1], 0).clip(2) / 2)
+
+        crossed = np.zeros(len(codes))
+        for fold in self.folds:
+            crossed[fold.held_out] = among(codes[fold.train])[codes[fold.held_out]]
+        return among(codes), crossed
+
     def crossing(self, keys: tuple[Key, ...]) -> tuple[Crossing, Floats]:
         """Encode the keys' commonest combinations. All others, seen or not, count as one."""
         codes, cells = pd.factorize(cells_of(keys, self.training_set.features), sort=True)
         rows = np.bincount(codes)
         common = np.argsort(-rows, kind="stable")[:_MAX_CELLS]
         # The value of a single row's combination would be that row's label.
-        kept = np.sort(common[rows[common] > 1])
+        # A number is stored in the clear, so it must not be rare.
+        is_number = self.training_set.features.kinds[keys[0].name] == "numeric"
+        kept = np.sort(common[rows[common] >= (MIN_ROWS if is_number else 2)])
         places = np.full(len(cells), len(kept))
         places[kept] = np.arange(len(kept))
         table, crossed = self.encode(
@@ -123,9 +145,13 @@ class CrossFitting:
         """Return each class's share of each code's rows, shrunk toward the prior."""
         y, totals = self.training_set.y, self.training_set.counts
         counts = np.bincount(codes * len(totals) + y, weights, size * len(totals)).reshape(size, -1)
-        # A category's own rate counts once it is large enough to expect a row of the rarest class.
-        smoothing = max(10.0, totals.sum() / totals.min())
+        smoothing = _smoothing(totals.min() / totals.sum())
         return (counts + smoothing * prior) / (counts.sum(axis=1, keepdims=True) + smoothing)
+
+
+def _smoothing(rarest_share: float) -> float:
+    """Return the rows at which a category's own rate counts half: enough to expect a rare one."""
+    return max(10.0, 1 / rarest_share)
 
 
 def _lasting_part(keys: tuple[Key, ...], features: Features) -> Ints | None:
@@ -133,9 +159,9 @@ def _lasting_part(keys: tuple[Key, ...], features: Features) -> Ints | None:
 
     Later rows are in no known cell, so the network must learn that part from other columns.
     """
-    if not any(key.step for key in keys):
+    if not any(features.kinds[key.name] == "date" for key in keys):
         return None
-    parts = [key.codes(features) % (DAY // key.step if key.step else 2**31) for key in keys]
+    parts = [key.codes(features) % (DAY // int(key.step) if key.step else 2**31) for key in keys]
     return pd.factorize(parts[0].astype(np.int64) * 2**31 + parts[-1])[0]
 
 
@@ -181,6 +207,28 @@ def predictive_periods(name: str, features: Features, hits: Floats) -> list[Key]
     return chosen
 
 
+def predictive_categories(keys: list[Key], features: Features, hits: Floats) -> list[Key]:
+    """Choose the one-hot features whose many categories predict, to sum each up in one column."""
+    many = (key for key in keys if key.levels and len(key.levels.levels) > _FEW_CATEGORIES)
+    return [key for key in many if _excess(key.codes(features), [], hits) > _MIN_EXCESS]
+
+
+def predictive_values(features: Features, hits: Floats) -> list[Key]:
+    """Choose the numbers whose exact values predict more than their size does, as tariffs may."""
+    some, chosen = slice(None, None, 1 + len(hits) // _TESTED_ROWS), []
+    for name, column in zip(names_of(features.kinds, "numeric"), features.numeric.T, strict=True):
+        known = ~np.isnan(column[some])
+        numbers = column[some][known]
+        values, rows = np.unique(numbers, return_counts=True)
+        if len(values) > _NUMBER_BINS and rows[rows >= MIN_ROWS].sum() > len(numbers) / 20:
+            codes, bins = values.searchsorted(numbers), rows.cumsum() * _NUMBER_BINS // len(numbers)
+            if _excess(codes, [bins[codes]], hits[some][known]) > _MIN_EXCESS:
+                gap = max(np.median(np.diff(values)), abs(values[rows >= MIN_ROWS]).max() / 2**20)
+                # Round numbers must not lie at the edge of a step, where rounding would move them.
+                chosen.append(Key(name, step=float(gap) / np.e))
+    return chosen
+
+
 def predictive_pairs(
     keys: list[Key], features: Features, hits: Floats, many: int
 ) -> list[tuple[Key, ...]]:
@@ -191,22 +239,32 @@ def predictive_pairs(
     codes = {key: pd.factorize(key.codes(features))[0] for key in keys}
     sizes = {key: int(column.max()) + 1 for key, column in codes.items()}
     largest = sorted(keys, key=lambda key: -sizes[key])[:_MAX_KEYS]
-    strengths = {}
-    for first, second in combinations(largest, 2):
+    strengths, stored = {}, {}
+    smoothing = _smoothing(min(hits.mean(), 1 - hits.mean()))
+    for pair in combinations(largest, 2):
+        first, second = pair
         if sizes[first] > many and sizes[second] > 1 and first.name != second.name:
             cells = pd.factorize(codes[first] * sizes[second] + codes[second])[0]
-            strengths[first, second] = _excess(cells, [codes[first], codes[second]], hits)
+            strengths[pair] = _excess(cells, [codes[first], codes[second]], hits, smoothing)
+            stored[pair] = min(np.count_nonzero(np.bincount(cells) > 1), _MAX_CELLS)
     ranked = sorted(strengths, key=lambda pair: -strengths[pair])[:_MAX_PAIRS]
-    return [pair for pair in ranked if strengths[pair] > _MIN_PAIR_EXCESS]
+    totals = zip(ranked, accumulate(stored[pair] for pair in ranked), strict=True)
+    return [pair for pair, n in totals if strengths[pair] > _MIN_EXCESS and n <= _MAX_ALL_CELLS]
 
 
-def _excess(cells: Ints, known: list[Ints], hits: Floats) -> float:
-    """Measure how alike the rows of a cell are beyond the known codes' effects, as a z-score."""
-    residuals = hits - hits.mean()
-    for codes in known * 2:
-        residuals -= (np.bincount(codes, residuals) / np.bincount(codes).clip(1))[codes]
+def _excess(cells: Ints, known: list[Ints], hits: Floats, smoothing: float = 0) -> float:
+    """Measure how alike the rows of a cell are beyond the known codes' effects, as a z-score.
+
+    Those effects are shrunk by `smoothing` rows. Else a small category's would absorb its cells'.
+    """
+    residuals, effects = hits - hits.mean(), np.zeros((len(known), len(hits)))
+    for codes, effect in [*zip(known, effects, strict=True)] * 2:
+        residuals += effect
+        means = np.bincount(codes, residuals) / (np.bincount(codes) + smoothing).clip(1)
+        effect[:] = means[codes]
+        residuals -= effect
     squared = residuals * residuals
-    sizes, squares = np.bincount(cells), np.bincount(cells, squared)
+    sizes, squares = np.bincount(cells).clip(1), np.bincount(cells, squared)
     products = (np.bincount(cells, residuals) ** 2 - squares) / sizes
     variance = 2 * ((squares**2 - np.bincount(cells, squared * squared)) / sizes**2).sum()
     return float(products.sum() / np.sqrt(max(variance, 1e-12)))

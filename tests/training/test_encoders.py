@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -72,9 +74,9 @@ def test_target_encoding_learns_real_levels_and_does_not_leak_a_rows_own_label()
     with pytest.warns(Note, match="Target-encoded 'shop', 'noise'"):
         encoded, transform = encode("robust", X, y)
     assert roc_auc_score(y, encoded[:, 0]) > 0.75
-    assert roc_auc_score(y, encoded[:, 1]) == pytest.approx(0.5, abs=0.05)
+    assert roc_auc_score(y, encoded[:, 2]) == pytest.approx(0.5, abs=0.05)
     # The table that new rows get has seen these labels, which is why training cannot use it.
-    assert roc_auc_score(y, transform(X)[:, 1]) > 0.8
+    assert roc_auc_score(y, transform(X)[:, 2]) > 0.8
 
 
 @pytest.mark.filterwarnings("ignore::rbfflow.Note")
@@ -83,7 +85,45 @@ def test_a_level_is_encoded_by_its_rows_weights():
     X = pd.DataFrame({"shop": shop.astype(str)}, dtype="category")
     weights = np.where((shop < 20) == y, 9.0, 1.0)
     _, encoded = ENCODERS["robust"].fit_transform(TrainingSet.of(X, y, None, None, weights), 0)
-    assert encoded[shop < 20].min() > 0.5 > -0.5 > encoded[shop >= 20].max()
+    assert encoded[shop < 20, 0].min() > 0.5 > -0.5 > encoded[shop >= 20, 0].max()
+
+
+@pytest.mark.filterwarnings("ignore::rbfflow.Note")
+def test_a_wide_column_says_how_common_each_category_is_and_a_new_one_is_among_the_rarest():
+    shop = np.repeat(np.arange(50), np.arange(1, 51) * 2)
+    encoded, transform = encode("robust", pd.DataFrame({"shop": [f"s{k}" for k in shop]}))
+    found = transform(pd.DataFrame({"shop": ["new", "s0", "s9", "s49"]}))[:, 1]
+    np.testing.assert_allclose(found, 0.35 * np.log([1, 1, 10, 50]))
+    assert encoded[shop == 49, 1].mean() == pytest.approx(found[-1], abs=0.02)
+
+
+def test_a_number_is_also_a_category_only_where_its_exact_values_predict():
+    rng = np.random.default_rng(0)
+    tariff, age = rng.integers(200, size=(2, 5_000))
+    risky = rng.random(200) < 0.2
+    y = rng.random(5_000) < 0.02 + 0.4 * risky[tariff] + age / 500
+    X = pd.DataFrame({"tariff": tariff / 10, "age": age})
+    X.loc[:3, "tariff"] = 77.7
+    encoded, transform = encode("robust", X, y)
+    assert encoded.shape[1] == 3
+    assert roc_auc_score(risky[tariff], encoded[:, 2]) > 0.95
+    np.testing.assert_array_equal(transform(X.astype("f4"))[:, 2], transform(X)[:, 2])
+    # A value of four rows is not stored, and so is as one never seen.
+    rare, new = transform(pd.DataFrame({"tariff": [77.7, 5.05], "age": 1}))[:, 2]
+    assert rare == new
+
+
+@pytest.mark.filterwarnings("ignore::rbfflow.Note")
+def test_every_pair_that_predicts_gets_a_column_and_so_does_a_one_hot_of_many_categories():
+    rng = np.random.default_rng(0)
+    codes = {name: rng.integers(40, size=12_000) for name in "abcd"}
+    codes |= {name: rng.integers(12, size=12_000) for name in ("telling", "idle")}
+    pairs = list(combinations("abcd", 2))
+    risk = sum(rng.normal(size=(40, 40))[codes[i], codes[j]] for i, j in pairs)
+    y = risk + codes["telling"] / 4 > 2
+    X = pd.DataFrame(codes).astype(str).astype("category")
+    encoding, _ = ENCODERS["robust"].fit_transform(TrainingSet.of(X, y), 0)
+    assert sorted(term.inputs for term in encoding.terms) == [*pairs, ("telling",)]
 
 
 def test_a_day_at_a_place_is_encoded_without_what_lasts_of_the_place():
