@@ -132,6 +132,7 @@ def with_every_term(model, X, rng):
         Calendar(("opened",), parts, scaling(first, [1e6] + [30] * (len(parts) - 1), False)),
         Interval(("opened", "closed"), scaling([5], [3], True)),
         crossing(Key("opened", step=DAY)),
+        crossing(Key("t0", step=0.37)),
         crossing(Key("town", Levels(("town 3", "town 4"))), Key("opened", step=DAY)),
     )
     encoding = replace(model.encoding, terms=terms, limits=None)
