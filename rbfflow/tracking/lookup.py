@@ -127,7 +127,7 @@ class Lookup:
         result = connection.execute(query)
         return pd.DataFrame(
             result.all(), columns=list(result.keys()), dtype=object
-        ).convert_dtypes()
+        )
 
     def _keys(self, name: str, cells: pd.Series) -> list[Any]:
         """Return the distinct entities, in the type of the table's column."""
