@@ -44,6 +44,16 @@ deployments:
     entrypoint: rbfflow.flows.predict
     build: [rbfflow.flows.deploying.read_job: { path: flows/predict.toml }]
 
+  - <<: *scheduled_job
+    name: queue-train
+    entrypoint: rbfflow.flows.train
+    build: [rbfflow.flows.deploying.read_job: { path: flows/queue-train.toml }]
+
+  - <<: *scheduled_job
+    name: queue
+    entrypoint: rbfflow.flows.predict
+    build: [rbfflow.flows.deploying.read_job: { path: flows/queue.toml }]
+
   - <<: *job
     name: study-small
     entrypoint: rbfflow.flows.study

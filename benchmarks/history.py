@@ -229,8 +229,8 @@ def database(log: Path) -> tuple[Path, list[dict[str, Any]]]:
     if not (path := log.with_suffix(".db")).exists():
         with closing(sqlite3.connect(path)) as connection, connection:
             connection.execute(
-                'CREATE TABLE log ("transaction" INT, time TEXT, card INT, shop INT, category TEXT, '
-                "amount REAL, fraud INT)"
+                'CREATE TABLE log ("transaction" INT, time TEXT, card INT, shop INT, '
+                "category TEXT, amount REAL, fraud INT)"
             )
             for batch in file.iter_batches():
                 rows = batch.to_pandas().astype({"time": str})

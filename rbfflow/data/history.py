@@ -18,6 +18,7 @@ from rbfflow.data.categories import MISSING_WORDS
 from rbfflow.data.dates import DateRule, from_seconds
 from rbfflow.data.errors import InputError, listing
 from rbfflow.data.numbers import DecimalMarks, NumberRule
+from rbfflow.data.zones import LOCAL, offsets_in
 
 Statistic = Literal[
     "count", "rate", "since", "distinct", "sum", "mean", "std", "min", "max", "last"
@@ -156,10 +157,15 @@ class Clock:
 
     def read(self, cells: pd.Series) -> Floats:
         """Return the times: seconds since 1970 in UTC for dates, and NaN for an empty cell."""
-        if self.dates is not None:
-            # A local clock repeats an hour each autumn, so rows are put in order in UTC.
-            return replace(self.dates, zone="UTC").read(cells, strict=True)
-        return NumberRule().read(cells, DecimalMarks.of([cells], MISSING_WORDS, None, True))
+        if self.dates is None:
+            return NumberRule().read(cells, DecimalMarks.of([cells], MISSING_WORDS, None, True))
+        local, zone = self.dates.read(cells, strict=True), self.dates.zone
+        if zone in (None, "UTC"):
+            return local
+        # A local clock repeats an hour each autumn, so rows are put in order in UTC.
+        times = replace(self.dates, zone="UTC").read(cells, strict=True)
+        # A time that is written without a zone is on training's clock.
+        return times if zone == LOCAL else times - (times == local) * offsets_in(zone, times)
 
     def parse(self, text: float | str, what: str = "window") -> float:
         """Read a length of time above 0, such as "7d", or a number if the times are numbers."""
@@ -182,7 +188,8 @@ class Clock:
         """Put a time into words."""
         if self.dates is None:
             return f"{self.column} {time:,.10g}"
-        return str(pd.Timestamp(from_seconds(np.array([time]))[0]).floor("s"))
+        moment = pd.Timestamp(from_seconds(np.array([time]))[0]).floor("s")
+        return f"{moment} UTC" if self.dates.zone else str(moment)
 
 
 def parse_length(text: float | str, dated: bool, what: str) -> float:

@@ -29,7 +29,7 @@ Frames = Iterable[pd.DataFrame]
 # Returns the built columns of the rows from `start` up to `stop`.
 Built = Callable[[int, int], pd.DataFrame]
 
-DEFAULT_MEMORY = 2**31
+_DEFAULT_MEMORY = 2**32
 _MIN_MEMORY = 2**28
 _AGGREGATES = {
     "count": "count({})",
@@ -89,7 +89,8 @@ def building(
 
     Args:
         rows: The rows' raw columns, in at least one batch. So too `history`.
-        memory: The bytes beyond which the work goes to a temporary folder.
+        memory: The budget in bytes. What does not fit in half of it goes to a temporary folder,
+            since the other half is for the batches that are read and any sample of them.
         span: The first and last time of the log, if `history` is only a part of it.
     """
     import duckdb
@@ -99,12 +100,13 @@ def building(
         raise InputError("The model has no history features. Leave the history out.")
     first_rows, first_history = next(rows), next(history)
     log = _Log(schema, definitions, first_rows, first_history)
+    limit = max((memory or _DEFAULT_MEMORY) // 2, _MIN_MEMORY)
     with tempfile.TemporaryDirectory(prefix="rbfflow-") as folder:
         settings: dict[str, Any] = {
             "temp_directory": folder,
-            "memory_limit": f"{max(memory or DEFAULT_MEMORY, _MIN_MEMORY)}B",
+            "memory_limit": f"{limit}B",
             # Each thread needs memory of its own.
-            "threads": max(1, min(pa.cpu_count(), (memory or DEFAULT_MEMORY) // _MIN_MEMORY)),
+            "threads": max(1, min(pa.cpu_count(), limit // _MIN_MEMORY)),
         }
         try:
             with duckdb.connect(config=settings) as db:

@@ -5,16 +5,19 @@ from pydantic import (
     FiniteFloat,
 )
 
+from rbfflow.io.source import BoundedSource
 from rbfflow.jobs.keys import TRAINING_KEYS, Job, TakesFrames, UsesModel
 from rbfflow.promotion.keys import Limits
 
 
-class MonitorJob(Limits, Job, UsesModel, TakesFrames):
+class MonitorJob(Limits, Job, UsesModel, TakesFrames, BoundedSource):
     """Compare a table with the one that a model was trained on, without labels, and log the run."""
 
     kind = "monitor"
     unused = ("target", "weight", "id", *TRAINING_KEYS)
 
+    memory: str | None = None
+    """The memory for building history features, such as 2GB. The rest of the work goes to disk."""
     floor: dict[str, FiniteFloat] = Field(default={})
     """The least that a figure may be, as in --floor.estimated_precision 0.3 or --floor.rows 500."""
     ceiling: dict[str, FiniteFloat] = Field(default={})

@@ -9,6 +9,7 @@ from pydantic import (
     model_validator,
 )
 
+from rbfflow.io.source import BoundedSource
 from rbfflow.jobs.keys import (
     TRAINING_KEYS,
     Job,
@@ -19,7 +20,7 @@ from rbfflow.jobs.keys import (
 )
 
 
-class PredictJob(OnWorkers, Job, UsesModel):
+class PredictJob(OnWorkers, Job, UsesModel, BoundedSource):
     """Write a model's predictions for a table."""
 
     kind = "predict"
@@ -28,6 +29,8 @@ class PredictJob(OnWorkers, Job, UsesModel):
     output: str | None = None
     """The file to write: .csv, .tsv, .jsonl or .parquet. By default, CSV on standard output.
     A folder, such as scores/, gets a Parquet file for each of the table's, and can be resumed."""
+    memory: str | None = None
+    """The memory for building history features, such as 2GB. The rest of the work goes to disk."""
     top: PositiveInt | None = None
     """Write only this many rows, those most likely to be positive, ranked: a queue for review."""
     per: str | None = None

@@ -25,6 +25,7 @@ from rbfflow.data.windows import as_log, building, key_texts, require_columns, w
 URL, TABLE, PASSWORD = "RBFFLOW_HISTORY", "RBFFLOW_HISTORY_TABLE", "RBFFLOW_HISTORY_PASSWORD"
 # More than any time zone's offset, since the table's zone is not known.
 _SLACK = 2 * 86_400
+_UUID = re.compile(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 # Databases limit the values in one statement.
 _MAX_VALUES = 30_000
 
@@ -52,6 +53,8 @@ class Lookup:
         entities = {name: rows[found[name]] for name in self.history.entities if name in found}
         try:
             with self._engine.connect() as connection:
+                if connection.dialect.name == "postgresql":
+                    connection.exec_driver_sql("SET LOCAL DateStyle = ISO")
                 past = self._past(connection, entities, times)
                 span = -np.inf, self._end(connection, past, times)
         except sa.exc.SQLAlchemyError as fault:
@@ -125,19 +128,23 @@ class Lookup:
             branches = (sa.and_(self._column(n).in_(keys), *period) for n, keys in values.items())
             query = query.where(sa.or_(sa.false(), *branches))
         result = connection.execute(query)
-        return pd.DataFrame(
-            result.all(), columns=list(result.keys()), dtype=object
-        )
+        return pd.DataFrame(result.all(), columns=list(result.keys()), dtype=object)
 
     def _keys(self, name: str, cells: pd.Series) -> list[Any]:
         """Return the distinct entities, in the type of the table's column."""
         texts = [text for text in key_texts(pd.factorize(cells)[1]) if text]
         kind = self._types[name]
+        whole = [int(text) for text in texts if re.fullmatch(r"-?[0-9]{1,18}", text)]
+        numbers = [sa.literal(number, sa.BigInteger) for number in whole]
+        numbers += [sa.literal(float(t)) for t in texts if re.fullmatch(r"-?[0-9]+\.[0-9]+", t)]
         if isinstance(kind, sa.Integer | sa.Numeric | sa.Float):
-            return [int(text) for text in texts if re.fullmatch(r"-?[0-9]{1,18}", text)]
+            return numbers
         if isinstance(kind, sa.Uuid):
-            return [sa.cast(text, kind) for text in texts if re.fullmatch("[0-9a-fA-F-]{36}", text)]
-        return texts
+            return [
+                sa.cast(text, sa.Uuid(as_uuid=False)) for text in texts if _UUID.fullmatch(text)
+            ]
+        # A column of SQLite's may have no type, and hold either.
+        return [*texts, *numbers] if isinstance(kind, sa.types.NullType) else texts
 
     def _as_stored(
         self, connection: sa.Connection, first: float, last: float

@@ -93,7 +93,6 @@ def _with_features(dataset: Dataset, asked: Building) -> Dataset:
         positive=training_set.labels[training_set.positive],
         gap=dependence.gap,
         start=float(times.min()),
-        pause=max(1.5 * float(np.diff(np.unique(times)).max()), 4 * min(paces.values())),
     )
     with collected_notes():  # The split reports the rows that it leaves out.
         timed = replace(training_set, dependence=dependence)
@@ -122,11 +121,14 @@ def _with_features(dataset: Dataset, asked: Building) -> Dataset:
     features = _define(log, asked, taken=[*dataset.columns, str(dataset.y.name)])
     if not history.gap:
         note("No label was used as history. To use them, say with --gap how late they arrive.")
-    built = build(features, None)
+    built, history = build(features, None), replace(history, features=features)
+    # A history may stop for as long as this log ever did, or for a small part of its windows.
+    slight = min([history.reach / 25, *(past.window for past in history.pasts)])
+    pause = max(1.5 * float(np.diff(np.unique(times)).max()), slight)
     schema = replace(
         dataset.schema,
         rules={**dataset.schema.rules, **dict.fromkeys(built, NumberRule(unit=""))},
-        history=replace(history, features=features),
+        history=replace(history, pause=pause),
     )
     return replace(dataset, features=pd.concat([dataset.features, built], axis=1), schema=schema)
 
@@ -160,9 +162,7 @@ def _build(dataset: Dataset, asked: Building, rows: Ints | None, schema: Schema)
     starts = range(0, max(len(table), 1), _BATCH_ROWS)
     batches = (table.iloc[start : start + _BATCH_ROWS] for start in starts)
     history = log_frames(asked.source, schema, asked.password)
-    # The rest of the budget is the sample's.
-    memory = asked.source.budget and asked.source.budget // 2
-    with building(schema, batches, history, memory, span=(-np.inf, np.inf)) as built:
+    with building(schema, batches, history, asked.source.budget, span=(-np.inf, np.inf)) as built:
         return pd.concat([built(at, at + _BATCH_ROWS) for at in starts], ignore_index=True)
 
 

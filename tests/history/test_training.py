@@ -31,7 +31,7 @@ def test_history_pays_and_is_no_leak(payments):
     raw = plan_training(job, read_dataset(job))
     without = raw.score_folds([raw.run_fold(1)]).means["average_precision"]
     assert payments.scores.folds[1].scores["average_precision"] > without + 0.2
-    assert audit(payments.cv, payments.scores) == []
+    assert audit(payments.cv, payments.scores, {}) == []
     assert not {"card", "shop", "time"} & payments.model.schema.features.keys()
 
 

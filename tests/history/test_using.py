@@ -86,11 +86,13 @@ def test_capacities_and_precision_at_count_that_queue(run, payments, scored):
 def test_reasons_read_as_sentences(payments, scored):
     row, log = scored[:1], pd.concat([payments.past, payments.new])
     [(time, card, amount)] = row[["time", "card", "amount"]].values
-    earlier = log[(log.card == card) & log.time.between(time - pd.Timedelta("7D"), time, "left")]
+    earlier = log[(log.card == card) & log.time.between(time - pd.Timedelta("24D"), time, "left")]
     parts = rbfflow.explain(payments.model, row, history=log).to_json()["rows"][0]["features"]
     said = {part["name"]: part.get("phrase") for part in parts}
     ratio = amount / earlier.amount.mean()
-    assert said["amount / card 7-day mean"] == f"amount is {ratio:.2g} times this card's 7-day mean"
+    assert (
+        said["amount / card 24-day mean"] == f"amount is {ratio:.2g} times this card's 24-day mean"
+    )
 
 
 def test_a_first_event_is_scored(payments):
@@ -133,10 +135,10 @@ def test_no_output_replaces_the_history_and_no_password_is_taken(run):
 
 
 def test_a_model_file_cannot_bring_sql_of_its_own(payments, tmp_path):
-    with zipfile.ZipFile(payments.folder / "model.rbf") as good:
-        with zipfile.ZipFile(tmp_path / "bad.rbf", "w") as bad:
-            for name in good.namelist():
-                bad.writestr(name, good.read(name).replace(b"value / usual", b"(select 1)"))
+    good = zipfile.ZipFile(payments.folder / "model.rbf")
+    with good, zipfile.ZipFile(tmp_path / "bad.rbf", "w") as bad:
+        for name in good.namelist():
+            bad.writestr(name, good.read(name).replace(b"value / usual", b"(select 1)"))
     with pytest.raises(InputError, match="cannot hold 'select'"):
         rbfflow.load_model(tmp_path / "bad.rbf")
 
