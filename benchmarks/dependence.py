@@ -10,7 +10,6 @@ import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from scipy import stats
 from sklearn.metrics import average_precision_score, recall_score, roc_auc_score

@@ -12,7 +12,7 @@ from scipy.special import chdtrc, gammainc
 
 from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.data.inference import ID_NAME
-from rbfflow.data.schema import Features, Schema
+from rbfflow.data.schema import Features, Schema, names_of
 from rbfflow.model.terms import CALENDAR_PARTS, DAY, YEAR
 from rbfflow.training.splits import stretches
 
@@ -53,12 +53,16 @@ _MAX_ENTITY_COLUMNS = 6
 _SAMPLE_ROWS = 20_000
 
 
-def find_copies(columns: list[Floats | Ints], y: Ints) -> Ints | None:
+def find_copies(features: Features, y: Ints, *more: Floats | Ints | None) -> Ints | None:
     """Give a row and its copies one code. Return None if rows are equal only as chance has it.
 
     Rows that are equal by chance come with many that are nearly equal, and often differ in class.
     So the evidence of copies is in the *isolated* rows, which have no such neighbors.
+
+    Args:
+        more: Other columns in which copies must be equal too.
     """
+    columns = [*map(features.column, features.kinds), *(c for c in more if c is not None)]
     if not _repeat_enough(columns, y):
         return None
     codes = [_codes(column) for column in columns]
@@ -76,11 +80,17 @@ def find_copies(columns: list[Floats | Ints], y: Ints) -> Ints | None:
     notable = copied >= np.maximum(_MIN_COPIES, _NOTABLE_SHARE * np.bincount(y))
     # One row that recurs, such as an empty form, is a common case and no sign of a join.
     notable &= repeated >= np.maximum(5 * expected + 2, _NOTABLE_SHARE * distinct)
-    if not notable.any() or _agreement(cells[isolated], y[isolated]) < _AGREEMENT:
-        return None
-    # Where chance adds equal rows too, those are kept at the rate that the isolated ones show.
-    multiple = (1 + copied / distinct.clip(1))[y]
-    kept = np.where(isolated, 1, np.rint(np.bincount(labeled)[labeled] / multiple).clip(1))
+    equal = np.bincount(labeled)[labeled]
+    if notable.any() and _agreement(cells[isolated], y[isolated]) >= _AGREEMENT:
+        # Where chance adds equal rows too, those are kept at the rate that the isolated ones show.
+        kept = np.where(isolated, 1, np.rint(equal / (1 + copied / distinct.clip(1))[y]).clip(1))
+    else:
+        # In a table of few columns no row is isolated, but chance never makes all counts even.
+        counts = (equal[(rank == 0) & (y == label)] for label in range(y.max() + 1))
+        factors = np.array([np.gcd.reduce(n) if len(n) >= _MIN_GROUPS else 1 for n in counts])
+        if factors.max() == 1:
+            return None
+        kept = equal / factors[y]
     return _codes(labeled * (rank.max() + 1) + rank % kept.astype(int))
 
 
@@ -122,9 +132,8 @@ def recurring_ids(features: Features, others: pd.DataFrame) -> dict[str, Ints]:
 
     `others` are the columns that are no features. A row without a value has a code of its own.
     """
-    columns = {name: features.column(name) for name in features.kinds}
     kinds = {name: kind for name, kind in features.kinds.items() if kind in ("numeric", "nominal")}
-    columns = {name: columns[name] for name in kinds} | {
+    columns = {name: features.column(name) for name in kinds} | {
         name: column.array for name, column in others.items() if name not in features.kinds
     }
     found = {}
@@ -158,16 +167,29 @@ def find_group(ids: Mapping[str, Ints], features: Features, y: Ints) -> str | No
             continue
         classes = pd.Series(y[recurs]).groupby(codes[recurs]).first().to_numpy()
         is_number = features.kinds.get(name) == "numeric"
-        # A measurement that decides the class does so for the next value too.
-        is_measured = is_number and not is_named and _agreement(_pairs(classes), classes) > 0.4
+        is_measured = is_number and not is_named and _is_measured(name, codes, classes, features)
         if len(classes) - np.bincount(classes).max() >= _MIN_GROUPS_OF_A_CLASS and not is_measured:
             found.append((not is_named, is_number, np.count_nonzero(sizes), name))
     # The largest groups hold the smaller ones, as a patient does their visits.
     return min(found)[-1] if found else None
 
 
-def _pairs(values: Ints) -> Ints:
-    return np.arange(len(values)) // 2
+def _is_measured(name: str, codes: Ints, classes: Ints, features: Features) -> bool:
+    """Test whether a number's neighboring values go together, as an age's do and an id's do not.
+
+    Ids may have been dealt out class by class. Even so, an id's rows are far more alike in the
+    other features than those of two neighboring ids.
+
+    Args:
+        classes: The class of each recurring value, in the order of the values.
+    """
+    if _agreement(np.arange(len(classes)) // 2, classes) < _AGREEMENT / 2:
+        return False
+    order = np.argsort(codes, kind="stable")[:_SAMPLE_ROWS]
+    others = pd.DataFrame(features.numeric[order], columns=names_of(features.kinds, "numeric"))
+    steps = others.drop(columns=name).rank().diff().abs().mean(axis=1)[1:]
+    within = np.diff(codes[order]) == 0
+    return not steps[within].mean() < 0.7 * steps[~within].mean()
 
 
 def _agreement(codes: Ints, y: Ints) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rbfflow.data.arrays import Floats, Ints
+from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.dates import as_seconds, from_seconds, is_year
 from rbfflow.data.errors import InputError, listing, note
@@ -156,9 +156,7 @@ def _moment(as_of: Any, dated: bool) -> float:
 
 def _with_copies(training_set: TrainingSet) -> TrainingSet:
     features, dependence = training_set.features, training_set.dependence
-    columns = [features.column(name) for name in features.kinds]
-    columns += [each for each in (dependence.times, dependence.groups) if each is not None]
-    copies = guessing.find_copies(columns, training_set.y)
+    copies = guessing.find_copies(features, training_set.y, dependence.times, dependence.groups)
     if training_set.stands_for is None:
         dependence = replace(dependence, copies=copies)
     elif copies is not None and dependence.independent:
@@ -216,7 +214,7 @@ def _guessed(training_set: TrainingSet, others: pd.DataFrame) -> tuple[TrainingS
     return replace(training_set, dependence=dependence), reasons or [at_random]
 
 
-def _can_validate(hits: Any, dependence: Dependence) -> bool:
+def _can_validate(hits: Bools, dependence: Dependence) -> bool:
     """Test whether folds in time would score enough rows, after training on both classes."""
     folds = k_folds(hits.astype(int), dependence, 5, np.random.RandomState(0))
     scored = [hits[fold.held_out] for fold in folds if np.ptp(hits[fold.train].astype(int))]
@@ -224,7 +222,7 @@ def _can_validate(hits: Any, dependence: Dependence) -> bool:
     return bool(np.bincount(mixed, minlength=2).min() >= _MIN_SCORED)
 
 
-def _note_years(features: Features, hits: Any) -> None:
+def _note_years(features: Features, hits: Bools) -> None:
     """Suggest --time for a year that the rate follows. It may as well be that of a car or birth."""
     for name in names_of(features.kinds, "numeric"):
         years = features.column(name)

@@ -94,10 +94,8 @@ class Dependence:
 
     def as_scored(self, table: pd.DataFrame) -> pd.DataFrame:
         """Return typed features as folds score them: with new names for the `fading` entities."""
-        renamed = {
-            name: table[name].cat.rename_categories("{} (later)".format) for name in self.fading
-        }
-        return table.assign(**renamed)
+        names = table.columns.intersection(self.fading)
+        return table.assign(**{n: table[n].cat.rename_categories("{} (new)".format) for n in names})
 
     def originals(self, rows: int) -> Ints:
         """Return the positions, among all `rows`, of those that are no copy of an earlier one."""

@@ -16,6 +16,7 @@ from rbfflow.data.sampling import balanced_sample
 from rbfflow.data.schema import names_of
 from rbfflow.plugin.arguments import Predictions
 from rbfflow.training.fitting import fit
+from rbfflow.training.guessing import find_copies
 from rbfflow.training.splits import Fold
 from rbfflow.validation.cross_validation import CrossValidation
 from rbfflow.validation.scores import CVScores, predict, score
@@ -86,8 +87,7 @@ def audit(
     if not leaks or not scored:
         return leaks
     fold, before = cv.folding.folds[scored[-1]], cv_scores.folds[scored[-1]].scores[_METRIC]
-    if copies:
-        codes = _feature_codes(cv.dataset.features)
+    if copies and (codes := _copies(cv)) is not None:
         fold = replace(fold, train=fold.train[~_has_copy(codes, fold.train, fold.held_out)])
     refitted = _predict_without(cv, fold, columns)
     after = refitted and score(refitted, cv.metrics[_METRIC])
@@ -106,7 +106,8 @@ def audit(
 
 def screen(cv: CrossValidation) -> list[Leak]:
     """Find the leaks, without measuring their effect."""
-    leaks = suspect_columns(cv.dataset)
+    once = cv.training_set.dependence.originals(len(cv.training_set))
+    leaks = suspect_columns(cv.dataset if len(once) == len(cv.dataset.y) else cv.dataset.take(once))
     if copies := _copy_leak(cv):
         leaks.append(copies)
     return leaks
@@ -196,7 +197,7 @@ def _single_column_leaks(sample: ScreenedRows, name: str) -> list[_Finding]:
 def _counter_leaks(sample: ScreenedRows) -> Iterator[tuple[str, str]]:
     """Yield the numeric columns that count rows or time, and predict the class by that.
 
-    Dates and years are left out, since training itself notes a class rate that changes with them.
+    Dates and years are left out, since the split itself looks at those.
     """
     features, times = sample.features, sample.dataset.times
     orderings = {"the order of the rows": sample.rows.astype(float)}
@@ -234,56 +235,34 @@ def _follows(values: Floats, ordering: Floats) -> bool:
     return bool(evenness > 0.99 or (evenness > 0.9 and len(np.unique(values)) > len(values) / 2))
 
 
-def _feature_codes(features: pd.DataFrame) -> Ints:
-    """Number the rows, so that those with the same features share a number."""
-    return pd.factorize(pd.util.hash_pandas_object(features, index=False))[0]
-
-
 def _has_copy(codes: Ints, rows: Ints, among: Ints) -> Bools:
-    return np.bincount(codes[among], minlength=len(codes))[codes[rows]] > 0
+    return np.isin(codes[rows], codes[among])
+
+
+def _copies(cv: CrossValidation) -> Ints | None:
+    """Find the copies that the split has not left out, as with `--split random`."""
+    rows = cv.training_set
+    return None if rows.dependence.copies is not None else find_copies(rows.features, rows.y)
 
 
 def _copy_leak(cv: CrossValidation) -> Leak | None:
-    """Report held-out rows that have a copy among the training rows.
-
-    Rows of few distinct values repeat by chance, and will in use as well. Copies are far more
-    frequent than that, and agree on their class.
-    """
+    """Report held-out rows that have a copy among the training rows, if a class has many."""
+    if (codes := _copies(cv)) is None:
+        return None
     y, folds = cv.training_set.y, cv.folding.folds[: len(cv.folding.folds) // cv.folding.repeats]
-
-    def count_copied(numbers: Ints) -> Ints:
-        rows = [fold.held_out[_has_copy(numbers, fold.held_out, fold.train)] for fold in folds]
-        return np.bincount(y[np.concatenate(rows)], minlength=y.max() + 1)
-
-    codes = _feature_codes(cv.dataset.features)
-    held_out, copied = count_copied(np.zeros_like(y)), count_copied(codes)
-    many = copied >= np.maximum(_MIN_COPIED_SHARE * held_out, 2 * MIN_CLASS_ROWS)
-    if not many.any():
+    rows = np.concatenate([fold.held_out for fold in folds])
+    has_copy = np.concatenate([_has_copy(codes, fold.held_out, fold.train) for fold in folds])
+    held_out, copied = np.bincount(y[rows]), np.bincount(y[rows], has_copy)
+    shares = (copied >= 2 * MIN_CLASS_ROWS) * copied / held_out.clip(min=1)
+    if shares.max() < _MIN_COPIED_SHARE:
         return None
-    mixed = pd.Series(y).groupby(codes).transform("nunique").to_numpy() > 1
-    agreeing = count_copied(np.where(mixed, np.arange(len(y)), _first_copies(codes)))
-    by_chance = count_copied(_feature_codes(_shuffled(cv.dataset.features, y)))
-    if (agreeing < 0.9 * copied).any() or not (many & (copied > 3 * by_chance)).any():
-        return None
-    most = int((many * copied / held_out.clip(min=1)).argmax())
     reason = (
-        f"{copied.sum():,} of {held_out.sum():,} held-out rows have a copy among their fold's "
-        f"training rows, as do {copied[most] / held_out[most]:.0%} of the class "
-        f"{cv.training_set.labels[most]!r}. Remove the copies, or keep them together with --group."
+        f"{has_copy.sum():,} of {len(rows):,} held-out rows have a copy among their fold's "
+        f"training rows, as do {shares.max():.0%} of the class "
+        f"{cv.training_set.labels[shares.argmax()]!r}. Remove the copies, or let rbfflow make the "
+        "folds, with --split auto and --folds."
     )
     return Leak(column=None, reason=reason)
-
-
-def _first_copies(codes: Ints) -> Ints:
-    """Return, for each row, the position of the first row with the same code."""
-    return np.unique(codes, return_index=True)[1][codes]
-
-
-def _shuffled(features: pd.DataFrame, y: Ints) -> pd.DataFrame:
-    """Shuffle each column independently, within each class."""
-    rng, places = np.random.default_rng(0), np.argsort(np.argsort(y, kind="stable"))
-    orders = (np.argsort(y + rng.random(len(y)))[places] for _ in features)
-    return pd.DataFrame({n: features[n].array[o] for n, o in zip(features, orders, strict=True)})
 
 
 def _predict_without(cv: CrossValidation, fold: Fold, columns: list[str]) -> Predictions | None:
@@ -294,7 +273,7 @@ def _predict_without(cv: CrossValidation, fold: Fold, columns: list[str]) -> Pre
     rules = {name: rule for name, rule in schema.rules.items() if name not in columns}
     if not rules or len(np.unique(whole.y[fold.train])) < 2:
         return None
-    features = cv.dataset.features.drop(columns=columns)
+    features = cv.as_scored.features.drop(columns=columns)
     dataset = replace(cv.dataset, features=features, schema=replace(schema, rules=rules))
     rest = replace(whole, features=dataset.typed, schema=dataset.schema)
     rng = np.random.default_rng(cv.seed)

@@ -59,6 +59,18 @@ def test_training_rows_precede_held_out_ones_by_the_gap(gap, days):
         assert (times[fold.held_out].min() - times[fold.train].max()).days == days + 1
 
 
+@pytest.mark.parametrize("lasting", [True, False])
+def test_with_time_and_groups_later_rows_of_other_groups_are_scored(lasting):
+    times, y = np.arange(2000), np.tile(Y, 10)
+    groups = rng().randint(50, size=2000) if lasting else times // 7
+    folds = every_kind_of_split(y, Dependence.of(groups, times))
+    assert len(folds) == 11
+    for fold in folds:
+        assert times[fold.train].max() < times[fold.held_out].min()
+        assert not set(groups[fold.train]) & set(groups[fold.held_out])
+        assert min(len(fold.train), len(fold.held_out)) > 60
+
+
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
