@@ -20,7 +20,7 @@ from rbfflow.data.history import parse_length
 PERIODS = 5
 _INNER_FOLDS = 5
 # StratifiedGroupKFold takes a Python step per group, so many groups are first dealt into lots.
-_MAX_LOTS = 500
+_MAX_LOTS = 100
 # Folds that look ahead score the rows after this share, and skip a share before each stretch. So a
 # scored row is as far from training as in a next period of half the table's length.
 _FIRST_AHEAD, _SKIPPED = 0.4, 0.2

@@ -275,7 +275,8 @@ def save_out_of_fold(cv: CrossValidation, cv_scores: CVScores, folder: Path) -> 
         if (copies := cv.training_set.dependence.copies) is not None:
             places = pd.Index(copies[rows]).get_indexer(copies)
             rows = np.flatnonzero(places >= 0)
-            predictions = take(predictions, places[rows])
+            blank = pd.DataFrame(index=range(len(predictions.truth)))
+            predictions = take(replace(predictions, columns=blank), places[rows])
         own = {
             "row": cv.dataset.table_rows[rows] + 1,
             "fold": index + 1,

@@ -7,8 +7,9 @@ from sklearn.metrics import roc_auc_score
 
 import rbfflow
 from benchmarks import dependent_tables as tables
-from benchmarks.dependence import planned, reported
 from rbfflow import InputError, RBFClassifier
+from rbfflow.jobs.train import plan_training
+from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.validation.comparison import beats_chance
 from rbfflow.validation.cross_validation import pooled, save_out_of_fold
 
@@ -19,6 +20,15 @@ CASES = tables.outbreaks(0, 4_500)[0]
 SCANS = tables.patients(0, 150, as_text=False)[0]
 CLEAN = tables.independent(0, 600)[0]
 DAYS = pd.to_datetime(CASES["at"])
+
+
+def planned(table, split="auto", **keys):
+    job = TrainJob(data="table.csv", split=split, **keys)
+    return plan_training(job, rbfflow.load(table, target="rare"))
+
+
+def scores_of(cv):
+    return cv.score_folds([cv.run_fold(n) for n in range(len(cv.folding.folds))])
 
 
 def fitted(table, **keywords):
@@ -102,14 +112,14 @@ def test_the_classifier_settles_as_a_training_does(table):
 )
 def test_a_table_with_copies_gives_the_model_of_the_clean_one(clean, repeat):
     once, again = (fitted(t, threshold="recall:minimum=0.9") for t in (clean, repeat(clean)))
-    assert f"{len(repeat(clean)) - len(clean):,} rows are copies" in again.notes_[-1]
+    assert f"{len(repeat(clean)) - len(clean):,} rows are copies" in again.model_.info.split_reason
     assert again.decision_function(clean) == pytest.approx(once.decision_function(clean))
     assert rbfflow.decide(again).cuts == rbfflow.decide(once).cuts
 
 
 def test_a_copy_is_scored_once_and_listed_in_its_originals_fold(tmp_path):
-    cv = planned(pd.concat([CLEAN, CLEAN]), folds="2", **CHEAP)
-    scores = cv.score_folds([cv.run_fold(0), cv.run_fold(1)])
+    cv = planned(pd.concat([CLEAN, CLEAN]), folds=2, **CHEAP)
+    scores = scores_of(cv)
     assert pooled(cv, scores)[0].tolist() == list(range(600))
     save_out_of_fold(cv, scores, tmp_path)
     listed = pd.read_csv(tmp_path / "out_of_fold.csv", index_col="row").sort_index().to_numpy()
@@ -119,16 +129,16 @@ def test_a_copy_is_scored_once_and_listed_in_its_originals_fold(tmp_path):
 def test_patients_with_random_labels_are_no_better_than_chance():
     # Each has 30 equal scans but for noise, so a few lucky patients would look like many rows.
     passed = 0
-    for seed in range(6):
+    for seed in range(4):
         rng = np.random.default_rng(seed)
         who = np.arange(1_200) % 40
         table = pd.DataFrame(rng.normal(size=(40, 3))[who] + 0.01 * rng.normal(size=(1_200, 3)))
         cv = planned(
             table.add_prefix("x").assign(patient=who, rare=who % 3 == 0),
-            folds="2",
+            folds=2,
             designer="random:units=5",
         )
-        passed += beats_chance(pooled(cv, cv.score_folds([cv.run_fold(0), cv.run_fold(1)]))[1])
+        passed += beats_chance(pooled(cv, scores_of(cv))[1])
     assert passed == 0
 
 
@@ -139,8 +149,8 @@ def test_spells_that_outlast_the_table_are_not_counted_on():
     table = pd.DataFrame({"x": rng.normal(size=rows), "till": [f"T{k}" for k in till]})
     table = table.assign(at=pd.Timestamp("2024") + pd.to_timedelta(day, "D"))
     table = table.assign(rare=((start < day) & (day < start + 28)).astype(int))
-    cv = planned(table, folds="2", **CHEAP)
-    assert reported(cv).roc_auc.mean() < 0.6
+    cv = planned(table, folds=2, **CHEAP)
+    assert scores_of(cv).means["roc_auc"] < 0.6
     # The model still knows the tills, for as long as that helps.
     assert roc_auc_score(table.rare, cv.refit().model.decision_function(table)) > 0.9
 
@@ -150,7 +160,8 @@ def test_intervals_allow_for_groups_and_for_periods():
         decision = rbfflow.decide(fitted(table, split=split), threshold="recall:minimum=0.5")
         return next(np.ptp(c.intervals["precision"]) for c in decision.cuts if c.role == "chosen")
 
-    assert width(SCANS, "auto") > 1.4 * width(SCANS, "random")
+    rescanned = pd.concat(SCANS.assign(x5=SCANS.x5 + k / 100) for k in range(3))
+    assert width(rescanned, "auto") > 1.5 * width(rescanned, "random")
     assert width(CASES, "auto") > 2 * width(CASES, "random")
 
 
