@@ -1,15 +1,20 @@
 """One table gives the same columns and the same answers, by whichever way it comes in."""
 
 import json
+from datetime import date
 from decimal import Decimal
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pyreadstat
 import pytest
+from deltalake import write_deltalake
 from mlflow.pyfunc.scoring_server import infer_and_parse_data
+from sklearn.datasets import dump_svmlight_file
 
 import rbfflow
 from rbfflow import RBFClassifier
@@ -94,7 +99,9 @@ def files_of(frame, folder):
     pq.write_table(in_arrow(frame), folder / "t.parquet")
     frame.rename(columns={"=sum": " =sum"}).to_excel(folder / "t.xlsx", index=False)
     (folder / "t.jsonl").write_text("\n".join(map(json.dumps, as_json(frame))))
-    return [str(folder / f"t.{suffix}") for suffix in SUFFIXES]
+    with pa.ipc.new_file(folder / "t.feather", in_arrow(frame).schema) as file:
+        file.write(in_arrow(frame))
+    return [str(folder / f"t.{suffix}") for suffix in (*SUFFIXES, "feather")]
 
 
 def columns_of(schema):
@@ -121,7 +128,7 @@ def test_every_way_in_gives_the_same_columns_and_probabilities(tmp_path, trained
     model, served = rbfflow.load_model(folder / "m.rbf"), _load_pyfunc(str(folder / "m.rbf"))
     assert model.schema.features == kinds
     for file in files:
-        assert columns_of(rbfflow.load(file, target="label").schema) == columns_of(model.schema)
+        assert columns_of(rbfflow.load(file, target="label").schema) == columns_of(dataset.schema)
     for other in frames:
         fitted = classifier.fit(other, frame["label"])
         assert columns_of(fitted.model_.schema) == columns_of(model.schema)
@@ -144,3 +151,87 @@ def test_every_way_in_gives_the_same_columns_and_probabilities(tmp_path, trained
         np.testing.assert_allclose(probabilities, expected, atol=1e-6)
     for row in range(trained_on, ROWS, len(SUFFIXES)):
         np.testing.assert_allclose(model.predict_proba([records[row]])[0], expected[row], atol=1e-6)
+
+
+def dated_table(seed, zone):
+    """A table as its owner means it, and as it is typed: with zones, short years, placeholders."""
+    rng, rows = np.random.default_rng(seed), 200
+    seen = pd.Timestamp("2023-01-01", tz="UTC") + pd.to_timedelta(
+        rng.integers(9000, size=rows), "h"
+    )
+    seen, no_end = seen.tz_convert(zone), rng.random(rows) < 0.15
+    born = pd.Timestamp("1940-01-01") + pd.to_timedelta(rng.integers(21_900, size=rows), "D")
+    ends = pd.Timestamp("2025-01-01") + pd.to_timedelta(rng.integers(900, size=rows), "D")
+    meant = pd.DataFrame(
+        {
+            "amount": rng.normal(size=rows).round(3),
+            "shop": rng.choice(["web", "phone", None], rows),
+            "seen": seen.tz_localize(None),
+            "born": born,
+            "ends": ends.where(~no_end),
+            "label": np.where(seen.hour < 6, "rare", "ok"),
+        }
+    )
+    placeholders = rng.choice(["0001-01-01", "9999-12-31", "1900-01-01"], rows)
+    ends = np.where(no_end, placeholders, ends.strftime("%Y-%m-%d"))
+    return meant, meant.assign(seen=seen, born=born.strftime("%d-%m-%y"), ends=ends)
+
+
+def dated_files(typed, folder):
+    """The table in each format. Some keep its zone, some only the instants or only the clock."""
+    on_clock = typed.assign(seen=typed["seen"].dt.tz_localize(None))
+    table = pa.Table.from_pandas(typed.assign(ends=typed["ends"].map(date.fromisoformat)))
+    typed.to_csv(folder / "t.csv", index=False)
+    pq.write_table(table, folder / "t.parquet")
+    typed.to_feather(folder / "t.feather")
+    (folder / "t.jsonl").write_text("\n".join(map(json.dumps, as_json(typed))))
+    write_deltalake(folder / "t.delta", table)
+    on_clock.to_excel(folder / "t.xlsx", index=False)
+    on_clock.to_stata(folder / "t.dta", write_index=False)
+    pyreadstat.write_sav(on_clock, folder / "t.sav")
+    return sorted(map(str, folder.iterdir()))
+
+
+@pytest.mark.parametrize(
+    ("seed", "zone", "trained_on"),
+    [(0, "America/New_York", "t.csv"), (1, "Asia/Tokyo", "t.parquet")],
+)
+def test_dates_are_the_same_by_every_way_and_clock(clock, tmp_path, seed, zone, trained_on):
+    meant, typed = dated_table(seed, zone)
+    files, X = dated_files(typed, tmp_path), typed.drop(columns="label")
+    dataset = rbfflow.load(tmp_path / trained_on)
+    for name in ("seen", "born", "ends"):
+        assert dataset.features[name].tolist() == meant[name].tolist()
+    classifier = RBFClassifier(designer="kmeans:units=6", split="random", random_state=0)
+    classifier.fit(dataset, dataset.y).save(tmp_path / "m.rbf")
+    model = rbfflow.load_model(tmp_path / "m.rbf")
+    assert "hour" in model.encoding.terms[0].parts
+
+    found = [model.predict_proba(other) for other in (X, pl.from_pandas(X), dataset.X, meant)]
+    for file in files:
+        [batch] = read_batches(Source(data=file), model.schema)
+        found.append(model.predict_proba(batch.features))
+    request = infer_and_parse_data({"dataframe_records": as_json(X)})
+    found.append(_load_pyfunc(str(tmp_path / "m.rbf")).predict(request).iloc[:, 1:])
+
+    rbfflow.export(model, tmp_path / "m.onnx")
+    instants = {"seen": X["seen"].dt.tz_convert(None), "born": meant["born"], "ends": X["ends"]}
+    feed = {name: np.array(cells, "M8[s]").astype(float) for name, cells in instants.items()}
+    feed |= {"amount": X["amount"].to_numpy(), "shop": X["shop"].to_numpy(object, na_value=None)}
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    found += session.run(["probabilities"], {name: cells[:, None] for name, cells in feed.items()})
+
+    expected = model.predict_proba(dataset.features)
+    for probabilities in found:
+        np.testing.assert_allclose(probabilities, expected, atol=1e-6)
+    for row, record in enumerate(as_json(X[:5])):
+        np.testing.assert_allclose(model.predict_proba([record])[0], expected[row], atol=1e-6)
+
+
+def test_libsvm_text_is_the_matrix_that_was_written(tmp_path):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(ROWS, 6)).round(4) * (rng.random((ROWS, 6)) < 0.4), np.arange(ROWS) % 2
+    dump_svmlight_file(X, y, str(tmp_path / "t.svm"), zero_based=False)
+    dataset = rbfflow.load(tmp_path / "t.svm")
+    np.testing.assert_allclose(dataset.X, X)
+    assert dataset.y.astype(int).tolist() == y.tolist()

@@ -416,10 +416,8 @@ def _parse_written(levels: pd.Index, day_first: bool, first_year: int, name: obj
 def _in_century(seconds: Floats, first_year: int) -> Floats:
     """Move each date by whole centuries into the hundred years from `first_year`."""
     dates = from_seconds(seconds)
-    months, centuries = (
-        dates.astype("M8[M]"),
-        (years_of(np.nan_to_num(seconds)) - first_year) // 100,
-    )
+    months = dates.astype("M8[M]")
+    centuries = (years_of(np.nan_to_num(seconds)) - first_year) // 100
     return as_seconds(months - (1200 * centuries).astype("m8[M]") + (dates - months))
 
 
