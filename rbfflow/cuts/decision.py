@@ -11,7 +11,7 @@ from pydantic import PositiveFloat
 from rbfflow.cuts.table import Cut, CutTable, Prices
 from rbfflow.data.categories import as_categories, spelled_as
 from rbfflow.data.dataset import Dataset
-from rbfflow.data.errors import InputError, collected_notes, listing, note
+from rbfflow.data.errors import InputError, collected_notes, listing, note, quoted_cell
 from rbfflow.data.frames import as_frame, find, is_frame, named, plain
 from rbfflow.data.numbers import DecimalMarks, NumberRule
 from rbfflow.data.queue import Capacity, capacities, judged_cases, periods_of
@@ -212,7 +212,8 @@ def _score_rows(model: Model, data: Any, y: Any, sample_weight: Any) -> _ScoredR
         raise InputError(f"The table has {len(outputs):,} rows. Give each one label and weight.")
     classes = pd.Index(model.labels).get_indexer(labels)
     if (classes < 0).any():
-        note(f"Left out, as the model has no such class: {listing(labels[classes < 0].unique())}.")
+        strange = listing(labels[classes < 0].unique(), quote=quoted_cell)
+        note(f"Left out, as the model has no such class: {strange}.")
     empty = is_unanswered(outputs)
     note_unanswered(empty.sum(), len(empty), "The table leaves them out.")
     kept = (classes >= 0) & (weights > 0) & ~empty

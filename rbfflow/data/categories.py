@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from rbfflow.data.arrays import Ints
-from rbfflow.data.errors import InputError, listing, note
+from rbfflow.data.errors import InputError, listing, note, quoted_cell
 
 # `None` and `-` are absent because they are common categories.
 MISSING_WORDS = (
@@ -169,8 +169,9 @@ def merge_spellings(column: pd.Series, stands_for: pd.Series | None = None) -> p
     commonest = pd.Series(category_counts(column, stands_for)).groupby(keys).transform("idxmax")
     merged = levels[commonest.to_numpy()]
     odd = merged != levels
+    found, read = (listing(each, quote=quoted_cell) for each in (levels[odd], merged[odd].unique()))
     note(
-        f"In {column.name!r}, {listing(levels[odd])} was read as {listing(merged[odd].unique())}. "
+        f"In {column.name!r}, {found} was read as {read}. "
         "To keep such spellings apart, name the column with --nominal."
     )
     return _recoded(column, column.cat.codes.to_numpy(), merged)

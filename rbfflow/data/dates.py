@@ -17,7 +17,7 @@ from pandas.tseries.api import guess_datetime_format
 
 from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.data.categories import FEW_ROWS, MISSING_WORDS, as_categories, as_text
-from rbfflow.data.errors import InputError, collected_notes, note
+from rbfflow.data.errors import InputError, collected_notes, note, quoted_cell
 from rbfflow.data.zones import LOCAL, offsets_in, written_offsets, zone_of
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -152,7 +152,8 @@ class DateRule:
         unread[unread] = ~np.asarray(levels[unread].str.contains(_NO_DATE.pattern), bool)
         if (unread := np.append(unread, False)[column.cat.codes]).any():
             strays = column[unread]
-            found = f"In {column.name!r}, data row {strays.index[0] + 1:,} has {strays.iloc[0]!r}"
+            row, cell = strays.index[0] + 1, quoted_cell(strays.iloc[0])
+            found = f"In {column.name!r}, data row {row:,} has {cell}"
             if strict or len(strays) > _MAX_STRAYS * column.count():
                 raise InputError(
                     f"{found}, which is not a date like the others. Correct it, name it with "
@@ -406,9 +407,9 @@ def _parse_written(levels: pd.Index, day_first: bool, first_year: int, name: obj
     for place in np.flatnonzero(~np.isnan(guessed))[:1]:
         years = f", with years from {first_year} to {first_year + 99}" if short[place] else ""
         note(
-            f"In {name!r}, dates such as {rest[place]!r} were read as "
-            f"{from_seconds(seconds[place]).astype('M8[D]')}{years}. If they are not, pass "
-            "--date-format, or write them as 2024-01-31."
+            f"In {name!r}, dates such as {quoted_cell(rest[place])} were read as "
+            f"{quoted_cell(from_seconds(seconds[place]).astype('M8[D]'))}{years}. If they are not, "
+            "pass --date-format, or write them as 2024-01-31."
         )
     return seconds
 
@@ -460,7 +461,8 @@ def _day_comes_first(levels: pd.Index, name: object, trained: bool | None) -> bo
         if (parts[1] == ".").all():
             return True
     against = "" if trained is None else ", and they are not written as in training"
+    example = quoted_cell(levels[(first != second).idxmax()])
     raise InputError(
-        f"In {name!r}, dates such as {levels[(first != second).idxmax()]!r} could have the "
+        f"In {name!r}, dates such as {example} could have the "
         f"day or the month first{against}. Give --date-format, such as %d/%m/%Y or %m/%d/%Y."
     )

@@ -1,8 +1,9 @@
 """What rbfflow raises and warns, and the wording that its messages share."""
 
 import difflib
+import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -65,13 +66,28 @@ def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
     return InputError(f"Unknown {what} {name!r}. {advice}")
 
 
-def listing(names: Iterable[object], most: int = 6) -> str:
+def quoted_cell(cell: object) -> str:
+    """Quote a cell of the user's table, in the marks by which `without_cells` finds it.
+
+    Examples:
+        >>> print(message := f"'born' has {quoted_cell('ask Ann')}.", without_cells(message))
+        'born' has “ask Ann”. 'born' has “…”.
+    """
+    return f"“{repr(str(cell))[1:-1].replace('”', chr(34))}”"
+
+
+def without_cells(text: str) -> str:
+    """Blank the cells that a message quotes, which may be anyone's, for it to be stored."""
+    return re.sub("“[^”\n]*”?", "“…”", text)
+
+
+def listing(names: Iterable[object], most: int = 6, quote: Callable[[str], str] = repr) -> str:
     """Quote names for a message, and cut the list short if there are many.
 
     Examples:
         >>> print(listing("abcd", most=2))
         'a', 'b' and 2 more
     """
-    quoted = [repr(str(name)) for name in names]
+    quoted = [quote(str(name)) for name in names]
     rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest

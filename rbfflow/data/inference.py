@@ -26,7 +26,7 @@ from rbfflow.data.dates import (
     may_be_dates,
     may_be_written_dates,
 )
-from rbfflow.data.errors import InputError, listing, note
+from rbfflow.data.errors import InputError, listing, note, quoted_cell
 from rbfflow.data.frames import as_frame, named, plain, unnamed_columns
 from rbfflow.data.numbers import SAMPLE_ROWS, DecimalMarks, NumberRule, is_code
 from rbfflow.data.schema import Kind, Rule, Schema, TextRule
@@ -190,8 +190,8 @@ class _ColumnReader:
         sample = levels[:: len(levels) // 200 + 1].tolist()
         if 2 * sum(bool(_AMOUNT.fullmatch(level)) for level in sample) > len(sample):
             note(
-                f"{name!r} has cells such as {sample[0]!r}, and was not read as numbers. If they "
-                "are amounts, write them with one currency sign, or none."
+                f"{name!r} has cells such as {quoted_cell(sample[0])}, and was not read as "
+                "numbers. If they are amounts, write them with one currency sign, or none."
             )
         if may_be_written_dates(levels):
             note(f"{name!r} may hold dates or times. To read it as such, give --date-format.")

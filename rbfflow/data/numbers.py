@@ -24,7 +24,7 @@ from rbfflow.data.categories import (
     category_counts,
     is_typed_text,
 )
-from rbfflow.data.errors import InputError, listing, note
+from rbfflow.data.errors import InputError, listing, note, quoted_cell
 
 SAMPLE_ROWS = 1000
 
@@ -102,8 +102,8 @@ class DecimalMarks:
                 doubtful += cells.example_with(".")
         if doubtful and not marks and not settled:
             note(
-                f"The point in numbers such as {doubtful[0]} was read as a decimal mark. "
-                "If it groups thousands, pass --decimal ,"
+                f"The point in numbers such as {quoted_cell(doubtful[0])} was read as a decimal "
+                "mark. If it groups thousands, pass --decimal ,"
             )
         return cls(frozenset(marks))
 
@@ -343,7 +343,7 @@ def _parse_formatted(
         )
     if bounds.any():
         example = cells.column.cat.categories[bounds][0]
-        note(f"In {name!r}, a bound such as {example!r} was read as its number.")
+        note(f"In {name!r}, a bound such as {quoted_cell(example)} was read as its number.")
     if mark == "," and table.decimal != ",":
         note(f"The commas in {name!r} were read as decimal marks. If not, pass --nominal.")
     values = np.append(values / 100 if unit == "%" else values, np.nan)[cells.column.cat.codes]
@@ -374,7 +374,7 @@ def _is_nominal(cells: _Cells, numbers: Bools, words: Bools, unit: str) -> bool:
     if cells.share(numbers) > 0.5 and (rare or (many and words.sum() <= 5)):
         return False
     if many or cells.share(numbers) > 0.5:
-        examples = listing(cells.column.cat.categories[words], most=3)
+        examples = listing(cells.column.cat.categories[words], most=3, quote=quoted_cell)
         note(
             f"{cells.column.name!r} mixes numbers with {examples}, so it was read as text. "
             "If those are missing values, name them with --missing."
@@ -385,11 +385,11 @@ def _is_nominal(cells: _Cells, numbers: Bools, words: Bools, unit: str) -> bool:
 def _stray_text_error(cells: _Cells, words: Bools) -> InputError:
     strays = cells.column[np.append(words, False)[cells.column.cat.codes]]
     word, others = strays.iloc[0][:60], len(strays) - 1
+    more = f" and {others:,} more rows have text too" if others else ""
     return InputError(
         f"The column {cells.column.name!r} holds numbers, but data row {strays.index[0] + 1:,} has "
-        f"{word!r}{f' and {others:,} more rows have text too' if others else ''}. Correct it, or "
-        f"pass --missing={word!r} if it is a missing value. To train on the column as text, "
-        "use --nominal."
+        f"{quoted_cell(word)}{more}. Correct it, or pass {quoted_cell(f'--missing={word!r}')} if "
+        "it is a missing value. To train on the column as text, use --nominal."
     )
 
 

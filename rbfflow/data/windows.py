@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from rbfflow.data.arrays import Floats
 from rbfflow.data.categories import MISSING_WORDS, TRUTHS, CategoryRule, as_categories, as_text
 from rbfflow.data.dataset import Dataset
-from rbfflow.data.errors import InputError, collected_notes, listing, note
+from rbfflow.data.errors import InputError, collected_notes, listing, note, quoted_cell
 from rbfflow.data.frames import TEXT, as_frame, blank_rows, is_frame, match, named, plain
 from rbfflow.data.history import TOKEN, BuiltFeature, History, Past
 from rbfflow.data.schema import Schema, names_of
@@ -278,8 +278,9 @@ class _Log:
         labels = list(map(CategoryRule(schema.labels, ()).category_of, cells.cat.categories))
         if strange := [label for label in labels if label not in schema.labels]:
             raise InputError(
-                f"{schema.target!r} holds {listing(strange)}, and the model's classes are "
-                f"{listing(schema.labels)}. Write them so, and leave an unknown label empty."
+                f"{schema.target!r} holds {listing(strange, quote=quoted_cell)}, and the model's "
+                f"classes are {listing(schema.labels)}. Write them so, and leave an unknown label "
+                "empty."
             )
         positive = np.array([*(label == self.history.positive for label in labels), False])
         codes = cells.cat.codes.to_numpy()

@@ -20,7 +20,7 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
 from prefect.runtime import deployment, flow_run
 
-from rbfflow.data.errors import InputError
+from rbfflow.data.errors import InputError, without_cells
 from rbfflow.data.progress import Countdown
 from rbfflow.flows.abandoned import claim, end_abandoned_flow_runs, end_tasks
 from rbfflow.flows.server import any_server, ui_url
@@ -130,10 +130,10 @@ class FlowStages(Stages):
             end_tasks(flow_run.id)
 
     def log_message(self, message: str) -> None:
-        get_run_logger().info("%s", message)
+        get_run_logger().info("%s", without_cells(message))
 
     def publish(self, key: str, markdown: str) -> None:
-        create_markdown_artifact(markdown, key=key)
+        create_markdown_artifact(without_cells(markdown), key=key)
 
     def show_progress(self, countdown: Countdown) -> None:
         is_due = time.monotonic() - self.progress_shown > _PROGRESS_SECONDS

@@ -12,7 +12,7 @@ from rbfflow.data.files import check_writable
 from rbfflow.jobs.decide_keys import DecideJob
 from rbfflow.plugin.components import parse_spec
 from rbfflow.tracking import record
-from rbfflow.tracking.finding import find_model
+from rbfflow.tracking.finding import find_model, find_model_and_rows
 
 
 class NewVersion(BaseModel):
@@ -56,7 +56,7 @@ def run(job: DecideJob) -> DecideResult:
     check_rules(job.threshold, job.cost)
     if job.output is not None:
         check_writable(Path(job.output))
-    model, uri = find_model(job.model)
+    model, uri = (find_model_and_rows if job.data else find_model)(job.model)
     with collected_notes() as notes:
         decision = decide(
             model,

@@ -15,7 +15,7 @@ from rbfflow.monitoring.drift import LABELED_FIGURES, labeled_drift
 from rbfflow.reports.plots import plot_scores
 from rbfflow.reports.summary import Line, Summary, Table
 from rbfflow.tracking import record
-from rbfflow.tracking.finding import find_model
+from rbfflow.tracking.finding import find_model, find_model_and_rows
 from rbfflow.tracking.record import Record
 from rbfflow.tracking.run import Run
 from rbfflow.tracking.workspace import is_tracked
@@ -89,7 +89,7 @@ def run(job: EvaluateJob, stages: Stages = DIRECT) -> EvaluateResult:
     """Take an evaluation's steps in order. A broken limit raises LimitError at the end."""
     with stages.tracked(job) as tracked:
         check(job)
-        model, uri = stages("load model", lambda: find_model(job.model))
+        model, uri = stages("load model", lambda: find_model_and_rows(job.model))
         announce("Loading")
         dataset = stages(
             "load",

@@ -18,7 +18,7 @@ from rbfflow.promotion.gate import (
 )
 from rbfflow.promotion.keys import Gate
 from rbfflow.tracking.faults import TrackingError
-from rbfflow.tracking.models import AbsentModelError
+from rbfflow.tracking.models import AbsentModelError, with_seen_rows
 from rbfflow.tracking.record import Record, keys_for
 from rbfflow.tracking.registry import Candidate, Registry
 from rbfflow.tracking.run import Run
@@ -58,7 +58,7 @@ def _against(
 ) -> Verdict:
     # Only a model that is known to be absent counts. Any other fault leaves all undecided.
     try:
-        champion = registry.model(rival)
+        champion = with_seen_rows(registry.store, registry.model(rival))
     except AbsentModelError as fault:
         return Verdict(False, f"The champion cannot be loaded: {fault}")
     rolled_back = {}
@@ -66,7 +66,7 @@ def _against(
         # A version that has been deleted holds nothing back.
         with suppress(AbsentModelError):
             if (withdrawn := registry.model(version)).info.recipe == model.info.recipe:
-                rolled_back[version] = withdrawn
+                rolled_back[version] = with_seen_rows(registry.store, withdrawn)
     # A job that names its metric, or a champion with a cut for each row, asks for a comparison.
     by_its_rule = gate.compare is None and champion.costs is None
     if by_its_rule and not rolled_back and is_new_cut(model, champion):

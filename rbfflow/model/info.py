@@ -43,7 +43,9 @@ class TrainingInfo:
         class_counts: The training rows of each class, before resampling.
         kept: Training rows, if the user asked for them. Formats 1 and 2 kept them by default.
         profile: Each feature's histogram. Empty for a model that is only scored, as a fold's is.
-        seen: None unless it was trained on a source, and not on arrays or a frame.
+        seen: Hashes of the training rows, if it was trained on a source. Only files of formats 1
+            and 2 hold them.
+        seen_digest: What a later file holds instead, to find them in the tracking store.
         held_out: None unless its threshold and calibration were set on held-out rows.
         background: What Shapley values are measured against. None in a fold's model and format 1.
         ranges: The least and greatest value of each number and date.
@@ -67,6 +69,7 @@ class TrainingInfo:
     background: Background | None = None
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     importance: dict[str, float] = field(default_factory=dict)
+    seen_digest: str | None = None
     summary: Summary | None = None
     in_sample: ValidationScores | None = None
     reach: float | None = None

@@ -88,6 +88,8 @@ class Model:
     def save(self, path: str | PathLike[str]) -> None:
         """Write a model file, whole or not at all."""
         parts = {part.name: getattr(self, part.name) for part in fields(self)}
+        if (seen := self.info.seen) is not None:
+            parts["info"] = replace(self.info, seen=None, seen_digest=seen.digest)
         write_parts(Path(path), {"classes": list(parts.pop("classes_")), **parts})
 
     @property

@@ -1,6 +1,7 @@
 """The rows that a model was trained on, as hashes by which a later table's rows are recognized.
 
-Model files hold these hashes, so the way that they are made must never change.
+With them, a guess at a row can be checked. So they are kept in the tracking store, and a model file
+holds only their digest. Stored hashes must go on matching, so the way they are made never changes.
 """
 
 import hashlib
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from rbfflow.data.arrays import Bools
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.dates import as_seconds
+from rbfflow.data.digests import digest
 from rbfflow.data.schema import Features, Schema, names_of
 
 Hashes = NDArray[np.uint64]
@@ -72,6 +74,13 @@ class SeenRows:
             None if dataset.groups is None else key(str(dataset.groups.name)),
             None if times is None else (str(times.name), float(as_seconds(times).max())),
         )
+
+    @property
+    def digest(self) -> str:
+        """One hash of all of this, under which the tracking store keeps it."""
+        keys = [key for key in (self.features, self.ids, self.groups) if key is not None]
+        contents = [(key.columns, hashlib.sha256(key.hashes.tobytes()).hexdigest()) for key in keys]
+        return digest(contents, self.features_identify, self.ids is None, self.time)
 
     def rows_in(self, dataset: Dataset, schema: Schema) -> Bools:
         """Return which rows have a known id or known features, or are no later than training."""

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from rbfflow.data.arrays import Floats
 from rbfflow.data.errors import listing
+from rbfflow.data.rare import MIN_ROWS
 from rbfflow.data.schema import Rule
 from rbfflow.model.background import Players
 from rbfflow.model.held_out import share_out
@@ -28,7 +29,7 @@ class ColumnShift(BaseModel):
         effect: How much its drift changes a row's probability, on average. None unless it drifted.
         change: The largest change in it, in words.
         new_level_share: The share of rows with a category that training never saw.
-        new_levels: The commonest of those.
+        new_levels: The commonest of those, unless they are rare.
     """
 
     name: str
@@ -49,7 +50,8 @@ def column_shift(name: str, tally: Tally, is_drift: Callable[[Shift], bool]) -> 
     rule, histogram = tally.model.schema.rules[name], tally.model.info.profile[name]
     now, then = tally.counts[name] / tally.rows, np.divide(histogram.counts, sum(histogram.counts))
     shift, new_share = histogram.shift(tally.counts[name]), tally.new_rows.get(name, 0) / tally.rows
-    new_levels = [text for text, _ in tally.new_categories[name].most_common()] if new_share else []
+    found = tally.new_categories[name].most_common() if new_share else []
+    new_levels = [text for text, rows in found if rows >= MIN_ROWS]
     _, change = max(_changes(histogram, rule, then, now), key=lambda pair: pair[0])
     # New categories get a test of their own: rare ones that are renamed would stay in the same bin.
     # A model of format 1 lacks their usual share, but the share of that bin is an upper bound.
@@ -62,7 +64,8 @@ def column_shift(name: str, tally: Tally, is_drift: Callable[[Shift], bool]) -> 
     if new_share > usual:
         tests.append(novelty)
         if is_drift(novelty):
-            change = f"{_percent(new_share)} have a new category, such as {listing(new_levels[:3])}"
+            change = f"{_percent(new_share)} have a new category"
+            change += f", such as {listing(new_levels[:3])}" if new_levels else ""
     return ColumnShift(
         name=name,
         kind=rule.kind,

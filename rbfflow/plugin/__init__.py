@@ -1,7 +1,7 @@
 """Everything that a plugin imports. The built-in components use nothing else of rbfflow's."""
 
 from rbfflow.data.arrays import Bools, Floats, Ints
-from rbfflow.data.errors import InputError, listing, note, unknown
+from rbfflow.data.errors import InputError, listing, note, quoted_cell, unknown
 from rbfflow.data.frames import Request, Table, check_shape, from_arrow, join_tables
 from rbfflow.data.history import BuiltFeature, Clock, Past
 from rbfflow.data.queue import judged_cases, periods_of
@@ -73,5 +73,6 @@ __all__ = [
     "note",
     "parallel_map",
     "periods_of",
+    "quoted_cell",
     "unknown",
 ]

@@ -14,7 +14,7 @@ from scipy.special import ndtri
 
 from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.digests import digest
-from rbfflow.data.errors import InputError, collected_notes, listing
+from rbfflow.data.errors import InputError, collected_notes, listing, without_cells
 from rbfflow.data.sampling import balanced_sample
 from rbfflow.model.model import Model
 from rbfflow.model.seen import hash_rows
@@ -229,7 +229,9 @@ def judge(
     try:
         new = new_rows(champion, cv.dataset, training_set)
     except InputError as fault:
-        return Verdict(False, f"The champion cannot read this table: {fault} {_BY_HAND}")
+        return Verdict(
+            False, f"The champion cannot read this table: {without_cells(str(fault))} {_BY_HAND}"
+        )
     counts: dict[str, float | None] = {
         "new_rows": len(new),
         "new_positive_rows": _positives(cv, new),
@@ -357,7 +359,8 @@ def _cross_fitted(cv: CrossValidation, folds: list[Fold], like: Predictions) -> 
 
 def _why_incomparable(champion: Model, cv: CrossValidation) -> str | None:
     if champion.info.seen is None:
-        return "does not remember its training rows"
+        gone = ", since its run is gone from the store" if champion.info.seen_digest else ""
+        return f"does not remember its training rows{gone}"
     return _why_unreadable(champion, cv)
 
 

@@ -14,6 +14,8 @@ import matplotlib
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from rbfflow.data.errors import without_cells
+
 P = ParamSpec("P")
 
 _STYLE: dict[Any, object] = {
@@ -34,7 +36,7 @@ def render_page(template: str, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters |= {"base64": _base64, "figure": _figure, "p": _p}
+    pages.filters |= {"base64": _base64, "figure": _figure, "p": _p, "without_cells": without_cells}
     return pages.get_template(template).render(version=version("rbfflow"), **values)
 
 

@@ -1,8 +1,10 @@
 """The model that a MODEL argument names."""
 
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
+from rbfflow.data.errors import InputError
 from rbfflow.model.model import Model
 from rbfflow.model.model import load_model as read_model
 from rbfflow.tracking.workspace import is_tracked
@@ -31,3 +33,16 @@ def find_model(reference: str) -> tuple[Model, str]:
     from rbfflow.tracking.store import Store
 
     return fetch_model(Store.open(create=False), reference)
+
+
+def find_model_and_rows(reference: str) -> tuple[Model, str]:
+    """Do as `find_model`, and add the hashes of its training rows if the store has them."""
+    model, uri = find_model(reference)
+    if model.info.seen_digest is not None:
+        from rbfflow.tracking.models import with_seen_rows
+        from rbfflow.tracking.store import Store
+
+        # A model file is often used far from the store that it was trained with.
+        with suppress(InputError):
+            model = with_seen_rows(Store.open(create=False), model)
+    return model, uri

@@ -3,15 +3,17 @@
 import re
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import mlflow
 from mlflow import entities
-from mlflow.entities import LoggedModelOutput
+from mlflow.entities import LoggedModelOutput, ViewType
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model as MLmodel
 
 from rbfflow.data.errors import InputError
+from rbfflow.model.file import read_parts, write_parts
 from rbfflow.model.model import Model, load_model
 from rbfflow.tracking.faults import first_line, plain_faults
 from rbfflow.tracking.packaging import (
@@ -25,9 +27,12 @@ from rbfflow.tracking.packaging import (
 )
 from rbfflow.tracking.record import is_score
 from rbfflow.tracking.run import Run
-from rbfflow.tracking.store import Store
+from rbfflow.tracking.store import Store, every_page
 
 _FILE = "model.rbf"
+# The hashes of the training rows are a run's artifact, since a logged model's files travel with it.
+_SEEN_FILE, _SEEN_TAG = "row_hashes.zip", "row_hashes"
+_MAX_RUNS_TRIED = 5
 _NOT_IN_A_NAME = re.compile(r"[/.%\"']")
 _STAGES = ("None", "Staging", "Production", "Archived")
 _NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE", "NOT_FOUND")
@@ -45,6 +50,10 @@ def log_model(run: Run, model: Model, with_code: bool = True) -> str:
     The code, with which it scores where rbfflow is absent, is many times a small model's size.
     """
     client = run.store.client
+    if (seen := model.info.seen) is not None:
+        with run.artifacts() as artifacts:
+            write_parts(artifacts / _SEEN_FILE, {"seen": seen})
+        client.set_tag(run.id, _SEEN_TAG, seen.digest)
     source = client.get_run(run.id)
     name = _NOT_IN_A_NAME.sub("_", source.info.run_name.replace(": ", " ").replace(":", " "))
     logged = client.create_logged_model(run.experiment_id, name, run.id, params=model.info.recipe)
@@ -81,6 +90,23 @@ def fetch_model(store: Store, reference: str) -> tuple[Model, str]:
         if (file := store.download(location, _FILE, folder)) is None:
             raise AbsentModelError(f"{reference} is not a model that rbfflow trained.")
         return load_model(file), uri
+
+
+@plain_faults()
+def with_seen_rows(store: Store, model: Model) -> Model:
+    """Give a model the hashes of its training rows, unless the store answers that it has none."""
+    if model.info.seen is not None or model.info.seen_digest is None:
+        return model
+    client, query = store.client, f"tags.{_SEEN_TAG} = '{model.info.seen_digest}'"
+    # Runs get deleted to tidy a page, while their models stay in use.
+    experiments = [e.experiment_id for e in every_page(client.search_experiments, ViewType.ALL)]
+    for run in client.search_runs(experiments, query, ViewType.ALL, _MAX_RUNS_TRIED):
+        with tempfile.TemporaryDirectory() as folder:
+            if file := store.download(run.info.artifact_uri, _SEEN_FILE, folder):
+                return read_parts(
+                    file, lambda seen: replace(model, info=replace(model.info, seen=seen))
+                )
+    return model
 
 
 def is_not_found(fault: MlflowException) -> bool:

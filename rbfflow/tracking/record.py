@@ -11,6 +11,7 @@ from statistics import fmean
 from typing import Any
 
 from rbfflow.data.dataset import Dataset
+from rbfflow.data.errors import without_cells
 from rbfflow.monitoring.drift import LABELED_FIGURES
 from rbfflow.training.fitting import Fit
 from rbfflow.training.plan import Choice
@@ -164,12 +165,12 @@ def fit_metrics(fit: Fit) -> Record:
 
 def description_tag(*parts: str) -> Record:
     """Join paragraphs of Markdown. Escapes become entities, as MLflow shows some backslashes."""
-    text = "\n\n".join(filter(None, parts))
+    text = without_cells("\n\n".join(filter(None, parts)))
     return Record(tags={DESCRIPTION: re.sub(r"\\(.)", lambda sign: f"&#{ord(sign[1])};", text)})
 
 
 def notes_tag(notes: Iterable[str]) -> Record:
-    text = "\n".join(notes)
+    text = without_cells("\n".join(notes))
     return Record(tags={"notes": text} if text else {})
 
 

@@ -19,7 +19,7 @@ from mlflow.exceptions import MlflowException
 
 from rbfflow.data.dataset import Dataset
 from rbfflow.data.display import in_markdown
-from rbfflow.data.errors import InputError
+from rbfflow.data.errors import InputError, without_cells
 from rbfflow.tracking.faults import plain_faults
 from rbfflow.tracking.record import DESCRIPTION, LONGEST_VALUE, Record, description_tag
 from rbfflow.tracking.store import Store, every_page
@@ -196,7 +196,10 @@ def end_early(store: Store, run_id: str, status: Literal["FAILED", "KILLED"], ca
         if model.status == "PENDING":
             client.finalize_logged_model(model.model_id, "FAILED")
     why = f"**{status.capitalize()}.** {in_markdown(cause[:1_000])}"
-    tags = {"cause": cause, **description_tag(why, run.data.tags.get(DESCRIPTION, "")).tags}
+    tags = {
+        "cause": without_cells(cause),
+        **description_tag(why, run.data.tags.get(DESCRIPTION, "")).tags,
+    }
     client.log_batch(run_id, tags=[RunTag(key, text[:LONGEST_VALUE]) for key, text in tags.items()])
     client.set_terminated(run_id, status)
 

@@ -9,6 +9,7 @@ from typing import Literal
 from mlflow import entities
 
 from rbfflow.data.digests import digest
+from rbfflow.data.errors import without_cells
 from rbfflow.study.cells import Cell, CellResult, Failed, Finished, Outcome
 from rbfflow.study.grid import Grid
 from rbfflow.tracking import record
@@ -65,7 +66,8 @@ class StudyRun:
             run.log(self._of_cell(cell))
             if outcome.traceback:
                 with run.artifacts() as folder:
-                    (folder / "traceback.txt").write_text(outcome.traceback, encoding="utf-8")
+                    text = without_cells(outcome.traceback)
+                    (folder / "traceback.txt").write_text(text, encoding="utf-8")
             raise CellError(outcome.cause)
         assert isinstance(outcome, Failed)
         return CellResult(
@@ -73,7 +75,7 @@ class StudyRun:
             recipe=cell.contender.name,
             status="failed",
             run_id=run.id,
-            cause=outcome.cause,
+            cause=without_cells(outcome.cause),
         )
 
     def log_report(self, files: Mapping[str, str], cells: list[CellResult]) -> None:

@@ -15,6 +15,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.dataset import Dataset
+from rbfflow.data.rare import MIN_ROWS
 from rbfflow.data.sampling import balanced_sample
 from rbfflow.data.schema import Features, Texts
 from rbfflow.model.text import words_of
@@ -126,7 +127,11 @@ def _marker_words(texts: Texts, y: Ints) -> tuple[Ints, list[str]]:
     codes, words = pd.factorize(np.array(list(chain.from_iterable(documents)), dtype=object))
     rows = np.repeat(np.arange(len(texts)), [len(document) for document in documents])
     shares = csr_array((1 / np.bincount(y)[y[rows]], (y[rows], codes))).toarray()
-    leads = shares - shares.mean(axis=0)
+    # A report names the words, so they must not be rare.
+    leads = (shares - shares.mean(axis=0)) * (common := np.bincount(codes) >= MIN_ROWS)
+    if not common.any():
+        return np.zeros(len(texts), int), []
     marks = np.abs(leads[:1]).argmax(axis=1) if len(shares) == 2 else leads.argmax(axis=1)
+    marks = np.where(common[marks], marks, common.argmax())
     held = [np.bincount(rows[codes == mark], minlength=len(texts)) for mark in marks]
     return np.unique(held, axis=1, return_inverse=True)[1].ravel(), list(words[np.unique(marks)])

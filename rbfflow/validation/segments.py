@@ -18,6 +18,7 @@ from rbfflow.data.dates import from_seconds
 from rbfflow.data.errors import InputError, collected_notes
 from rbfflow.data.frames import find
 from rbfflow.data.inference import ColumnOptions, NoFeaturesError, infer_columns
+from rbfflow.data.rare import MIN_ROWS
 from rbfflow.data.schema import Kind
 from rbfflow.io.source import Source, with_bands
 from rbfflow.io.writing import write_table
@@ -122,9 +123,10 @@ def _segments(column: pd.Series) -> Segmenting:
         column = _ranges(column.astype(np.float64))
     categories = as_categories(column)
     counts = categories.value_counts()
-    counts = counts[counts > 0]
+    # Reports name the segments, so a rare value goes with the others.
+    counts, common = counts[counts > 0], counts.index[counts >= MIN_ROWS]
     room = _MAX_SEGMENTS - categories.hasnans
-    largest = counts.index[: room if len(counts) <= room else room - 1]
+    largest = common[: room if len(counts) <= room else room - 1]
     # Ranges and periods keep their own order.
     ordered = column if isinstance(column.dtype, pd.CategoricalDtype) else categories
     place = {name: n for n, name in enumerate(ordered.cat.categories)}

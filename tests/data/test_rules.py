@@ -68,7 +68,7 @@ def test_another_spelling_gives_the_same_value(trained, later, expected):
         (["45%", "5%"], ["45", "5"], "held percentages"),
         (["45%", "5%"], ["0.45", "0.05"], "held percentages"),
         (["45%", "5%"], [45, 5], "held percentages"),
-        (["45%", "5%"], ["45", "45", "5%"], "has '45'"),
+        (["45%", "5%"], ["45", "45", "5%"], "has “45”"),
         ([45, 5], ["45%", "5%"], "45% could be 45 or 0.45"),
         (["$4.50", "$5"], ["€4.50"], "is in '€' here"),
         (["a", "b"], [["a"], ["b"]], "holds lists"),

@@ -51,8 +51,8 @@ def test_numbers_serve_as_times(read_column):
 @pytest.mark.parametrize(
     ("cells", "cause"),
     [
-        (["2024-01-01", "soon"], "row 2 has 'soon'"),
-        (["2024-01-01", "2024-13-01"], "row 2 has '2024-13-01'"),
+        (["2024-01-01", "soon"], "row 2 has “soon”"),
+        (["2024-01-01", "2024-13-01"], "row 2 has “2024-13-01”"),
         (["2024-01-01", ""], "empty in data row 2"),
         (["13/01/2024", "01/14/2024"], "day or the month first"),
     ],

@@ -30,7 +30,7 @@ def test_labels_come_back_as_typed(read_labels, labels):
 def test_case_padding_and_a_final_period_make_no_new_class(read_labels):
     data = read_labels(["yes", "yes", "Yes ", "yes.", "no", " no"])
     assert data.class_counts == {"yes": 4, "no": 2}
-    assert "'Yes', 'yes.' was read as 'yes'" in data.notes[0]
+    assert "“Yes”, “yes.” was read as “yes”" in data.notes[0]
     assert read_labels(["a", "A"], nominal=["y"]).class_counts == {"A": 1, "a": 1}
 
 

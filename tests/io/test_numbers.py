@@ -54,21 +54,21 @@ def test_another_column_settles_the_mark(read):
 @pytest.mark.parametrize("word", ["unknown", "12 kg", "1..2", "<>5"])
 def test_stray_word_is_refused_with_its_row(read_column, word):
     cells = [*range(30, 45), word, *range(50, 60)]
-    with pytest.raises(InputError, match=f"'x' holds numbers, but data row 16 has '{word}'"):
+    with pytest.raises(InputError, match=f"'x' holds numbers, but data row 16 has “{word}”"):
         read_column(cells)
     assert read_column(cells, missing=[word]).X["x"].isna().sum() == 1
     assert word in read_column(cells, nominal=["x"]).X["x"].cat.categories
 
 
 def test_stray_word_far_below_the_sample_is_found(read_column):
-    with pytest.raises(InputError, match="data row 5,001 has 'oops'"):
+    with pytest.raises(InputError, match="data row 5,001 has “oops”"):
         read_column([0.5] * 5000 + ["oops"])
 
 
 def test_few_numbers_among_words_are_levels(read_column):
     data = read_column(["2", "3", "4", "5more"] * 6)
     assert list(data.X["x"].cat.categories) == ["2", "3", "4", "5more"]
-    assert "mixes numbers with '5more'" in data.notes[0]
+    assert "mixes numbers with “5more”" in data.notes[0]
 
 
 def test_number_named_as_missing_is_missing(read_column):

@@ -112,5 +112,5 @@ def test_files_that_are_not_one_table_are_refused_by_name(write, files, message)
 
 def test_a_fault_in_a_file_to_predict_names_the_file_and_its_own_row(write):
     write({"a.csv": "x,y\n1.5,a\n2.5,b\n", "b.csv": "x,y\n1.5,a\nmany,b\n"})
-    with pytest.raises(InputError, match=r"In b\.csv: .* data row 2 has 'many'"):
+    with pytest.raises(InputError, match=r"In b\.csv: .* data row 2 has “many”"):
         list(read_batches(Source(data="t"), read("t/a.csv").schema))

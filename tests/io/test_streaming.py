@@ -179,7 +179,7 @@ def test_faults_are_told_as_of_the_whole_table(table):
         sampled(table, target="amount")
     with pytest.raises(InputError, match="No row has a label"):
         sampled(table.assign(status=None))
-    with pytest.raises(InputError, match="data row 12,000 has 'many'"):
+    with pytest.raises(InputError, match="data row 12,000 has “many”"):
         sampled(table.assign(amount=[*table["amount"][:-1], "many"]), "t.csv")
     with pytest.raises(InputError, match="with its unit"):
         validated(BoundedSource, {"data": "t.csv", "memory": "500"})

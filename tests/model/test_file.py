@@ -68,8 +68,13 @@ def test_a_model_of_each_released_format_opens_whole(number):
     assert answers["prediction"].tolist() == rows["prediction"].tolist()
     assert np.allclose(answers["probability_fraud"], rows["probability_fraud"], atol=1e-9)
     assert "amount" in str(explain(model))
+    assert explain(model).rules
     trained_on = load(stored.with_suffix(".csv"), target="status", nominal=["shop"])
-    assert model.info.seen.rows_in(trained_on, model.schema).all()
+    assert (
+        model.info.seen.rows_in(trained_on, model.schema).all()
+        if number < 3
+        else model.info.seen_digest
+    )
 
 
 def test_a_newer_format_is_refused_by_name(saved, tmp_path):

@@ -33,7 +33,7 @@ def test_money_and_infinite_dates_are_read(read):
     assert data.features["paid"][[0, 11]].tolist() == [-499.75, 5003]
     assert data.features["due"][:2].tolist() == [pd.NaT, pd.Timestamp("2024-01-03")]
     assert data.features["seen"][:2].tolist() == [pd.NaT, pd.Timestamp("2024-01-03 12:00")]
-    assert any("'due', data row 1 has 'infinity'" in message for message in data.notes)
+    assert any("'due', data row 1 has “infinity”" in message for message in data.notes)
 
 
 @pytest.mark.parametrize(

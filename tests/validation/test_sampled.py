@@ -133,5 +133,5 @@ def test_seen_rows_are_counted_in_the_whole_table_and_not_in_its_sample(model, p
 
 def test_a_fault_in_a_row_that_is_not_drawn_is_found_all_the_same(model, table, tmp_path):
     table.assign(age=[*table["age"][:-1], "old"]).to_csv(path := tmp_path / "new.csv", index=False)
-    with pytest.raises(InputError, match="data row 40,000 has 'old'"):
+    with pytest.raises(InputError, match="data row 40,000 has “old”"):
         evaluated(model, path, memory="1kB")

@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from rbfflow.builtin.loaders.files import TEXT, open_bytes, open_text, unpacked
-from rbfflow.plugin import InputError, Request, Table, check_shape, listing, note
+from rbfflow.plugin import InputError, Request, Table, check_shape, listing, note, quoted_cell
 
 _TEST_FILE = re.compile(r"(.+)-(\d+)-\d+tst\.dat", re.IGNORECASE)
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
@@ -128,7 +128,7 @@ def parse(lines: Iterable[str], name: str) -> tuple[pd.DataFrame, str | None]:
         columns[attribute.name] = attribute.column(cells[attribute.name])
         if attribute.undeclared:
             note(
-                f"{name} does not declare {listing(attribute.undeclared)} for "
+                f"{name} does not declare {listing(attribute.undeclared, quote=quoted_cell)} for "
                 f"{attribute.name!r}. Each was read as a category."
             )
     frame = pd.DataFrame(columns)
@@ -172,7 +172,9 @@ class _Attribute:
             try:
                 return float(text)
             except ValueError:
-                raise _LineError(f"{text[:40]!r} is no number, as {self.name!r} must be") from None
+                raise _LineError(
+                    f"{quoted_cell(text[:40])} is no number, as {self.name!r} must be"
+                ) from None
         if self.categories and text not in self._declared:
             self.undeclared[text] = None
         return text
@@ -218,7 +220,7 @@ class _Relation:
             case "@data" if self.attributes:
                 self.in_data = True
             case _:
-                raise _LineError(f"expected @attribute, and found {line[:40]!r}")
+                raise _LineError(f"expected @attribute, and found {quoted_cell(line[:40])}")
 
     def add_row(self, line: str) -> None:
         attributes = list(self.attributes.values())
@@ -280,7 +282,9 @@ def _sparse_row(text: str, attributes: list[_Attribute]) -> list[Value]:
     for cell in filter(None, _cells(text)):
         pair = re.fullmatch(r"([0-9]{1,9})\s+(.+)", cell)
         if not pair or (index := int(pair[1])) >= len(row):
-            raise _LineError(f"{cell[:40]!r} is not an index below {len(row)} with a value")
+            raise _LineError(
+                f"{quoted_cell(cell[:40])} is not an index below {len(row)} with a value"
+            )
         row[index] = attributes[index].read(pair[2])
     return row
 
@@ -304,5 +308,5 @@ def _unquoted(cell: str) -> str:
     if not cell.startswith(("'", '"')):
         return cell
     if not re.fullmatch(_QUOTED, cell):
-        raise _LineError(f"the quote in {cell[:40]!r} is not closed")
+        raise _LineError(f"the quote in {quoted_cell(cell[:40])} is not closed")
     return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), cell[1:-1]).strip()

@@ -32,7 +32,7 @@ from rbfflow.builtin.loaders.layout import (
     without_repeated_header,
     without_totals,
 )
-from rbfflow.plugin import InputError, Request, Table, note
+from rbfflow.plugin import InputError, Request, Table, note, quoted_cell
 
 _SEPARATORS = "\t;|, "
 _SAMPLE_CHARACTERS = 2**21
@@ -326,8 +326,8 @@ class _Body:
             fix = "Quote any cell that holds it" if len(row) > width else "Complete the row"
             raise InputError(
                 f"{self.path.name}, line {line}: expected {width} cells and found {len(row)} "
-                f"in {text[:60]!r}. The separator was taken to be {self.separator!r}. {fix}, or "
-                "set --separator or --skip-rows."
+                f"in {quoted_cell(text[:60])}. The separator was taken to be "
+                f"{self.separator!r}. {fix}, or set --separator or --skip-rows."
             )
 
     def _unended_row_error(self, text: str, line: int) -> InputError:

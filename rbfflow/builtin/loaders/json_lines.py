@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from rbfflow.builtin.loaders.files import StreamingLoader, frame_of, open_text, unpacked
-from rbfflow.plugin import InputError, Request, Table, check_shape
+from rbfflow.plugin import InputError, Request, Table, check_shape, quoted_cell
 
 _BATCH_CELLS = 2**20
 
@@ -72,7 +72,7 @@ def _record(text: str, path: Path, line: int) -> dict[str, object]:
     else:
         if isinstance(record, dict):
             return record
-        cause = f"{text[:40]!r} is not an object"
+        cause = f"{quoted_cell(text[:40])} is not an object"
     raise InputError(
         f"{path.name}, line {line}: {cause}. Write each row on a line of its own, such as "
         '{"amount": 1.5, "status": "paid"}.'

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rbfflow.builtin.loaders.files import TEXT
-from rbfflow.plugin import InputError, Request, check_shape, note
+from rbfflow.plugin import InputError, Request, check_shape, note, quoted_cell
 
 ROW_NAMES = "row.names"
 SAMPLE_ROWS = 200
@@ -82,7 +82,7 @@ def find_layout(
     if first:
         title = next(filter(None, sample.rows[0]))
         note(
-            f"The text above the table in {name} ({title[:40]!r}) was skipped. "
+            f"The text above the table in {name} ({quoted_cell(title[:40])}) was skipped. "
             "Set --skip-rows to start elsewhere."
         )
     if not header:

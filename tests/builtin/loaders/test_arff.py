@@ -99,7 +99,7 @@ def test_rows_may_end_in_a_comma():
 
 
 def test_undeclared_level_is_kept_with_a_note(tmp_path):
-    assert "does not declare 'oval'" in read(tmp_path, "s.dat", KEEL + "oval,1,1,1").notes[0]
+    assert "does not declare “oval”" in read(tmp_path, "s.dat", KEEL + "oval,1,1,1").notes[0]
 
 
 @pytest.mark.parametrize(

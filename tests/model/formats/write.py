@@ -47,6 +47,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         table.to_csv("claims.csv", index=False)
         flags = "--target status --id claim --text remark --folds 2 --direct"
+        flags += " --increasing amount"
         if status := run_command(["train", "claims.csv", *flags.split(), "--output", str(path)]):
             raise SystemExit(status)
     rows = pd.concat([table[:6], table[-6:]])
