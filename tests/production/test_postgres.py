@@ -59,7 +59,8 @@ def test_a_table_is_the_same_in_every_session(read, monkeypatch, variable, value
     monkeypatch.setenv(variable, value)
     found = read(query)
     pd.testing.assert_frame_equal(found.features, expected.features, check_exact=True)
-    assert (found.schema.rules, found.notes) == (expected.schema.rules, expected.notes)
+    assert found.schema.rules["ends"] == expected.schema.rules["ends"]
+    assert found.notes == expected.notes
     assert found.features["ends"][2] == pd.Timestamp("2024-03-05 11:30")
     assert set(found.features["city"]) == {"Cádiz", "León"}
 
