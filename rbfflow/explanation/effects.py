@@ -1,7 +1,7 @@
 """Effect curves: how the positive class's probability moves with one feature.
 
 Each is a partial dependence (Friedman, 2001): the mean probability if every row had one value in
-that feature, and kept its others.
+that feature, and kept its others. The rows are the model's stand-ins, or those that it kept.
 """
 
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ _MAX_CURVES = 6
 _MAX_STEPS = 24
 _MAX_CATEGORIES = 8
 # Rows × classes.
-_MAX_OUTPUTS = 1_200
+_MAX_OUTPUTS = 3_000
 _ROUND_NUMBERS = np.outer(10.0 ** np.arange(-20, 21), [1, 2, 5]).ravel()
 # A number has a long tail if its top is this many times its median above zero.
 _LONG_TAIL = 12
@@ -79,7 +79,8 @@ def _numbers(model: Model, reference: Reference, name: str) -> tuple[list[float]
         return [], np.empty(0)
     values = scaling.invert(reference.X[known, :count])[:, column]
     grid = _grid(values)
-    nearest = np.searchsorted((grid[1:] + grid[:-1]) / 2, values)
+    # A value that lies halfway goes down, whichever way its decoding was rounded.
+    nearest = np.searchsorted(grid[:-1] + 0.5001 * np.diff(grid), values)
     return grid.tolist(), np.bincount(nearest, _weights(model, reference.y)[known], len(grid))
 
 
@@ -89,7 +90,8 @@ def _grid(values: Floats) -> Floats:
     low, high = (low, high) if low < high else (values.min(), values.max())
     if not high - low > 1e-9 * abs(high):
         return np.array([low])
-    whole = np.allclose(values, values.round(), rtol=0, atol=1e-3)
+    # Among stand-in rows, a rare whole number may have become a mean.
+    whole = np.mean(abs(values - values.round()) < 1e-3) > 0.9 and high - low > 0.99
     step = _ROUND_NUMBERS[:-1].searchsorted(max((high - low) / _MAX_STEPS, 0.99 * whole))
     step = _ROUND_NUMBERS[step]
     above = values[values > 1e-6 * high]

@@ -69,15 +69,18 @@ def explain_model(model: Model) -> ModelExplanation:
     prototypes = Prototypes.of(model)
     relevance, leading = prototypes.relevance, [*map(prototypes.describe, prototypes.leading())]
     method, words = relevance_method(model), predictive_words(model, _WORDS_NAMED)
-    curves = effects_of(model, prototypes.reference, relevance), dict(model.constraints)
+    constraints = dict(model.constraints)
     if (kept := model.info.rows) is None:
         note(
-            "This model has neither training rows nor a summary of them, so it has no rules, and "
-            "its prototypes are chosen among its centers. Train it again for a full explanation."
+            "This model has neither training rows nor a summary of them, so it has no rules or "
+            "effects, and its prototypes are chosen among its centers. Train it again for those."
         )
-        return ModelExplanation(relevance, leading, [], None, method, words, *curves)
+        return ModelExplanation(relevance, leading, [], None, method, words, [], constraints)
     rules, agreement = draw_rules(model, kept, prototypes.units, relevance)
-    return ModelExplanation(relevance, leading, rules, agreement, method, words, *curves)
+    curves = effects_of(model, prototypes.reference, relevance)
+    return ModelExplanation(
+        relevance, leading, rules, agreement, method, words, curves, constraints
+    )
 
 
 def report_lines(explanation: ModelExplanation) -> Iterator[str]:

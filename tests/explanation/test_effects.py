@@ -61,6 +61,7 @@ def test_the_spread_is_that_of_the_rows_with_or_without_keeping_them(trained):
         (np.linspace(-0.31, 0.5, 200), [-0.3, -0.25, -0.2], 0.5),
         (np.geomspace(1, 9e5, 200), [0, 5, 10], 1e6),
         (np.append(np.zeros(999), 1), [0, 1], 1),
+        (np.append(np.arange(190.0) % 3, [2.4] * 10), [0, 1, 2], 2),
         (np.full(200, 7.0), [7], 7),
     ],
 )
