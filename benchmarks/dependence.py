@@ -1,7 +1,7 @@
 """Whether reported scores come true on rows that depend on each other, told only the target.
 
 Run `python -m benchmarks.dependence [time] [groups] [copies] [guesses] [intervals]`, or name none
-for all. Each part sets the default beside `--split random`.
+for all.
 """
 
 import argparse
@@ -68,22 +68,21 @@ def dated_tables(names: list[str], handbook: Path | None) -> Iterator[tuple[str,
         yield "handbook", (table[week], table[rows.scored])
 
 
-def in_time(tables: Iterator[tuple[str, Pair]], splits: list[str]) -> None:
+def in_time(tables: Iterator[tuple[str, Pair]]) -> None:
     found = {}
     for name, (train, later) in tables:
-        for split in splits:
-            cv, began = planned(train, split), time.process_time()
+        cvs, seconds = [planned(train, split) for split in SPLITS], []
+        scores = {"Reported": reported(cvs[0]).mean().to_dict()}
+        for cv, title in zip(cvs, ("Next period", "Next, --split random"), strict=True):
+            began = time.process_time()
             model = cv.refit().model
-            seconds = time.process_time() - began
-            said, got = reported(cv).mean(), delivered(model, later)
-            found[name, split] = {
-                "ROC AUC, reported": said["roc_auc"],
-                "ROC AUC, next": got["roc_auc"],
-                "Average precision, reported": said["average_precision"],
-                "Average precision, next": got["average_precision"],
-                "Fit, s": seconds,
-            }
-    print_table("Reported, and delivered in the next period", pd.DataFrame(found).T)
+            seconds.append(time.process_time() - began)
+            scores[title] = delivered(model, later)
+        cell = "{roc_auc:.3f} / {average_precision:.3f}"
+        found[name] = {title: cell.format(**each) for title, each in scores.items()}
+        found[name]["Fit time, ratio"] = f"{seconds[0] / seconds[1]:.1f}"
+        print(name, *found[name].values(), sep="; ", flush=True)
+    print_table("ROC AUC / average precision", pd.DataFrame(found).T)
 
 
 def groups(seeds: int) -> None:
@@ -161,7 +160,6 @@ def main() -> None:
     dated = [*(name for name, s in REAL_20.items() if s.dates), *(d.__name__ for d in DATED)]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", nargs="*", choices=dated, default=dated, metavar="NAME")
-    parser.add_argument("--splits", nargs="+", choices=SPLITS, default=SPLITS)
     parser.add_argument(
         "--handbook",
         type=Path,
@@ -175,7 +173,7 @@ def main() -> None:
     threadpool_limits(1)
     if "time" in options.parts:
         planned(generated.independent(0)[0]).refit()  # Compiling is no part of the times.
-        in_time(dated_tables(options.tables, options.handbook), options.splits)
+        in_time(dated_tables(options.tables, options.handbook))
     for part in (groups, copies, guesses, intervals):
         if part.__name__ in options.parts:
             part(options.seeds)
