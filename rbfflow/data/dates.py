@@ -33,10 +33,11 @@ _SHORT_YEAR = (
     rf"(?i)(?:[a-z]{{3,9}},? )?{_DAY}(?:[-/.]{_DAY}[-/.]|\.?[- ]?{_MONTH}[-, ]*)\d\d(?:\D|$)"
 )
 _MONTH_NAME = _MONTH.replace("[a-z]*", "(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)?")
+_DOTTED_TIME = re.compile(r"[0-2]?\d\.[0-5]\d\.[0-5]\d")
 # What may be a date or a time in some other format.
 _DATE_LIKE = re.compile(
     rf"(?i)(.{{0,12}}[\d\W]|){_MONTH_NAME}\W*(\d\d?|{_YEAR})\b.{{0,30}}"
-    rf"|{_YEAR}[-/][01]\d\b.{{0,20}}|[01]?\d[-/]{_YEAR}|[0-2]?\d\.[0-5]\d\.[0-5]\d"
+    rf"|{_YEAR}[-/][01]\d\b.{{0,20}}|[01]?\d[-/]{_YEAR}|{_DOTTED_TIME.pattern}"
 )
 # Those of SAS, Db2, C's ctime and web servers' logs, and months.
 _OTHER_FORMATS = (
@@ -284,6 +285,9 @@ def is_year(name: str, numbers: Floats) -> bool:
 
 def are_dates(levels: pd.Index) -> bool:
     """Return whether most of these distinct cells look like dates, times or durations."""
+    # Many times such as 08.10.00 are dates too, but not those on the hour.
+    if _mostly(_DOTTED_TIME, levels) and any(".00." in cell for cell in _judged(levels)):
+        return False
     return _mostly(_DATE, levels) or _mostly(_DURATION, levels)
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from rbfflow.data.arrays import Floats, Ints
+from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.data.categories import (
     MISSING_WORDS,
     CategoryRule,
@@ -225,7 +225,15 @@ class _ColumnReader:
         return Column(CategoryRule(tuple(levels.tolist()), self._missing), column.array)
 
     def _dates(self, column: pd.Series) -> Column:
-        rule = DateRule.infer(column, self._missing, self.hints.date_format)
+        fillers = []
+        if column.dtype.kind not in "mM":
+            cells = as_categories(column, self._missing)
+            common = cells.cat.categories[_are_fillers(category_counts(cells))]
+            if fillers := [cell for cell in common if not re.search(r"\d", cell)]:
+                words = listing(fillers, quote=quoted_cell)
+                note(f"Among the dates of {column.name!r}, {words} was read as missing.")
+            column = cells
+        rule = DateRule.infer(column, (*self._missing, *fillers), self.hints.date_format)
         return Column(rule, rule.read(column))
 
     def _guess_dates(self, column: pd.Series) -> Column | str:
@@ -251,10 +259,14 @@ def _are_phrases(cells: list[str]) -> bool:
     return words >= 2.5 * len(cells)
 
 
+def _are_fillers(counts: Ints) -> Bools:
+    return counts >= max(_FILLER * counts.sum(), _ROWS_TO_JUDGE)
+
+
 def _without_fillers(column: pd.Series) -> Ints:
     """Return a column's codes, with −1 for the few values that fill it where nothing was said."""
     codes, counts = column.cat.codes.to_numpy(), category_counts(column)
-    fillers = counts >= max(_FILLER * counts.sum(), _ROWS_TO_JUDGE)
+    fillers = _are_fillers(counts)
     rest = counts[~fillers].sum()
     if fillers.sum() > 5 or rest < max(_FILLER * counts.sum(), 3 * _ROWS_TO_JUDGE):
         return codes

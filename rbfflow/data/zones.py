@@ -69,7 +69,9 @@ def zone_of(seconds: Floats, offsets: Floats) -> str:
         return f"{'-' if offsets[0] < 0 else '+'}{hours:02}:{minutes:02}" if offsets[0] else "UTC"
     # Most zones fail on one instant of each offset, which is quick to try.
     trials = dict(zip(offsets.tolist(), seconds.tolist(), strict=True))
-    for zone in sorted(name for name in available_timezones() if "/" in name):
+    zones = (name for name in available_timezones() if "/" in name)
+    # Central European Time would otherwise go by the name Africa/Ceuta.
+    for zone in sorted(zones, key=lambda name: (not name.startswith("Europe"), name)):
         found = (datetime.fromtimestamp(at, ZoneInfo(zone)).utcoffset() for at in trials.values())
         fits = all(one == timedelta(seconds=o) for one, o in zip(found, trials, strict=True))
         if fits and (offsets_in(zone, seconds) == offsets).all():

@@ -33,7 +33,7 @@ def test_offsets_are_compared_in_utc(read_column):
 
 def test_ambiguous_dates_need_a_format(read_column):
     cells = ["01/02/2024", "03/04/2024"]
-    with pytest.raises(InputError, match=r"'01/02/2024' could .* --date-format"):
+    with pytest.raises(InputError, match=r"“01/02/2024” could .* --date-format"):
         read_column(cells, time="x")
     data = read_column(cells, time="x", date_format="%d/%m/%Y")
     assert data.times.dt.month.tolist() == [2, 4]
@@ -41,7 +41,7 @@ def test_ambiguous_dates_need_a_format(read_column):
 
 def test_guess_at_a_year_of_two_digits_is_told(read_column):
     [message] = read_column(["24/01/02", "24/01/03"], time="x").notes
-    assert "'24/01/02' were read as 2002-01-24" in message
+    assert "“24/01/02” were read as “2002-01-24”" in message
 
 
 def test_numbers_serve_as_times(read_column):
@@ -161,6 +161,12 @@ def test_a_placeholder_is_an_empty_cell(read_column, spelling, placeholder):
     assert read(dates, [placeholder]) == ["NaT"]
 
 
+def test_a_common_word_among_dates_is_missing_now_and_later(read_column):
+    data = read_column([*pd.date_range("2024", periods=12).astype(str), *["still open"] * 20])
+    assert data.features["x"].isna().tolist() == [False] * 12 + [True] * 20
+    assert data.schema.read([{"x": "still open", "other": 1}]).to_frame()["x"].isna().all()
+
+
 def test_a_placeholder_among_the_dates_is_a_date():
     assert years(["1950-03-01", "1970-01-01", "1999-01-01"]) == [1950, 1970, 1999]
 
@@ -177,7 +183,12 @@ def test_unusual_spellings_are_dates(read_column, spelling):
 
 @pytest.mark.parametrize(
     "cells",
-    [["18.00.00", "09.45.10"], ["18.00.00", "09.00.00"], ["Jun-21"], ["2011-12", "2012-13"]],
+    [
+        ["18.00.00", "09.45.10"],
+        [f"08.{n:02}.00" for n in range(12)],
+        ["Jun-21"],
+        ["2011-12", "2012-13"],
+    ],
     ids=str,
 )
 def test_what_may_be_dates_names_the_flag(read_column, cells):

@@ -20,17 +20,25 @@ class Delta(StreamingLoader):
     def batches(self, request: Request) -> Iterator[Table]:
         try:
             from deltalake import DeltaTable
+            from deltalake.exceptions import DeltaProtocolError
         except ImportError:
             raise InputError("To read Delta tables, run: pip install 'rbfflow[delta]'") from None
         from pyarrow import dataset, fs
 
         path = Path(request.location).resolve()
+        # Arrow's own file system reads without calling back into Python from its threads.
+        folder = fs.SubTreeFileSystem(str(path), fs.LocalFileSystem())
+        options = dataset.ParquetReadOptions(coerce_int96_timestamp_unit="us")
         with read_as("a Delta table", path):
-            rows = DeltaTable(path).to_pyarrow_dataset(
-                # With deltalake's own file system, Python may abort as it exits.
-                filesystem=fs.SubTreeFileSystem(str(path), fs.LocalFileSystem()),
-                parquet_read_options=dataset.ParquetReadOptions(coerce_int96_timestamp_unit="us"),
-            )
+            try:
+                rows = DeltaTable(path).to_pyarrow_dataset(
+                    filesystem=folder, parquet_read_options=options
+                )
+            except DeltaProtocolError:
+                raise InputError(
+                    f"The Delta table {path.name} uses deletion vectors, column mapping or a later "
+                    "feature, which cannot be read here. Export its current rows as Parquet."
+                ) from None
             files = sorted(rows.get_fragments(), key=lambda file: file.path)
             if not files:
                 yield Table(stored_frame(rows.to_table()), path.stem)

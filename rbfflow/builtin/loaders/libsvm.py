@@ -24,7 +24,8 @@ class Libsvm(BaseEstimator):
         with open_bytes(path) as content:
             start = re.sub(rb"#.*", b"", content.read(2**16))
         row = rb"[-+]?[\d.]+(?:[ \t]+(?:qid|0|[1-9]\d*):[-+\d.eE]*)*"
-        return b":" in start and all(
+        more_than_times = re.search(rb":(?![0-5]\d\s)", start + b"\n")
+        return bool(more_than_times) and all(
             re.fullmatch(row, line.strip())
             for line in start.strip().splitlines()[:-1] or [start]
             if line.strip()

@@ -61,8 +61,15 @@ def test_libsvm_columns_go_by_their_index_in_every_file(name):
 
 
 def test_times_between_spaces_are_not_libsvm():
-    Path("t.txt").write_text("1 09:30 a\n2 10:15 b\n")
-    assert rbfflow.load("t.txt", header=False).y.tolist() == ["a", "b"]
+    Path("t.txt").write_text("1 12:30\n2 10:15\n")
+    assert rbfflow.load("t.txt", header=False, target="column_1").y.tolist() == ["1", "2"]
+
+
+def test_a_delta_table_with_deletion_vectors_is_refused(make_claims):
+    settings = {"delta.enableDeletionVectors": "true"}
+    write_deltalake("t", pa.Table.from_pandas(make_claims(20)), configuration=settings)
+    with pytest.raises(InputError, match=r"deletion vectors.* Export its current rows"):
+        rbfflow.load("t")
 
 
 def test_a_delta_table_is_its_current_rows(make_claims):
