@@ -124,6 +124,9 @@ class EachInTurn(Stages):
                 return
 
     def answer(self, request, ask_server):
+        # MLflow asks this once a minute, which would shift the count.
+        if request.endswith("/server-info"):
+            return ask_server()
         number, self.requests = self.requests, self.requests + 1
         if number > self.failing:
             return ask_server()
