@@ -1,8 +1,9 @@
-"""Building history features with DuckDB's window functions, for training and every prediction.
+"""Building history features, in one way for training and for every prediction.
 
-    rows, history ─read→ two tables ─count shared rows once→ events ─windows→ statistics ─formulas→
+    rows, history ─read→ tables ─count shared rows once→ events ─roll→ statistics ─formulas→
 
-No name of a user's enters the SQL: columns are numbered, and entities are hashed.
+DuckDB holds, sorts and joins the tables, on disk where they exceed the budget, and pandas rolls the
+windows. No name of a user's enters the SQL: columns are numbered, and entities are hashed.
 """
 
 import tempfile
@@ -23,6 +24,7 @@ from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError, collected_notes, listing, note, quoted_cell
 from rbfflow.data.frames import TEXT, as_frame, blank_rows, is_frame, match, named, plain
 from rbfflow.data.history import TOKEN, BuiltFeature, History, Past
+from rbfflow.data.rolling import with_earlier_rows
 from rbfflow.data.schema import Schema, names_of
 
 Frames = Iterable[pd.DataFrame]
@@ -31,19 +33,7 @@ Built = Callable[[int, int], pd.DataFrame]
 
 _DEFAULT_MEMORY = 2**32
 _MIN_MEMORY = 2**28
-_AGGREGATES = {
-    "count": "count({})",
-    "rate": "avg(label::INTEGER)",
-    "distinct": "count(DISTINCT {})",
-    "since": "last_value({} IGNORE NULLS)",
-    "sum": "sum({})",
-    "mean": "avg({})",
-    "std": "stddev_samp({})",
-    "min": "min({})",
-    "max": "max({})",
-    "last": "last_value({} IGNORE NULLS)",
-}
-_AMONG = {"labeled": "label IS NOT NULL", "positive": "label", "negative": "NOT label"}
+_BATCH_ROWS = 2**17
 # A row that both tables hold counts once. Identical rows are paired off one to one.
 _EVENTS = """
 CREATE TABLE pairs AS
@@ -54,7 +44,7 @@ JOIN (SELECT n, id, label, row_number() OVER (PARTITION BY id ORDER BY n) AS cop
       FROM past SEMI JOIN rows USING (id)) other USING (id, copy);
 CREATE TABLE events AS
 SELECT rows.* REPLACE (coalesce(known, label) AS label) FROM rows LEFT JOIN pairs USING (n)
-UNION ALL SELECT * REPLACE (NULL AS n) FROM past ANTI JOIN pairs ON past.n = paired;
+UNION ALL SELECT * REPLACE (-1 AS n) FROM past ANTI JOIN pairs ON past.n = paired;
 DROP TABLE past; DROP TABLE pairs
 """
 
@@ -118,10 +108,11 @@ def building(
 
 
 class _Log:
-    """Reads rows and their history into a database, and writes the SQL of their features.
+    """Reads rows and their history into a database, and builds their features there.
 
     A table there has the row's number `n`, its time `t`, a hash `id` by which it is recognized,
-    its `label`, and the columns `k0`, `k1`, … for keys and `x0`, `x1`, … for numbers.
+    its `label`, and the columns `k0`, `k1`, … for keys and `x0`, `x1`, … for numbers. A missing key
+    is 0. Among the events, a row of the history has the number -1.
     """
 
     def __init__(
@@ -175,8 +166,11 @@ class _Log:
         pasts = {past: f"p{n}" for n, past in enumerate(self.history.pasts)}
         groupings = list(dict.fromkeys(past.by for past in pasts))
         for number, by in enumerate(groupings):
-            query = self._statistics({p: name for p, name in pasts.items() if p.by == by}, by)
-            db.execute(f"CREATE TABLE by{number} AS {query}")
+            own = {past: name for past, name in pasts.items() if past.by == by}
+            db.execute(f"CREATE TABLE found (n BIGINT, {' DOUBLE, '.join(own.values())} DOUBLE)")
+            for batch in self._statistics(db, own):
+                db.from_arrow(batch).insert_into("found")
+            db.execute(f"CREATE TABLE by{number} AS FROM found ORDER BY n; DROP TABLE found")
         db.execute("DROP TABLE events")
         formulas = ", ".join(self._formula(feature, pasts) for feature in self.history.features)
         tables = " POSITIONAL JOIN ".join(
@@ -192,33 +186,33 @@ class _Log:
 
         return built
 
-    def _statistics(self, pasts: dict[Past, str], by: tuple[str, ...]) -> str:
-        """Return the query for the statistics of one grouping, in the order of the rows."""
-        keys = ", ".join(self.keys[name] for name in by)
-        order = f"PARTITION BY {keys} ORDER BY t"
-        ties, statistics = ["*"], ["n"]
+    def _statistics(self, db: Any, pasts: dict[Past, str]) -> Iterator[pa.Table]:
+        """Yield the rows' statistics for one `by`, in batches, with each row's number."""
+        keys = [self.keys[name] for name in next(iter(pasts)).by]
+        asked = {}
         for past, name in pasts.items():
-            columns = self.keys if past.statistic == "distinct" else self.numbers
-            value = "t" if past.column is None else columns[past.column]
+            column = (
+                past.column
+                and (self.keys if past.statistic == "distinct" else self.numbers)[past.column]
+            )
             delay = 0 if past.among == "all" else round(self.history.gap * self.ticks)
-            if past.among != "all":
-                value = f"CASE WHEN {_AMONG[past.among]} THEN {value} END"
-            if past.statistic == "last":
-                ties.append(f"avg({value}) OVER ({order} RANGE CURRENT ROW) AS tied_{name}")
-                value = f"tied_{name}"
-            # The one place where a row meets others. The frame ends a tick before the row's time.
-            oldest = delay + max(round(past.window * self.ticks), 1)
-            frame = f"RANGE BETWEEN {oldest} PRECEDING AND {delay + 1} PRECEDING"
-            statistic = f"{_AGGREGATES[past.statistic].format(value)} OVER ({order} {frame})"
-            if past.statistic == "since":
-                statistic = f"(t - {statistic}) / {self.ticks}"
-            statistics.append(f"({statistic})::DOUBLE AS {name}")
-        entity = self.keys[by[0]]
-        events = (
-            f"SELECT {', '.join(ties)} FROM events "
-            f"WHERE n IS NOT NULL OR {entity} IN (SELECT {entity} FROM rows)"
+            asked[name] = past, column, max(round(past.window * self.ticks), 1), delay
+        columns = {*keys, *(column for _, column, _, _ in asked.values() if column)}
+        # DuckDB's own RANGE windows are 15 times slower once an entity has thousands of rows.
+        events = db.cursor().sql(
+            f"SELECT n, t, label::TINYINT AS label, {', '.join(columns)} FROM events "
+            f"WHERE {keys[0]} IN (SELECT {keys[0]} FROM rows) ORDER BY {', '.join(keys)}, t, id"
         )
-        return f"SELECT {', '.join(statistics)} FROM ({events}) QUALIFY n IS NOT NULL ORDER BY n"
+        reach = max(window + delay for _, _, window, delay in asked.values())
+        for batch, known in with_earlier_rows(events.to_arrow_reader(_BATCH_ROWS), keys, reach):
+            wanted = known + np.flatnonzero(batch.columns["n"][known:] >= 0)
+            found = {"n": batch.columns["n"][wanted]}
+            for name, (past, *rest) in asked.items():
+                values = batch.statistic(past, *rest)[wanted]
+                found[name] = pa.array(
+                    values / self.ticks if past.statistic == "since" else values, from_pandas=True
+                )
+            yield pa.table(found)
 
     def _formula(self, feature: BuiltFeature, pasts: dict[Past, str]) -> str:
         columns = {
@@ -227,7 +221,7 @@ class _Log:
         }
         formula = " ".join(columns.get(token, token) for token in TOKEN.findall(feature.formula))
         keys = dict.fromkeys(self.keys[name] for past in feature.pasts for name in past.by)
-        known = " AND ".join(f"{key} IS NOT NULL" for key in keys) or "true"
+        known = " AND ".join(f"{key} != 0" for key in keys) or "true"
         return f"CASE WHEN {known} THEN try(({formula})::DOUBLE) END"
 
     def _timed(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, Floats]:
@@ -247,7 +241,7 @@ class _Log:
             name: _hashed(frame[name], exact=name in (*self.entities, *self.ids))
             for name in dict.fromkeys([*self.keys, *self.entities, *self.ids])
         }
-        whole, fraction = np.divmod(np.nan_to_num(times), 1)
+        whole, fraction = np.divmod(np.nan_to_num(times, nan=self.history.start), 1)
         ticks = whole.astype(np.int64) * self.ticks + np.rint(fraction * self.ticks).astype(
             np.int64
         )
@@ -258,10 +252,10 @@ class _Log:
             identity = pd.util.hash_array(identity + pd.util.hash_array(part))
         columns = {
             "n": np.arange(start, start + len(frame)),
-            "t": pa.array(ticks, mask=np.isnan(times)),
+            "t": ticks,
             "id": identity,
             "label": self._labels(frame),
-            **{k: pa.array(keys[name], mask=keys[name] == 0) for name, k in self.keys.items()},
+            **{k: keys[name] for name, k in self.keys.items()},
             **{x: pa.array(numbers.column(n), from_pandas=True) for n, x in self.numbers.items()},
         }
         db.register("batch", pa.table(columns))

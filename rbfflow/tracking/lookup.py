@@ -17,7 +17,7 @@ import sqlalchemy as sa
 
 from rbfflow.data.arrays import Floats
 from rbfflow.data.dates import from_seconds
-from rbfflow.data.errors import InputError, listing, note
+from rbfflow.data.errors import InputError, listing, note, quoted_cell
 from rbfflow.data.frames import match
 from rbfflow.data.schema import Schema
 from rbfflow.data.windows import as_log, building, key_texts, require_columns, with_columns
@@ -159,8 +159,8 @@ class Lookup:
             return (str(days[0]), str(days[1])) if is_iso else (days[0], days[1])
         if isinstance(sample, str):
             raise InputError(
-                f"The history has times such as {sample!r}, which a database cannot put in order. "
-                "Store them as timestamps or numbers, or write them as 2024-01-31 09:30:00."
+                f"The history has times such as {quoted_cell(sample)}, which a database cannot put "
+                "in order. Store them as timestamps or numbers, or as 2024-01-31 09:30:00."
             )
         return None if clock.dates else (int(np.floor(first)), int(np.ceil(last)))
 

@@ -128,7 +128,8 @@ def _with_features(dataset: Dataset, asked: Building) -> Dataset:
     schema = replace(
         dataset.schema,
         rules={**dataset.schema.rules, **dict.fromkeys(built, NumberRule(unit=""))},
-        history=replace(history, pause=pause),
+        # Rounded, so that it is no row's own time.
+        history=replace(history, pause=pause, start=history.start - history.start % (pause / 4)),
     )
     return replace(dataset, features=pd.concat([dataset.features, built], axis=1), schema=schema)
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from rbfflow.data import windows
 from rbfflow.data.windows import with_history
 from rbfflow.io.reading import read_batches, read_dataset
 from rbfflow.jobs.predict_keys import PredictJob
@@ -107,6 +108,8 @@ def statistic(past, row, rows, step):
     ("seed", "step", "ids"), [(0, 86_400, ["id"]), (1, 0.1, []), (2, 60, []), (3, 1, ["id"])]
 )
 def test_every_way_in_builds_what_a_plain_loop_does(seed, step, ids, tmp_path, monkeypatch):
+    # So that an entity's rows span several batches.
+    monkeypatch.setattr(windows, "_BATCH_ROWS", 16 if seed % 2 else 1_000)
     log, dated = make_log(seed), step > 1
     expected, steps = by_loop(log, step), log.pop("step")
     dates = pd.Timestamp("2025-03-01") + pd.to_timedelta(steps * step, "s")
