@@ -42,7 +42,7 @@ class Method:
 
 
 def _fit_rbfflow(X: pd.DataFrame, y: Ints) -> RBFClassifier:
-    return RBFClassifier(random_state=0, keep_rows=0).fit(X, y)
+    return RBFClassifier(random_state=0).fit(X, y)
 
 
 def _fit_lightgbm(X: pd.DataFrame, y: Ints) -> LGBMClassifier:

@@ -70,7 +70,7 @@ def left(cli, empty_store, tmp_path_factory):
     assert STRAY in told, "the terminal must name the cell to mend"
     run(f"{train} --drop remark -o plain.rbf", known)
     run("export plain.rbf -o plain.onnx")
-    assert "new category" in run("monitor --direct plain.rbf", later).out
+    assert "Drift in 1 of" in run("monitor --direct plain.rbf", later).out
     assert STRAY in run("evaluate --direct plain.rbf", bad, status=2).err
     return folder
 

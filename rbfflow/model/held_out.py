@@ -13,6 +13,7 @@ from rbfflow.data.sampling import balanced_sample
 _MAX_STORED_OUTPUTS = 50_000
 # With fewer rows of a class than this, a threshold would be set by luck.
 _MIN_STORED_PER_CLASS = 20
+_WEIGHT_BITS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,9 @@ class ValidationScores:
 
     def sample(self, size: int, seed: int) -> "ValidationScores":
         """Draw at most `size` rows, equally many of each class where possible."""
-        rows = balanced_sample(self.y, size, np.random.default_rng(seed))
+        return self._take(balanced_sample(self.y, size, np.random.default_rng(seed)))
+
+    def _take(self, rows: Ints) -> "ValidationScores":
         weights = None if self.sample_weight is None else self.sample_weight[rows]
         clusters = None if self.clusters is None else self.clusters[rows]
         y, outputs = self.y[rows], self.outputs[rows]
@@ -65,7 +68,15 @@ class ValidationScores:
         size = _MAX_STORED_OUTPUTS // classes
         if size < min(len(self.y), _MIN_STORED_PER_CLASS * classes):
             return None
-        return self.sample(size, seed)._typed(np.min_scalar_type(classes), np.float32)
+        some = self.sample(size, seed)
+        # In the table's order, the classes would tell each row's label.
+        some = some._take(np.lexsort([some.outputs[:, 0], some.y]))
+        if some.sample_weight is not None:
+            # A weight may be someone's amount.
+            fractions, exponents = np.frexp(some.sample_weight)
+            fractions = np.round(fractions * 2**_WEIGHT_BITS) / 2**_WEIGHT_BITS
+            some = replace(some, sample_weight=np.ldexp(fractions, exponents))
+        return some._typed(np.min_scalar_type(classes), np.float32)
 
     def widened(self) -> "ValidationScores":
         """Convert compact scores to 64-bit types, in which arithmetic does not overflow."""

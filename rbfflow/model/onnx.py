@@ -65,7 +65,7 @@ def export(model: Any, path: str | PathLike[str]) -> None:
 
     The graph has an input of shape (rows, 1) for each column, and the outputs `prediction` and
     `probabilities`. Its metadata says how to pass each column. A row that gets no answer has NaN
-    for its probabilities.
+    for its probabilities. Rare categories are matched by hash, with onnxruntime's `MurmurHash3`.
 
     Args:
         model: A fitted `RBFClassifier`, or what `load_model` returns.

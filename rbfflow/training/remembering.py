@@ -60,9 +60,7 @@ def lasting(model: Model, training_set: TrainingSet, X: Floats, keep_rows: int) 
     else:
         outputs = model.network.outputs(encoded)
         weights = (players.shares @ reliance.shares)[players.of_columns]
-        # In the rows' order, the scores could be matched with the groups.
-        by_score = np.lexsort([outputs[:, 0], rows.y])
-        scores = ValidationScores(rows.y[by_score], outputs[by_score], np.array(info.class_counts))
+        scores = ValidationScores(rows.y, outputs, np.array(info.class_counts))
         info = replace(
             info,
             summary=Summary.of(rows, encoding, _places(encoded, weights, outputs, rows.y)),

@@ -234,3 +234,15 @@ def test_champions_that_only_tie_keep_the_first_as_their_anchor(claims, train, m
     assert outcome(result) == ("promoted", 3, 3)
     assert Registry(Store.open(), "fraud").anchor_of(3) == 1
     assert "anchor/gmean" in result.promotion.figures
+
+
+def test_the_gate_needs_the_champions_hashes_but_not_a_live_run(claims, train, make_claims):
+    run = (client := Store.open().client).get_run(train().run_id).info
+    client.delete_run(run.run_id)
+    append(make_claims(20, seed=1))
+    assert train().promotion.figures["new_rows"] == 20
+
+    Path(url2pathname(urlsplit(run.artifact_uri).path), "row_hashes.zip").unlink()
+    append(make_claims(200, seed=2))
+    promotion = train(tolerance=1).promotion
+    assert (promotion.champion, "does not remember" in promotion.reason) == (1, True)

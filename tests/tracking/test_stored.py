@@ -14,9 +14,10 @@ import pandas as pd
 import pytest
 from mlflow.entities import LoggedModelOutput
 
-from rbfflow import Note
+from rbfflow import Note, load
 from rbfflow.promotion.gate import Verdict
 from rbfflow.tracking.finding import find_model
+from rbfflow.tracking.models import with_seen_rows
 from rbfflow.tracking.registry import Candidate, Registry
 from rbfflow.tracking.run import end_abandoned_runs, read_folds
 from rbfflow.tracking.store import Store
@@ -98,6 +99,8 @@ def test_a_store_written_by_release_0_2_0_opens_whole(tmp_path, monkeypatch):
     champion, uri = find_model("models:/claims@champion")
     assert uri == "models:/claims/1"
     pd.testing.assert_frame_equal(champion.answers(rows), expected.iloc[:, :3], check_dtype=False)
+    remembered = with_seen_rows(store, champion).info.seen
+    assert remembered.rows_in(load("claims.csv", id=["claim"]), champion.schema).all()
     location = store.client.get_model_version_download_uri("claims", "1")
     served = mlflow.pyfunc.load_model(location).predict(rows, {"ids": True})
     pd.testing.assert_frame_equal(served, expected, check_dtype=False)

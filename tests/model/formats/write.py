@@ -24,12 +24,13 @@ def claims(rows=400):
     fraud = rng.random(rows) < np.where((shop + channel) % 3, 0.03, 0.6)
     opened = pd.Timestamp("2024-03-01") + pd.to_timedelta(rng.integers(0, 500, rows), "h")
     words = ["phone", "watch", "lost", "at home", "abroad", "broken", "yesterday", "dropped"]
-    remarks = [" ".join([*rng.choice(words, 4), "stolen" * int(each)]).strip() for each in fraud]
+    stolen = rng.random(rows) < 0.1 + 0.4 * fraud
+    remarks = [" ".join([*rng.choice(words, 4), "stolen" * int(each)]).strip() for each in stolen]
     remarks[:3] = [f"{remark} kayak" for remark in remarks[:3]]
     return pd.DataFrame(
         {
             "claim": [f"c{n}" for n in range(rows)],
-            "amount": [f"${amount:,.2f}" for amount in np.exp(rng.normal(5 + 1.5 * fraud, 0.7))],
+            "amount": [f"${amount:,.2f}" for amount in np.exp(rng.normal(5 + 0.7 * fraud, 0.7))],
             "age": np.where(rng.random(rows) < 0.1, np.nan, rng.integers(18, 80, rows)),
             "channel": np.array(["phone", "shop", "web"])[channel],
             "shop": [f"s{n}" for n in shop],
