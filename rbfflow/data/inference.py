@@ -185,15 +185,16 @@ class _ColumnReader:
         name, levels, filled = str(column.name), column.cat.categories, column.count()
         if not filled:
             return "empty"
-        if are_dates(levels) or (not coded and format_of(levels, self.hints.date_format)):
+        sample, date_format = levels[:: len(levels) // 200 + 1].tolist(), self.hints.date_format
+        dated = date_format or re.search(r"\d", "".join(sample))
+        if dated and (are_dates(levels) or (not coded and format_of(levels, date_format))):
             return self._guess_dates(column)
-        sample = levels[:: len(levels) // 200 + 1].tolist()
         if 2 * sum(bool(_AMOUNT.fullmatch(level)) for level in sample) > len(sample):
             note(
                 f"{name!r} has cells such as {quoted_cell(sample[0])}, and was not read as "
                 "numbers. If they are amounts, write them with one currency sign, or none."
             )
-        if may_be_written_dates(levels):
+        if dated and may_be_written_dates(levels):
             note(f"{name!r} may hold dates or times. To read it as such, give --date-format.")
         if filled >= _ROWS_TO_JUDGE or _is_named_as_id(name):
             codes, stands_for = column.cat.codes.to_numpy(), self.hints.stands_for
