@@ -17,15 +17,15 @@ from rbfflow.data.errors import InputError, Note, PluginError, listing
 from rbfflow.jobs.results import JobFailedError
 
 # Each imports numpy and the rest only when it is run, which keeps --help quick.
-_COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
+COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
     "inspect": (inspect.inspect, "Show how a table is read: its columns, classes and warnings."),
-    "train": (jobs.train, "Cross-validate a recipe, refit it on all rows, and log the run."),
+    "train": (jobs.train, "Train a model, score it by cross-validation, and log the run."),
     "evaluate": (jobs.evaluate, "Score a trained model on a labeled table, and log the run."),
     "monitor": (jobs.monitor, "Look for drift in a table that has no labels, and log the run."),
     "predict": (jobs.predict, "Write a model's labels and probabilities for a table."),
     "decide": (
         models.decide,
-        "Show what each cut would flag, catch and cost, and move a model's cut.",
+        "Show what each threshold would flag, catch and cost, and choose one.",
     ),
     "explain": (
         models.explain,
@@ -33,7 +33,7 @@ _COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
     ),
     "features": (
         models.features,
-        "Write the columns that a model reads, with those that it builds.",
+        "Write the columns that a model reads, with its history features.",
     ),
     "export": (models.export, "Write a model as an ONNX file."),
     "promote": (models.promote, "Approve a registered model's challenger, and make it champion."),
@@ -41,7 +41,7 @@ _COMMANDS: dict[str, tuple[Callable[..., None], str]] = {
         models.rollback,
         "Make an earlier version of a registered model its champion again.",
     ),
-    "run": (jobs.run, "Run a job file now."),
+    "run": (jobs.run, "Run a TOML job file now, such as a study that compares models."),
     "schedule": (servers.schedule, "Run job files on their schedules, as Prefect deployments."),
     "up": (servers.up, "Start a Prefect server and the MLflow UI for this folder."),
     "plugins": (plugins.plugins, "List the installed components, or show one's options."),
@@ -117,6 +117,6 @@ def _app() -> App:
         suppress_keyboard_interrupt=False,
         result_action="return_none",
     )
-    for place, (name, (command, summary)) in enumerate(_COMMANDS.items()):
+    for place, (name, (command, summary)) in enumerate(COMMANDS.items()):
         app.command(command, name=name, help=summary, sort_key=place)
     return app

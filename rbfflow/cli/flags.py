@@ -10,10 +10,7 @@ from cyclopts import Group, Parameter
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from rbfflow.io.source import BoundedSource, validated
-from rbfflow.promotion.keys import Gate
-from rbfflow.training.recipe import Recipe
-from rbfflow.validation.keys import Validation
+from rbfflow.io.source import validated
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -26,42 +23,27 @@ Direct = Annotated[
     ),
 ]
 
-_COLUMNS = (
-    "target",
-    "positive",
-    "drop",
-    "trust",
-    "id",
-    "nominal",
-    "numeric",
-    "date",
-    "text",
-    "weight",
-)
+# The groups of --help in order, each with its keys in order. A key that none names is in the last.
 _GROUPS = {
-    Group("Columns", sort_key=1): _COLUMNS,
-    Group("History", sort_key=1): (
-        "entity",
-        "features",
-        "history",
-        "history_table",
-        "history_query",
-    ),
-    Group("Recipe", sort_key=2): (*Recipe.model_fields, "increasing", "decreasing"),
-    Group("Validation", sort_key=3): (
-        *Validation.model_fields,
-        "group",
-        "time",
-        "metric",
-        "by",
-        "protected",
-        "baseline",
-        "against",
-    ),
-    Group("Gate", sort_key=4): tuple(f.alias or key for key, f in Gate.model_fields.items()),
-    Group("Reading", sort_key=6): tuple(BoundedSource.model_fields),
+    "Start here": "target positive drop id threshold cost adverse output report",
+    "Columns": "nominal numeric date text weight",
+    "Validation": "folds holdout repeats time group gap labels_as_of split seed",
+    "History features": "entity features history history_table history_query",
+    "Review queue": "top per one_per",
+    "Model": "designer solver resampler encoding increasing decreasing keep_rows",
+    "Checks": "metric baseline against by protected trust",
+    "Registry": "register approval compare min_positive confidence tolerance",
+    "Limits": "floor ceiling",
+    "Reading the table": "separator decimal header skip_rows totals_row charset missing "
+    "date_format sheet table query password_env password_secret",
+    "Running": "experiment memory workers dask",
 }
-_OUTPUT = Group("Output", sort_key=5)
+_GROUP_OF = {
+    key: group
+    for group in (Group(title, sort_key=place) for place, title in enumerate(_GROUPS))
+    for key in _GROUPS[group.name].split()
+}
+_RUNNING = _GROUP_OF["experiment"]
 
 
 def flags_of(
@@ -69,7 +51,8 @@ def flags_of(
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Turn `command(job, *, extra)` into one that takes the job's keys as arguments and flags."""
     fields = {field.alias or name: field for name, field in job.model_fields.items()}
-    flags = [key for key in fields if key not in (*arguments, *without)]
+    ordered = dict.fromkeys([*_GROUP_OF, *fields])
+    flags = [key for key in ordered if key in fields and key not in (*arguments, *without)]
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         def from_flags(*values: str, **keywords: Any) -> None:
@@ -85,7 +68,7 @@ def flags_of(
             *(_argument(key, fields[key]) for key in arguments),
             *(_flag(key, fields[key]) for key in flags),
             *(
-                p.replace(annotation=Annotated[p.annotation, Parameter(group=_OUTPUT)])
+                p.replace(annotation=Annotated[p.annotation, Parameter(group=_RUNNING)])
                 for p in extras
             ),
         ]
@@ -114,7 +97,7 @@ def _flag(key: str, field: FieldInfo) -> inspect.Parameter:
         name=["--output", "-o"] if key == "output" else f"--{flag}",
         negative=f"--no-{flag}" if is_switch else (),
         help=" ".join((field.description or "").split()) + " Repeat the flag for each." * is_list,
-        group=next((group for group, keys in _GROUPS.items() if key in keys), _OUTPUT),
+        group=_GROUP_OF.get(key, _RUNNING),
         show_default=field.default not in (None, [], {}),
         show_choices=False,
     )

@@ -34,11 +34,11 @@ def decide(job: DecideJob, *, json: Json = False) -> None:
         return
     lines = str(result.decision).split("\n")
     if job.output is not None:
-        lines.append(f"Wrote the model at the chosen cut to {job.output}")
+        lines.append(f"Wrote the model at the chosen threshold to {job.output}")
     if result.registered:
         lines.append(str(result.registered))
     elif job.threshold and job.output is None:
-        lines.append("Nothing was written. To keep the chosen cut, add -o FILE or --register NAME.")
+        lines.append("Nothing was written. To keep this threshold, add -o FILE or --register NAME.")
     for line in lines:
         terminal.out.print(plain(line, "bold" if line.endswith("← chosen") else ""), soft_wrap=True)
 
@@ -128,7 +128,9 @@ _Name = Annotated[str, Parameter(help="The registered model.")]
 
 def promote(
     name: _Name,
-    version: Annotated[int | None, Parameter(help="By default, the challenger.")] = None,
+    version: Annotated[
+        int | None, Parameter(help="The version to promote. By default, the challenger.")
+    ] = None,
     /,
     *,
     overrule: Annotated[

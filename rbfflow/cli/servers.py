@@ -17,13 +17,11 @@ from rbfflow.servers.up import serve
 from rbfflow.tracking.workspace import MLFLOW_VIEW, Servers
 
 
-def up(*, prefect_port: int = 4200, mlflow_port: int = 5000) -> None:
-    """Start a Prefect server and the MLflow UI for this folder.
-
-    Args:
-        prefect_port: The port of Prefect's API and UI, on 127.0.0.1.
-        mlflow_port: The port of the MLflow UI, on 127.0.0.1.
-    """
+def up(
+    *,
+    prefect_port: Annotated[int, Parameter(help="The port of Prefect, on 127.0.0.1.")] = 4200,
+    mlflow_port: Annotated[int, Parameter(help="The port of the MLflow UI, on 127.0.0.1.")] = 5000,
+) -> None:
     # A shell script starts its background jobs with this signal ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     terminal.err.print("Starting Prefect and MLflow…")

@@ -40,7 +40,7 @@ class Decision:
         model: The same network and probabilities, at the new threshold if one was asked for.
         cuts: From the fewest alerts to the most.
         measured_on: The rows behind the figures, in words.
-        costs: What a cut's `cost` counts, in words.
+        costs: What a threshold's `cost` counts, in words.
         capacities: What so many reviews a day catch, if the rows have dates.
     """
 
@@ -65,9 +65,10 @@ class Decision:
         rows = [["Threshold", "Alerts per 1,000", "Recall", "Precision", "Cost per 1,000", ""]]
         for cut in self.cuts:
             figures = [f"{value} ({bounds})" if bounds else value for value, bounds in cut.cells]
-            rows.append([cut.threshold, *figures, f"← {cut.role}" if cut.role else ""])
+            role = cut.role and cut.role.replace("cut", "threshold")
+            rows.append([cut.threshold, *figures, f"← {role}" if role else ""])
         label = self.model.labels[self.model.positive]
-        heading = f"Cuts for {label!r} on {self.measured_on}, with 95% intervals."
+        heading = f"Thresholds for {label!r} on {self.measured_on}, with 95% intervals."
         lines = [heading, "", *_aligned(rows), "", f"Costs are {self.costs}."]
         if self.capacities:
             names = ["Reviews a day", "Caught a day", "Recall", "Precision"]

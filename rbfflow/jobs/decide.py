@@ -16,7 +16,7 @@ from rbfflow.tracking.finding import find_model, find_model_and_rows
 
 
 class NewVersion(BaseModel):
-    """A model that was registered at a new cut."""
+    """A model that was registered at a new threshold."""
 
     name: str
     version: int

@@ -12,14 +12,14 @@ from rbfflow.promotion.keys import RegisteredName
 
 
 class DecideJob(UsesModel):
-    """Show what each cut of a trained model would do, and keep the model at a new one."""
+    """Show what each threshold would flag, catch and cost, and keep the model at a new one."""
 
     unused = ("id", "password_secret", *TRAINING_KEYS)
 
     data: str = ""
     """Labeled rows that the model has not seen. By default, the held-out scores that it keeps."""
     threshold: str | None = None
-    """The new cut: any threshold of train, or cost:column=NAME,review=SUM, which flags a row
+    """The new threshold: any that train takes, or cost:column=NAME,review=SUM, which flags a row
     when its probability times its amount exceeds the cost of a review."""
     cost: str | None = None
     """What the table counts as cost: ratio=R, where a miss costs R false alarms, or
@@ -29,9 +29,10 @@ class DecideJob(UsesModel):
     output: str | None = None
     """The model file to write."""
     registered_name: RegisteredName = None
-    """The registered model to add a version to. A new cut of the champion becomes @champion."""
+    """The registered model to add a version to. If MODEL is its champion, the new version becomes
+    @champion."""
     experiment: Experiment = "rbfflow"
-    """The MLflow experiment in which a registered cut is recorded."""
+    """The MLflow experiment in which a registered threshold is recorded."""
 
     @model_validator(mode="after")
     def _ignores_no_flag(self) -> Self:
@@ -41,6 +42,6 @@ class DecideJob(UsesModel):
         if reading and not self.data:
             raise ValueError(f"--{reading[0].replace('_', '-')} is about DATA, and none was given")
         if self.threshold is None and (self.output or self.registered_name):
-            raise ValueError("Name the new cut with --threshold, such as recall:minimum=0.9")
+            raise ValueError("Name the new threshold, as in --threshold recall:minimum=0.9")
         check_model_output(self.output, *self.inputs)
         return self

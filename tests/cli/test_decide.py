@@ -50,8 +50,8 @@ def test_a_model_of_format_1_asks_for_data(cli):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"output": "new.rbf"}, "Name the new cut"),
-        ({"register": "fraud"}, "Name the new cut"),
+        ({"output": "new.rbf"}, "Name the new threshold"),
+        ({"register": "fraud"}, "Name the new threshold"),
         ({"weight": "w"}, "--weight is about DATA"),
         ({"threshold": "f1", "output": "m.rbf"}, "would replace"),
     ],

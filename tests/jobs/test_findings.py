@@ -1,4 +1,4 @@
-"""What a training finds beside its scores, and a new cut for its model."""
+"""What a training finds beside its scores, and a new threshold for its model."""
 
 import re
 import shlex
@@ -102,7 +102,7 @@ def test_awkward_trainings_are_examined_too(project, make_claims, keys, lone):
     job = TrainJob(data="claims.csv", target="status", designer="kmeans:units=4", **keys)
     result = train.run(job.model_copy(update=extras))
     page = Path("page.html").read_text(encoding="utf-8")
-    assert ("Where to cut" in page, "could be set aside" in page) == (not lone, lone)
+    assert ("Choosing a threshold" in page, "could be set aside" in page) == (not lone, lone)
     assert not re.search(r">[^<]*\b(nan|None|inf)\b", page)
     assert (len(result.baselines), result.segments[-1].segment) == (3, "(missing)")
 
