@@ -81,7 +81,8 @@ def _numbers(model: Model, reference: Reference, name: str) -> tuple[list[float]
     grid = _grid(values)
     # A value that lies halfway goes down, whichever way its decoding was rounded.
     nearest = np.searchsorted(grid[:-1] + 0.5001 * np.diff(grid), values)
-    return grid.tolist(), np.bincount(nearest, _weights(model, reference.y)[known], len(grid))
+    shares = np.bincount(nearest, _weights(model, reference.y)[known], len(grid))
+    return grid.tolist(), shares.astype(np.float64)
 
 
 def _grid(values: Floats) -> Floats:

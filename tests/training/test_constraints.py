@@ -115,6 +115,20 @@ def test_a_batch_that_is_scored_in_blocks_and_on_threads_has_no_reversal(scorers
     assert worst_reversal(model, predict, loans(41, 2)[0], "debt", steps) < ROUNDING
 
 
+def test_a_constrained_number_is_not_read_as_categories_too():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"debt": 10.0 * rng.integers(150, size=2_000)})
+    y = (X.debt % 70 == 0) ^ (rng.random(2_000) < 0.05)
+    free, bound = (
+        RBFClassifier(designer="auto:units=12", monotonic_cst=ways, random_state=0).fit(X, y).model_
+        for ways in (None, {"debt": 1})
+    )
+    assert [term.inputs for term in free.encoding.terms] == [("debt",)]
+    steps = np.arange(1_500.0, step=10)
+    assert worst_reversal(free, free.predict_proba, X[:1], "debt", steps) > 0.3
+    assert worst_reversal(bound, bound.predict_proba, X[:1], "debt", steps) < ROUNDING
+
+
 def test_an_array_constrains_by_position_and_a_rare_first_class_is_pointed_out():
     X = np.random.default_rng(0).normal(size=(200, 3))
     X[:, 0], y = np.nan, (X[:, 2] < 1).astype(int)

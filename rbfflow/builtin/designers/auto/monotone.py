@@ -50,7 +50,8 @@ def monotone_member(
     bells = Units(free.centers, np.where(rows.column_directions, np.inf, free.widths))
     knots = _KNOTS if size is None else int(np.clip(size // (4 * len(rows.directions)), 1, _KNOTS))
     ramps = [_ramps(rows.X, column, knots) for column in rows.directions]
-    units = Units.joined([*ramps, bells.take(np.isfinite(bells.widths).any(axis=1))])
+    reading = np.flatnonzero(np.isfinite(bells.widths).any(axis=1))
+    units = Units.joined([*ramps, bells.take(reading)])
     units = units.take(np.arange(len(units))[:size])
     activations = units.activations(rows.X)
     fit = fit_ridge(Problem(rows, units, activations), penalty, balance=balance)
