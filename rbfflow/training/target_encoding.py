@@ -29,7 +29,7 @@ from rbfflow.training.training_set import TrainingSet
 
 # Pairs: the features that are tried, the pairs that are kept, and the cells of each and of all.
 _MAX_KEYS = 12
-_MAX_PAIRS = 32
+_MAX_PAIRS = 40
 _MAX_CELLS, _MAX_ALL_CELLS = 20_000, 100_000
 # Units combine up to this many one-hot columns well by themselves.
 _FEW_CATEGORIES = 8
@@ -95,8 +95,11 @@ class CrossFitting:
         for fold in self.folds:
             weights = self.weights.copy()
             weights[fold.held_out] = 0
-            table = self._log_odds(codes, size, strata, weights)
-            crossed[fold.held_out] = table[codes[fold.held_out]]
+            # As in the stored table, a code of one row counts as the last: that of all others.
+            known = np.bincount(codes[fold.train], minlength=size) > 1
+            pooled = np.where(known[codes], codes, size - 1)
+            table = self._log_odds(pooled, size, strata, weights)
+            crossed[fold.held_out] = table[pooled[fold.held_out]]
         return self._log_odds(codes, size, strata, self.weights) * bool(self.folds), crossed
 
     def log_counts(self, codes: Ints, size: int) -> tuple[Floats, Floats]:
@@ -247,9 +250,11 @@ def predictive_pairs(
             cells = pd.factorize(codes[first] * sizes[second] + codes[second])[0]
             strengths[pair] = _excess(cells, [codes[first], codes[second]], hits, smoothing)
             stored[pair] = min(np.count_nonzero(np.bincount(cells) > 1), _MAX_CELLS)
-    ranked = sorted(strengths, key=lambda pair: -strengths[pair])[:_MAX_PAIRS]
+    # The test is weak on small cells, so each pair that passes it brings the next best along.
+    passed = sum(strength > _MIN_EXCESS for strength in strengths.values())
+    ranked = sorted(strengths, key=lambda pair: -strengths[pair])[: min(2 * passed, _MAX_PAIRS)]
     totals = zip(ranked, accumulate(stored[pair] for pair in ranked), strict=True)
-    return [pair for pair, n in totals if strengths[pair] > _MIN_EXCESS and n <= _MAX_ALL_CELLS]
+    return [pair for pair, n in totals if n <= _MAX_ALL_CELLS]
 
 
 def _excess(cells: Ints, known: list[Ints], hits: Floats, smoothing: float = 0) -> float:

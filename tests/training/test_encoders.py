@@ -123,7 +123,8 @@ def test_every_pair_that_predicts_gets_a_column_and_so_does_a_one_hot_of_many_ca
     y = risk + codes["telling"] / 4 > 2
     X = pd.DataFrame(codes).astype(str).astype("category")
     encoding, _ = ENCODERS["robust"].fit_transform(TrainingSet.of(X, y), 0)
-    assert sorted(term.inputs for term in encoding.terms) == [*pairs, ("telling",)]
+    assert encoding.terms[0].inputs == ("telling",)
+    assert sorted(term.inputs for term in encoding.terms[1:7]) == pairs
 
 
 def test_a_day_at_a_place_is_encoded_without_what_lasts_of_the_place():

@@ -175,12 +175,13 @@ def grow(
 def _refit(
     committees: list[list[Grown]], whole: GrowthRows, steps: int, rng: np.random.Generator
 ) -> list[list[Grown]]:
-    """Continue the descent of what `grow` gave, on the rows of all folds."""
-    lasting = [descend(grown, whole, steps, 0, rng) for grown in committees[0]]
+    """Continue the descent of what `grow` gave, on the rows of all folds and in larger batches."""
+    batch = int(np.clip(len(whole) // 16, 256, 1_024))
+    lasting = [descend(grown, whole, steps, 0, rng, batch) for grown in committees[0]]
 
     def added(grown: Grown, addition: Grown) -> Grown:
         both = grown.joined(addition.take(np.arange(1, len(addition.weights))))
-        return descend(both, whole, steps, len(grown.weights), rng).after(len(grown.weights))
+        return descend(both, whole, steps, len(grown.weights), rng, batch).after(len(grown.weights))
 
     return [lasting, *(list(map(added, lasting, additions)) for additions in committees[1:])]
 

@@ -20,7 +20,7 @@ from rbfflow.builtin.designers.auto.blending import (
     hinge_shares,
     union,
 )
-from rbfflow.builtin.designers.auto.centers import GROUP_ROWS, Centers
+from rbfflow.builtin.designers.auto.centers import Centers
 from rbfflow.builtin.designers.auto.monotone import monotone_member, unconstrained
 from rbfflow.builtin.designers.auto.ridges import density_member, ridge_members
 from rbfflow.builtin.designers.auto.sampling import FEW_RARE_ROWS, FOLDS, rare_rows, thinned
@@ -84,11 +84,6 @@ class Auto(BaseEstimator):
         penalty = getattr(solver, "penalty", None) if defers else None
         blends = rare >= FOLDS and rows.n_classes <= _MAX_BLENDED_CLASSES
         centers = Centers(sample, self.units or 1, context.rng)
-        if centers.pool.counts[centers.pool.counts > 0].min() < GROUP_ROWS:
-            note(
-                f"A class has fewer than {GROUP_ROWS} distinct rows, so this model holds rows: a "
-                "center is their mean, or the row itself. Treat the model like the data."
-            )
         if defers and blends and not (self.units or penalty):
             result = _blended(rows, sample, sampled, centers, context)
         else:

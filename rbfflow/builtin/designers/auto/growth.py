@@ -33,10 +33,11 @@ _SAMPLE_ROWS = 2_048
 
 # The penalty on the squared weights, against a loss that is summed over the rows.
 PENALTY = 1.5
-# Adam's batch, the rows that are scored at once, and Adam's highest rate.
+# Adam's batch, and the rows that are scored at once.
 _BATCH_ROWS = 256
 _BLOCK_ROWS = 1024
-_RATE = 0.07
+# Adam's highest rate. A long descent gets less, or it would end on the noise of its last batches.
+_RATE, _QUICK_STEPS = 0.07, 50
 
 # The rows on which new units are sought, and the candidates for each that is added.
 _SEARCHED_ROWS = 16_384
@@ -240,17 +241,23 @@ def per_class(outputs: Floats) -> Floats:
 
 
 def descend(
-    grown: Grown, sample: GrowthRows, steps: int, fixed: int, rng: np.random.Generator
+    grown: Grown,
+    sample: GrowthRows,
+    steps: int,
+    fixed: int,
+    rng: np.random.Generator,
+    batch: int = _BATCH_ROWS,
 ) -> Grown:
     """Move centers, widths and weights by Adam, at a rate that falls over the last half.
 
     The first `fixed` units stay as they are.
     """
-    batch = min(_BATCH_ROWS, len(sample))
+    batch = min(batch, len(sample))
     batches = -(-len(sample) // batch)
     turns = (rng.integers(batches) + np.arange(steps)) % batches
     firsts = turns * (len(sample) - batch) // max(batches - 1, 1)
-    rates = _RATE * np.minimum(1, 2 - 2 * np.arange(1, steps + 1) / (steps + 1))
+    highest = _RATE * min(1, _QUICK_STEPS / steps) ** 0.5
+    rates = highest * np.minimum(1, 2 - 2 * np.arange(1, steps + 1) / (steps + 1))
     moved, read = grown.take(np.arange(len(grown.weights))), grown.precisions > 0
     room = np.empty((len(moved.weights), batch), np.float32)
     arrays = sample.X, sample.targets, sample.weights

@@ -5,7 +5,6 @@ from scipy.spatial.distance import cdist
 from rbfflow.builtin.designers import Auto
 from rbfflow.builtin.designers.auto.centers import Centers
 from rbfflow.builtin.solvers import Ridge
-from rbfflow.data.errors import Note
 from rbfflow.plugin import Context, Rows
 
 
@@ -37,10 +36,3 @@ def test_a_group_is_of_near_rows():
     clusters = 100 * rng.normal(size=(8, 1, 3)) + rng.normal(size=(8, 5, 3))
     centers = Centers(Rows(clusters.reshape(40, 3), np.arange(40) // 20, 2), 8, rng)
     assert cdist(clusters.mean(axis=1), centers.means(centers.draw(8)).X).min(axis=1).max() < 1e-9
-
-
-def test_a_class_of_under_five_distinct_rows_gets_a_note():
-    X = np.random.default_rng(0).normal(size=(60, 3))
-    X[4:12] = np.tile(X[:4], (2, 1))
-    with pytest.warns(Note, match="holds rows"):
-        units_of(X, (np.arange(60) < 12).astype(int))

@@ -200,7 +200,7 @@ DEGENERATE = {
 }
 
 
-@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:A class has fewer")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("inner_folds", [None, []])
 @pytest.mark.parametrize("units", [None, 100])
 @pytest.mark.parametrize("name", DEGENERATE)
