@@ -32,6 +32,9 @@ FORMULA_WORDS = frozenset(
 )
 TOKEN = re.compile(r"\d+\.?\d*(?:e[-+]?\d+)?|\w+|[<>!]=|\S", re.ASCII)
 _SIGNS = {"+", "-", "*", "/", "%", "(", ")", ",", "<", ">", "=", "<=", ">=", "!="}
+_UNIT_NAME = re.compile(
+    r"(?:^|[\W_])(minute|hour|day|week|month|year|cycle|period|step)s?(?![a-z])"
+)
 _UNITS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
 
 
@@ -176,7 +179,8 @@ class Clock:
     def unit(self, length: float) -> tuple[str, float]:
         """Return the name and the size of the largest unit that divides a length of time."""
         if self.dates is None:
-            return f"{self.column} unit", 1
+            named = _UNIT_NAME.search(self.column.lower())
+            return named[1] if named else "time unit", 1
         return next(((n, s) for n, s in _UNITS.items() if length % s == 0), ("second", 1))
 
     def length(self, length: float) -> str:

@@ -133,7 +133,8 @@ class _Log:
         self.ids = shared(schema.ids)
         self.entities = shared(history.entities)
         own_numbers = names_of(schema.unbuilt.features, "numeric")
-        self.compared = [] if self.ids else shared(own_numbers)
+        is_identified = set(self.ids) - {history.clock.column, *history.entities}
+        self.compared = [] if is_identified else shared(own_numbers)
         rules = {name: schema.rules[name] for name in (*self.numbers, *self.compared)}
         self.number_schema = replace(schema, rules=rules, history=None)
 

@@ -18,7 +18,7 @@ class Log:
     if the times are dates, and else in the time column's own units.
 
     Attributes:
-        paces: For each entity, a typical short time between two of its rows: the lower quartile.
+        paces: For each entity, the lower quartile and the mean of the time between its rows.
         numbers: The numeric features.
         categories: The nominal features.
         event: A word for a row of the positive class, such as "fraud".
@@ -30,7 +30,7 @@ class Log:
     """
 
     clock: Clock
-    paces: Mapping[str, float]
+    paces: Mapping[str, tuple[float, float]]
     numbers: tuple[str, ...]
     categories: tuple[str, ...]
     event: str

@@ -75,7 +75,7 @@ def _log(events: pd.DataFrame) -> Log:
     numbers = tuple(events.select_dtypes(float))
     return Log(
         clock=_CLOCK,
-        paces={"card": _DAY / 3, "shop": _DAY / 2},
+        paces={"card": (_DAY / 3, _DAY), "shop": (_DAY / 2, 2 * _DAY)},
         numbers=numbers,
         categories=("channel",),
         event="fraud",

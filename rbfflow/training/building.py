@@ -193,8 +193,8 @@ def _as_log(dataset: Dataset, entities: tuple[str, ...], source: Source) -> tupl
     ), clock
 
 
-def _pace(dataset: Dataset, entity: str, times: Floats) -> float:
-    """Return the lower quartile of the times between an entity's rows."""
+def _pace(dataset: Dataset, entity: str, times: Floats) -> tuple[float, float]:
+    """Return the lower quartile and the mean of the times between an entity's rows."""
     codes = pd.factorize(dataset.columns[entity])[0]
     order = np.lexsort((times, codes))
     steps = np.diff(times[order])[(np.diff(codes[order]) == 0) & (codes[order][1:] >= 0)]
@@ -204,7 +204,9 @@ def _pace(dataset: Dataset, entity: str, times: Floats) -> float:
             "a column whose values recur, such as a card or a machine."
         )
     # A sample's rows lie further apart than the log's.
-    return float(max(np.quantile(steps, 0.25) * len(times) / dataset.rows, steps.min()))
+    paces = np.array([np.quantile(steps, 0.25), steps.mean()]) * len(times) / dataset.rows
+    short, mean = paces.clip(steps.min()).tolist()
+    return short, mean
 
 
 def _sample(positive: Bools, early: Bools, times: Floats) -> Ints:

@@ -80,6 +80,7 @@ def test_readings_of_machines_with_numbered_days():
     dataset = with_features(job, read_dataset(job))
     [feature] = dataset.schema.history.features
     assert set(feature.numbers) == {"e"}
+    assert "-day " in feature.name
     assert dataset.features[feature.name].corr(log.fails) > 0.6 > 5 * log.e.corr(log.fails)
 
 

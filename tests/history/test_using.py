@@ -113,7 +113,7 @@ def test_rows_without_their_history_are_refused(run, command):
         (lambda past: past[past.time < "2025-02-15"], "ends at 2025-02-14 .* from 2025-02-20"),
         (lambda past: past[:0], "The history is empty"),
         (lambda past: past.drop(columns="fraud"), "The history lacks 'fraud'"),
-        (lambda past: past.assign(fraud="maybe"), "'fraud' holds 'maybe'"),
+        (lambda past: past.assign(fraud="maybe"), "'fraud' holds “maybe”"),
         (lambda past: "past.csv", "Give the earlier rows as a frame"),
     ],
 )
@@ -151,3 +151,12 @@ def test_evaluate_and_monitor_build_the_features_too(cli, project, payments, sco
     expected = average_precision_score(scored.fraud, scored.score)
     assert metrics["average_precision"] == pytest.approx(expected)
     assert cli("monitor", *ROWS, "--direct", "--json").json["rows"] == len(scored)
+
+
+def test_a_queue_by_a_column_or_of_no_rows(run, payments, scored):
+    queue = table(run("predict", *ROWS, "--top=1", "--per=category"))
+    best = scored.drop_duplicates("category").sort_values("category")
+    assert queue.transaction.tolist() == best.transaction.tolist()
+    payments.new[:0].to_csv(payments.folder / "none.csv", index=False)
+    assert table(run("predict", "model.rbf", "none.csv", *ROWS[2:], "--top=1", "--per=day")).empty
+    assert "Unknown column 'dya'" in run("predict", *ROWS, "--top=1", "--per=dya").err

@@ -15,6 +15,8 @@ from rbfflow.plugin import BuiltFeature, Log, Past, note, unknown
 _DAY = 86_400
 _WINDOWS = (10, 60, 600, 3_600, _DAY, 7 * _DAY, 30 * _DAY, 90 * _DAY, 365 * _DAY)
 _MAX_WINDOWS, _MAX_NUMBERS, _MAX_CATEGORIES = 4, 4, 6
+# The longest window holds up to about this many of an entity's rows, which a request must fetch.
+_USUAL_ROWS = 250
 # With fewer rows of a class than this on either side, a choice would be one of luck.
 _MIN_JUDGED = 10
 
@@ -65,17 +67,19 @@ class EntityHistory(BaseEstimator):
     def _windows(self, log: Log, entity: str) -> list[float]:
         if self.windows is not None:
             return sorted({log.clock.parse(text) for text in self.windows.split("+")})
-        pace, longest = log.paces[entity], log.span / 2
+        short, mean = log.paces[entity]
+        longest = min(log.span / 2, max(_USUAL_ROWS * mean, log.gap))
         if log.clock.dates is None:
-            ladder = [float(f"{pace * times:.1g}") for times in (1.4, 7, 30, 100)]
+            ladder = [float(f"{1.4 * short * 5**rung:.1g}") for rung in range(10)]
         else:
-            ladder = [window for window in _WINDOWS if window >= pace][:_MAX_WINDOWS]
-        fitting = [window for window in ladder if window <= longest]
-        size = log.clock.unit(max(fitting or ladder or [_DAY]))[1]
-        # A short log, or a slow entity, still gets a window for what is usual.
-        if len(fitting) < 3 and longest >= 2 * max(fitting, default=0):
-            fitting.append(longest // size * size or longest)
-        return fitting
+            ladder = [window for window in _WINDOWS if window >= short]
+        windows = [window for window in ladder if window <= longest]
+        # A log that ends between two rungs still gets a window for what is usual.
+        if longest >= 3 * max(windows, default=0):
+            size = log.clock.unit(max(windows, default=_DAY))[1]
+            windows.append(longest // size * size or longest)
+        places = np.linspace(0, len(windows) - 1, min(len(windows), _MAX_WINDOWS))
+        return [windows[round(place)] for place in places]
 
     def _columns(self, log: Log, entities: list["_Entity"]) -> tuple[list[str], list[str]]:
         """Return the numbers and the categories to follow."""
