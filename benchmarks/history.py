@@ -265,6 +265,8 @@ def served(model: str, history: Path) -> Iterator[httpx.Client]:
 def serving(options: argparse.Namespace) -> None:
     os.environ["MLFLOW_TRACKING_URI"] = f"sqlite:///{options.folder}/mlflow.db"
     job = TrainJob(data=str(log_file(options.folder, "100,000")), holdout=0.2, **KEYS)
+    # Any network is a small part of a request's time, and this one is quick to train.
+    job = job.model_copy(update={"designer": "kmeans:units=100"})
     model, seconds = train.run(job).model_uri, {name: [] for name in LOGS}
     tables = {name: database(log_file(options.folder, name)) for name in LOGS}
     with ExitStack() as stack:
