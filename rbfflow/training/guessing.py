@@ -138,14 +138,18 @@ def recurring_ids(features: Features, others: pd.DataFrame) -> dict[str, Ints]:
     }
     found = {}
     for name, values in columns.items():
-        if values.dtype.kind == "f" and (np.asarray(values[:1_000], float) % 1 > 0).any():
-            continue
+        if values.dtype.kind == "f":
+            some = np.asarray(values[:: 1 + len(values) // 1_000], float)
+            # Measurements have fractions, and most counts are mostly 0.
+            if (np.floor(some) < some).any() or np.mean(some == 0) > 0.5:
+                continue
         try:
             codes, distinct = pd.factorize(values, sort=kinds.get(name) == "numeric")
         except (TypeError, NotImplementedError):  # Lists and mappings name nothing.
             continue
         if _MIN_NAMED_GROUPS <= len(distinct) < np.count_nonzero(codes >= 0):
-            found[name] = np.where(codes < 0, len(distinct) + np.cumsum(codes < 0) - 1, codes)
+            alone = len(distinct) + np.cumsum(codes < 0) - 1
+            found[name] = np.where(codes < 0, alone, codes).astype(np.int32)
     return found
 
 
@@ -194,7 +198,7 @@ def _is_measured(name: str, codes: Ints, classes: Ints, features: Features) -> b
 
 def _agreement(codes: Ints, y: Ints) -> float:
     """Measure how often rows of one code share their class, from 0 by chance to 1 (a kappa)."""
-    sizes, labeled = np.bincount(codes)[codes], _codes(codes * (y.max() + 1) + y)
+    sizes, labeled = np.bincount(codes)[codes], _codes(codes * np.int64(y.max() + 1) + y)
     if not (recurs := sizes > 1).any():
         return 0.0
     agreeing = ((np.bincount(labeled)[labeled] - 1)[recurs] / (sizes[recurs] - 1)).mean()

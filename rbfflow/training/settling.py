@@ -89,6 +89,7 @@ def settle(whole: TrainingSet, others: pd.DataFrame, given: Given) -> tuple[Trai
         note(f"{doubt} The first is taken as positive, unless --positive names the other.")
         settled = replace(settled, doubt=doubt)
     if given.split == "auto" and dependence.independent:
+        others = others.drop(columns=list(whole.features.kinds), errors="ignore")
         settled, reasons = _guessed(settled, others.iloc[rows] if others.size else others)
     elif dependence.independent:
         reasons = ["at random, as asked"]
@@ -167,51 +168,84 @@ def _with_copies(training_set: TrainingSet) -> TrainingSet:
 
 def _guessed(training_set: TrainingSet, others: pd.DataFrame) -> tuple[TrainingSet, list[str]]:
     """Guess the groups and the time. Return the rows with them, and each choice with its reason."""
-    dependence, features, reasons = training_set.dependence, training_set.features, []
-    rows, hits = dependence.originals(len(training_set)), training_set.y == training_set.positive
-    ids = guessing.recurring_ids(features, others)
-    date = guessing.find_time(features, training_set.schema)
-    times = None if date is None else _filled(features.column(date))
-
-    # An entity whose class comes and goes is no group: its later rows are what is asked for.
-    candidates = {name: codes[rows] for name, codes in ids.items()}
-    group = guessing.find_group(candidates, features, training_set.y[rows])
-    if group is not None and times is not None:
-        passing = guessing.entities_with_runs(times[rows], hits[rows], {group: candidates[group]})
-        group = None if any(passing) else group
-    if group is not None and list(features.kinds) != [group]:
-        dependence = replace(dependence, groups=ids[group], group=group)
+    dependence, reasons = training_set.dependence, []
+    ids = guessing.recurring_ids(training_set.features, others)
+    date = guessing.find_time(training_set.features, training_set.schema)
+    rows = dependence.originals(len(training_set))
+    if (group := _group(_Evidence.of(training_set, ids, rows), date)) is not None:
+        dependence = replace(dependence, groups=ids.pop(group).astype(np.int64), group=group)
         training_set = _without(training_set, group)
         reasons.append(f"{_by('group', group)}, whose rows share their class, so it is no feature")
-        # One row stands for each group, or a group's rows would pass for a burst.
-        rows = rows[np.unique(ids.pop(group)[rows], return_index=True)[1]]
     elif dependence.groups is not None:
         reasons.append("with the copies of a row on one side")
+    if dependence.groups is not None:
+        # One row stands for each group, or a group's rows would pass for a burst.
+        rows = np.sort(np.unique(dependence.groups, return_index=True)[1])
 
-    why, unless = None, "nothing ties the rows to each other" if dependence.copies is None else ""
-    if times is not None:
-        entities = {name: codes[rows] for name, codes in ids.items()}
-        some = training_set.features.take(rows)
-        if fading := guessing.fading_entities(times[rows], hits[rows], some, entities):
-            why = (
-                f"the class comes in runs for each {listing(fading)}. The table is too short to "
-                "show those end, so later rows are scored without knowing them"
-            )
-        else:
-            why = guessing.why_time_matters(str(date), times[rows], hits[rows], some, entities)
-        unless = f"no sign shows that the order of {date!r} matters"
-    if why is not None:
-        timed = replace(dependence, times=times, time=date, looks_ahead=True, fading=fading)
-        if _can_validate(hits, timed):
+    unless = "no time order or groups were found"
+    if date is not None:
+        seconds = training_set.features.column(date)
+        why, fading = _why_time(
+            _Evidence.of(training_set, ids, rows[~np.isnan(seconds[rows])]), date
+        )
+        timed = replace(
+            dependence, times=_filled(seconds), time=date, looks_ahead=True, fading=fading
+        )
+        if why is None:
+            unless = f"no sign shows that the order of {date!r} matters"
+        elif _can_validate(training_set.y == training_set.positive, timed):
             dependence = timed
             reasons.append(f"{_by('time', date)}, as {why}")
         else:
             unless = f"too few rows of each class come both early and late in {date!r}"
             note(f"The scores may be too high for later rows. Time matters, but {unless}.")
     if dependence.times is None:
-        _note_years(training_set.features.take(rows), hits[rows])
-    at_random = f"at random, as {unless}" if unless else "at random"
-    return replace(training_set, dependence=dependence), reasons or [at_random]
+        _note_years(training_set, rows)
+    return replace(training_set, dependence=dependence), reasons or [f"at random, as {unless}"]
+
+
+@dataclass(frozen=True, eq=False)
+class _Evidence:
+    """The rows that a guess is made on. `hits` marks those of the positive class."""
+
+    features: Features
+    y: Ints
+    hits: Bools
+    ids: dict[str, Ints]
+
+    @classmethod
+    def of(cls, training_set: TrainingSet, ids: dict[str, Ints], rows: Ints) -> "_Evidence":
+        # A slice spares a large table a copy.
+        index = slice(None) if len(rows) == len(training_set) else rows
+        y, ids = training_set.y[index], {name: codes[index] for name, codes in ids.items()}
+        return cls(training_set.features.take(index), y, y == training_set.positive, ids)
+
+
+def _group(rows: _Evidence, date: str | None) -> str | None:
+    group = guessing.find_group(rows.ids, rows.features, rows.y)
+    if group is None or list(rows.features.kinds) == [group]:
+        return None
+    if date is None:
+        return group
+    # An entity whose class comes and goes is no group: its later rows are what is asked for.
+    times = _filled(rows.features.column(date))
+    return (
+        None
+        if any(guessing.entities_with_runs(times, rows.hits, {group: rows.ids[group]}))
+        else group
+    )
+
+
+def _why_time(rows: _Evidence, date: str) -> tuple[str | None, tuple[str, ...]]:
+    """Return why folds must follow this date, if they must, and the entities whose past fades."""
+    times = rows.features.column(date)
+    if fading := guessing.fading_entities(times, rows.hits, rows.features, rows.ids):
+        why = (
+            f"the class comes in runs for each {listing(fading)}. The table is too short to show "
+            "those end, so later rows are scored without knowing them"
+        )
+        return why, fading
+    return guessing.why_time_matters(date, times, rows.hits, rows.features, rows.ids), ()
 
 
 def _can_validate(hits: Bools, dependence: Dependence) -> bool:
@@ -222,11 +256,12 @@ def _can_validate(hits: Bools, dependence: Dependence) -> bool:
     return bool(np.bincount(mixed, minlength=2).min() >= _MIN_SCORED)
 
 
-def _note_years(features: Features, hits: Bools) -> None:
+def _note_years(training_set: TrainingSet, rows: Ints) -> None:
     """Suggest --time for a year that the rate follows. It may as well be that of a car or birth."""
+    features, hits = training_set.features, training_set.y[rows] == training_set.positive
     for name in names_of(features.kinds, "numeric"):
         years = features.column(name)
-        if is_year(name, years) and guessing.rate_changes(_filled(years), hits):
+        if is_year(name, years) and guessing.rate_changes(_filled(years)[rows], hits):
             note(f"The class's rate changes over {name!r}. If that is when rows arose, use --time.")
 
 
