@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.stats import rankdata
 
-from rbfflow.data.arrays import Floats
+from rbfflow.data.arrays import Floats, Ints
 from rbfflow.data.errors import InputError, collected_notes, note
 from rbfflow.data.sampling import balanced_sample
 from rbfflow.data.schema import Features
@@ -15,6 +16,7 @@ from rbfflow.model.decision import Calibration
 from rbfflow.model.encoding import Encoding
 from rbfflow.model.held_out import ValidationScores
 from rbfflow.model.network import Network
+from rbfflow.model.text import Vocabulary
 from rbfflow.plugin.arguments import (
     Context,
     Design,
@@ -104,6 +106,19 @@ class InnerFolds(Sequence[InnerFold]):
         leaks = ENCODERS[self._plan.encoding].leaks_labels(self._encoding)
         return is_ordered or dependence.groups is not None or self._plan.resamples or leaks
 
+    def as_later(self, original: Rows) -> Floats:
+        """Encode the first fold's held-out rows as the whole fit would, had they come after it."""
+        index = self._splits[0].held_out
+        index = index[:: 1 + len(index) // _MAX_ROWS]
+        X = self._encoding.transform(self._as_scored(index))
+        for term, span in zip(self._encoding.terms, self._encoding.term_spans, strict=True):
+            # Entities come back, but a text does not, so it keeps its cross-fitted value.
+            if isinstance(term, Vocabulary):
+                X[:, span] = original.X[index, span]
+        for column, horizon in self._encoding.horizons.items():
+            X[:, column] = horizon
+        return X
+
     def __len__(self) -> int:
         return len(self._splits)
 
@@ -119,6 +134,12 @@ class InnerFolds(Sequence[InnerFold]):
     def _splits(self) -> list[Fold]:
         return inner_splits(self._training_set.y, self.dependence, self._seed, self.only_decide)
 
+    def _as_scored(self, index: Ints) -> Features:
+        features = self._training_set.features.take(index)
+        if not self.dependence.fading:
+            return features
+        return Features.from_frame(self.dependence.as_scored(features.to_frame()), features.kinds)
+
     def _build(self, split: Fold) -> InnerFold:
         whole, plan, seed = self._training_set, self._plan, self._seed
         train, classes = whole.take(split.train), len(whole.classes)
@@ -131,11 +152,7 @@ class InnerFolds(Sequence[InnerFold]):
         rows = InnerFolds(train, encoding, plan, seed, self._root).rows(X)
         with collected_notes():  # They would repeat the whole's, with other figures.
             rows = resample(rows, plan, seed, self._root)
-        features = whole.features.take(split.held_out)
-        if whole.dependence.fading:
-            scored = whole.dependence.as_scored(features.to_frame())
-            features = Features.from_frame(scored, features.kinds)
-        held_out = encoding.transform(features)
+        held_out = encoding.transform(self._as_scored(split.held_out))
         y, weights = whole.y[split.held_out], whole.weights_of(split.held_out)
         return InnerFold(rows, Rows(held_out, y, classes, sample_weight=weights))
 
@@ -198,6 +215,8 @@ def decide(
     unusable = unweighted and original.sample_weight is not None
     if unusable or (plan.needs_held_out and (held_out is None or _has_later_rows(folds, original))):
         held_out = _cross_validate(folds, plan, context)
+        if held_out is not None and folds.only_decide:
+            held_out = _on_scale_of(network.outputs(folds.as_later(original)), held_out)
     if held_out is not None and positive in held_out.y and (held_out.y != positive).any():
         y, outputs, weights = held_out.y, held_out.outputs, held_out.sample_weight
     else:
@@ -231,6 +250,19 @@ def _has_later_rows(folds: InnerFolds, original: Rows) -> bool:
     """Test whether later rows must set the threshold, and are enough not to set it by luck."""
     enough = np.minimum(_MIN_LATER, original.counts // 4)
     return folds.only_decide and any((fold.held_out.counts >= enough).all() for fold in folds)
+
+
+def _on_scale_of(own: Floats, held_out: HeldOut) -> HeldOut:
+    """Keep the ranks of an earlier fit's outputs, and give them the spread of the model's `own`.
+
+    The two fits have learned from different periods, so one threshold would flag other shares of
+    the same rows.
+    """
+    theirs, own = (each - each.mean(axis=1, keepdims=True) for each in (held_out.outputs, own))
+    shares = (rankdata(theirs, axis=0) - 0.5) / len(theirs)
+    places = np.linspace(0, 1, len(own))
+    outputs = [np.interp(s, places, np.sort(o)) for s, o in zip(shares.T, own.T, strict=True)]
+    return replace(held_out, outputs=np.transpose(outputs))
 
 
 def fit_offsets(

@@ -155,6 +155,13 @@ def test_spells_that_outlast_the_table_are_not_counted_on():
     assert roc_auc_score(table.rare, cv.refit().model.decision_function(table)) > 0.9
 
 
+def test_a_threshold_from_an_earlier_fit_flags_its_share_of_later_rows():
+    readings, later = tables.disks(0, 150)
+    model = RBFClassifier(threshold="budget:share=0.4", random_state=0)
+    flagged = model.fit(readings.drop(columns="rare"), readings.rare).predict(later)
+    assert flagged.mean() == pytest.approx(0.4, abs=0.1)
+
+
 def test_intervals_allow_for_groups_and_for_periods():
     def width(table, split):
         decision = rbfflow.decide(fitted(table, split=split), threshold="recall:minimum=0.5")
