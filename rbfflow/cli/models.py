@@ -16,7 +16,12 @@ from rbfflow.jobs.keys import OnWorkers
 from rbfflow.jobs.predict_keys import PredictJob
 from rbfflow.reports.summary import plain
 
-_QUEUE = ("top", "per", "one_per")
+# The keys of `predict` that mean nothing to `explain` and `features`.
+_UNUSED = (
+    *PredictJob.unused,
+    *OnWorkers.model_fields,
+    *("password_secret", "experiment", "top", "per", "one_per"),
+)
 
 if TYPE_CHECKING:
     from rbfflow.tracking.registry import Registry
@@ -74,12 +79,7 @@ def run_explanation(job: _Arguments, *, json: Json = False) -> None:
             print(plain(line))
 
 
-explain = flags_of(
-    _Arguments,
-    "model",
-    "data",
-    without=[*PredictJob.unused, "password_secret", "experiment", "output", *_QUEUE],
-)(run_explanation)
+explain = flags_of(_Arguments, "model", "data", without=[*_UNUSED, "output"])(run_explanation)
 
 
 class _Features(PredictJob):
@@ -88,12 +88,7 @@ class _Features(PredictJob):
     )
 
 
-@flags_of(
-    _Features,
-    "model",
-    "data",
-    without=[*PredictJob.unused, *OnWorkers.model_fields, "password_secret", "experiment", *_QUEUE],
-)
+@flags_of(_Features, "model", "data", without=_UNUSED)
 def features(job: _Features) -> None:
     from rbfflow.io.predictions import write_features
     from rbfflow.io.writing import check_table_path

@@ -29,7 +29,7 @@ def plugins(
     if name is not None and not components:
         raise unknown("component", name, [*(c.name for c in installed), *catalogue.KINDS])
     if json:
-        print_json([_as_json(component) for component in components])
+        print_json([describe(component) for component in components])
     elif named:
         for component in named:
             _print_options(component)
@@ -37,7 +37,18 @@ def plugins(
         _print_list(components)
 
 
-def _as_json(component: "Component") -> dict[str, Any]:
+def describe(component: "Component") -> dict[str, Any]:
+    """Describe a component.
+
+    Keys:
+        kind: loader, feature, resampler, designer, solver, metric or threshold.
+        name: The name by which it is chosen.
+        package: The package that offers it.
+        version: That package's version.
+        description: What it does, in a line.
+        options: Its options, each with `name`, `required`, `default` and `help`.
+    """
+
     def simple(value: object) -> object:
         return value if isinstance(value, str | int | float | None) else repr(value)
 

@@ -38,7 +38,7 @@ class Decision:
 
     Attributes:
         model: The same network and probabilities, at the new threshold if one was asked for.
-        cuts: From the fewest alerts to the most.
+        cuts: The figures of each threshold, from the fewest alerts to the most.
         measured_on: The rows behind the figures, in words.
         costs: What a threshold's `cost` counts, in words.
         capacities: What so many reviews a day catch, if the rows have dates.
@@ -51,7 +51,12 @@ class Decision:
     capacities: tuple[Capacity, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
-        """Return what `rbfflow decide --json` prints."""
+        """Return what `rbfflow decide --json` prints.
+
+        Keys:
+            positive: The label of the positive class.
+            threshold: The rule of the model's threshold: the new one, if one was asked for.
+        """
         return {
             "positive": self.model.labels[self.model.positive],
             "threshold": self.model.info.recipe["threshold"],

@@ -34,8 +34,9 @@ class Cut(BaseModel):
         role: `current` for the model's own threshold, `chosen` for the one that was asked for, or
             `cheapest single cut`.
         alert_rate: The share of all rows that are flagged.
-        precision: None if no row is flagged.
-        cost: Per thousand rows.
+        recall: The share of the positive rows that are flagged.
+        precision: The share of the flagged rows that are positive. None if no row is flagged.
+        cost: The cost per thousand rows.
         intervals: The 95% interval of each figure.
     """
 

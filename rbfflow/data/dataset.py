@@ -39,12 +39,12 @@ class Dataset:
     """Features and a target, with where they came from.
 
     Attributes:
-        features: Every feature: numbers as float64, nominal columns as categories of text, dates
-            as datetime64 on the clock of their rule's zone, and free text as strings.
+        features: Every feature: numbers as float64, nominal columns as categories of text, dates as
+            datetime64 on the clock of their rule's zone, and free text as strings.
         y: The labels as text, named after the target column.
         name: A short name for tables and runs.
         source: Where the data came from, with any secret left out.
-        schema: How it was read.
+        schema: How each column was read.
         carried: The columns that are not trained on, such as ids, as the source wrote them. It also
             has the original cells of dates and text, which another model may read differently.
         groups: For grouped folds, each row's group as a code.
@@ -53,10 +53,10 @@ class Dataset:
         notes: What was assumed or left out in reading.
         family: The table that this one was cut from, where several data sets share their rows.
         weights: How much each row counts, if a column says so or the rows are a sample.
-        positions: Each row's position among the table's labeled rows, if some were left out.
-        build: Makes another model's history features for these rows, indexed by `table_rows`.
         sample: None unless the table exceeded a memory budget. `rows`, `class_counts` and `digest`
             are the whole table's either way.
+        positions: Each row's position among the table's labeled rows, if some were left out.
+        build: Makes another model's history features for these rows, indexed by `table_rows`.
     """
 
     features: pd.DataFrame

@@ -45,9 +45,14 @@ class Request:
 class Table:
     """What a loader read: every column, the target among them.
 
+    In `reading`, rbfflow itself sets `loader`, `decimal`, `missing` and `width`, and a key that is
+    named like a reading flag has that flag's meaning. With any `header`, empty rows are layout and
+    are not predicted. With `header` false, every column must be named "", and columns are matched
+    by position.
+
     Attributes:
-        frame: The cells. A column of plain text is taken as typed by a person, and its numbers
-            and missing values are worked out. A column of categories is nominal.
+        frame: The cells. A column of plain text is taken as typed by a person, and its numbers and
+            missing values are worked out. A column of categories is nominal, unless it is `coded`.
         name: A short name for the data set.
         target: The target column, where the source names one.
         folds: The held-out rows of each fold, where the source brings its own partition.
@@ -55,8 +60,8 @@ class Table:
         family: The table that this one was cut from, where several data sets share their rows.
         weight: The column of row weights, where the source has one.
         coded: The columns of categories that stand for plain text, and are read as such.
-        total_rows: In a batch, the rows of the whole source if they are known, so that a table
-            that is too large to read whole is refused at once.
+        total_rows: In a batch, the rows of the whole source if they are known, so that a table that
+            is too large to read whole is refused at once.
     """
 
     frame: pd.DataFrame

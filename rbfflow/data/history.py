@@ -49,8 +49,9 @@ class Past:
             time `since` the latest. Or, of `column`: the number of `distinct` values, or the `sum`,
             `mean`, `std`, `min`, `max` or `last`. Rows that tie for `last` give their mean.
         by: An entity, then any other entities or categories that the rows must share.
-        window: How far back to look: in seconds if times are dates, or else in their own units.
-            A row at time t sees those from t - window up to, but not including, t.
+        window: How far back to look: in seconds if times are dates, or else in their own units. A
+            row at time t sees those from t - window up to, but not including, t.
+        column: The column that the statistic is of, if it needs one.
         among: `all` rows, or only those that are known to be `labeled`, `positive` or `negative`.
             For those three, both ends of the window lie earlier by the gap.
     """
@@ -79,6 +80,7 @@ class BuiltFeature:
     It is missing in a row that lacks a value in any `by` column.
 
     Attributes:
+        name: The column's name.
         formula: A SQL expression of the inputs' names, numbers, arithmetic, comparisons, `case`,
             and the functions abs, ceil, floor, round, sign, sqrt, pow, exp, ln, sin, cos, asin,
             radians, greatest, least, coalesce and nullif.
@@ -147,6 +149,7 @@ class Clock:
     """A log's time column.
 
     Attributes:
+        column: Its name.
         dates: How its dates are read. None if it holds plain numbers.
     """
 

@@ -32,9 +32,10 @@ class Effect:
     """One feature's effect curve.
 
     Attributes:
+        feature: The feature's name.
         label: The class whose probability it shows: the positive one.
-        constraint: 1 if the probability can only rise with the feature, −1 if it can only fall,
-            and else 0.
+        constraint: 1 if the probability can only rise with the feature, −1 if it can only fall, and
+            else 0.
         values: Round numbers that cover all but the outermost rows, or the commonest categories.
         probabilities: The mean probability if every row had each value.
         shares: The share of training rows that have each category, or are nearest each number.

@@ -29,9 +29,10 @@ class ModelExplanation:
     """What a model has learned.
 
     Attributes:
-        relevance: Each feature's share, the largest first.
+        relevance: Each feature's share of the model's relevance, the largest first.
         prototypes: The units that matter most to each class, from the rarest class up.
-        rules: In the order that they are read. Empty for an old model that kept no rows.
+        rules: Rules that imitate the network, in the order that they are read. Empty for an old
+            model that kept no rows.
         agreement: How well the rules match the network. None for such a model.
         relevance_method: How the relevance was measured, and on which rows.
         words: For each text feature, the words that predict each class most strongly.
@@ -49,7 +50,11 @@ class ModelExplanation:
     constraints: dict[str, int]
 
     def to_json(self) -> dict[str, Any]:
-        """Return the explanation as JSON values."""
+        """Return what `rbfflow explain MODEL --json` prints. Labels and dates are text.
+
+        Keys:
+            features: Each feature's `name` and `relevance`, the largest first.
+        """
         return {
             "features": [{"name": n, "relevance": share} for n, share in self.relevance.items()],
             "relevance_method": self.relevance_method,

@@ -77,13 +77,14 @@ class RowExplanations:
         rows: The columns `prediction`, `toward`, `against`, `score`, `threshold` (the score above
             which `toward` wins), `far`, `bias` and `baseline_score` (the background's mean score).
         units: Each unit's contribution. With the bias, they add up to the score.
-        features: Each feature's Shapley value. With the background's mean
-            score, they add up to the score within `tolerance`.
+        features: Each feature's Shapley value. With the background's mean score, they add up to the
+            score within `tolerance`.
         values: The rows' features, as the model read them.
         words: For each text feature, the row's words that add most to its contribution.
         baseline: A typical training row, to compare the values with.
-        canceling: Units with large contributions that cancel each other. Reports sum them with
-            the other units, and name them only if there are no others.
+        tolerance: Within how much the features' contributions add up to the score.
+        canceling: Units with large contributions that cancel each other. Reports sum them with the
+            other units, and name them only if there are no others.
         prototype: Takes a unit's number, and returns its center in the data's own terms.
         built: The history features by name. Each one's `describe(value)` puts it into words.
     """
@@ -100,7 +101,18 @@ class RowExplanations:
     built: Mapping[str, BuiltFeature]
 
     def to_json(self) -> dict[str, Any]:
-        """Return JSON values. Each row names its strongest units, and sums the rest."""
+        """Return what `rbfflow explain MODEL DATA --json` prints.
+
+        Keys:
+            baseline: A typical training row to compare values with: medians and commonest
+                categories, and None for text.
+            rows: Each has `row` (from 1; in Python the index, as text unless it is an integer),
+                `ids` (from the command only), the columns of `RowExplanations.rows`, `features` and
+                `units`. A feature has `name`, `value` and `contribution`, and also `words` if it is
+                text or `phrase` if it is a history feature. The strongest units have `unit` and
+                `contribution`, and the sum of the rest has None for its `unit`.
+            prototypes: The units that the rows name, with the keys of a model's prototypes.
+        """
         rows = list(_json_rows(self))
         named = {part["unit"] for row in rows for part in row["units"] if part["unit"] is not None}
         return {

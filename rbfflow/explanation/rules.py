@@ -35,6 +35,9 @@ class Rule:
     """IF all the conditions hold, and no earlier rule's do, THEN the class is `label`.
 
     Attributes:
+        conditions: What must hold. Each has a `feature`, and then `low` and `high` (None for no
+            bound), `levels` (categories) and `negated`, or `word` and `negated`.
+        label: The class that it predicts.
         unit: The unit that it grew from. None for the last rule, which has no conditions.
         rows: How many of the measured rows it decides.
         coverage: The share of all rows that it decides.

@@ -50,10 +50,10 @@ class Batch(NamedTuple):
 
 
 def load(data: Any, **fields: Unpack[SourceFields]) -> Dataset:
-    """Read a file, a pandas or polars frame, or a source such as "keel:yeast4".
+    """Read a file, a pandas or polars frame, or a source such as "sklearn:iris".
 
-    The keywords are the command line's reading options: `load("claims.csv", target="fraud")`.
-    What was assumed is warned as a `Note`.
+    The keywords are the flags of `rbfflow inspect` with `_` for `-`, except `memory`:
+    `load("claims.csv", target="fraud")`. What was assumed is warned as a `Note`.
 
     Examples:
         >>> import rbfflow

@@ -46,9 +46,11 @@ class Source(BaseModel):
     )
 
     data: str
-    """A file, a folder or a glob of Parquet or CSV files, or scheme:rest such as keel:yeast4."""
+    """The table: a file such as claims.csv, a folder or a glob of files, a database as sql:URL, or
+    a built-in source such as sklearn:breast_cancer."""
     target: str | None = None
-    """The column of labels. By default the one that the file or the model names, else the last."""
+    """The column of class labels. By default the one that the file or the model names, or else the
+    last column."""
     drop: list[str] = []
     """Columns to leave out."""
     id: list[str] = []
@@ -64,9 +66,9 @@ class Source(BaseModel):
     weight: str | None = None
     """A column that says how much each row counts, in the fit and in the scores."""
     group: str | None = None
-    """A column whose rows must stay on one side of every split."""
+    """A column, such as a patient, whose rows are never split between training and scoring."""
     time: str | None = None
-    """A column of dates or numbers that orders the folds."""
+    """A column of dates or numbers. Each fold then trains on earlier rows and scores later ones."""
 
     separator: str | None = None
     """The character between cells, or 'tab' or 'space'."""

@@ -16,7 +16,17 @@ from rbfflow.tracking.finding import find_model, find_model_and_rows
 
 
 class NewVersion(BaseModel):
-    """A model that was registered at a new threshold."""
+    """A model that was registered at a new threshold.
+
+    Attributes:
+        name: The registered model.
+        version: The version that was added.
+        decision: What became of it, as in a training's `promotion`.
+        reason: Why.
+        champion: The version that has the alias now.
+        run_id: The MLflow run that records the decision.
+        model_uri: The model, as other commands take it.
+    """
 
     name: str
     version: int
@@ -40,7 +50,12 @@ class NewVersion(BaseModel):
 
 @dataclass(frozen=True)
 class DecideResult:
-    """The table of thresholds, and the version that was registered, if any."""
+    """The table of thresholds, and the version that was registered, if any.
+
+    Attributes:
+        notes: What was assumed or worked around.
+        registered: The version that `--register` added, or None.
+    """
 
     decision: Decision
     notes: list[str]

@@ -30,7 +30,8 @@ class EvaluateResult(ScoredResult):
     """What an evaluation found.
 
     Attributes:
-        drift: How far the table is from the training table. None where that cannot be measured.
+        drift: How far the table is from the training table: `imbalance_shift`, `feature_shift`,
+            `far_share`, `unanswered_share` and `seen_share`, each None where it cannot be measured.
         feature_shifts: Each feature's population stability index, the largest first.
         breaches: The floors and ceilings that were not met, in words.
     """

@@ -42,6 +42,9 @@ class MonitorResult(Drift, Result):
     """What a monitoring found: the fields of `Drift`, and these.
 
     Attributes:
+        model_uri: The model, as other commands take it.
+        dataset: The table's name.
+        assumption: What the estimates of precision and recall rest on, in words.
         breaches: The floors and ceilings that were not met, in words.
     """
 

@@ -15,7 +15,12 @@ from rbfflow.tracking.finding import find_model
 
 
 class PredictResult(Result):
-    """How many rows a prediction wrote, and with which model."""
+    """How many rows a prediction wrote, and with which model.
+
+    Attributes:
+        model_uri: The model that made the predictions.
+        rows: How many rows were written.
+    """
 
     model_uri: str
     rows: int

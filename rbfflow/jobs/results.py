@@ -11,7 +11,8 @@ class Result(BaseModel):
     """What a job found.
 
     Attributes:
-        run_url: The run's page, where an MLflow UI is known.
+        run_id: The id of the MLflow run.
+        run_url: The run's page, or None unless an MLflow UI is known.
         notes: What was assumed or worked around.
     """
 
@@ -40,8 +41,8 @@ class JobFailedError(RuntimeError):
 
 
 class LimitError(JobFailedError):
-    """An evaluation or a monitoring did not meet its floors and ceilings."""
+    """An evaluation or a monitoring did not meet its limits. `result` has all that it found."""
 
 
 class CellsFailedError(JobFailedError):
-    """Some cells of a study failed. The others are finished and reported."""
+    """Some cells of a study failed. The others are finished, and `result` has every cell."""

@@ -19,9 +19,16 @@ class ScoredResult(Result):
     """A model's scores on a table.
 
     Attributes:
-        metrics: The mean over folds, or None where no fold could be scored.
-        segments: For each column of `by`, the weakest first.
-        fairness: Each group of each protected column.
+        model_uri: The model, as other commands take it.
+        dataset: The table's name.
+        rows: Its labeled rows.
+        target: Its column of labels.
+        positive: The label of the positive class.
+        imbalance_ratio: The rows of the largest class over those of the smallest.
+        metrics: Each metric's mean over folds, or None where no fold could be scored.
+        per_class: The scores of each class, by label.
+        segments: The scores of each segment of each column of `by`, the weakest first.
+        fairness: The figures of each group of each protected column.
         proxies: The features that stand in for a protected column.
         baselines: Other models' scores on the same rows.
     """

@@ -36,8 +36,12 @@ class StudyResult(Result):
     """What a study found.
 
     Attributes:
+        name: The study's name.
+        rank_by: The metric that was ranked and tested.
         report: The path of the HTML report. results.csv is beside it.
-        conclusions: The main ones. The report has more.
+        ranking: The recipes, the best first.
+        conclusions: The main conclusions, in sentences. The report has more.
+        cells: Each recipe on each data set.
     """
 
     name: str

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from rbfflow.jobs.keys import Job, anchor
+from rbfflow.jobs.keys import Experiment, Job, anchor
 from rbfflow.study.design import Design
 
 
@@ -15,6 +15,8 @@ class StudyJob(Job, Design):
 
     kind = "study"
 
+    experiment: Experiment = "study"
+    """The MLflow experiment. By default, the study's name."""
     output: str | None = None
     """The folder for the report. By default reports/NAME under the current folder."""
     workers: Annotated[int, Field(ge=1, le=1024)] = 1

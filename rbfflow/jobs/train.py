@@ -81,9 +81,9 @@ class TrainResult(ScoredResult):
         constraints: 1 for each increasing column, and −1 for each decreasing one.
         units: The size of the model refitted on all rows.
         fit_seconds: The mean time of a fold's fit.
-        leaks: What the audit suspects.
+        leaks: What the audit for leakage suspects.
         beats_chance: Whether held-out rows are ranked better than luck would explain.
-        promotion: None unless the job registers its model.
+        promotion: What the gate decided. None unless the job registers its model.
     """
 
     std: dict[str, float]

@@ -59,7 +59,7 @@ class TrainJob(Gate, Segmented, Job, Scoring, Validation, Recipe, TakesFrames, B
     features: list[str] = Field(default=[])
     """What defines those features, such as history:windows=1d+7d+30d. By default, history."""
     output: str | None = None
-    """A model file to write as well."""
+    """A file to save the model in, such as claims.rbf. MLflow keeps a copy in any case."""
     keep_rows: Annotated[int, Field(ge=0)] = 0
     """Keep this many raw training rows in the model, to measure its explanations on. Anyone with
     the model can read them. With 0, it keeps summaries instead."""

@@ -21,10 +21,10 @@ class ValidationScores:
     """A network's outputs for a sample of the original rows, drawn at any rate for each class.
 
     Attributes:
-        y: Each row's class.
-        outputs: Of shape (rows, classes).
-        counts: The rows of each class in the whole, before any sampling or resampling. Where
-            rows have weights, their sums, at a mean weight of 1.
+        y: Each row's class. A class may be absent.
+        outputs: Held-out outputs, of shape (rows, classes).
+        counts: The rows of each class in the whole, before any sampling or resampling. Where rows
+            have weights, their sums, at a mean weight of 1.
         sample_weight: The weights of the rows that are here, if they have any.
         clusters: Numbers the rows that share their luck. None if the rows are independent.
         in_time: Whether the clusters are periods, of which the next will have its own luck.
@@ -44,7 +44,7 @@ class ValidationScores:
 
     @cached_property
     def weights(self) -> Floats:
-        """How many rows of the whole each row stands for."""
+        """How many rows of the whole each row stands for, with its weight. Count rows by this."""
         return share_out(self.counts, self.y, self.sample_weight)
 
     @cached_property

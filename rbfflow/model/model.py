@@ -30,10 +30,11 @@ _DENSE_CELLS = 10_000_000
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """Column rules, an encoding, a network, class labels, a threshold and a calibration.
+    """A trained model, as `load_model` returns it and as a fitted classifier's `model_` is.
 
-    Its methods take a pandas or polars frame, whose columns are matched by name, or an array
-    in training order. A row gets no answer if it lacks most of what the model relies on, in
+    It holds the column rules, the encoding, the network, the labels, the threshold and the
+    calibration. Its methods take a pandas or polars frame, whose columns are matched by name, or an
+    array in training order. A row gets no answer if it lacks most of what the model relies on, in
     columns that had no missing values in training.
 
     A model that was trained with entities also takes `history`: a frame of earlier rows, with any

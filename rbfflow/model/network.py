@@ -61,7 +61,7 @@ class Ramps:
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """Gaussian units: φ(x) = exp(−Σⱼ ((xⱼ − cⱼ) / dⱼ)²).
+    """Gaussian units: φ(x) = exp(−Σⱼ ((xⱼ − cⱼ) / dⱼ)²). `len` gives their number.
 
     A unit may be one-sided in a feature: that factor stays at 1 on one side of the center. So the
     unit only rises with the feature, or only falls, which is what keeps a monotonic constraint.
@@ -204,6 +204,7 @@ class Network:
     """Units with output weights: one output per class, and the largest wins.
 
     Attributes:
+        units: The hidden layer.
         weights: Of shape (units, classes).
         bias: Of shape (classes,).
     """

@@ -25,9 +25,15 @@ class ColumnShift(BaseModel):
     """How one feature has moved since training.
 
     Attributes:
+        name: The feature's name.
+        kind: What it is read as: numeric, nominal, date or text.
+        drifted: Whether it has drifted.
         shift: Its population stability index.
+        p_value: The p-value of the test that it has not moved.
         effect: How much its drift changes a row's probability, on average. None unless it drifted.
         change: The largest change in it, in words.
+        missing_share: The share of its values that are missing.
+        training_missing_share: The same share in training.
         new_level_share: The share of rows with a category that training never saw.
         new_levels: The commonest of those, unless they are rare.
     """

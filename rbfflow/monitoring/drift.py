@@ -53,10 +53,13 @@ class Drift(BaseModel):
     """How a table's columns and scores differ from those of the training table.
 
     Attributes:
+        rows: The table's rows.
         positive: The label of the positive class.
         drifted: Whether any column or the scores have drifted.
+        scores_drifted: Whether the scores have drifted.
         columns: Every feature. Those that drifted come first, by their effect on the scores.
-        figures: A value for each of `FIGURES`, or None where it cannot be measured.
+        figures: The figures that a floor or a ceiling can name, each None where it cannot be
+            measured.
         per_class: For each label, how often it is predicted and its estimated precision and recall.
         training: The same for the training table. Empty if the model cannot reproduce it.
     """

@@ -24,7 +24,13 @@ _MAX_NEW_CATEGORIES = 100
 
 
 class ClassEstimate(BaseModel):
-    """How often a class is predicted, and the precision and recall that the scores imply."""
+    """How often a class is predicted, and the precision and recall that the scores imply.
+
+    Attributes:
+        rate: The share of rows that are predicted as the class.
+        estimated_precision: The precision to expect, if the probabilities are right.
+        estimated_recall: The recall to expect, on the same condition.
+    """
 
     rate: float
     estimated_precision: float | None

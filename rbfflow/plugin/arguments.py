@@ -15,19 +15,20 @@ from rbfflow.model.network import Units
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Encoded training rows, after any resampling.
+    """Encoded training rows, after any resampling. `len` gives their number.
 
     Attributes:
         X: Finite features, of shape (rows, features).
         y: Each row's class, from 0 to n_classes − 1. Every class has a row, except among the
             held-out rows of an inner fold.
-        inner_folds: None when the rows are original and independent, so that leave-one-out or
-            any random split of them is honest. Otherwise whatever is tuned must be judged on
-            these folds, which are built on first use. Empty when the rows are too few to split.
+        n_classes: How many classes there are.
+        inner_folds: None when the rows are original and independent, so that leave-one-out or any
+            random split of them is honest. Otherwise whatever is tuned must be judged on these
+            folds, which are built on first use. Empty when the rows are too few to split.
         classes: The labels as text, for options that name a class.
         sample_weight: How much each row counts, above zero. None if all count alike.
-        horizons: For each column of X that is a position in time, the value that it has in
-            every row from after the period of training.
+        horizons: For each column of X that is a position in time, the value that it has in every
+            row from after the period of training.
         directions: The monotonic constraints, by column of X: 1 if the output of class 1 less that
             of class 0 may only rise with the column, and −1 if it may only fall. Only components
             that set `keeps_constraints` are handed any.
@@ -87,6 +88,10 @@ class InnerFold:
     """Rows to fit on, resampled by themselves, and original rows to judge that fit on.
 
     Both are in the same feature space as the rows that they were split from.
+
+    Attributes:
+        train: The rows to fit on.
+        held_out: The rows to judge on, which may lack a class.
     """
 
     train: Rows
@@ -98,7 +103,9 @@ class Problem:
     """What a solver is asked: output weights for these units on these rows.
 
     Attributes:
-        known_activations: The whole matrix, from a designer that already holds it.
+        rows: The training rows.
+        units: The units to fit weights for.
+        known_activations: The whole matrix of activations, from a designer that already holds it.
     """
 
     rows: Rows
@@ -127,7 +134,8 @@ class HeldOut:
     Attributes:
         y: Each row's class.
         outputs: Of shape (rows, classes).
-        sample_weight: Those rows' weights, if the training rows have any.
+        sample_weight: Those rows' weights. If the training rows have weights and these are left
+            out, the outputs go unused.
     """
 
     y: Ints
@@ -153,7 +161,12 @@ class Solution:
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """A designer's units and, if it selected them together with their weights, those too."""
+    """A designer's units and, if it selected them together with their weights, those too.
+
+    Attributes:
+        units: The units that it chose.
+        solution: Their weights. If it is None, the user's solver fits them.
+    """
 
     units: Units
     solution: Solution | None = None

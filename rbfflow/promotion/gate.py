@@ -53,6 +53,7 @@ class Rollback(BaseModel):
     """The result of moving the champion's alias by hand.
 
     Attributes:
+        name: The registered model.
         champion: The version that has the alias now.
         replaced: The version that had it.
     """
@@ -79,8 +80,11 @@ class Approval(BaseModel):
     """The result of promoting a version by hand.
 
     Attributes:
+        name: The registered model.
         champion: The version that has the alias now.
         replaced: The version that had it.
+        approved_by: The user who promoted it.
+        approved_at: When.
     """
 
     name: str
@@ -100,7 +104,9 @@ class Promotion(BaseModel):
     """What became of a model in the registry.
 
     Attributes:
+        name: The registered model.
         version: Its version. If the decision is `unchanged`, the earlier one that it repeats.
+        decision: What the gate decided.
         reason: The decision, and then why it was taken.
         champion: The version that has the alias now.
         figures: What the decision rests on.

@@ -214,9 +214,14 @@ class CellResult(BaseModel):
     """What one recipe or baseline scored on one data set.
 
     Attributes:
+        dataset: The data set's name.
+        recipe: The recipe's or the baseline's name.
+        status: Whether it ran now, was taken from an earlier run, or failed.
+        run_id: The cell's MLflow run.
         metrics: The mean over folds. Empty if the cell failed.
         units: The size of the model or, where none was made, the mean over folds.
         fit_seconds: The mean time of a fold's fit.
+        model_uri: Its model, if one was logged.
         cause: Why the cell failed.
     """
 

@@ -40,22 +40,24 @@ class Design(Scoring, Validation, BaseModel):
     model_config = ConfigDict(json_schema_extra=list_choices)
 
     name: Name = "study"
-    """A study reuses the finished cells of earlier ones of its name and experiment."""
+    """Names the study's run, its report's folder and, by default, its experiment. A study reuses
+    the finished cells of earlier ones of its name and experiment."""
     data: Annotated[list[Entry], BeforeValidator(_as_entries), Field(min_length=1)]
-    """Sources, globs and collections, each as text or as a table with its own keys."""
+    """Sources, globs and collections such as keel:classic, each as text or as a table with its own
+    keys."""
     target: str | None = None
     """The column of labels, for entries that name none."""
 
     designers: list[str] = []
-    """One side of the grid. By default, auto."""
+    """The designers of a grid, in which every combination is a recipe. By default, auto."""
     solvers: list[str] = []
-    """One side of the grid. By default, ridge."""
+    """The grid's solvers. By default, ridge."""
     resamplers: list[str] = []
-    """One side of the grid. By default, none."""
+    """The grid's resamplers. By default, none."""
     encoding: str | None = None
     """The encoding of the whole grid. By default, the one that each designer prefers."""
     threshold: str = "none"
-    """The threshold rule of the whole grid."""
+    """The threshold rule of the whole grid, so that no rule is mistaken for a solver's effect."""
     recipes: list[NamedRecipe] = []
     """Recipes beside the grid or in its place, each with the defaults of a training."""
     baselines: list[str] = []

@@ -112,6 +112,8 @@ class Standing(BaseModel):
     """A recipe's place among the others.
 
     Attributes:
+        recipe: The recipe's name.
+        rank: Its mean rank, where 1 is the best.
         score: The mean of the study's metric.
         p: Holm's adjusted p-value against the first, where there is a test.
         worse: Whether it is significantly worse than the first.

@@ -32,38 +32,49 @@ class _BareSolver:
 
 
 def returns_a_valid_design(designer: Designer) -> None:
+    """Centers are finite and widths positive, for two classes and for three."""
     for rows in samples.ordinary():
         _design(designer, rows)
 
 
 def works_with_any_solver(designer: Designer) -> None:
+    """It asks no more of a solver than `solve`."""
     with given("a solver that offers only the protocol"):
         _design(designer, samples.overlapping(), _BareSolver())
 
 
 def copes_with_awkward_rows(designer: Designer) -> None:
+    """It copes with awkward rows.
+
+    Those have a constant column, repeated rows, one feature, more features than rows, a class of
+    one row, inner folds that lack a class, or no inner folds.
+    """
     for case, rows in samples.awkward().items():
         with given(case):
             _design(designer, rows)
 
 
 def repeats_with_the_same_seed(designer: Designer) -> None:
+    """Two calls with the same seed give the same arrays."""
     first, second = (_arrays(_design(designer, samples.overlapping())) for _ in range(2))
     require_repeated(first, second, "context.rng")
 
 
 def leaves_its_input_alone(designer: Designer) -> None:
+    """It writes into nothing that it was handed."""
     _design(designer, rows := samples.overlapping())
     require_unchanged(rows, samples.overlapping())
 
 
 def separates_easy_classes(designer: Designer) -> None:
+    """It reaches a balanced accuracy of 0.8 on two distant clouds."""
     design = _design(designer, rows := samples.blobs(60, 20))
     solution = design.solution or Ridge().solve(Problem(rows, design.units), samples.context())
     require_learned(rows, Network(design.units, solution.weights, solution.bias).outputs(rows.X))
 
 
 def admits_to_reading_labels(designer: Designer) -> None:
+    """If `reads_labels` is False, other labels give the same units."""
     if getattr(designer, "reads_labels", True):
         return
     rows = samples.overlapping()
@@ -77,12 +88,14 @@ def admits_to_reading_labels(designer: Designer) -> None:
 
 
 def holds_rows_out_honestly(designer: Designer) -> None:
+    """If it sets `holds_rows_out`, its held-out outputs do not predict random labels."""
     if getattr(designer, "holds_rows_out", False):
         solution = _design(designer, samples.noise()).solution
         require_held_out(solution.held_out if solution else None)
 
 
 def keeps_the_constraints_that_it_claims_to(designer: Designer) -> None:
+    """If it sets `keeps_constraints`, it keeps them, and still learns from those columns."""
     if not getattr(designer, "keeps_constraints", False):
         return
     # The only column that tells the classes apart is constrained, so a bell would learn nothing.
@@ -96,6 +109,7 @@ def keeps_the_constraints_that_it_claims_to(designer: Designer) -> None:
 
 
 def prefers_a_known_encoding(designer: Designer) -> None:
+    """Its `encoding` names an encoding."""
     encoding = getattr(designer, "encoding", "minmax")
     require(encoding in ENCODERS, f"prefers the encoding {encoding!r}, not {listing(ENCODERS)}")
 

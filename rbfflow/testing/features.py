@@ -22,12 +22,14 @@ _CLOCK = Clock("time", DateRule())
 
 
 def defines_valid_features(builder: FeatureBuilder, columns: Sequence[str]) -> None:
+    """Its definitions use the log's own columns."""
     events = _events(columns)
     built = _built(_defined(builder, _log(events)), events)
     require(built.notna().any().any(), "defined no feature that has a value in any row")
 
 
 def copes_with_awkward_logs(builder: FeatureBuilder, columns: Sequence[str]) -> None:
+    """It copes with a log that has no gap, no numbers or no early positive row."""
     usual = _log(_events(columns))
     cases = {
         "no gap, so that labels may not be used": replace(usual, gap=0),
@@ -39,6 +41,7 @@ def copes_with_awkward_logs(builder: FeatureBuilder, columns: Sequence[str]) -> 
 
 
 def sees_no_later_row_and_no_recent_label(builder: FeatureBuilder, columns: Sequence[str]) -> None:
+    """Later rows, and labels not yet known, change neither the definitions nor a row's values."""
     events, other = _events(columns), _events(columns, seed=1)
     now = events["time"].iloc[3 * _ROWS // 4]
     changed = pd.concat([events[events["time"] <= now], other[other["time"] >= now]])

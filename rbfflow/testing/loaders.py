@@ -15,11 +15,13 @@ _PASSWORD = "a-password-for-the-check"
 
 
 def returns_a_valid_table(loader: Loader, location: str) -> None:
+    """It returns a `Table` whose target, folds and reading options fit its frame."""
     table = _load(loader, Request(location))
     require(not table.frame.empty, f"returned an empty table for {location!r}")
 
 
 def reads_the_same_again(loader: Loader, location: str) -> None:
+    """It reads the same table when it is handed its own `reading`."""
     first = _load(loader, Request(location))
     second = _load(loader, Request(location, reading=first.reading))
     require(
@@ -29,6 +31,7 @@ def reads_the_same_again(loader: Loader, location: str) -> None:
 
 
 def reads_the_same_in_batches(loader: Loader, location: str) -> None:
+    """If it has `batches`, they make up the same table."""
     if not hasattr(loader, "batches"):
         return
     batches = list(loader.batches(Request(location)))
@@ -43,6 +46,7 @@ def reads_the_same_in_batches(loader: Loader, location: str) -> None:
 
 
 def keeps_the_password_secret(loader: Loader, location: str) -> None:
+    """No password is in a name, in `reading` or in a message."""
     try:
         table = _load(loader, Request(location, password=_PASSWORD))
         told = f"{table.name} {dict(table.reading)}"
@@ -52,6 +56,7 @@ def keeps_the_password_secret(loader: Loader, location: str) -> None:
 
 
 def refuses_a_damaged_file(loader: Loader, location: str) -> None:
+    """If it has `suffixes`, a damaged file raises `InputError`."""
     if not (suffixes := getattr(loader, "suffixes", ())):
         return
     require(not isinstance(suffixes, str), "has suffixes that are one string, not a tuple of them")

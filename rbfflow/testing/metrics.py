@@ -19,11 +19,13 @@ _ROWS = 400
 
 
 def returns_a_valid_score(metric: Metric, columns: Sequence[str]) -> None:
+    """Ordinary predictions get a finite number."""
     require(_score(metric, _sample(columns)) is not None, "gave no score for ordinary predictions")
     _score(metric, _sample(columns, classes=3))
 
 
 def says_which_way_is_better(metric: Metric, columns: Sequence[str]) -> None:
+    """It sets `higher_is_better`, and good predictions score no worse than bad ones."""
     check_metric(metric)
     higher = metric.higher_is_better
     good, bad = (_score(metric, _sample(columns, skill=skill)) for skill in (4, -4))
@@ -34,6 +36,7 @@ def says_which_way_is_better(metric: Metric, columns: Sequence[str]) -> None:
 
 
 def copes_with_awkward_folds(metric: Metric, columns: Sequence[str]) -> None:
+    """It copes with an absent class, one answer for all rows, and a single row."""
     usual, none = _sample(columns), np.zeros(_ROWS, dtype=int)
     cases = {
         "no row of the positive class": replace(usual, truth=none),
@@ -47,12 +50,14 @@ def copes_with_awkward_folds(metric: Metric, columns: Sequence[str]) -> None:
 
 
 def ignores_the_order_of_rows(metric: Metric, columns: Sequence[str]) -> None:
+    """The score is the same in any order of the rows."""
     usual = _sample(columns)
     shuffled = take(usual, np.random.default_rng(0).permutation(_ROWS))
     require(_agree(metric, usual, shuffled), "gave another score for the same rows, shuffled")
 
 
 def follows_the_positive_class(metric: Metric, columns: Sequence[str]) -> None:
+    """The score is the same in any order of the classes."""
     usual = _sample(columns)
     swapped = Predictions(
         classes=usual.classes[::-1],
@@ -70,6 +75,7 @@ def follows_the_positive_class(metric: Metric, columns: Sequence[str]) -> None:
 
 
 def leaves_its_input_alone(metric: Metric, columns: Sequence[str]) -> None:
+    """It writes into nothing that it was handed."""
     handed, original = _sample(columns), _sample(columns)
     _score(metric, handed)
     require(

@@ -67,6 +67,7 @@ def require_learned(rows: Rows, outputs: Floats) -> None:
 
 
 def has_a_description(component: object) -> None:
+    """Its class has a docstring."""
     # A dataclass without a docstring is given its signature as one.
     text = type(component).__doc__ or ""
     require(
@@ -76,6 +77,7 @@ def has_a_description(component: object) -> None:
 
 
 def stores_its_options(component: object) -> None:
+    """Each option is stored under its own name."""
     for name in _entry(component).options:
         require(
             hasattr(component, name),
@@ -85,6 +87,7 @@ def stores_its_options(component: object) -> None:
 
 
 def has_defaults_that_fit_their_types(component: object) -> None:
+    """Each option's default passes its own annotation."""
     for option in _entry(component).options.values():
         try:
             if not option.required:

@@ -13,27 +13,32 @@ from rbfflow.testing.requirements import given, require, require_repeated, requi
 
 
 def returns_valid_rows(resampler: Resampler) -> None:
+    """It returns finite rows of every class."""
     for rows in samples.ordinary():
         _resample(resampler, rows)
 
 
 def copes_with_awkward_rows(resampler: Resampler) -> None:
+    """It copes with the same awkward rows as a designer."""
     for case, rows in samples.awkward().items():
         with given(case):
             _resample(resampler, rows)
 
 
 def repeats_with_the_same_seed(resampler: Resampler) -> None:
+    """Two calls with the same seed give the same arrays."""
     first, second = (_resample(resampler, samples.overlapping()).X for _ in range(2))
     require_repeated([first], [second], "an option named random_state")
 
 
 def leaves_its_input_alone(resampler: Resampler) -> None:
+    """It writes into nothing that it was handed."""
     _resample(resampler, rows := samples.overlapping())
     require_unchanged(rows, samples.overlapping())
 
 
 def keeps_rows_with_their_labels(resampler: Resampler) -> None:
+    """Each row comes back under its own label."""
     rows = samples.blobs(60, 20, spread=0.12)
     resampled = _resample(resampler, rows)
     nearer_class = resampled.X.mean(axis=1) > 0.5

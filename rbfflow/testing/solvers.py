@@ -23,11 +23,13 @@ from rbfflow.testing.requirements import (
 
 
 def returns_a_valid_solution(solver: Solver) -> None:
+    """Weights and biases are finite, and of the right shape."""
     for rows in samples.ordinary():
         _solve(solver, _problem(rows))
 
 
 def accepts_a_start(solver: Solver) -> None:
+    """It takes an earlier solution as `start`."""
     problem = _problem(samples.overlapping())
     start = _solve(solver, problem)
     with given("an earlier solution to start from"):
@@ -35,6 +37,10 @@ def accepts_a_start(solver: Solver) -> None:
 
 
 def copes_with_awkward_problems(solver: Solver) -> None:
+    """It copes with a designer's awkward rows, and with awkward units.
+
+    Those are one unit, doubled units, dead units, or a width for each feature.
+    """
     problems = {case: _problem(rows) for case, rows in samples.awkward().items()}
     usual = _problem(samples.overlapping())
     centers, widths = usual.units.centers, usual.units.widths
@@ -51,11 +57,13 @@ def copes_with_awkward_problems(solver: Solver) -> None:
 
 
 def repeats_with_the_same_seed(solver: Solver) -> None:
+    """Two calls with the same seed give the same arrays."""
     first, second = (_solve(solver, _problem(samples.overlapping())) for _ in range(2))
     require_repeated([first.weights, first.bias], [second.weights, second.bias], "context.rng")
 
 
 def leaves_its_input_alone(solver: Solver) -> None:
+    """It writes into nothing that it was handed."""
     problem = _problem(rows := samples.overlapping())
     activations = problem.activations()
     start = _solve(solver, problem)
@@ -70,18 +78,21 @@ def leaves_its_input_alone(solver: Solver) -> None:
 
 
 def separates_easy_classes(solver: Solver) -> None:
+    """It reaches a balanced accuracy of 0.8 on two distant clouds."""
     problem = _problem(rows := samples.blobs(50, 30))
     solution = _solve(solver, problem)
     require_learned(rows, Network(problem.units, solution.weights, solution.bias).outputs(rows.X))
 
 
 def holds_rows_out_honestly(solver: Solver) -> None:
+    """Its held-out outputs do not predict random labels."""
     # A narrow unit on every row lets any fit memorize the labels.
     rows = samples.noise()
     require_held_out(_solve(solver, Problem(rows, Units(rows.X, np.ones(len(rows))))).held_out)
 
 
 def keeps_the_constraints_that_it_claims_to(solver: Solver) -> None:
+    """If it sets `keeps_constraints`, its weights are within their bounds, and still learn."""
     if not getattr(solver, "keeps_constraints", False):
         return
     rows, sides = samples.constrained(), np.random.default_rng(0).integers(-1, 2, (30, 3))
@@ -93,6 +104,7 @@ def keeps_the_constraints_that_it_claims_to(solver: Solver) -> None:
 
 
 def prefers_a_known_threshold(solver: Solver) -> None:
+    """Its `threshold` names a rule."""
     name, _ = parse_spec(getattr(solver, "threshold", "none"))
     known = installed().of_kind("threshold")
     require(name in known, f"prefers the threshold {name!r}, not {listing(known, 10)}")

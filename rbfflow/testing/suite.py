@@ -20,7 +20,7 @@ from rbfflow.testing import (
     thresholds,
 )
 
-_CHECKS: dict[str, Sequence[Callable[..., None]]] = {
+CHECKS: dict[str, Sequence[Callable[..., None]]] = {
     "loader": loaders.CHECKS,
     "feature": features.CHECKS,
     "resampler": resamplers.CHECKS,
@@ -56,16 +56,19 @@ def parametrize_with_checks(
 ) -> pytest.MarkDecorator:
     """Make a test of every check that applies to each of these components.
 
-    >>> from rbfflow.builtin.solvers import SVD
-    >>> @parametrize_with_checks([SVD(bias=True)])
-    ... def test_contract(component, check):
-    ...     check(component)
+    To refuse an awkward case with `InputError` passes. A later release may add checks.
 
     Args:
         components: Instances of any of the seven kinds.
         location: What the loaders among them are to read.
         columns: The columns that the metrics and feature builders among them read. Each is given
             positive numbers.
+
+    Examples:
+        >>> from rbfflow.builtin.solvers import SVD
+        >>> @parametrize_with_checks([SVD(bias=True)])
+        ... def test_contract(component, check):
+        ...     check(component)
     """
     cases = [
         pytest.param(component, check, id=f"{type(component).__name__}-{check.name}")
@@ -88,5 +91,5 @@ def checks_for(component: object, location: str = "", columns: Sequence[str] = (
         "metric": (columns,),
         "feature": (columns,),
     }
-    of_kinds = [Check(check, given.get(kind, ())) for kind in kinds for check in _CHECKS[kind]]
+    of_kinds = [Check(check, given.get(kind, ())) for kind in kinds for check in CHECKS[kind]]
     return [*map(Check, requirements.CHECKS), *of_kinds]

@@ -14,11 +14,17 @@ _ARRAYS = ("y", "outputs", "counts", "weights", "leads")
 
 
 def returns_valid_offsets(threshold: Threshold) -> None:
+    """It returns a finite offset for each of two or three classes."""
     _offsets(threshold, _sample(300, 60))
     _offsets(threshold, _sample(200, 40, 80))
 
 
 def copes_with_awkward_scores(threshold: Threshold) -> None:
+    """It copes with awkward scores.
+
+    Those have one row a class, an absent class, row weights, or outputs that are constant, perfect
+    or wholly wrong.
+    """
     usual = _sample(300, 60)
     cases = {
         "a single row of each class": _sample(1, 1),
@@ -34,6 +40,7 @@ def copes_with_awkward_scores(threshold: Threshold) -> None:
 
 
 def gives_the_same_offsets_again(threshold: Threshold) -> None:
+    """Two calls give the same offsets."""
     first, second = (_offsets(threshold, _sample(300, 60)) for _ in range(2))
     require(
         np.array_equal(first, second),
@@ -43,6 +50,7 @@ def gives_the_same_offsets_again(threshold: Threshold) -> None:
 
 
 def follows_the_positive_class(threshold: Threshold) -> None:
+    """The threshold is the same in any order of the classes."""
     usual = _sample(300, 60)
     swapped = ValidationScores(1 - usual.y, usual.outputs[:, ::-1], usual.counts[::-1])
     first, second = _offsets(threshold, usual), _offsets(threshold, swapped, positive=0)
@@ -53,6 +61,7 @@ def follows_the_positive_class(threshold: Threshold) -> None:
 
 
 def leaves_its_input_alone(threshold: Threshold) -> None:
+    """It writes into nothing that it was handed."""
     handed, original = _sample(300, 60), _sample(300, 60)
     _offsets(threshold, handed)
     require(

@@ -113,7 +113,7 @@ class Registry:
 
     @plain_faults()
     def add_cut(self, model: Model, model_uri: str, verdict: Verdict) -> Promotion:
-        """Register a model at a new cut. If that passed, it replaces a champion of its network."""
+        """Register a model at a new threshold. If it passed, it replaces its network's champion."""
         client, rival, same = self.store.client, self.champion(), False
         with suppress(AbsentModelError):
             same = rival is not None and is_new_cut(model, self.model(rival))

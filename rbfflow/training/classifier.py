@@ -109,6 +109,7 @@ class RBFClassifier(ClassifierMixin, BaseEstimator):
         Args:
             X: A table, or a `Dataset` from `rbfflow.load`, whose columns are then read as `load`
                 read them. Its weights, groups and times apply unless others are given.
+            y: Each row's label.
             sample_weight: How much each row counts. Only the weights' proportions matter.
             groups: Each row's group. Tuning never judges a fit on a group that it has seen.
             times: Each row's time. Tuning judges a fit only on later rows.

@@ -4,8 +4,6 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-# How many training rows a model keeps by default, to measure its explanations on.
-
 
 def list_choices(schema: dict[str, Any]) -> None:
     """Add the installed components to a job's JSON schema, of which Prefect makes its run form.
@@ -27,13 +25,16 @@ class Recipe(BaseModel):
     )
 
     encoding: str | None = None
-    """minmax, standard, robust or hvdm. By default, the one that the designer prefers."""
+    """How columns become numbers: minmax, standard, robust or hvdm. By default, the one that the
+    designer prefers."""
     resampler: str = "none"
-    """What re-balances the training rows."""
+    """The method that re-balances the classes of the training rows, such as smote."""
     designer: str = "auto"
-    """What chooses the units, such as kmeans:units=20."""
+    """The method that places the network's units, such as kmeans:units=20. `rbfflow plugins` lists
+    all methods."""
     solver: str = "ridge"
-    """What fits their weights."""
+    """The method that fits the network's output weights."""
     threshold: str | None = None
-    """none, gmean, f1, cost:ratio=R, recall:minimum=M, precision:minimum=M or budget:share=S.
-    By default gmean with ridge, and none with other solvers."""
+    """The rule that decides which rows are flagged: gmean, f1, recall:minimum=0.9,
+    precision:minimum=0.5, budget:share=0.02, cost:ratio=20 or none. By default gmean, or none with
+    a solver other than ridge."""

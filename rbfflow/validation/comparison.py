@@ -35,6 +35,8 @@ class Comparison(BaseModel):
     """A model against a baseline or another model on one metric, over the same rows.
 
     Attributes:
+        baseline: The baseline or the other model.
+        metric: The metric's name.
         score: The baseline's mean score.
         difference: The model's score less the baseline's.
         interval: The difference's 95% interval, within the possible range of −1 to 1.

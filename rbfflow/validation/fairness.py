@@ -27,6 +27,9 @@ class GroupFairness(BaseModel):
     """How a model treats one group of a protected column. A figure is None if it is undefined.
 
     Attributes:
+        column: The protected column.
+        group: The category or the band.
+        rows: Its rows.
         support: Its rows of the positive class.
         selection_rate: The share of its rows that are flagged as the positive class.
         impact_ratio: Its selection rate over the highest of any group of the column.
@@ -64,6 +67,8 @@ class Proxy(BaseModel):
     """A feature that stands in for a protected column.
 
     Attributes:
+        column: The protected column.
+        feature: The feature that predicts it.
         group: The group that the feature tells best from the others.
         balanced_accuracy: How well it does so on held-out rows. Guessing gets 0.5.
     """

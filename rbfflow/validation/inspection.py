@@ -19,7 +19,14 @@ from rbfflow.validation.screening import MIN_CLASS_ROWS
 
 @dataclass(frozen=True)
 class Feature:
-    """One column, with its counts of missing and of distinct values."""
+    """One feature, as it was read.
+
+    Attributes:
+        name: The column's name.
+        kind: What it was read as. A nominal column holds categories.
+        missing: How many of its values are missing.
+        distinct: How many distinct values it has.
+    """
 
     name: str
     kind: Kind
@@ -32,8 +39,15 @@ class Inspection:
     """A data set as it was read.
 
     Attributes:
+        dataset: The table's name.
+        rows: Its labeled rows.
+        target: Its column of labels.
+        classes: The rows of each label, the largest class first.
+        imbalance_ratio: The rows of the largest class over those of the smallest.
+        features: The columns that a model would be trained on.
         carried: The columns that are kept but not trained on.
         folds: The number of folds that the source brings, if any.
+        reading: The loader and its options, as they were resolved.
         notes: What was assumed or left out in reading.
         warnings: What in the data may mislead a model or its scores.
     """

@@ -24,7 +24,7 @@ class Validation(BaseModel):
     holdout: Annotated[float, Field(gt=0, lt=1)] | None = None
     """The share of rows to hold out, in place of folds."""
     repeats: Annotated[int, Field(ge=1, le=1000)] = 1
-    """How many times to split anew."""
+    """How many times to draw the split. More repeats give steadier scores."""
     split: Literal["auto", "random"] = "auto"
     """auto finds from the table whether rows come in time order, in groups or as copies, and holds
     rows out accordingly. random takes them as independent. --time and --group decide either way."""
@@ -52,7 +52,7 @@ class Scoring(BaseModel):
     )
 
     positive: Label | None = None
-    """The class that two-class metrics and thresholds are about: by default the minority,
-    or in an evaluation the model's."""
+    """The class that you want to catch, such as fraud. By default the rarest, or in an evaluation
+    the model's."""
     metric: list[str] = []
     """Metrics to add to the standard ones, such as precision_at."""

@@ -44,7 +44,7 @@ class Leak(BaseModel):
     """Something that may make a training's scores too high.
 
     Attributes:
-        column: None for rows that are on both sides of a fold.
+        column: The suspected column. None for rows that are on both sides of a fold.
         reason: What was found, the fix and the effect on the score, in sentences.
         score: One fold's ROC AUC.
         score_without: The same fold's, fitted without all that was flagged, if enough is left.

@@ -44,7 +44,14 @@ Metrics = Mapping[str, Choice[Metric]]
 
 
 class ClassScores(BaseModel):
-    """One class's scores. They are None where none of its rows was held out."""
+    """One class's scores. They are None where none of its rows was held out.
+
+    Attributes:
+        recall: The share of its rows that were predicted as it.
+        precision: The share of the rows predicted as it that were right.
+        f1: The harmonic mean of those two.
+        support: Its rows.
+    """
 
     recall: float | None
     precision: float | None

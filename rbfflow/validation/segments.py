@@ -42,10 +42,14 @@ class Segment(BaseModel):
     """The scores of the rows that share a category, a range or a period of one column.
 
     Attributes:
+        column: The column of `by`.
+        segment: The category, the range or the period.
+        rows: Its rows.
         support: Its rows of the positive class.
         weakest_class: Of the classes that it has, the one with the lowest recall.
         weakest_recall: That recall.
-        metrics: None where its rows leave one undefined.
+        metrics: `gmean`, and the positive class's `recall`, `precision`, `false_alarm_rate` and
+            `roc_auc`. Each is None where the rows leave it undefined.
         intervals: The 95% interval of each metric that is defined.
     """
 

@@ -51,7 +51,7 @@ class Undersample(BaseEstimator):
     """Drop random rows of the larger classes.
 
     Args:
-        ratio: The size of the smallest class, as a share of what each other is cut to.
+        ratio: The size of the smallest class, as a share of what each other is reduced to.
         random_state: The seed; by default, the run's.
     """
 
