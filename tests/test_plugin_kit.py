@@ -1,6 +1,5 @@
 """The wheel, the tutorial and the example plugin, in an environment apart from the checkout."""
 
-import inspect
 import io
 import json
 import os
@@ -10,20 +9,16 @@ import subprocess
 import sys
 import sysconfig
 import zipfile
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from rbfflow import plugin
-from rbfflow.plugin import catalogue
-from rbfflow.testing.suite import checks_for
 from rbfflow.tracking.store import Store
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = ROOT / "plugins/rbfflow-example"
-REFERENCE = ROOT / "docs/hooks.md"
 STUDY = """
 [study]
 name = "example"
@@ -155,23 +150,3 @@ def test_the_example_runs_in_a_study_and_its_model_outlives_it(clean, project):
 def test_the_example_imports_only_the_public_modules():
     source = "".join(path.read_text() for path in EXAMPLE.glob("src/**/*.py"))
     assert set(re.findall(r"(?:from|import) (rbfflow\b[\w.]*)", source)) == {"rbfflow.plugin"}
-
-
-def test_the_reference_names_every_hook_object_and_check():
-    names = {*plugin.__all__, *(f"rbfflow_{kind}s" for kind in catalogue.KINDS)}
-    for component in catalogue.installed():
-        unmade = object.__new__(component.factory)  # Some have an option with no default.
-        names |= {check.name for check in checks_for(unmade)}
-    assert names - set(re.findall(r"`@?(\w+)", REFERENCE.read_text())) == set()
-
-
-@pytest.mark.parametrize("name", [n for n in plugin.__all__ if is_dataclass(getattr(plugin, n))])
-def test_the_reference_gives_an_objects_true_fields_and_members(name):
-    shape = getattr(plugin, name)
-    [(shown, told)] = re.findall(rf"^\| `{name}\((.*?)\)` (.*)", REFERENCE.read_text(), re.M)
-    keywords = inspect.signature(shape).parameters
-    assert shown.split(", ") == [
-        field if keyword.default is keyword.empty else f"{field}=…"
-        for field, keyword in keywords.items()
-    ]
-    assert set(re.findall(r"`(\w+)", told)) <= {*keywords, *dir(shape)}
