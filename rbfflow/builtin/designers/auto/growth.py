@@ -9,6 +9,7 @@ sign of its unit's weight, so that the unit moves the output the one way that is
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ _BINS = 32
 _BELLS = np.concatenate([np.linspace(0, 1, count) for count in (2, 5, 9)])
 _CENTERS = np.concatenate([_BELLS, _BELLS[_BELLS > 0], _BELLS[_BELLS < 1]])
 _REACHES = np.repeat([0.5, 0.22, 0.08] * 3, (2, 5, 9, 1, 4, 8, 1, 4, 8))
-_SIDES = np.repeat(np.int8([0, 1, -1]), (16, 13, 13))
+_SIDES = np.repeat(np.array([0, 1, -1], np.int8), (16, 13, 13))
 # What each bump's gain counts for. Narrow ones more often look good by chance.
 _FAVOR = ((2 * _REACHES) ** 0.1).astype(np.float32)
 
@@ -89,8 +90,8 @@ class Bumps:
         nearest = gaps.min(axis=2, where=(counts[:, None] > 0) & (gaps > 1e-5), initial=_FARTHEST)
         precisions = np.maximum(widths, nearest / 2).clip(_NARROWEST) ** -2
         values = np.exp(-np.minimum(precisions[..., None] * gaps**2, 18))
-        floats = (array.astype(np.float32) for array in (centers, precisions, values))
-        return cls(edges, counts.argmax(axis=1), *floats, directions)
+        centers, precisions, values = (a.astype(np.float32) for a in (centers, precisions, values))
+        return cls(edges, counts.argmax(axis=1), centers, precisions, values, directions)
 
     def bins(self, X: Floats) -> Ints:
         """Return each value's bin, in the shape of X: (features, rows)."""
@@ -213,7 +214,7 @@ class Grown:
         return Grown(*map(np.concatenate, zip(self._arrays, other._arrays, strict=True)))
 
     @property
-    def _arrays(self) -> tuple[Floats, Floats, Ints, Floats, Ints]:
+    def _arrays(self) -> tuple[Any, ...]:
         return self.centers, self.precisions, self.sides, self.weights, self.signs
 
     def after(self, units: int) -> "Grown":
