@@ -67,7 +67,7 @@ def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
 
 
 def quoted_cell(cell: object) -> str:
-    """Quote a cell of the user's table, in the marks by which `without_cells` finds it.
+    """Quote a cell of the user's table, in marks by which runs and reports leave it out.
 
     Examples:
         >>> print(message := f"'born' has {quoted_cell('ask Ann')}.", without_cells(message))
