@@ -26,6 +26,7 @@ from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.model.decision import RowCosts
 from rbfflow.tracking import packaging
 from rbfflow.tracking.models import log_model
+from rbfflow.tracking.run import Run
 from rbfflow.tracking.store import Store
 
 pytestmark = pytest.mark.filterwarnings("ignore::rbfflow.Note")
@@ -60,7 +61,7 @@ def logged(tmp_path_factory, empty_store, make_claims):
     run_id = client.create_run(experiment).info.run_id
 
     def log(model, **options):
-        run = SimpleNamespace(store=store, experiment_id=experiment, id=run_id)
+        run = Run(store, experiment, run_id)
         model_id = log_model(run, model, **options).removeprefix("models:/")
         location = client.get_logged_model(model_id).artifact_location
         return Path(mlflow.artifacts.download_artifacts(location, tracking_uri=store.uri))
