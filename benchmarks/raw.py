@@ -1,7 +1,7 @@
 """The default on raw tables, against LightGBM and CatBoost on the same splits and one thread.
 
 A table with a date is scored on its next period, and the others on stratified folds.
-Run `python -m benchmarks.raw [real20] [next] [noise]`, or name none for all.
+Run `python -m benchmarks.raw [real20] [seeds] [next] [noise]`, or name none for all.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import combinations, product
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ from rbfflow import RBFClassifier
 from rbfflow.data.arrays import Ints
 
 OURS, PRECISION, SECONDS = "rbfflow", "Average precision", "Fit, s"
-COSTS = [SECONDS, "Model, MB", "One row, ms"]
+COSTS = [SECONDS, "Scoring, s", "Model, MB", "One row, ms"]
 
 
 @dataclass(frozen=True)
@@ -37,30 +38,32 @@ class Method:
     """Which of a table's columns a classifier takes, how it is fitted, and how it is saved."""
 
     columns: Callable[[RawTable], pd.DataFrame]
-    fit: Callable[[pd.DataFrame, Ints], Any]
+    fit: Callable[..., Any]
     save: Callable[[Any, str], object]
 
 
-def _fit_rbfflow(X: pd.DataFrame, y: Ints) -> RBFClassifier:
-    return RBFClassifier(random_state=0).fit(X, y)
+def _fit_rbfflow(X: pd.DataFrame, y: Ints, seed: int = 0) -> RBFClassifier:
+    return RBFClassifier(random_state=seed).fit(X, y)
 
 
-def _fit_lightgbm(X: pd.DataFrame, y: Ints) -> LGBMClassifier:
-    X, watched, y, truth = train_test_split(X, y, test_size=0.15, stratify=y, random_state=0)
+def _fit_lightgbm(X: pd.DataFrame, y: Ints, seed: int = 0) -> LGBMClassifier:
+    X, watched, y, truth = train_test_split(X, y, test_size=0.15, stratify=y, random_state=seed)
     model = LGBMClassifier(
         n_estimators=2_000,
         learning_rate=0.04,
         colsample_bytree=0.6,
         n_jobs=1,
-        random_state=0,
+        random_state=seed,
         verbose=-1,
     )
     stop = early_stopping(50, verbose=False)
     return model.fit(X, y, eval_set=[(watched, truth)], callbacks=[stop])
 
 
-def _fit_catboost(X: pd.DataFrame, y: Ints) -> CatBoostClassifier:
-    model = CatBoostClassifier(thread_count=1, random_seed=0, verbose=0, allow_writing_files=False)
+def _fit_catboost(X: pd.DataFrame, y: Ints, seed: int = 0) -> CatBoostClassifier:
+    model = CatBoostClassifier(
+        thread_count=1, random_seed=seed, verbose=0, allow_writing_files=False
+    )
     levels = list(X.select_dtypes("category"))
     texts = list(X.select_dtypes(exclude=["number", "category"]))
     return model.fit(X, y, cat_features=levels, text_features=texts or None)
@@ -100,18 +103,22 @@ def _fold_scores(table: RawTable, method: Method) -> Iterator[dict[str, float]]:
         model = method.fit(rows, y[train])
         seconds = time.process_time() - began
         ranking = model.predict_proba(fresh)[:, 1]
-        is_ours = isinstance(model, RBFClassifier)
-        labels = model.predict(fresh) if is_ours else ranking > y[train].mean()
+        scoring = time.process_time() - began - seconds
+        labels = _labels(model, fresh, y[train].mean())
+        costs = seconds, scoring, _megabytes(model, method), _latency(model, fresh)
         yield {
             PRECISION: average_precision_score(y[test], ranking),
             "ROC AUC": roc_auc_score(y[test], ranking),
             "G-mean": recall_score(y[test], labels, average=None).prod() ** 0.5,
-            **dict(
-                zip(
-                    COSTS, (seconds, _megabytes(model, method), _latency(model, fresh)), strict=True
-                )
-            ),
+            **dict(zip(COSTS, costs, strict=True)),
         }
+
+
+def _labels(model: Any, X: pd.DataFrame, prevalence: float) -> Ints:
+    """Our own labels, and for a peer whether the probability is above the rare class's share."""
+    if isinstance(model, RBFClassifier):
+        return model.predict(X)
+    return (model.predict_proba(X)[:, 1] > prevalence).astype(int)
 
 
 def _megabytes(model: Any, method: Method) -> float:
@@ -148,6 +155,18 @@ def _report(results: pd.DataFrame) -> None:
                 by_table[f"Ratio to {peer}"] = by_table[OURS] / by_table[peer]
             by_table.loc["Median"] = by_table.median()
         print_table(f"REAL-20 by table: {measure}", by_table)
+
+
+def seeds(methods: list[str]) -> None:
+    """The share of decisions that differ between two seeds, over the pairs of three."""
+    found = pd.DataFrame(dtype=float)
+    for name, method in product(("credit", "lending_club"), methods):
+        table = REAL_20[name].load()
+        X, (train, test) = METHODS[method].columns(table), table.splits[0]
+        models = (METHODS[method].fit(X.iloc[train], table.y[train], seed) for seed in range(3))
+        labels = [_labels(model, X.iloc[test], table.y[train].mean()) for model in models]
+        found.loc[name, method] = np.mean([a != b for a, b in combinations(labels, 2)])
+    print_table("Decisions that a change of seed flips", found)
 
 
 def next_period(names: list[str]) -> None:
@@ -198,13 +217,15 @@ def main() -> None:
     parser.add_argument(
         "--save", type=Path, metavar="FOLDER", help="keep each table's scores; runs may share it"
     )
-    options = parse_with_parts(parser, ["real20", "next", "noise"])
+    options = parse_with_parts(parser, ["real20", "seeds", "next", "noise"])
     warnings.simplefilter("ignore")
     threadpool_limits(1)
+    methods = [name for name in METHODS if name not in options.without]
     if "real20" in options.parts:
-        methods = [name for name in METHODS if name not in options.without]
         with tempfile.TemporaryDirectory() as folder:
             real20(options.tables, methods, options.save or Path(folder))
+    if "seeds" in options.parts:
+        seeds(methods)
     if "next" in options.parts:
         next_period(options.tables)
     if "noise" in options.parts:

@@ -17,7 +17,9 @@ MANY_ACTIVATIONS = 30_000_000
 _SPAN_ROWS = 4 * BLOCK_ROWS
 # The estimated error in an output that float32 may cost.
 _TOLERANCE = 1e-4
-_SPARSE_SHARE = 0.1
+_SPARSE_SHARE = 0.2
+# Scoring passes over a block several times, so it keeps one this small, which stays in the cache.
+_BLOCK_BYTES, _LEAST_BLOCK_ROWS = 2**20, 64
 # Activations are floored, since products that underflow to subnormals are slow.
 LOWEST_EXPONENT = -300.0
 _LOWEST_FLOAT32 = np.float32(-30)
@@ -149,14 +151,15 @@ class Units:
         if ramps := self.ramps:
             exponent -= ramps.sums(X.T.astype(dtype, order="C"), ramps.units, len(self)).T
         lowest = LOWEST_EXPONENT if dtype is np.float64 else _LOWEST_FLOAT32
-        return np.exp(exponent.clip(lowest, 0, out=exponent), out=exponent)
+        # Looking is quicker than clipping, and float32 is used only where rounding is harmless.
+        if dtype is np.float64 or exponent.min(initial=0) < lowest:
+            exponent.clip(lowest, 0, out=exponent)
+        return np.exp(exponent, out=exponent)
 
     def blocks(self, X: Floats, dtype: _FloatType = np.float64) -> Iterator[tuple[slice, Floats]]:
         """Yield each block of rows of X, as a slice, with its activations."""
-        # The ramps take as much of the processor's cache again.
-        rows = BLOCK_ROWS // 2 if self.ramps else BLOCK_ROWS
-        for start in range(0, len(X), rows):
-            block = slice(start, start + rows)
+        for start in range(0, len(X), BLOCK_ROWS):
+            block = slice(start, start + BLOCK_ROWS)
             yield block, self.activations(X[block], dtype)
 
     def is_large_job(self, rows: int) -> bool:
@@ -233,7 +236,9 @@ class Network:
             span = slice(start, start + _SPAN_ROWS)
             X = encoded(span)
             for units, weights in parts:
-                for block, activations in units.blocks(X, weights.dtype.type):
+                step = max(_BLOCK_BYTES // weights[:, 0].nbytes, _LEAST_BLOCK_ROWS)
+                for block in (slice(first, first + step) for first in range(0, len(X), step)):
+                    activations = units.activations(X[block], weights.dtype.type)
                     outputs[span][block] += activations @ weights
 
         with parallel_map(rows > _SPAN_ROWS) as mapped:
