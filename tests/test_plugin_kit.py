@@ -103,7 +103,7 @@ def test_the_wheel_has_every_file_and_imports_alone(clean, tmp_path, monkeypatch
 
 @pytest.mark.integration
 def test_the_tutorial_runs_as_written(clean, project, prefect_api):
-    page = (ROOT / "docs/plugins.md").read_text()
+    page = (ROOT / "docs/guides/plugins.md").read_text()
     Path("rbfflow-alarms").mkdir()
     for name, content in re.findall(r"`(\S+)`:\n\n```\w+\n(.*?)```", page, re.DOTALL):
         Path(name).write_text(content)
