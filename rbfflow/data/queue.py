@@ -44,6 +44,10 @@ def periods_of(columns: pd.DataFrame, per: str, clock: Clock | None) -> pd.Serie
     """Return each row's hour, day, week or month, or else its value in the column `per`.
 
     A week starts on Monday. A row with no time has no period.
+
+    Examples:
+        >>> periods_of(pd.DataFrame({"shift": ["early", "late"]}), "shift", None).tolist()
+        ['early', 'late']
     """
     names = list(columns.columns)
     is_dated = clock is not None and clock.dates is not None
@@ -84,7 +88,15 @@ def cases_of(scores: Floats, periods: object = 0, entities: object = None) -> pd
 def judged_cases(
     scores: Floats, hits: Bools, weights: Floats | None, periods: object, entities: object = None
 ) -> pd.DataFrame:
-    """Return the ranked cases' `period`, `score`, `weight`, and whether any row is a `hit`."""
+    """Rank the cases of a review queue. A case is one period's rows of one entity, or else a row.
+
+    Each has its `period`, its highest `score`, its `weight`, and whether any row is a `hit`.
+
+    Examples:
+        >>> scores, hits = np.array([0.9, 0.2, 0.5]), np.array([False, True, False])
+        >>> judged_cases(scores, hits, None, 0, ["a", "a", "b"])[["score", "hit"]].values.tolist()
+        [[0.9, True], [0.5, False]]
+    """
     ranked = cases_of(scores, periods, entities)
     hit = np.bincount(ranked["case"], hits[ranked.index]) > 0
     cases = ranked[ranked["leads"]]

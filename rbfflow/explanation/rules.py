@@ -34,6 +34,8 @@ _STRICTNESS = (1, 4)
 class Rule:
     """IF all the conditions hold, and no earlier rule's do, THEN the class is `label`.
 
+    In JSON it also has `text`, which is the rule in words.
+
     Attributes:
         conditions: What must hold. Each has a `feature`, and then `low` and `high` (None for no
             bound), `levels` (categories) and `negated`, or `word` and `negated`.

@@ -36,6 +36,11 @@ def test_help_imports_nothing_heavy(command, arguments):
     assert not imported(outcome) & {"numpy", "pandas", "prefect", "mlflow"}
 
 
+def test_the_help_of_train_opens_with_the_flags_that_a_beginner_needs(cli):
+    flags = re.findall(r"^\W+?(--[\w-]+)", cli("train", "--help").out, re.MULTILINE)
+    assert {"--target", "--threshold", "--output", "--report"} <= {*flags[:7]}
+
+
 def test_inspect_gives_the_documented_keys(cli, folder, make_claims):
     outcome = cli("inspect", "claims.csv", "--json", cwd=folder)
     found = outcome.json
