@@ -54,8 +54,8 @@ def murmur3(texts: Iterable[str]) -> NDArray[np.uint32]:
     hashes ^= blocks[starts + whole] ^ sizes.astype(np.uint32)
     hashes = (hashes ^ hashes >> 16) * 0x85EBCA6B
     hashes = (hashes ^ hashes >> 13) * 0xC2B2AE35
-    return hashes ^ hashes >> 16
+    return (hashes ^ hashes >> 16).astype(np.uint32, copy=False)
 
 
 def _rotated(words: NDArray[np.uint32], bits: int) -> NDArray[np.uint32]:
-    return words << bits | words >> (32 - bits)
+    return (words << bits | words >> (32 - bits)).astype(np.uint32, copy=False)

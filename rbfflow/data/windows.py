@@ -208,8 +208,8 @@ class _Log:
         for batch, known in with_earlier_rows(events.to_arrow_reader(_BATCH_ROWS), keys, reach):
             wanted = known + np.flatnonzero(batch.columns["n"][known:] >= 0)
             found = {"n": batch.columns["n"][wanted]}
-            for name, (past, *rest) in asked.items():
-                values = batch.statistic(past, *rest)[wanted]
+            for name, (past, column, window, delay) in asked.items():
+                values = batch.statistic(past, column, window, delay)[wanted]
                 found[name] = pa.array(
                     values / self.ticks if past.statistic == "since" else values, from_pandas=True
                 )

@@ -79,8 +79,10 @@ def write_queue(
     """Write the rows that are most likely to be positive, ranked. Return their number."""
     clock, score = model.schema.time, f"probability_{model.labels[model.positive]}"
     entities = model.schema.history.entities if model.schema.history else ()
-    carried = [*filter(None, [clock and clock.column, *entities, queue.one_per, queue.per])]
-    kept, rows, unanswered = [], 0, 0
+    time = clock.column if clock else None
+    carried = [name for name in (time, *entities, queue.one_per, queue.per) if name]
+    kept: list[pd.DataFrame] = []
+    rows, unanswered = 0, 0
     for batch in read_batches(source, model.input_schema, password, model.abstains, carried):
         answers = _answers(model, batch)
         if not (source.id or any(name in batch.ids for name in model.schema.ids)):

@@ -128,7 +128,7 @@ class ScoredResult(Result):
             "calibration_error": "Calibration",
         }
         groups = (group for group in self.fairness if group.column == column)
-        rows = [(g.group, g.rows, *(getattr(g, name) for name in names)) for g in groups]
+        rows = [[g.group, g.rows, *(getattr(g, name) for name in names)] for g in groups]
         return Table((f"Protected: {column}", "Rows", *names.values()), rows)
 
     def _class_table(self) -> Table:

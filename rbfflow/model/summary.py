@@ -111,9 +111,9 @@ class Summary:
             _sorted_within(column, lookup.named, group)
             for column, lookup in zip(features.nominal, encoding.lookups, strict=True)
         )
-        means, spreads, missing = (a.round().astype(np.uint8) for a in (means, spreads, missing))
+        mean, spread, absent = (a.round().astype(np.uint8) for a in (means, spreads, missing))
         kinds, y = dict(features.kinds), rows.y[order][starts]
-        return cls(kinds, y, sizes, means, spreads, missing, quantiles, categories, words)
+        return cls(kinds, y, sizes, mean, spread, absent, quantiles, categories, words)
 
     @property
     def resolution(self) -> float:

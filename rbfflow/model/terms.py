@@ -142,10 +142,9 @@ def stored_levels(column: pd.Categorical) -> tuple[tuple[str, ...], int]:
     return (*sorted(named), *sorted(set(rare) - set(named))), int(np.count_nonzero(counts == 1))
 
 
-def _hash_pairs(texts: Sequence[str]) -> list[list[int]]:
+def _hash_pairs(texts: Sequence[str]) -> list[tuple[int, int]]:
     """Hash each text as it is, and in the form that its other spellings share."""
-    pairs: list[list[int]] = murmur3([*texts, *spelling_keys(texts)]).reshape(2, -1).T.tolist()
-    return pairs
+    return list(zip(murmur3(texts).tolist(), murmur3(spelling_keys(texts)).tolist(), strict=True))
 
 
 @dataclass(frozen=True, eq=False)

@@ -119,7 +119,7 @@ class Lookup:
         period: list[Any] = [sa.true()]
         if not np.isnan(times).all():
             first, last = np.nanmin(times) - 1.001 * self.history.reach, np.nanmax(times)
-            if (ends := self._as_stored(connection, first, last)) is not None:
+            if (ends := self._as_stored(connection, float(first), float(last))) is not None:
                 period = [time >= ends[0], time <= ends[1]]
         if sum(map(len, values.values())) > _MAX_VALUES:
             query = query.where(*period)
@@ -168,7 +168,7 @@ class Lookup:
         """Return how far the table is known to go. Ask only if that would be too early."""
         clock, time = self.history.clock, self._column(self.history.clock.column)
         with suppress(ValueError):  # No row was found.
-            self._latest = max(self._latest, np.nanmax(clock.read(past[time.name])))
+            self._latest = max(self._latest, float(np.nanmax(clock.read(past[time.name]))))
         if np.fmax.reduce(times, initial=-np.inf) - self._latest > self.history.pause:
             latest = connection.scalar(sa.select(sa.func.max(time)))
             if latest is not None:

@@ -5,6 +5,7 @@ Each guess is a test on counts, so it fits no model and costs a few passes over 
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -66,13 +67,13 @@ def find_copies(features: Features, y: Ints, *more: Floats | Ints | None) -> Int
     if not _repeat_enough(columns, y):
         return None
     codes = [_codes(column) for column in columns]
-    hashes = sum(_hashed(column, salt) for salt, column in enumerate(codes))
+    hashes: Any = sum(_hashed(column, salt) for salt, column in enumerate(codes))
     cells = _codes(hashes)
     chance = _equals_by_chance(codes, hashes, cells)
     isolated, labeled = chance < _ISOLATED, _codes(cells * (y.max() + 1) + y)
     rank = pd.Series(labeled).groupby(labeled).cumcount().to_numpy()
 
-    def by_class(rows: Bools, weights: Floats | None = None) -> Floats:
+    def by_class(rows: Bools, weights: Floats | None = None) -> Any:
         return np.bincount(y[rows], None if weights is None else weights[rows], y.max() + 1)
 
     distinct, copied = by_class(isolated & (rank == 0)), by_class(isolated & (rank > 0))
@@ -266,8 +267,10 @@ def entities_with_runs(
 
     This is Wald and Wolfowitz's test of runs, summed over the entities.
     """
+    if not ids:
+        return
     # Ties in time are shuffled, since a file may be sorted by class.
-    order = np.lexsort((np.random.default_rng(0).random(len(times)), times)) if ids else []
+    order = np.lexsort((np.random.default_rng(0).random(len(times)), times))
     for name in sorted(ids, key=lambda name: -ids[name].max())[:_MAX_ENTITY_COLUMNS]:
         n, k = np.bincount(ids[name]).clip(1).astype(float), np.bincount(ids[name], hits)
         rows = order[((k > 1) & (k < n))[ids[name][order]]]

@@ -77,7 +77,7 @@ def _warm(training_set: TrainingSet, rows: Ints | slice) -> Ints | slice:
     if history is None or times is None:
         return rows
     rows = np.arange(len(times))[rows]
-    return rows[times[rows] >= min(history.start + history.reach, np.median(times[rows]))]
+    return rows[times[rows] >= min(history.start + history.reach, float(np.median(times[rows])))]
 
 
 def _places(X: Floats, weights: Floats, outputs: Floats, y: Ints) -> Floats:

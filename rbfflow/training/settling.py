@@ -76,7 +76,8 @@ def settle(whole: TrainingSet, others: pd.DataFrame, given: Given) -> tuple[Trai
         name = guessing.find_time(whole.features, whole.schema)
         times = name and pd.Series(from_seconds(_filled(whole.features.column(name))), name=name)
     dependence = Dependence.of(given.groups, times, given.gap)
-    settled, rows = replace(whole, dependence=dependence), np.arange(len(whole))
+    settled = replace(whole, dependence=dependence)
+    rows: Ints = np.arange(len(whole))
     if waits:
         rows = arrived_rows(settled, times, given.labels_as_of)
         settled = settled.take(rows)
@@ -94,8 +95,10 @@ def settle(whole: TrainingSet, others: pd.DataFrame, given: Given) -> tuple[Trai
     elif dependence.independent:
         reasons = ["at random, as asked"]
     else:
-        ways = {"time": (dependence.times, dependence.time)}
-        ways |= {"group": (dependence.groups, dependence.group)}
+        ways = {
+            "time": (dependence.times, dependence.time),
+            "group": (dependence.groups, dependence.group),
+        }
         named = (_by(way, name) for way, (values, name) in ways.items() if values is not None)
         reasons = [f"{' and '.join(named)}, as asked"]
     reason = f"Split {', and '.join(reasons)}."
@@ -276,7 +279,7 @@ def _without(training_set: TrainingSet, name: str) -> TrainingSet:
 
 def _filled(seconds: Floats) -> Floats:
     """Put the rows without a time first, where they are trained on and never scored."""
-    return np.nan_to_num(seconds, nan=np.nanmin(seconds))
+    return np.nan_to_num(seconds, nan=float(np.nanmin(seconds)))
 
 
 def _by(way: str, name: str | None) -> str:

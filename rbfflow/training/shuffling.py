@@ -36,7 +36,8 @@ def measure_reliance(model: Model, training_set: TrainingSet, X: Floats) -> Reli
     ranges = np.ptp(model.encoding.limits, axis=0)
     varies = np.array([ranges[columns].any() for columns in shuffler.columns.values()])
     variances = (variances + _LEAST_VARIANCE) * varies
-    return Reliance(variances / (variances.sum() or 1), ~missing_cells(features).any(axis=0))
+    complete = missing_cells(features).sum(axis=0) == 0
+    return Reliance(variances / (variances.sum() or 1), complete)
 
 
 def balanced_probabilities(model: Model, outputs: Floats) -> Floats:

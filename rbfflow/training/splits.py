@@ -233,12 +233,12 @@ def _forward(
     lots = None if groups is None else rng.permutation(groups.max() + 1)[groups] % _TURNS
     folds = []
     for turn, (start, end) in enumerate(pairwise([*starts, np.inf])):
-        train = times < min(limits[turn], start - dependence.gap)
-        held_out = (times >= start) & (times < end)
+        train: Bools = times < min(limits[turn], start - dependence.gap)
+        held_out: Bools = (times >= start) & (times < end)
         if groups is not None:
             # A group with rows on both sides gives up those of one side.
             is_shared = np.isin(groups, np.intersect1d(groups[train], groups[held_out]))
-            is_scored = lots == turn % _TURNS
+            is_scored: Any = lots == turn % _TURNS
             train, held_out = train & ~(is_shared & is_scored), held_out & ~(is_shared & ~is_scored)
         if train.any() and held_out.any():
             folds.append(_fold(train, held_out))

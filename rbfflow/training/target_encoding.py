@@ -4,6 +4,7 @@ They serve categories, recurring numbers, periods of time, pairs of features and
 against chance choose those that are worth a column.
 """
 
+import math
 import warnings
 from collections import defaultdict
 from collections.abc import Callable
@@ -228,7 +229,7 @@ def predictive_values(features: Features, hits: Floats) -> list[Key]:
             if _excess(codes, [bins[codes]], hits[some][known]) > _MIN_EXCESS:
                 gap = max(np.median(np.diff(values)), abs(values[rows >= MIN_ROWS]).max() / 2**20)
                 # Round numbers must not lie at the edge of a step, where rounding would move them.
-                chosen.append(Key(name, step=float(gap) / np.e))
+                chosen.append(Key(name, step=float(gap) / math.e))
     return chosen
 
 
@@ -249,7 +250,7 @@ def predictive_pairs(
         if sizes[first] > many and sizes[second] > 1 and first.name != second.name:
             cells = pd.factorize(codes[first] * sizes[second] + codes[second])[0]
             strengths[pair] = _excess(cells, [codes[first], codes[second]], hits, smoothing)
-            stored[pair] = min(np.count_nonzero(np.bincount(cells) > 1), _MAX_CELLS)
+            stored[pair] = min(int(np.count_nonzero(np.bincount(cells) > 1)), _MAX_CELLS)
     # The test is weak on small cells, so each pair that passes it brings the next best along.
     passed = sum(strength > _MIN_EXCESS for strength in strengths.values())
     ranked = sorted(strengths, key=lambda pair: -strengths[pair])[: min(2 * passed, _MAX_PAIRS)]

@@ -127,6 +127,6 @@ def _sweep(lead: Floats, hits: Floats, weights: Floats) -> tuple[Floats, Floats,
     """List thresholds from the highest down, with the positive rows and all rows above each."""
     levels, rank = np.unique(-lead, return_inverse=True)
     padded = np.concatenate([[levels[0] - 100 * _ROUNDING], levels, [levels[-1] + 100 * _ROUNDING]])
-    apart = np.diff(padded) > _ROUNDING * min(1, np.ptp(levels))
+    apart = np.diff(padded) > _ROUNDING * min(1.0, float(np.ptp(levels)))
     caught, flagged = (np.append(0, np.bincount(rank, w).cumsum()) for w in (hits, weights))
     return -(padded[:-1] + padded[1:])[apart] / 2, caught[apart], flagged[apart]
