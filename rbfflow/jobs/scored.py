@@ -7,7 +7,7 @@ from rbfflow.data.dataset import Dataset
 from rbfflow.data.errors import InputError
 from rbfflow.jobs.results import Result
 from rbfflow.promotion.keys import Limits
-from rbfflow.reports.summary import Line, Table
+from rbfflow.reports.summary import Cell, Line, Table
 from rbfflow.tracking.record import Record, keys_for
 from rbfflow.validation.comparison import Comparison
 from rbfflow.validation.fairness import MIN_GROUP_ROWS, GroupFairness, Proxy
@@ -128,7 +128,9 @@ class ScoredResult(Result):
             "calibration_error": "Calibration",
         }
         groups = (group for group in self.fairness if group.column == column)
-        rows = [[g.group, g.rows, *(getattr(g, name) for name in names)] for g in groups]
+        rows: list[list[Cell]] = [
+            [g.group, g.rows, *(getattr(g, name) for name in names)] for g in groups
+        ]
         return Table((f"Protected: {column}", "Rows", *names.values()), rows)
 
     def _class_table(self) -> Table:
