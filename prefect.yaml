@@ -1,4 +1,4 @@
-# Deploys the jobs in flows/ to a work pool. See docs/production.md.
+# Deploys the jobs in flows/ to a work pool. See docs/reference/gate.md.
 #
 #   prefect work-pool create rbfflow --type process
 #   prefect deploy --all

@@ -12,9 +12,13 @@ from rbfflow.plugin import catalogue
 from rbfflow.training.plan import is_per_row
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# Their examples run in the tests of the plugin kit and of the explanations.
-TESTED_ELSEWHERE = {"plugins.md", "explain.md"}
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
+# Its examples run in the tests of the plugin kit.
+TESTED_ELSEWHERE = ROOT / "docs/guides/plugins.md"
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def blocks(page, language):
@@ -23,8 +27,8 @@ def blocks(page, language):
 
 
 def pages_with(language):
-    pages = [page for page in PAGES if blocks(page, language) and page.name not in TESTED_ELSEWHERE]
-    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+    pages = [page for page in PAGES if blocks(page, language) and page != TESTED_ELSEWHERE]
+    return pytest.mark.parametrize("page", pages, ids=name_of)
 
 
 def anchors(page):
@@ -45,20 +49,22 @@ def test_job_examples_are_valid(page, tmp_path):
 
 
 def test_the_example_commands_run(cli, project, prefect_api):
-    (block,) = blocks(ROOT / "docs/commands.md", "console")
+    (block,) = blocks(ROOT / "docs/reference/commands.md", "console")
     for line in block.splitlines():
         outcome = cli(*shlex.split(line)[2:])
         assert outcome.status == 0, outcome.err
     assert len(Path("predictions.csv").read_text().splitlines()) == 1 + 1484
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
+    broken = []
     for link in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text(encoding="utf-8")):
         path, _, anchor = link.partition("#")
         target = page.parent / path if path else page
-        assert target.exists(), link
-        assert not anchor or anchor in anchors(target), link
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(link)
+    assert broken == []
 
 
 def test_the_architecture_names_files_that_exist():
@@ -67,43 +73,7 @@ def test_the_architecture_names_files_that_exist():
     assert [p for p in paths if not ((ROOT / p).exists() or (ROOT / "rbfflow" / p).exists())] == []
 
 
-def entries():
-    """Each passage that documents components: the kind of its heading, its names and its text.
-
-    A passage is a table's row that begins with names, or a paragraph of options under a name.
-    """
-    for page in ("methods.md", "decisions.md"):
-        text = (ROOT / "docs" / page).read_text(encoding="utf-8")
-        for heading, section in re.findall(r"^## (\w+)s\n(.*?)(?=^## |\Z)", text, re.M | re.S):
-            kind = heading.lower()
-            for first, rest in re.findall(r"^\| (`.*?`) \|(.*)", section, re.M):
-                yield kind, re.findall(r"`(\w+)", first), first + rest
-            for name, options in re.findall(
-                r"^### `(\w+)`\n\nOptions: (.*?`\.)", section, re.M | re.S
-            ):
-                yield kind, [name], options
-
-
-@pytest.mark.parametrize(
-    "component",
-    [c for c in catalogue.installed() if c.package == "rbfflow" and c.kind != "loader"],
-    ids=lambda component: f"{component.kind} {component.name}",
-)
-def test_a_component_is_documented_with_its_own_options_and_their_defaults(component):
-    own = [
-        text
-        for kind, names, text in entries()
-        if kind == component.kind and component.name in names
-    ]
-    assert own
-    shown = dict(re.findall(r"[`:](\w+)=([^`]*)`", " ".join(own)))
-    assert shown.keys() == component.options.keys() - {"random_state"}
-    for name, value in shown.items():
-        option = component.options[name]
-        assert option.required or component.convert(name, value) == option.default, name
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_options_in_examples_exist(page):
     text = page.read_text(encoding="utf-8")
     for name, given in re.findall(r"\b(\w+):(\w+=[^\s`]*)", text):

@@ -1,4 +1,4 @@
-"""What a run holds: its params, metrics and tags, under the keys that docs/tracking.md lists."""
+"""What a run holds: its params, metrics and tags, as docs/reference/mlflow.md lists them."""
 
 import hashlib
 import json

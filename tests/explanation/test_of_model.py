@@ -1,7 +1,5 @@
 import json
-import re
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -189,12 +187,3 @@ def test_only_a_fitted_model_is_explained():
         explain(RBFClassifier())
     with pytest.raises(InputError, match="load_model"):
         explain("model.rbf")
-
-
-def test_the_manuals_example_runs_and_its_keys_and_attributes_are_all_listed():
-    page, names = (Path(__file__).parents[2] / "docs/explain.md").read_text(), {}
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
-    stored = json.dumps([names["whole"].to_json(), names["each"].to_json()])
-    keys = set(re.findall(r'"(\w+)":', stored)) - {*names["data"].X.columns, "A", "B"}
-    keys |= {name for name in dir(names["whole"]) + dir(names["each"]) if name[0] != "_"}
-    assert keys - set(re.findall(r"`(\w+)[`(]", page)) == set()

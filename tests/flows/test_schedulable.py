@@ -37,13 +37,13 @@ def test_a_job_that_could_never_run_is_refused_at_once(tmp_path, text, message):
 
 
 def test_the_documented_jobs_can_be_scheduled(tmp_path):
-    page = (Path(__file__).parents[2] / "docs/production.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/guides/scheduling.md").read_text()
     paths = []
     for number, text in enumerate(re.findall(r"```toml\n(.*?)```", page, re.DOTALL)):
         paths.append(tmp_path / f"{number}.toml")
         paths[-1].write_text(text if "[schedule]" in text else text + HOURLY)
     assert [file.job.kind for _, file in read_scheduled_jobs(paths)] == [
         "train",
-        "evaluate",
+        "predict",
         "train",
     ]
