@@ -95,7 +95,10 @@ def test_the_champion_answers_raw_rows_in_every_form(logged, start, free_port):
             "filed": FILED,
         }
     )
-    expected = logged.model.answers(as_trained).to_dict("records")
+    # The last row is empty and has no answer, which JSON spells as null.
+    answers = logged.model.answers(as_trained)
+    expected = answers.astype(object).where(answers.notna(), None).to_dict("records")
+    assert [row["prediction"] is None for row in expected] == [False, False, True]
     assert list(expected[0]) == ["prediction", "probability_fraud", "probability_ok"]
     split = {"columns": list(ROWS[0]), "data": [list(row.values()) for row in ROWS]}
     for form, body in [
