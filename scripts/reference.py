@@ -28,7 +28,7 @@ from rbfflow.jobs.file import Schedule
 from rbfflow.jobs.train_keys import Reason
 from rbfflow.model.adverse import AdverseReason
 from rbfflow.plugin.catalogue import METHODS, Catalogue
-from rbfflow.promotion.gate import Approval, Rollback
+from rbfflow.promotion.outcomes import Approval, Rollback
 from rbfflow.study.design import Entry, NamedRecipe
 from rbfflow.testing import requirements
 from rbfflow.testing.suite import CHECKS

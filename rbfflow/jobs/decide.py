@@ -93,7 +93,7 @@ def _register(
 ) -> NewVersion:
     """Log a run and add a version. The champion's own network is promoted at its new threshold."""
     # MLflow takes seconds to import, and only this step needs it.
-    from rbfflow.promotion.gate import Verdict
+    from rbfflow.promotion.outcomes import Verdict
     from rbfflow.tracking.models import log_model
     from rbfflow.tracking.registry import Registry
     from rbfflow.tracking.run import tracked_run

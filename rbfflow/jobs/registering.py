@@ -3,10 +3,8 @@
 from contextlib import suppress
 
 from rbfflow.model.model import Model
+from rbfflow.promotion.contest import Anchor
 from rbfflow.promotion.gate import (
-    Anchor,
-    Promotion,
-    Verdict,
     fingerprint,
     is_new_cut,
     judge,
@@ -17,6 +15,7 @@ from rbfflow.promotion.gate import (
     terms,
 )
 from rbfflow.promotion.keys import Gate
+from rbfflow.promotion.outcomes import Promotion, Verdict
 from rbfflow.tracking.faults import TrackingError
 from rbfflow.tracking.models import AbsentModelError, with_seen_rows
 from rbfflow.tracking.record import Record, keys_for

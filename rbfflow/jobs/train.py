@@ -29,7 +29,7 @@ from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.model.info import ReasonCode
 from rbfflow.model.model import Model
 from rbfflow.model.parallel import parallel_map
-from rbfflow.promotion.gate import Promotion
+from rbfflow.promotion.outcomes import Promotion
 from rbfflow.reports.plots import plot_scores, save_explanation
 from rbfflow.reports.summary import Line, Summary, Table
 from rbfflow.reports.training import REPORT, render_report

@@ -10,7 +10,8 @@ from mlflow.exceptions import MlflowException
 
 from rbfflow.data.errors import InputError, note
 from rbfflow.model.model import Model
-from rbfflow.promotion.gate import AWAITING, Approval, Promotion, Rollback, Verdict, is_new_cut
+from rbfflow.promotion.gate import is_new_cut
+from rbfflow.promotion.outcomes import AWAITING, Approval, Promotion, Rollback, Verdict
 from rbfflow.tracking.faults import TrackingError, plain_faults, retried
 from rbfflow.tracking.models import AbsentModelError, fetch_model, is_not_found
 from rbfflow.tracking.run import current_user

@@ -217,6 +217,12 @@ def test_the_fingerprint_follows_all_that_the_model_is_made_of(prepare, old):
     assert len({of(table), *changed}) == 1 + len(changed)
 
 
+def test_the_fingerprint_follows_the_constraints_and_the_split(prepare, old):
+    jobs = [{}, {"increasing": ["amount"]}, {"decreasing": ["amount"]}, {"split": "random"}]
+    twice = pd.concat([old, old])
+    assert len({fingerprint(prepare(twice, designer="auto", **keys)[1]) for keys in jobs}) == 4
+
+
 def test_the_fingerprint_of_a_large_table_ignores_its_order(prepare, make_claims):
     table = make_claims(5_000)
     assert fingerprint(prepare(table)[1]) == fingerprint(prepare(table[::-1])[1])

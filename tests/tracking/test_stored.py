@@ -15,7 +15,7 @@ import pytest
 from mlflow.entities import LoggedModelOutput
 
 from rbfflow import Note, load
-from rbfflow.promotion.gate import Verdict
+from rbfflow.promotion.outcomes import Verdict
 from rbfflow.tracking.finding import find_model
 from rbfflow.tracking.models import with_seen_rows
 from rbfflow.tracking.registry import Candidate, Registry
