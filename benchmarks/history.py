@@ -49,10 +49,12 @@ LOGS = {
     "10,000,000": {"days": 271, "cards": 24_700, "start": "2025-01-01"},
 }
 BUILD = """
-import resource, sys, time
+import pathlib, re, sys, time
 from rbfflow.io.reading import read_dataset
 from rbfflow.jobs.train import TrainJob, with_features
-peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+# getrusage would start from the parent's peak.
+status = pathlib.Path("/proc/self/status")
+peak = lambda: 1024e-9 * int(re.search(r"VmHWM:\\s*(\\d+)", status.read_text())[1])
 import duckdb, sklearn.ensemble
 program, began = peak(), time.process_time()
 job = TrainJob.model_validate_json(sys.argv[1])
