@@ -13,6 +13,7 @@ from onnx.numpy_helper import to_array
 from scipy.spatial import KDTree
 
 from rbfflow import RBFClassifier, load_model
+from rbfflow.training.remembering import _count_rows_among
 
 pytestmark = pytest.mark.filterwarnings("ignore::rbfflow.Note")
 
@@ -183,3 +184,11 @@ def test_a_note_says_when_a_model_holds_rows(options, rare_rows, said):
     model = RBFClassifier(random_state=0, **options).fit(X, np.arange(100) < rare_rows)
     notes = [note for note in model.notes_ if "holds rows" in note]
     assert [said in note for note in notes] == [True] if said else not notes
+
+
+def test_a_mean_that_falls_on_a_row_by_chance_is_no_held_row():
+    X = np.column_stack([np.arange(100.0), np.zeros(100), np.zeros(100)])
+    X[99] = [99, 3, 7]
+    others = np.random.default_rng(0).normal(size=(5, 3))
+    assert _count_rows_among(np.vstack([X[10:15].mean(axis=0), others]), X) == 0
+    assert _count_rows_among(np.vstack([X[99], others]), X) == 1

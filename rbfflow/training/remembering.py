@@ -115,9 +115,18 @@ def _count_rows_among(centers: Floats, X: Floats) -> int:
     rows = rows[np.abs(X[rows] - centers[firsts[nearest[rows]]]).max(axis=1) < _SAME]
     _, first, copies = np.unique(nearest[rows], return_index=True, return_counts=True)
     rows = rows[first[copies < MIN_ROWS]]
-    # Where every column has few values, some means of rows fall on a row by chance.
-    rare = ((row == X).sum(axis=0).min() < MIN_ROWS for row in X[rows[:_MAX_ROWS_CHECKED]])
-    return len(rows) if 2 * len(rows) > len(places) or any(rare) else 0
+    stand_out = (_stands_out(row, X) for row in X[rows[:_MAX_ROWS_CHECKED]])
+    return len(rows) if 2 * len(rows) > len(places) or any(stand_out) else 0
+
+
+def _stands_out(row: Floats, X: Floats) -> bool:
+    """Test whether a row is too unusual for a mean of other rows to fall on it by chance.
+
+    That happens where every column has few values, or where many rows differ in one column alone.
+    """
+    differs = row != X
+    alike = np.count_nonzero(differs.sum(axis=1) <= 1)
+    return bool((~differs).sum(axis=0).min() < MIN_ROWS and alike < MIN_ROWS)
 
 
 def _named_only(training_set: TrainingSet, encoding: Encoding) -> Schema:
