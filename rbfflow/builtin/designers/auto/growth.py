@@ -37,7 +37,7 @@ PENALTY = 1.5
 # Adam's batch, and the rows that are scored at once.
 _BATCH_ROWS = 256
 _BLOCK_ROWS = 1024
-# Adam's highest rate. A long descent gets less, or it would end on the noise of its last batches.
+# Adam's highest rate. A longer descent slows sooner, not to end on the noise of its last batches.
 _RATE, _QUICK_STEPS = 0.07, 50
 
 # The rows on which new units are sought, and the candidates for each that is added.
@@ -249,7 +249,7 @@ def descend(
     rng: np.random.Generator,
     batch: int = _BATCH_ROWS,
 ) -> Grown:
-    """Move centers, widths and weights by Adam, at a rate that falls over the last half.
+    """Move centers, widths and weights by Adam, at a falling rate.
 
     The first `fixed` units stay as they are.
     """
@@ -257,8 +257,8 @@ def descend(
     batches = -(-len(sample) // batch)
     turns = (rng.integers(batches) + np.arange(steps)) % batches
     firsts = turns * (len(sample) - batch) // max(batches - 1, 1)
-    highest = _RATE * min(1, _QUICK_STEPS / steps) ** 0.5
-    rates = highest * np.minimum(1, 2 - 2 * np.arange(1, steps + 1) / (steps + 1))
+    halves = 2 * np.arange(1, steps + 1) / (steps + 1)
+    rates = _RATE * np.minimum(1, 2 - halves) * min(1, _QUICK_STEPS / steps) ** (halves / 2)
     moved, read = grown.take(np.arange(len(grown.weights))), grown.precisions > 0
     room = np.empty((len(moved.weights), batch), np.float32)
     arrays = sample.X, sample.targets, sample.weights

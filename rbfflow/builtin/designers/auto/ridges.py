@@ -56,11 +56,11 @@ def ridge_members(
     context: Context,
     ignored: Sequence[int] = (),
 ) -> list[Member]:
-    """Fit three rounds of three widths, the last with `size` centers.
+    """Fit two rounds of three widths, the last with `size` centers.
 
     Each round learns from the one before: it stretches the features by their relevance, centers
-    its widths on the best so far, and draws its centers from the difficult rows. With many rows the
-    first two rounds only scout, on a sample, and the last fits one width. No unit reads the
+    its widths on the best so far, and draws its centers from the difficult rows. With many rows both
+    rounds only scout, on a sample, and a third fits one width to all. No unit reads the
     `ignored` features.
     """
     rng, most = context.rng, max(_SCOUTED_ROWS, 4 * size, 10 * rows.n_classes)
@@ -70,7 +70,8 @@ def ridge_members(
     relevance[list(ignored)] = 0
     shape = _Shape(relevance, _FIRST_SHARPNESS, np.ones(len(centers.pool)))
     members: list[Member] = []
-    for step in range(2):
+    rounds = 2 if scouting else 1
+    for step in range(rounds):
         layers = shape.layers(centers, min(size, max(_MIN_CENTERS, size // 3)), _STEPS)
         fits = [_fit(scouted, penalty, balance, units) for units in layers]
         members += [] if scouting else [fit.member for fit in fits]
@@ -78,7 +79,7 @@ def ridge_members(
         shape = shape.refined(scouted, fits, centers.pool)
     layers = shape.layers(centers, size, np.ones(1) if scouting else _STEPS)
     last = [_fit(rows, penalty, balance, units).member for units in layers]
-    context.report(2, ridge_loss=min(member.hinge_loss for member in last))
+    context.report(rounds, ridge_loss=min(member.hinge_loss for member in last))
     return members + last
 
 

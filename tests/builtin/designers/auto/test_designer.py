@@ -45,7 +45,7 @@ def test_it_finds_a_sharp_corner_among_more_features_than_it_grows_on():
 def test_growth_gets_the_relevant_features_though_the_first_ridge_network_is_best(monkeypatch):
     def first_is_best(*arguments, **keywords):
         first, *rest = ridges.ridge_members(*arguments, **keywords)
-        return [replace(first, held_out=rest[-1].held_out)] * 8 + [rest[-1]]
+        return [replace(first, held_out=rest[-1].held_out)] * 5 + [rest[-1]]
 
     monkeypatch.setattr(designer, "ridge_members", first_is_best)
     monkeypatch.setattr(bagging, "_MAX_FEATURES", 4)
