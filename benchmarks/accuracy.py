@@ -131,7 +131,9 @@ def noise() -> None:
 def main() -> None:
     others = {"recall": recall, "noise": noise}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--no-peers", action="store_true", help="run rbfflow alone")
+    parser.add_argument(
+        "--peers", nargs="*", choices=PEERS, default=PEERS, metavar="NAME", help="run only these"
+    )
     parser.add_argument("--save", type=Path, metavar="FOLDER", help="write each table's scores")
     options = parse_with_parts(parser, [*SUITES, *others])
     warnings.simplefilter("ignore")
@@ -141,7 +143,7 @@ def main() -> None:
             others[part]()
             continue
         tables, methods = SUITES[part]
-        results = measure(tables(), [OURS] if options.no_peers else methods)
+        results = measure(tables(), [name for name in methods if name in (OURS, *options.peers)])
         report(part, results)
         if options.save:
             options.save.mkdir(parents=True, exist_ok=True)

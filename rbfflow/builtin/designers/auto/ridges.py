@@ -59,8 +59,8 @@ def ridge_members(
     """Fit two rounds of three widths, the last with `size` centers.
 
     Each round learns from the one before: it stretches the features by their relevance, centers
-    its widths on the best so far, and draws its centers from the difficult rows. With many rows both
-    rounds only scout, on a sample, and a third fits one width to all. No unit reads the
+    its widths on the best so far, and draws its centers from the difficult rows. With many rows
+    both rounds only scout, on a sample, and a third fits one width to all. No unit reads the
     `ignored` features.
     """
     rng, most = context.rng, max(_SCOUTED_ROWS, 4 * size, 10 * rows.n_classes)

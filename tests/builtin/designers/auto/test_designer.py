@@ -74,8 +74,8 @@ def test_copies_within_a_group_do_not_flatter_the_probabilities():
     groups = np.repeat(np.arange(150), 4)
     X, y = rng.normal(size=(150, 4))[groups], (np.arange(150) % 5 == 0)[groups]
     fresh = rng.normal(size=(1_000, 4))
-    grouped = RBFClassifier(random_state=0).fit(X, y, groups=groups)
-    ungrouped = RBFClassifier(random_state=0).fit(X, y)
+    grouped = RBFClassifier(split="random", random_state=0).fit(X, y, groups=groups)
+    ungrouped = RBFClassifier(split="random", random_state=0).fit(X, y)
     assert (
         grouped.predict_proba(fresh)[:, 1].std() < 0.1 < ungrouped.predict_proba(fresh)[:, 1].std()
     )
