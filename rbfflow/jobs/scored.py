@@ -123,6 +123,7 @@ class ScoredResult(Result):
         names = {
             "selection_rate": "Flagged",
             "impact_ratio": "Impact ratio",
+            "unflagged_ratio": "Unflagged ratio",
             "false_alarm_rate": "False alarms",
             "miss_rate": "Missed",
             "calibration_error": "Calibration",
