@@ -123,9 +123,9 @@ def decide(
         data: Labeled rows that the model has not seen: a path, a frame or a `Dataset`. Without
             them, the held-out scores that the model keeps from its training.
         y: The labels, if `data` holds only features.
-        threshold: Any threshold, or `cost:column=NAME,review=SUM` for one that depends on each
-            row's amount.
-        cost: What the table counts as cost: `ratio=20`, or `column=NAME,review=SUM`.
+        threshold: Any threshold, or one that depends on each row's amount, such as
+            `cost:column=amount,review=25`.
+        cost: What the table counts as cost: `ratio=20`, or `column=amount,review=25`.
         sample_weight: How much each row of `data` counts.
         history: The earlier rows as a frame, for a model that was trained with entities.
         one_per: A column, such as a card, whose rows of one day make one review.

@@ -19,11 +19,13 @@ class DecideJob(UsesModel):
     data: str = ""
     """Labeled rows that the model has not seen. By default, the held-out scores that it keeps."""
     threshold: str | None = None
-    """The new threshold: any that train takes, or cost:column=NAME,review=SUM, which flags a row
-    when its probability times its amount exceeds the cost of a review."""
+    """The new threshold: any that train takes, such as recall:minimum=0.9. Or cost with a column,
+    as in cost:column=amount,review=25 to flag a row when its probability times its amount exceeds
+    the 25 that a review costs."""
     cost: str | None = None
-    """What the table counts as cost: ratio=R, where a miss costs R false alarms, or
-    column=NAME,review=SUM. By default the threshold's costs, or else the odds against the class."""
+    """What the table counts as cost: ratio=20 if a miss costs 20 false alarms, or
+    column=amount,review=25. By default the threshold's costs, or else the odds against the
+    positive class."""
     one_per: str | None = None
     """A column of DATA, such as a card, whose rows of one day make one review."""
     output: str | None = None
