@@ -76,9 +76,10 @@ def test_the_architecture_names_files_that_exist():
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_options_in_examples_exist(page):
     text = page.read_text(encoding="utf-8")
-    for name, given in re.findall(r"\b(\w+):(\w+=[^\s`]*)", text):
+    for name, given in re.findall(r"\b(\w+):(\w+=[^\s`]*[^\s`,.])", text):
         if is_per_row(f"{name}:{given}"):
-            assert check_rules(f"{name}:{given}", None)
+            # The reference writes SUM for any amount.
+            assert check_rules(f"{name}:{given.replace('=SUM', '=25')}", None)
         elif named := [c for c in catalogue.installed() if c.name == name]:
             options = set(re.findall(r"(?:^|,)(\w+)=", given))
             assert any(options <= c.options.keys() for c in named), (name, given)
