@@ -127,7 +127,7 @@ def _blended(rows: Rows, sample: Rows, sampled: Ints, centers: Centers, context:
         members = [average(ridges, hinge_shares(ridges, tolerance=0.5)), grown]
     if rare < FEW_RARE_ROWS and not rows.directions:
         largest = int(np.bincount(judged).argmax())
-        members.append(density_member(sample, centers, largest, context.rng))
+        members.append(density_member(sample, centers, largest))
     if not of_time:
         return blend(members)
     network = with_forecast(of_time[0].network, rows.X, rows.horizons)

@@ -14,7 +14,6 @@ from rbfflow.plugin import (
     Context,
     Floats,
     HeldOut,
-    Ints,
     Network,
     Problem,
     Rows,
@@ -94,7 +93,7 @@ class _Shape:
     def layers(self, source: Centers, size: int, steps: Floats) -> list[Units]:
         """Draw centers, and return units on them for each multiple of the sharpness."""
         rows = source.pool
-        centers = source.scattered(size, self.odds * rows.weights, self.relevance).X
+        centers = source.draw(size, self.odds, self.relevance)
         with np.errstate(divide="ignore"):
             widths = _typical_distance(rows.X, centers, self.relevance) / self.relevance
         return [
@@ -138,32 +137,25 @@ def _typical_distance(X: Floats, centers: Floats, relevance: Floats | float = 1)
     return float(np.sqrt(np.median(squares))) if len(squares) else 1.0
 
 
-def density_member(rows: Rows, centers: Centers, largest: int, rng: np.random.Generator) -> Member:
+def density_member(rows: Rows, centers: Centers, largest: int) -> Member:
     """Fit the classes' densities, judged by leave-one-out or on the inner folds."""
-    network, groups = _parzen(centers, largest)
-    if rows.inner_folds is not None:
-        # These networks are not kept, so they may have groups of their own.
-        parts = [
-            _parzen(Centers(fold.train, _DENSITY_UNITS, rng), largest)[0].outputs(fold.held_out.X)
-            for fold in rows.inner_folds
-        ]
-        return Member.judged_on(held_out_rows(rows), network, np.vstack(parts))
-    activations = network.units.activations(rows.X)
-    inside, unit = np.nonzero(centers.group_of[:, None] == groups)
-    own, sizes = (centers.positions[inside], unit), np.bincount(unit)[unit]
-    # Without one of its n rows, a group's mean is n/(n − 1) times as far from that row.
-    activations[own] = activations[own] ** (sizes / (sizes - 1).clip(1)) ** 2 * (1 - 1 / sizes)
-    return Member.judged_on(rows, network, activations @ network.weights)
-
-
-def _parzen(centers: Centers, largest: int) -> tuple[Network, Ints]:
-    """Build a network of the classes' weighted densities. Return its units' groups too."""
-    rows = centers.pool
     read = ~np.isin(np.arange(rows.X.shape[1]), list(rows.horizons))
-    groups = centers.draw(_DENSITY_UNITS, stretch=1.0 * read)
-    means = centers.means(groups)
-    width = _typical_distance(rows.X, means.X, 1.0 * read) / np.sqrt(_DENSITY_SHARPNESS)
-    weights = np.where(np.arange(rows.n_classes) == largest, 1, _RARE_WEIGHT)
-    shares = means.targets * means.weights[:, None] / len(means)
-    units = Units(means.X, np.tile(np.where(read, width, np.inf), (len(means), 1)))
-    return Network(units, shares * weights, np.zeros(rows.n_classes)), groups
+    drawn = centers.draw(_DENSITY_UNITS, stretch=1.0 * read)
+    width = _typical_distance(rows.X, drawn, 1.0 * read) / np.sqrt(_DENSITY_SHARPNESS)
+    units = Units(drawn, np.tile(np.where(read, width, np.inf), (len(drawn), 1)))
+    network, outputs = _parzen(rows, units, largest)
+    if rows.inner_folds is not None:
+        outputs = np.vstack(
+            [_parzen(f.train, units, largest)[0].outputs(f.held_out.X) for f in rows.inner_folds]
+        )
+    return Member.judged_on(held_out_rows(rows), network, outputs)
+
+
+def _parzen(rows: Rows, units: Units, largest: int) -> tuple[Network, Floats]:
+    """Give each row's weight to its nearest unit. Return the outputs by leave-one-out too."""
+    factors = np.where(np.arange(rows.n_classes) == largest, 1, _RARE_WEIGHT)
+    shares = rows.targets * factors * rows.weights[:, None] / len(rows)
+    activations, weights = units.activations(rows.X), np.zeros((len(units), rows.n_classes))
+    np.add.at(weights, activations.argmax(axis=1), shares)
+    outputs = activations @ weights - activations.max(axis=1, keepdims=True) * shares
+    return Network(units, weights, np.zeros(rows.n_classes)), outputs
