@@ -248,6 +248,6 @@ def suggest_entities(dataset: Dataset) -> Iterator[str]:
     if found := named or list(guessing.entities_with_runs(np.nan_to_num(times), hits, many)):
         flags = shlex.join(["--time", time, *(w for name in found[:3] for w in ("--entity", name))])
         yield (
-            f"The same {listing(found[:3])} recurs over time. For features of each one's past, "
-            f"train with {flags}, and with --gap to use its known labels too."
+            f"The values of {listing(found[:3])} recur over time. For features of each one's "
+            f"past, train with {flags}, and with --gap to use its known labels too."
         )
