@@ -1,9 +1,11 @@
-"""The wheel, the tutorial and the example plugin, in an environment apart from the checkout."""
+"""The wheel, the tutorial and the plugins, in an environment apart from the checkout."""
 
 import io
 import json
 import os
 import re
+import runpy
+import shlex
 import shutil
 import subprocess
 import sys
@@ -87,22 +89,69 @@ def metrics_of(run_id):
     return Store.open().client.get_run(run_id).data.metrics
 
 
+def lend_compiled_loops(environment):
+    """Copy numba's cache from the checkout, as compiling again would take longer than training."""
+    [installed] = environment.folder.glob("venv/lib/*/site-packages")
+    for cached in ROOT.glob("rbfflow/**/__pycache__/*.nb[ic]"):
+        copy = installed / cached.relative_to(ROOT)
+        copy.parent.mkdir(exist_ok=True)
+        shutil.copy(cached, copy)
+        # numba trusts its cache only for a source file of the same time and size.
+        source = cached.parents[1] / f"{cached.name.partition('.')[0]}.py"
+        if source.exists():
+            shutil.copystat(source, installed / source.relative_to(ROOT))
+
+
 @pytest.mark.integration
-def test_the_wheel_has_every_file_and_imports_alone(clean, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_the_wheel_has_every_file(clean):
     [wheel] = clean.folder.glob("dist/rbfflow-*.whl")
     files = [name for name in zipfile.ZipFile(wheel).namelist() if name.startswith("rbfflow/")]
     checked_out = (path for path in (ROOT / "rbfflow").rglob("*.*") if path.is_file())
     names = {path.relative_to(ROOT).as_posix() for path in checked_out}
     assert {*files} == {name for name in names if "__pycache__" not in name}
-    # The tutorial trains with the rest, and spares the time to compile these.
-    loops = "rbfflow.builtin.designers.auto.loops"
-    home = clean.run(f"python -c 'import {loops}; print(rbfflow.__file__)'")
-    assert home.startswith(str(clean.folder))
+
+
+def test_the_tutorial_runs_and_the_wheel_alone_trains_and_predicts(
+    clean, project, prefect_api, cli
+):
+    from rbfflow.flows.deploying import read_scheduled_jobs
+
+    page = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
+    for name, content in re.findall(r"`(\S+)`:\n\n```(?:python|toml)\n(.*?)```", page, re.DOTALL):
+        Path(name).write_text(content)
+    script = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).replace("\\\n", "")
+    shown = ""
+    for line in script.splitlines():
+        match words := shlex.split(line, comments=True):
+            case ["python", name]:
+                runpy.run_path(name)
+            case ["rbfflow", "up"]:
+                pass  # The tests' own server stands in. Both commands run in tests/production.
+            case ["rbfflow", "schedule", *names]:
+                read_scheduled_jobs([Path(name) for name in names])
+            case ["rbfflow", "train" | "predict", *_] if {"--entity", "--history"} & {*words}:
+                lend_compiled_loops(clean)
+                shown += clean.run(line)
+            case ["rbfflow", *arguments]:
+                outcome = cli(*arguments)
+                assert outcome.status == 0, outcome.err
+                shown += outcome.out
+
+    assert clean.run("command -v rbfflow").startswith(str(clean.folder))
+    plain, history = map(float, re.findall(r"^ +average_precision +([\d.]+)", shown, re.MULTILINE))
+    assert history > 1.5 * plain
+    assert "In short" in Path("report.html").read_text(encoding="utf-8")
+    assert str(Store.open().client.get_model_version_by_alias("fraud", "champion").version) == "2"
+    # The scheduled job writes the queue that the wheel printed, and most of it is fraud.
+    queue = pd.read_csv("queue.csv")
+    assert all(f",{transaction}," in shown for transaction in queue.transaction)
+    log = runpy.run_path("make_log.py")["log"].set_index("transaction")
+    assert queue.card.nunique() == 5
+    assert (log.fraud[queue.transaction] == "1").sum() >= 3
 
 
 @pytest.mark.integration
-def test_the_tutorial_runs_as_written(clean, project, prefect_api):
+def test_the_plugin_guide_runs_as_written(clean, project, prefect_api):
     page = (ROOT / "docs/guides/plugins.md").read_text()
     Path("rbfflow-alarms").mkdir()
     for name, content in re.findall(r"`(\S+)`:\n\n```\w+\n(.*?)```", page, re.DOTALL):
