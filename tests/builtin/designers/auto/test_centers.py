@@ -24,11 +24,13 @@ def test_no_center_is_a_row_or_near_one(count, copies, units):
 
 def test_the_members_of_a_model_share_disjoint_groups_of_five_rows():
     # Each row has a column of its own, so a mean shows which rows it is of.
-    centers = units_of(np.eye(60), (np.arange(60) < 17).astype(int)).centers
+    y = (np.arange(60) < 17).astype(int)
+    centers = units_of(np.column_stack([np.eye(60), 3 * y]), y).centers[:, :60]
     is_mean = np.isclose(centers.sum(axis=1), 1) & np.isclose(centers.max(axis=1), 0.2)
     groups = np.unique(centers[is_mean] > 0, axis=0)
     assert groups.sum(axis=1).tolist() == [5] * 12
     assert groups.sum(axis=0).max() == 1
+    assert is_mean.sum() > 2 * len(groups)
 
 
 def test_a_group_is_of_near_rows():
