@@ -44,7 +44,8 @@ def _tuned_svc(train: TrainingSet, seed: int) -> Any:
 def _lightgbm(train: TrainingSet, seed: int) -> Any:
     from lightgbm import LGBMClassifier  # An optional dependency.
 
-    return LGBMClassifier(class_weight="balanced", random_state=seed, verbose=-1)
+    # Zero jobs leaves the threads to OpenMP. By default it takes every core, whatever the limit.
+    return LGBMClassifier(class_weight="balanced", random_state=seed, n_jobs=0, verbose=-1)
 
 
 BASELINES: dict[str, Callable[[TrainingSet, int], Any]] = {
