@@ -1,6 +1,7 @@
 """Real servers, stores and commands for the tests, all private to this test process."""
 
 import atexit
+import gc
 import io
 import json
 import os
@@ -11,7 +12,6 @@ import sys
 import tempfile
 import time
 import warnings
-from collections import Counter
 from contextlib import chdir, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -51,21 +51,53 @@ os.environ.update(
     PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
 )
 threadpool_limits(1)
+# The libraries hold a million objects, and each full collection spends half a second on them.
+gc.set_threshold(10_000, 10, 100)
 
 _SERVICES = {"prefect_api", "postgres", "mlflow_server", "browser", "start", "cluster"}
+# The files that take longest, in order. `pytest --durations=30` shows when it is out of date.
+_LONGEST = [
+    "production/test_unattended.py",
+    "production/test_tracking_server.py",
+    "test_plugin_kit.py",
+    "flows/test_studying.py",
+    "production/test_faults.py",
+    "test_docs.py",
+    "production/test_serving.py",
+    "flows/test_training.py",
+    "jobs/test_folders.py",
+    "cli/test_commands.py",
+    "production/test_registering.py",
+    "test_notebook.py",
+    "production/test_history.py",
+    "test_docstrings.py",
+]
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """A test that uses a server, a browser or a background process is an integration test.
 
-    The files with the most of them go first, so that quick ones are left to even the workers out.
+    The longest files go first, so that quick ones are left to even the workers out.
     """
     for item in items:
         if _SERVICES & set(item.fixturenames):
             item.add_marker("integration")
-    slow = Counter(item.path for item in items if item.get_closest_marker("integration"))
-    items.sort(key=lambda item: (-slow[item.path], item.path))
+    places = {Path(__file__).parent / name: place for place, name in enumerate(_LONGEST)}
+    items.sort(key=lambda item: (places.get(item.path, len(places)), item.path))
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Builds each figure, but saves it as an empty file. Drawing is half of a small training."""
+    from matplotlib.figure import Figure
+
+    def save_empty(_, file, **__):
+        if isinstance(file, Path):
+            file.touch()
+
+    monkeypatch.setattr(Figure, "savefig", save_empty)
+    monkeypatch.setattr(Figure, "tight_layout", lambda *_, **__: None)
 
 
 @pytest.fixture(scope="session")

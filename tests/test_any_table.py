@@ -37,11 +37,11 @@ def tables(draw):
     return X, column(st.sampled_from(["ok", "ok", "bad", "<=1"]))
 
 
-@pytest.mark.parametrize("solver", names("solver"))
 @pytest.mark.parametrize("designer", names("designer"))
-@settings(max_examples=5)
+@settings(max_examples=8)
 @given(
     table=tables(),
+    solver=st.sampled_from(names("solver")),
     resampler=st.sampled_from(names("resampler")),
     encoding=st.sampled_from(["minmax", "standard", "robust", "hvdm"]),
     threshold=st.sampled_from(["none", "gmean", "f1", "recall", "precision", "budget:share=0.1"]),

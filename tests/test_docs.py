@@ -37,6 +37,7 @@ def anchors(page):
 
 
 @pages_with("python")
+@pytest.mark.usefixtures("undrawn")
 def test_python_examples_run(page, project, prefect_api):
     exec("\n".join(blocks(page, "python")), {})
 
@@ -48,6 +49,7 @@ def test_job_examples_are_valid(page, tmp_path):
         assert read_job_file(tmp_path / "job.toml").job.data
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_the_example_commands_run(cli, project, prefect_api):
     (block,) = blocks(ROOT / "docs/reference/commands.md", "console")
     for line in block.splitlines():

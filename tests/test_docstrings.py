@@ -34,5 +34,6 @@ def test_a_functions_example_runs(function, project):
 
 
 @pytest.mark.parametrize("flow", list(public_functions("rbfflow.flows")))
+@pytest.mark.usefixtures("undrawn")
 def test_a_flows_example_runs(flow, project, prefect_api):
     assert_example_runs(flow)

@@ -117,6 +117,7 @@ def test_train_prints_a_table_and_no_chatter(command, project, prefect_api, make
     assert "run: rbfflow up" in outcome.out
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_job_trains_and_its_run_evaluates(cli, project, make_claims):
     Path("jobs").mkdir()
     make_claims().to_csv("jobs/claims.csv", index=False)
@@ -154,6 +155,7 @@ loaded("train claims.csv --target staus", "evaluate m.rbf nowhere.csv")
     ]
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_command_reads_its_table_once(cli, project, make_claims, monkeypatch):
     make_claims().to_csv("claims.csv", index=False)
     readings, reader_of = [], Reader.of

@@ -45,7 +45,8 @@ def test_it_is_set_aside_from_a_file_as_from_a_frame(tmp_path, name, flaw):
     data = rbfflow.load(tmp_path / "t.csv")
     model = RBFClassifier(designer="random:units=3").fit(X, RARE)
     assert list(data.features) == list(model.model_.schema.features) == list("abc")
-    assert data.notes == model.notes_
+    # A fit goes on to notes of its own, about its split and its centers.
+    assert data.notes == model.notes_[: len(data.notes)]
     assert "Set aside" in data.notes[-1]
 
 

@@ -64,6 +64,9 @@ def rbfflow_designers():
 '''
 DESIGNERS = ["kmeans:units=6", "moody:mood=hold"]
 
+# The study that the tests share is set up before this, and draws its charts.
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 
 @dataclass
 class Lab:

@@ -162,6 +162,7 @@ def test_an_interrupted_run_ends_as_killed(claims):
     assert "KeyboardInterrupt" in run.data.tags["cause"]
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_frame_gives_what_its_file_gives_and_stays_out_of_prefect(claims):
     frame = pl.read_csv("claims.csv")
 

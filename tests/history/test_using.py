@@ -143,6 +143,7 @@ def test_a_model_file_cannot_bring_sql_of_its_own(payments, tmp_path):
         rbfflow.load_model(tmp_path / "bad.rbf")
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_evaluate_and_monitor_build_the_features_too(cli, project, payments, scored):
     from sklearn.metrics import average_precision_score
 

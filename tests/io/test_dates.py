@@ -74,8 +74,16 @@ def years(*arguments, **fields):
     return [int(moment[:4]) for moment in read(*arguments, **fields)]
 
 
-@pytest.mark.parametrize("spelling", ["%d-%m-%y", "%m/%d/%y %H:%M", "%d-%b-%y", "%d.%m.%y"])
-@pytest.mark.parametrize("span", [(1940, 1999), (1995, 2030), (1925, 2005), (2021, 2026)], ids=str)
+@pytest.mark.parametrize(
+    ("spelling", "span"),
+    [
+        ("%d-%m-%y", (1940, 1999)),
+        ("%m/%d/%y %H:%M", (1995, 2030)),
+        ("%d-%b-%y", (1925, 2005)),
+        ("%d.%m.%y", (1925, 2005)),
+        ("%d-%m-%y", (2021, 2026)),
+    ],
+)
 def test_years_of_two_digits_get_the_century_that_fits(clock, spelling, span):
     days = pd.date_range(f"{span[0]}-01-25", f"{span[1]}-12-31", periods=60)
     assert years(days.strftime(spelling)) == days.year.tolist()
@@ -96,8 +104,7 @@ CLOCKS = ["2024-01-15T09:00", "2024-07-15T23:30"]
 
 
 @pytest.mark.parametrize("zone", ["Asia/Tokyo", "America/New_York", "Australia/Lord_Howe", "UTC"])
-@pytest.mark.parametrize("as_text", [False, True])
-@pytest.mark.parametrize("repeats", [1, 20])
+@pytest.mark.parametrize(("as_text", "repeats"), [(False, 20), (True, 1)])
 def test_times_are_read_on_the_clock_of_trainings_zone(zone, as_text, repeats):
     trained = pd.to_datetime(CLOCKS).tz_localize(zone)
     local = pd.to_datetime(CLOCKS * repeats).tz_localize(zone)

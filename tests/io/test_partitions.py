@@ -40,7 +40,7 @@ def read(data="t", **fields):
 def test_hive_partitions_are_the_table_that_was_written(make_claims, kind):
     table = make_claims().replace({"web": "web / app"})
     table.insert(0, "channel", table.pop("channel").mask(table.index % 40 == 0))
-    table.insert(0, "month", table.index % 11 + 1)
+    table.insert(0, "month", table.index % 3 * 4 + 2)
     keys = ["month", "channel"]
     ds.write_dataset(
         pa.table(table), "t", format=kind, partitioning=keys, partitioning_flavor="hive"

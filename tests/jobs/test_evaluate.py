@@ -7,6 +7,8 @@ from rbfflow.jobs.evaluate_keys import EvaluateJob
 from rbfflow.jobs.train_keys import TrainJob
 from rbfflow.tracking.store import Store
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 
 @pytest.fixture
 def model_file(project, make_claims):

@@ -72,6 +72,7 @@ def test_a_training_logs_its_predictions_segments_leaks_baselines_and_report(
     assert (again["metrics"], again["leaks"][0]["column"]) == (result.metrics, "refund")
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_model_of_noise_says_so(project, make_claims):
     table = make_claims()
     table["status"] = np.random.default_rng(5).permutation(table["status"])
@@ -82,6 +83,7 @@ def test_a_model_of_noise_says_so(project, make_claims):
     assert "no better than chance" in Path("page.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.usefixtures("undrawn")
 @pytest.mark.parametrize(
     "keys",
     [
@@ -120,6 +122,7 @@ def test_the_command_in_a_report_holds_no_secret():
     assert job.command == expected
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_cut_by_amounts_is_registered_and_holds_wherever_the_model_goes(
     project, make_claims, cli, monkeypatch
 ):

@@ -153,6 +153,7 @@ def test_the_command_starts_its_own_workers_and_resumes_another_process(model, c
     assert files() == expected
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_the_jobs_take_a_folder_within_a_budget(project, table):
     source = {"data": "claims", "memory": "1kB"}
     recipe = {"designer": "kmeans:units=8", "folds": 2, "id": ["claim"], "drop": ["day"]}

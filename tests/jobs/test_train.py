@@ -59,7 +59,7 @@ def test_a_run_holds_the_recipe_the_data_the_scores_and_the_model(claims, monkey
     assert pictures <= {file.path for file in store.client.list_artifacts(result.run_id)}
 
     logged = store.client.get_logged_model(result.model_uri.removeprefix("models:/"))
-    assert logged.name == "claims smote + kmeans units=8 + ridge"
+    assert logged.name == "claims smote + kmeans units=8 + ridge, seed 3"
     scores = {(metric.key, metric.value, metric.dataset_name) for metric in logged.metrics}
     assert scores >= {(name, value, "claims") for name, value in result.metrics.items()}
 
@@ -69,6 +69,7 @@ def test_a_run_holds_the_recipe_the_data_the_scores_and_the_model(claims, monkey
     assert (answers["prediction"] == claims["status"]).mean() > 0.8
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_the_job_and_the_classifier_make_the_same_model_and_a_seed_repeats(claims):
     job = TrainJob(data="claims.csv", folds=2, seed=7, output="flow.rbf")
     assert train.run(job).metrics == train.run(job).metrics
@@ -81,6 +82,7 @@ def test_the_job_and_the_classifier_make_the_same_model_and_a_seed_repeats(claim
     assert np.array_equal(tracked.predict_proba(data.X), direct.predict_proba(data.X))
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_an_iterative_designers_progress_becomes_curves(claims):
     result = train.run(
         TrainJob(data="claims.csv", designer="co2rbfn:generations=6", solver="svd", folds=2)
@@ -89,6 +91,7 @@ def test_an_iterative_designers_progress_becomes_curves(claims):
     assert len({point.step for point in history}) >= 6
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_resamplers_workaround_is_on_record(project, make_claims):
     make_claims(50).to_csv("few.csv", index=False)
     result = train.run(TrainJob(data="few.csv", resampler="smote", **QUICK))

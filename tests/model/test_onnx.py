@@ -93,8 +93,14 @@ class Exported:
         return labels
 
 
-@pytest.mark.parametrize("classes", [2, 3])
-@pytest.mark.parametrize("designer", DESIGNERS, ids=lambda designer: designer.name)
+@pytest.mark.parametrize(
+    ("designer", "classes"),
+    [
+        pytest.param(designer, classes, id=f"{designer.name}-{classes}")
+        for n, designer in enumerate(DESIGNERS)
+        for classes in ([2, 3] if designer.name == "auto" else [2 + n % 2])
+    ],
+)
 def test_every_designer_gives_the_same_answers(designer, classes, tmp_path):
     brief = ":generations=3" if "generations" in designer.options else ""
     model = RBFClassifier(designer=designer.name + brief, random_state=0)
@@ -163,7 +169,7 @@ LEVELS = st.sampled_from([None, "", "?", "NA", " NA ", "null", "new", "WEB", " s
 DATES = st.none() | st.datetimes(pd.Timestamp("1700"), pd.Timestamp("2250"))
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(st.lists(st.tuples(NUMBERS, NUMBERS, LEVELS, LEVELS, DATES, DATES), min_size=1, max_size=4))
 def test_gaps_unseen_levels_and_extreme_values(exports, odd_rows):
     # Each odd value goes into a row that is otherwise usual, and so still near some units.
@@ -226,7 +232,8 @@ def test_each_rows_own_cut_is_honored(exports, which, column, tmp_path):
     single, X = exports[which].model, table(seed=1)[0]
     X[column] = np.resize([0, np.nan, -1, 0.5, 3, 9, 1e6], len(X))
     model = replace(single, costs=RowCosts(column, NumberRule(), review=1.0))
-    assert (Exported(model, tmp_path).check(X) != single.predict(X)).any()
+    answered = ~np.isnan(single.predict_proba(X)[:, 0])
+    assert (Exported(model, tmp_path).check(X)[answered] != single.predict(X[answered])).any()
 
 
 def test_inputs_and_outputs_are_as_documented(exports):

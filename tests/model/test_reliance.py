@@ -91,6 +91,7 @@ def test_the_served_model_answers_null(later, tmp_path):
     assert [type(value) for value in first.values()] == [int, float, float, str, float]
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_evaluate_and_decide_leave_them_out_and_count_them(cli, model, later, project):
     X, y = (part.drop(EMPTY) for part in later)
     result = cli("evaluate", "m.rbf", "later.csv", "--direct", "--json").json

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from rbfflow import RBFClassifier, decide, load, load_model
+from rbfflow import RBFClassifier, decide, load
 from rbfflow.io.reading import read_dataset
 from rbfflow.jobs.train import plan_training
 from rbfflow.jobs.train_keys import TrainJob
@@ -13,11 +13,9 @@ def labeled(table):
 
 
 @pytest.fixture(scope="module")
-def model(make_claims, tmp_path_factory):
-    path = tmp_path_factory.mktemp("model") / "model.rbf"
+def model(make_claims):
     job = TrainJob(data=make_claims(1000), target="status", designer="kmeans:units=10", folds=2)
-    plan_training(job, read_dataset(job)).refit().model.save(path)
-    return load_model(path)
+    return plan_training(job, read_dataset(job)).refit().model
 
 
 def test_fresh_rows_of_the_same_kind_show_no_drift(model, make_claims):

@@ -235,6 +235,7 @@ class Everything:
 )
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_one_plugin_serves_every_stage_and_its_run_names_it(install, project, cli, make_claims):
     install("mine", EVERYTHING)
     make_claims(200).to_csv("claims.bars", sep="|", index=False)

@@ -52,5 +52,6 @@ def test_a_class_is_thread_safe_only_if_it_says_so_itself():
 
 
 def test_every_built_in_that_a_fold_uses_is_thread_safe():
-    used = [c for c in catalogue.installed() if c.package == "rbfflow" and c.kind != "loader"]
+    before = ("loader", "feature")
+    used = [c for c in catalogue.installed() if c.package == "rbfflow" and c.kind not in before]
     assert {component.thread_safe for component in used} == {True}

@@ -29,7 +29,7 @@ def _cheap_job(**keys):
 
 
 @pytest.fixture
-def train(monkeypatch):
+def train(monkeypatch, undrawn):
     """Trains a cheap recipe in this process, without Prefect or pictures, and registers `fraud`."""
     from rbfflow.jobs import train
 

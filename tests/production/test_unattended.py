@@ -208,6 +208,7 @@ def test_dead_flow_runs_are_ended_on_whichever_page(prefect, monkeypatch):
     assert {id: prefect.get(f"/flow_runs/{id}").json()["state_type"] for id in expected} == expected
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_worker_runs_the_jobs_that_prefect_yaml_deploys(project, prefect, runs):
     from prefect.testing.cli import invoke_and_assert
     from prefect.workers.process import ProcessWorker

@@ -29,9 +29,9 @@ def grown(old, make_claims):
     return pd.concat([old, make_claims(1000, seed=1)], ignore_index=True)
 
 
-@pytest.fixture
-def champion(prepare, old):
-    return prepare(old)[1].refit().model
+@pytest.fixture(scope="module")
+def champion(prepare, make_claims):
+    return prepare(make_claims(600))[1].refit().model
 
 
 def shuffled(table, rows):

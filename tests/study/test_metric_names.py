@@ -18,6 +18,7 @@ def grid(prepare):
 
 
 @pytest.mark.parametrize("name", ["units", "rows", "status", "fold", "fit_seconds", "recipe"])
+@pytest.mark.usefixtures("undrawn")
 def test_both_are_kept(grid, name):
     cell = grid.cells[0]
     outcome = run_cell(cell)

@@ -76,6 +76,7 @@ def test_names_stay_text_in_markdown(findings):
     assert "&#" not in markdown
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_single_holdout_is_reported_with_no_test(imagine):
     findings = imagine(lambda _, recipe: len(recipe) / 20, solvers=["ridge", "svd"], holdout=0.3)
     assert "t-test" not in study.render(findings, "run")["report.html"]
@@ -116,6 +117,7 @@ def test_terms_are_explained_where_they_first_appear(files):
 
 
 @pytest.mark.parametrize(("tables", "too_few"), [(4, True), (5, True), (6, False)])
+@pytest.mark.usefixtures("undrawn")
 def test_so_few_data_sets_that_no_test_could_tell_are_called_so(imagine, tables, too_few):
     data = [f"agrawal:rows=60,seed={n}" for n in range(tables)]
     findings = imagine(
@@ -128,6 +130,7 @@ def test_so_few_data_sets_that_no_test_could_tell_are_called_so(imagine, tables,
 
 
 @pytest.mark.parametrize(("tables", "too_few"), [(8, True), (9, False)])
+@pytest.mark.usefixtures("undrawn")
 def test_the_table_of_pairs_says_when_no_pair_could_differ(imagine, tables, too_few):
     # Winning all of 8 data sets has p = 2/256, and five recipes make ten pairs.
     data = [f"agrawal:rows=60,seed={n}" for n in range(tables)]

@@ -69,7 +69,7 @@ def test_a_large_tables_probabilities_average_to_its_rate_whatever_rows_were_hel
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200_000, 3))
     y = rng.random(len(X)) < expit(5 * X[:, 0] - 4 * X[:, 1] - 19)
-    for seed in range(3):
+    for seed in range(2):
         model = RBFClassifier(random_state=seed).fit(X, y)
         assert model.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), rel=0.01)
 

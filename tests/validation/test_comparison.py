@@ -42,7 +42,7 @@ def test_a_poor_recipe_is_worse_than_lightgbm_on_the_same_folds():
     cv, scores = validated(table, designer="kmeans:units=1")
     X, y, theirs = table[["a", "b"]], table["y"], []
     for fold in cv.folding.folds:
-        peer = LGBMClassifier(class_weight="balanced", verbose=-1)
+        peer = LGBMClassifier(class_weight="balanced", n_jobs=1, verbose=-1)
         peer.fit(X.iloc[fold.train], y[fold.train])
         chances = peer.predict_proba(X.iloc[fold.held_out])[:, 1]
         theirs.append(roc_auc_score(y[fold.held_out], chances))

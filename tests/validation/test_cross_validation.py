@@ -101,8 +101,8 @@ def test_grouped_folds_expose_a_model_that_only_recognizes_patients(cv_of):
     patients = pd.DataFrame({"patient": range(100), "ward": [f"w{n}" for n in range(100)]})
     patients["label"] = np.where(rng.random(100) < 0.3, "ill", "well")
     visits = patients.loc[patients.index.repeat(8)]
-    assert score_folds(cv_of(visits, drop=["patient"])).means["roc_auc"] > 0.95
-    assert score_folds(cv_of(visits, group="patient")).means["roc_auc"] < 0.65
+    assert score_folds(cv_of(visits, drop=["patient"], folds=3)).means["roc_auc"] > 0.95
+    assert score_folds(cv_of(visits, group="patient", folds=3)).means["roc_auc"] < 0.65
 
 
 def test_a_metric_named_twice_is_told_apart_by_its_options(cv_of, make_claims):

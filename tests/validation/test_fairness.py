@@ -108,6 +108,7 @@ def test_the_gate_rejects_a_model_that_fails_one_group(trained):
     assert "impact_ratio of sex 'F' is 0." in promotion["reason"]
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_an_evaluation_measures_the_groups_and_holds_them_to_its_limits(trained, cli):
     folder, later = trained[0], loans(900, seed=1)
     command = "evaluate m.rbf later.csv --protected sex --protected age:60,25 --direct --json"

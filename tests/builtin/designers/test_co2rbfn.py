@@ -65,7 +65,7 @@ def test_biased_mutation_follows_the_units_own_class(strangers, low, high):
 
 def test_with_lms_it_finds_the_rare_class_of_a_real_table():
     data = rbfflow.load("keel:ecoli3")
-    model = rbfflow.RBFClassifier(designer="co2rbfn", solver="lms", random_state=0)
+    model = rbfflow.RBFClassifier(designer="co2rbfn:generations=50", solver="lms", random_state=0)
     folds = StratifiedKFold(3, shuffle=True, random_state=0)
     scorer = make_scorer(geometric_mean_score, pos_label="positive")
     assert cross_val_score(model, data.X, data.y, cv=folds, scoring=scorer).mean() > 0.8

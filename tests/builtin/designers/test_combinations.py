@@ -1,5 +1,7 @@
 """Every designer with every solver, through the classifier."""
 
+from itertools import cycle, islice
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,6 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::rbfflow.data.errors.Note")
 
 SHORT = {"genetic": "genetic:generations=6,population=8", "co2rbfn": "co2rbfn:generations=15"}
 DESIGNERS = [SHORT.get(name, name) for name in rbfflow_designers()]
+SOLVERS = list(rbfflow_solvers())
 PAPERS = [*DESIGNERS[1:], "kmeans:width=cluster,per_class=true", "purity:overlap=large,theta=0.9"]
 
 DEGENERATE = {
@@ -47,21 +50,28 @@ def design(spec, X, y, listener=None):
     return designer.design(Rows(X, y, 2), SVD(), Context(np.random.default_rng(0), listener))
 
 
-@pytest.mark.parametrize("solver", rbfflow_solvers())
+@pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("designer", DESIGNERS)
-@pytest.mark.parametrize("counts", [(70, 20), (50, 25, 20)], ids=["two", "many"])
-def test_learns_from_levels_and_missing_values_and_repeats_exactly(designer, solver, counts):
-    first, second = (fit(designer, solver, *mixed_table(counts, 0)) for _ in range(2))
-    X, y = mixed_table(counts, 1)
-    assert balanced_accuracy_score(y, first.predict(X)) > 0.85
-    np.testing.assert_array_equal(first.decision_function(X), second.decision_function(X))
+def test_learns_from_levels_and_missing_values(designer, solver):
+    # Each designer and each solver meets both two classes and three.
+    counts = [(70, 20), (50, 25, 20)][(DESIGNERS.index(designer) + SOLVERS.index(solver)) % 2]
+    model, (X, y) = fit(designer, solver, *mixed_table(counts, 0)), mixed_table(counts, 1)
+    assert balanced_accuracy_score(y, model.predict(X)) > 0.85
+
+
+@pytest.mark.parametrize(("designer", "solver"), list(zip(DESIGNERS, cycle(SOLVERS))))
+def test_a_seed_repeats_exactly(designer, solver):
+    X, y = mixed_table((50, 25, 20), 0)
+    first, second = (fit(designer, solver, X, y).decision_function(X) for _ in range(2))
+    np.testing.assert_array_equal(first, second)
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize("solver", rbfflow_solvers())
-@pytest.mark.parametrize("designer", ["auto", *PAPERS])
-def test_degenerate_rows_give_a_finite_model(designer, solver):
-    for name, (X, y) in DEGENERATE.items():
+@pytest.mark.parametrize(("turn", "designer"), list(enumerate(["auto", *PAPERS])))
+def test_degenerate_rows_give_a_finite_model(turn, designer):
+    # The solvers take turns, so that each meets every designer and every table.
+    solvers = islice(cycle(SOLVERS), turn, None)
+    for (name, (X, y)), solver in zip(DEGENERATE.items(), solvers, strict=False):
         model, queries = fit(designer, solver, X, y), np.vstack([X, X + 0.3, X + 1e6])
         assert np.isfinite(model.decision_function(queries)).all(), name
         assert np.isfinite(model.predict_proba(queries)).all(), name

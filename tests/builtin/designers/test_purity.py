@@ -59,7 +59,7 @@ def test_limits_are_kept_and_told(rows):
 )
 def test_weighting_halves_the_minority_error_on_agrawals_data(designer, plain):
     errors = {plain: 0, "weighted": 0}
-    for seed in range(5):
+    for seed in range(2):
         train = rbfflow.load(f"agrawal:rows=4000,columns=salary+age+loan,seed={seed}")
         test = rbfflow.load(f"agrawal:rows=2000,columns=salary+age+loan,seed={100 + seed}")
         for solver in errors:

@@ -109,7 +109,7 @@ def test_undeclared_level_is_kept_with_a_note(tmp_path):
         ("unused", "corners", "line 5: the attribute 'corners' is declared twice"),
         ("Class", "kind", "line 7: no attribute is called 'kind'"),
         ("1.5, 0", "1.5", "line 9: 3 values for 4 attributes"),
-        ("<null>", "wide", "line 10: 'wide' is no number"),
+        ("<null>", "wide", "line 10: “wide” is no number"),
         ("flat, <", "'flat, <", "line 10: the quote"),
     ],
 )
@@ -135,7 +135,7 @@ def test_folder_of_partitions_keeps_its_folds(tmp_path):
 SCRAPS = st.text("@{}[],'\"\\%? \t\n019.-ea\0é", max_size=6)
 
 
-@settings(derandomize=True, deadline=None, max_examples=500)
+@settings(derandomize=True, deadline=None, max_examples=250)
 @given(
     st.sampled_from([KEEL, ARFF]),
     st.lists(

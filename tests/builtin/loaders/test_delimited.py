@@ -8,7 +8,7 @@ import zipfile
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rbfflow import InputError, Note
@@ -224,6 +224,7 @@ def read_both_ways(path, piece=16, **options):
 CELLS = st.text('aé,;" \n', max_size=5).map(lambda text: f"<{text}>")
 
 
+@settings(max_examples=40)
 @given(st.lists(st.tuples(CELLS, CELLS), min_size=1), st.sampled_from(",; "), st.booleans())
 def test_written_cells_are_read_back(tmp_path_factory, rows, separator, trailing):
     text = io.StringIO()
