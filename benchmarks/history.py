@@ -225,7 +225,7 @@ def memory(options: argparse.Namespace) -> None:
 
 
 def database(log: Path) -> tuple[Path, list[dict[str, Any]]]:
-    """Store a log but for its last rows, with the indexes that the guide asks for. Return those."""
+    """Store a log but for its last rows, with the indexes that the docs advise. Return those."""
     file = pq.ParquetFile(log)
     last = file.read_row_group(file.num_row_groups - 1).to_pandas()[-60:]
     if not (path := log.with_suffix(".db")).exists():
