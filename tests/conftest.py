@@ -100,6 +100,12 @@ def undrawn(monkeypatch):
     monkeypatch.setattr(Figure, "tight_layout", lambda *_, **__: None)
 
 
+@pytest.fixture
+def few_resamples(monkeypatch):
+    """Has the gate draw 100 bootstrap resamples, in place of 500."""
+    monkeypatch.setattr("rbfflow.validation.significance._RESAMPLES", (100, 100))
+
+
 @pytest.fixture(scope="session")
 def free_port():
     return processes.free_port

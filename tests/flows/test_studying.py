@@ -173,8 +173,8 @@ def test_a_cell_has_the_keys_and_the_model_of_a_training(lab, uninterrupted, mon
     trained, cell = train.run(job), uninterrupted["cells"][0]
     training, child = (lab.client.get_run(id).data for id in (trained.run_id, cell["run_id"]))
     assert child.params == training.params
-    # A cell is not audited.
-    apart = {"fit_seconds": 0, "audit/leaks": 0}
+    # A cell is not audited. With no threshold to tune, it fits no inner folds for the Brier score.
+    apart = dict.fromkeys(["fit_seconds", "audit/leaks", "brier", "std/brier"])
     assert child.metrics | apart == training.metrics | apart
     rows = pd.read_csv("north.csv")
     ours, theirs = (find_model(id)[0].answers(rows) for id in (cell["model_uri"], trained.run_id))

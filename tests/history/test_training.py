@@ -59,7 +59,7 @@ def test_no_label_is_used_without_a_gap_and_no_constraint_is_broken(payments):
     assert not any("amount" in each.inputs.values() for each in history.features)
 
 
-def test_the_gate_builds_the_champions_own_features(payments):
+def test_the_gate_builds_the_champions_own_features(payments, few_resamples):
     log = pd.concat([payments.past, payments.new])
     job, dataset = built(payments, log, features=[FIXED], gap="1d")
     cv, champion = plan_training(job, dataset), payments.model

@@ -29,7 +29,7 @@ def _cheap_job(**keys):
 
 
 @pytest.fixture
-def train(monkeypatch, undrawn):
+def train(monkeypatch, undrawn, few_resamples):
     """Trains a cheap recipe in this process, without Prefect or pictures, and registers `fraud`."""
     from rbfflow.jobs import train
 

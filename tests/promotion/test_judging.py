@@ -9,14 +9,11 @@ from rbfflow.promotion import gate
 from rbfflow.promotion.gate import fingerprint, is_new_cut
 from rbfflow.promotion.keys import Gate
 
+pytestmark = pytest.mark.usefixtures("few_resamples")
+
 
 def judge(job, cv, champion, rolled_back=None):
     return gate.judge(job, cv, cv.refit().model, champion, rolled_back)
-
-
-@pytest.fixture(autouse=True)
-def few_resamples(monkeypatch):
-    monkeypatch.setattr("rbfflow.validation.significance._RESAMPLES", (100, 100))
 
 
 @pytest.fixture
