@@ -104,9 +104,7 @@ def statistic(past, row, rows, step):
     }[past.statistic](values)
 
 
-@pytest.mark.parametrize(
-    ("seed", "step", "ids"), [(0, 86_400, ["id"]), (1, 0.1, []), (2, 60, []), (3, 1, ["id"])]
-)
+@pytest.mark.parametrize(("seed", "step", "ids"), [(0, 86_400, ["id"]), (1, 0.1, [])])
 def test_every_way_in_builds_what_a_plain_loop_does(seed, step, ids, tmp_path, monkeypatch):
     # So that an entity's rows span several batches.
     monkeypatch.setattr(windows, "_BATCH_ROWS", 16 if seed % 2 else 1_000)

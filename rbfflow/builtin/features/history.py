@@ -136,7 +136,7 @@ class _Entity:
             yield self.against(number, self.longest)
 
     def count(self, window: float) -> BuiltFeature:
-        length = self.log.clock.length(window)
+        length = self.log.clock.length(window).removeprefix("1 ")
         return BuiltFeature(
             f"{self.name} {self._over(window)} count",
             "rows",
@@ -216,7 +216,7 @@ class _Entity:
             yield self._compared(number, peak, Past("max", by, window, number), usual, mean)
 
     def is_new(self, column: str) -> BuiltFeature:
-        length = self.log.clock.length(self.longest)
+        length = self.log.clock.length(self.longest).removeprefix("1 ")
         return BuiltFeature(
             f"{column} is new for {self.name}",
             "rows = 0",
