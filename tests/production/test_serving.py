@@ -198,7 +198,8 @@ def test_its_own_code_scores_without_rbfflow_and_hides_none(logged, monkeypatch)
 
     # Another version, whose answers can be told apart.
     sources = dict(packaging._sources())
-    sources["model/model.py"] = sources["model/model.py"].replace(b'"prediction"', b'"other"')
+    for name in ("model/model.py", "tracking/pyfunc.py"):
+        sources[name] = sources[name].replace(b'"prediction"', b'"other"')
     monkeypatch.setattr(packaging, "_sources", lambda: sources)
     script = """
 import sys

@@ -58,7 +58,7 @@ def test_the_weakest_segment_names_the_class_that_fails(browser, report):
 
 
 def test_each_cut_has_the_flag_that_sets_it(browser, report):
-    table = browser(report, 375).find_element("xpath", "//table[.//th='Cut']")
+    table = browser(report, 375).find_element("xpath", "//table[.//th='Threshold']")
     flags = [code.text.split() for code in table.find_elements("tag name", "code")]
     assert len(flags) == len(table.find_elements("css selector", "tbody tr")) > 3
     assert ["--threshold", "budget:share=0.05"] in flags
