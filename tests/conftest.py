@@ -57,11 +57,11 @@ gc.set_threshold(10_000, 10, 100)
 _SERVICES = {"prefect_api", "postgres", "mlflow_server", "browser", "start", "cluster"}
 # The files that take longest, in order. `pytest --durations=30` shows when it is out of date.
 _LONGEST = [
-    "production/test_unattended.py",
+    "production/test_faults.py",
     "production/test_tracking_server.py",
+    "production/test_unattended.py",
     "test_plugin_kit.py",
     "flows/test_studying.py",
-    "production/test_faults.py",
     "test_docs.py",
     "production/test_serving.py",
     "flows/test_training.py",
