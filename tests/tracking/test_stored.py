@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 from mlflow.entities import LoggedModelOutput
 
-from rbfflow import Note, load
+from rbfflow import InputError, Note, load
 from rbfflow.promotion.outcomes import Verdict
 from rbfflow.tracking.finding import find_model
 from rbfflow.tracking.models import with_seen_rows
@@ -114,3 +114,22 @@ def test_a_store_written_by_release_0_2_0_opens_whole(tmp_path, monkeypatch):
         location = store.client.get_logged_model(uri.removeprefix("models:/")).artifact_location
         served = mlflow.pyfunc.load_model(location).predict(rows)
         assert served["prediction"].tolist() == model.predict(rows).tolist()
+
+
+def test_a_store_written_by_release_0_3_0_opens_whole(tmp_path, monkeypatch):
+    """Its approved champion has history features and reason codes."""
+    with tarfile.open(Path(__file__).parent / "stores/0.3.0.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    with pytest.warns(Note, match="moved or copied"):
+        store = Store.open()
+    today, log, expected = map(pd.read_csv, ["today.csv", "payments.csv", "predictions.csv"])
+
+    champion, _ = find_model("models:/fraud@champion")
+    probabilities = champion.predict_proba(today, history=log)[:, 1]
+    assert probabilities == pytest.approx(expected["probability_1"], abs=1e-5)
+    assert [code.wording for code in champion.info.reason_codes] == ["A large payment"]
+    assert with_seen_rows(store, champion).info.seen is not None
+
+    with pytest.raises(InputError, match="needs approval"):
+        Registry(store, "fraud").roll_back(to=2)
