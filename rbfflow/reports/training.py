@@ -64,6 +64,7 @@ def render_report(
         checksum=_checksum(model),
         effects=effect_charts(effects_of(model, prototypes.reference, prototypes.relevance)),
         constrainable=CONSTRAINABLE,
+        reason_codes=model.info.reason_codes,
         command=command,
         remarks=[text for text in result.notes if text != chance_note(cv_scores)],
         seed=cv.seed,

@@ -83,3 +83,12 @@ def test_history_features_do_not_read_a_rows_own_constrained_value(project, make
     assert (bool(readers), left, bound.training_set.constraints) == (True, [], {"amount": 1})
     with pytest.raises(rbfflow.InputError, match="would not hold through the features"):
         constrained(free.training_set, {"amount": 1}, free.plan)
+
+
+def test_the_report_lists_the_reason_codes(project, make_claims):
+    make_claims().to_csv("claims.csv", index=False)
+    codes = {"R1": {"wording": "Amount <over> limit", "columns": ["amount"]}}
+    keys = {"designer": "random:units=10", "folds": 2, "report": "page.html"}
+    train.run(TrainJob(data="claims.csv", reasons=codes, **keys))
+    page = Path("page.html").read_text(encoding="utf-8")
+    assert "<bdi>Amount &lt;over&gt; limit</bdi></td><td><bdi>amount</bdi>" in page
