@@ -39,8 +39,8 @@ class NewVersion(BaseModel):
     def __str__(self) -> str:
         if self.champion == self.version:
             return (
-                f"{self.reason} Version {self.version} of {self.name} is the new champion. A "
-                "training has its job's threshold, so put this one there too."
+                f"{self.reason} Version {self.version} of {self.name} is the new champion. To "
+                "keep this threshold after the next training, put it in that job too."
             )
         if self.decision == "challenger":
             return f"{self.reason} Version {self.version} of {self.name} waits for rbfflow promote."
@@ -106,7 +106,11 @@ def _register(
         tracked.store.client.log_dict(tracked.id, decision.to_json(), "cuts.json")
         model_uri = log_model(tracked, decision.model)
         registry = Registry(tracked.store, name)
-        verdict = Verdict(True, f"It is the network of {origin}, at the threshold {threshold}.")
+        verdict = Verdict(
+            True,
+            f"It is the network of {origin}, at the threshold {threshold}. No floor or ceiling of "
+            "its training was checked again.",
+        )
         if any(cut.role == "chosen" and not cut.recall for cut in decision.cuts):
             verdict = Verdict(False, f"It catches nothing. {verdict.reason}")
         promotion = registry.add_cut(decision.model, model_uri, verdict)

@@ -83,6 +83,8 @@ class Promotion(BaseModel):
             return f"{self.reason} Version {self.version} of {self.name} is the new champion."
         if self.decision == "challenger":
             news = f"Version {self.version} of {self.name} waits for rbfflow promote"
+            if self.champion is None:
+                return f"{self.reason} {news}."
         elif self.decision == "rejected":
             news = f"Version {self.version} of {self.name} is not promoted"
         else:

@@ -122,9 +122,12 @@ class Registry:
             version = int(self._add_version(model_uri, {}).version)
             champion = self._settle()
             if verdict.passed and not (same and champion == rival):
+                way = f"rollback with --to {version}"
+                if self._needs_approval():
+                    way = f"promote with version {version} and --overrule"
                 reason = (
                     "It is no new threshold of the champion's network, so it has not been judged. "
-                    f"To promote it all the same, run rbfflow rollback with --to {version}."
+                    f"To promote it all the same, run rbfflow {way}."
                 )
                 verdict = Verdict(False, f"{reason} {verdict.reason}")
             verdict = replace(verdict, needs_approval=self._needs_approval())
@@ -151,7 +154,7 @@ class Registry:
         """
         client, registered = self.store.client, self._existing()
         if version is None and _CHALLENGER not in registered.aliases:
-            raise InputError(f"{self.name} has no challenger. Train with --approval first.")
+            raise InputError(f"{self.name} has no challenger. {self._why_no_challenger()}")
         version = int(registered.aliases[_CHALLENGER]) if version is None else version
         self.model(version)
         with self.store.registry_lock():
@@ -277,6 +280,17 @@ class Registry:
 
     def _needs_approval(self) -> bool:
         return (registered := self._registered()) is not None and _APPROVAL in registered.tags
+
+    def _why_no_challenger(self) -> str:
+        versions = (int(version.version) for version in self._existing().latest_versions or ())
+        latest = max(versions, default=None)
+        if latest and (tags := self._tags(latest)).get("gate.decision") == "rejected":
+            return (
+                f"Version {latest} was rejected: {tags['gate.reason'].removeprefix('Rejected. ')}"
+            )
+        if self._needs_approval():
+            return "The next model that passes the gate will be one."
+        return "Train with --approval first."
 
     def _create(self) -> None:
         try:

@@ -20,6 +20,7 @@ def test_nothing_but_promote_makes_a_champion(claims, train, cli, make_claims):
     first = train(approval=True).promotion
     assert (first.decision, first.champion, aliases()) == ("challenger", None, {"challenger": 1})
     assert first.reason.startswith("Awaiting approval.")
+    assert str(first).count("no champion") == 1
     assert train(approval=True).promotion.decision == "unchanged"
 
     before = datetime.now(UTC).replace(microsecond=0)
@@ -28,12 +29,13 @@ def test_nothing_but_promote_makes_a_champion(claims, train, cli, make_claims):
     assert (aliases(), version.tags["approved_by"]) == ({"champion": 1}, getpass.getuser())
     assert before <= datetime.fromisoformat(version.tags["approved_at"]) <= datetime.now(UTC)
     assert version.description.startswith(f"Promoted. Approved by {getpass.getuser()} at ")
-    assert "has no challenger" in cli("promote", "fraud").err
+    assert "has no challenger. The next model" in cli("promote", "fraud").err
 
     # Neither of these names the approval.
     cut = ["--threshold", "budget:share=0.99", "--register", "fraud", "--json"]
     assert cli("decide", "models:/fraud@champion", *cut).json["registered"]["champion"] == 1
     assert aliases() == {"champion": 1, "challenger": 2}
+    assert "No floor or ceiling" in Store.open().client.get_model_version("fraud", "2").description
     make_claims(200, seed=1).to_csv(claims, mode="a", header=False, index=False)
     assert train(tolerance=0.5).promotion.decision == "challenger"
     refused = cli("rollback", "fraud", "--to", 3)
@@ -56,6 +58,10 @@ def test_nothing_but_promote_makes_a_champion(claims, train, cli, make_claims):
 
 def test_a_rejected_version_is_promoted_only_on_purpose(claims, train, cli):
     assert train(approval=True, floor={"gmean": 1}).promotion.decision == "rejected"
+    assert "Version 1 was rejected: On held-out rows" in cli("promote", "fraud").err
+    cut = ["--threshold", "budget:share=0.5", "--register", "fraud", "--json"]
+    unjudged = cli("decide", "models:/fraud/1", *cut).json["registered"]
+    assert "rbfflow promote with version 2 and --overrule" in unjudged["reason"]
     refused = cli("promote", "fraud", 1)
     assert (refused.status, "below its floor" in refused.err, aliases()) == (2, True, {})
     assert cli("promote", "fraud", 1, "--overrule").status == 0
