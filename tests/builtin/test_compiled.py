@@ -14,7 +14,9 @@ def outer(x):
 """
 
 
-def test_loops_run_though_their_cache_cannot_be_written(tmp_path):
+def test_loops_run_though_their_cache_cannot_be_written(tmp_path, monkeypatch):
+    # Python would leave cut-off bytecode behind, on which later imports fail.
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
     (tmp_path / "loops.py").write_text(LOOPS)
     outer = runpy.run_path(tmp_path / "loops.py")["outer"]
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)

@@ -99,7 +99,7 @@ def test_a_model_fitted_in_python_matches_levels_whatever_their_case(cli, folder
 )
 def test_bad_input_is_one_message_before_prefect_starts(cli, folder, arguments, message):
     outcome = cli(*arguments.split(), cwd=folder)
-    (said,) = outcome.err.splitlines()
+    (said,) = outcome.err.strip().splitlines()
     assert (outcome.status, outcome.out) == (2, "")
     assert message in said
     assert not (folder / "mlruns").exists()

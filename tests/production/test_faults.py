@@ -143,8 +143,11 @@ def test_four_trainings_at_once_in_an_empty_folder(
         assert tasks.fetchall() == [("COMPLETED",)] * 2
 
 
-def test_a_full_disk(claims, train, make_claims):
+def test_a_full_disk(claims, train, make_claims, monkeypatch):
     """A limit on the size of files fails writes as a full disk does, and needs no privileges."""
+    # Python would leave cut-off bytecode behind, on which later imports fail.
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     train()
     make_claims(100, seed=1).to_csv(claims, mode="a", header=False, index=False)
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)
