@@ -108,7 +108,8 @@ def test_format_2_reads_dates_as_it_did_and_by_no_clock(clock, tmp_path):
     schema = load_model(stored.with_suffix(".rbf")).schema
     rows = pd.read_csv(stored.with_suffix(".csv"))[:4]
     opened = ["25-01-76", "25-01-60", "9999-12-31", "2024-03-01T09:00+09:00"]
-    found = schema.read(rows.assign(opened=opened)).column("opened")
+    # One at a time, since pandas 2 cannot hold the year 9999 beside other spellings.
+    found = np.hstack([schema.read(rows[:1].assign(opened=o)).column("opened") for o in opened])
     expected = np.array(["1976-01-25", "2060-01-25", "9999-12-31", "2024-03-01"], "M8[s]")
     assert found.tolist() == expected.astype(float).tolist()
 
