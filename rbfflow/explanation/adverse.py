@@ -1,6 +1,5 @@
 """List the adverse reasons of rows: as a frame, as printed lines or as JSON."""
 
-import itertools
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, fields
@@ -8,8 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from rbfflow.data.schema import Features
+from rbfflow.explanation.of_rows import explain_source
 from rbfflow.explanation.phrases import format_value, format_values
-from rbfflow.io.reading import read_batches
 from rbfflow.io.source import Source
 from rbfflow.model.adverse import USUAL_COUNT, Adverse, AdverseReason
 from rbfflow.model.model import Model
@@ -26,7 +26,7 @@ def adverse_frame(model: Model, X: Any) -> pd.DataFrame:
 
 def text_lines(model: Model, source: Source) -> Iterator[str]:
     """Yield a printed list of each row's strongest adverse reasons."""
-    rows = _checked_rows(model, source)
+    rows = _source_rows(model, source)
     yield f"What pushes each row toward {model.labels[model.positive]}, the strongest first."
     for row in rows:
         ids = "".join(f", {name} {value}" for name, value in row["ids"].items())
@@ -40,7 +40,7 @@ def text_lines(model: Model, source: Source) -> Iterator[str]:
 
 def json_lines(model: Model, source: Source) -> Iterator[str]:
     """Yield the lines of one JSON document, with a row and all its adverse reasons on each."""
-    rows = _checked_rows(model, source)
+    rows = _source_rows(model, source)
     yield f'{{"toward": {json.dumps(model.labels[model.positive])}, "rows": ['
     for number, row in enumerate(rows):
         yield ("," if number else " ") + json.dumps(row, allow_nan=False)
@@ -55,22 +55,13 @@ def _in_words(code: str | None, reason: str, values: dict[str, Any], contributio
     return f"{what} (+{format_value(contribution, digits=3)})"
 
 
-def _checked_rows(model: Model, source: Source) -> Iterator[dict[str, Any]]:
-    """Explain the first row at once, so that a faulty table is refused before any output."""
-    rows = _source_rows(model, source)
-    return itertools.chain(list(itertools.islice(rows, 1)), rows)
-
-
 def _source_rows(model: Model, source: Source) -> Iterator[dict[str, Any]]:
-    adverse, numbers = Adverse(model), itertools.count(1)
-    for X, ids in read_batches(source, model.input_schema, keep_empty=model.abstains):
-        texts = ids.astype("string").to_numpy(object, na_value=None)
+    adverse = Adverse(model)
+
+    def explain(X: Features) -> Iterator[dict[str, Any]]:
         labels = model.answers(X)["prediction"].astype("string").to_numpy(object, na_value=None)
-        reasons = adverse.reasons(model.read(X)[0])
-        for cells, label, found in zip(texts, labels, reasons, strict=True):
-            yield {
-                "row": next(numbers),
-                "ids": dict(zip(ids, cells, strict=True)),
-                "prediction": label,
-                "reasons": [asdict(reason) for reason in found],
-            }
+        for label, found in zip(labels, adverse.reasons(model.read(X)[0]), strict=True):
+            yield {"prediction": label, "reasons": [asdict(reason) for reason in found]}
+
+    rows = explain_source(model, source, explain)
+    return ({"row": number, "ids": ids} | row for number, ids, row in rows)

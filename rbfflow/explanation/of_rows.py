@@ -2,10 +2,10 @@
 
 import itertools
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from functools import cache
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,8 @@ from rbfflow.model.model import Model
 from rbfflow.model.reliance import NO_ANSWER
 from rbfflow.model.shapley import Reasons
 from rbfflow.model.values import Value, as_frame, as_value
+
+T = TypeVar("T")
 
 _FEATURES_PRINTED = 5
 _TYPICAL_PRINTED = 30
@@ -219,7 +221,7 @@ class Attribution:
 def text_lines(model: Model, source: Source) -> Iterator[str]:
     """Yield a printed report on every row of a source, which is read in batches."""
     attribution = Attribution(model)
-    rows = _checked_rows(attribution, source)
+    rows = _source_rows(attribution, source)
     yield from _heading_lines(
         attribution.typical, attribution.shapley.tolerance, len(attribution.canceling)
     )
@@ -230,7 +232,7 @@ def text_lines(model: Model, source: Source) -> Iterator[str]:
 def json_lines(model: Model, source: Source) -> Iterator[str]:
     """Yield the lines of one JSON document like `RowExplanations.to_json`, a row on each."""
     attribution = Attribution(model)
-    rows, named = _checked_rows(attribution, source), set[int]()
+    rows, named = _source_rows(attribution, source), set[int]()
     yield f'{{"baseline": {json.dumps(attribution.typical)},'
     yield f'"tolerance": {attribution.shapley.tolerance},'
     yield '"rows": ['
@@ -241,22 +243,30 @@ def json_lines(model: Model, source: Source) -> Iterator[str]:
     yield f'],\n"prototypes": {json.dumps(prototypes)}}}'
 
 
-def _checked_rows(attribution: Attribution, source: Source) -> Iterator[_Row]:
-    """Explain the first row at once, so that a faulty table is refused before any output."""
-    rows = _source_rows(attribution, source)
+def explain_source(
+    model: Model, source: Source, explain: Callable[[Features], Iterable[T]]
+) -> Iterator[tuple[int, dict[str, Any], T]]:
+    """Explain a source in batches, and give each row's number, ids and explanation.
+
+    The first row is explained at once, so that a faulty table is refused before any output.
+    """
+
+    def each_row() -> Iterator[tuple[int, dict[str, Any], T]]:
+        numbers = itertools.count(1)
+        for X, ids in read_batches(source, model.input_schema, keep_empty=model.abstains):
+            texts = ids.astype("string").to_numpy(object, na_value=None)
+            for start in range(0, len(X), _BATCH_ROWS):
+                part = slice(start, start + _BATCH_ROWS)
+                for found, cells in zip(explain(X.take(part)), texts[part], strict=True):
+                    yield next(numbers), dict(zip(ids, cells, strict=True)), found
+
+    rows = each_row()
     return itertools.chain(list(itertools.islice(rows, 1)), rows)
 
 
 def _source_rows(attribution: Attribution, source: Source) -> Iterator[_Row]:
-    numbers = itertools.count(1)
-    model = attribution.model
-    for X, ids in read_batches(source, model.input_schema, keep_empty=model.abstains):
-        texts = ids.astype("string").to_numpy(object, na_value=None)
-        for start in range(0, len(X), _BATCH_ROWS):
-            part = slice(start, start + _BATCH_ROWS)
-            rows = _json_rows(attribution.explain(X.take(part)))
-            for row, cells in zip(rows, texts[part], strict=True):
-                yield row | {"row": next(numbers), "ids": dict(zip(ids, cells, strict=True))}
+    rows = explain_source(attribution.model, source, lambda X: _json_rows(attribution.explain(X)))
+    return (row | {"row": number, "ids": ids} for number, ids, row in rows)
 
 
 def _thresholds(model: Model, reasons: Reasons, amounts: Floats | None) -> Floats:
