@@ -103,14 +103,7 @@ class Registry:
                 if verdict.passed:
                     self._nominate(version)
                 self._record_decision(version, verdict.decision, candidate.terms)
-        return Promotion(
-            name=self.name,
-            version=version,
-            decision=verdict.decision,
-            reason=str(verdict),
-            champion=version if verdict.decision == "promoted" else champion,
-            figures=verdict.figures,
-        )
+        return self._promotion(version, verdict, champion)
 
     @plain_faults()
     def add_cut(self, model: Model, model_uri: str, verdict: Verdict) -> Promotion:
@@ -137,14 +130,7 @@ class Registry:
             elif verdict.passed:
                 self._nominate(version)
             client.set_model_version_tag(self.name, str(version), "gate.decision", verdict.decision)
-        return Promotion(
-            name=self.name,
-            version=version,
-            decision=verdict.decision,
-            reason=str(verdict),
-            champion=version if verdict.decision == "promoted" else champion,
-            figures={},
-        )
+        return self._promotion(version, verdict, champion)
 
     @plain_faults()
     def approve(self, version: int | None, overrule: bool = False) -> Approval:
@@ -328,6 +314,17 @@ class Registry:
         """Find a version of this model. The query could not escape every model name."""
         found = self.store.client.search_model_versions(query)
         return next((version for version in found if version.name == self.name), None)
+
+    def _promotion(self, version: int, verdict: Verdict, champion: int | None) -> Promotion:
+        """Return what became of a judged version. `champion` had the alias before."""
+        return Promotion(
+            name=self.name,
+            version=version,
+            decision=verdict.decision,
+            reason=str(verdict),
+            champion=version if verdict.decision == "promoted" else champion,
+            figures=verdict.figures,
+        )
 
     def _unchanged(self, twin: ModelVersion, champion: int | None) -> Promotion:
         reason = f"Unchanged. The data and the recipe are those of version {twin.version}."
