@@ -9,8 +9,11 @@ from typing import ClassVar, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.api.extensions import ExtensionArray
 
-from rbfflow.data.arrays import Ints
+from rbfflow.data.arrays import Bools, Ints
 from rbfflow.data.errors import InputError, listing, note, quoted_cell
 
 # `None` and `-` are absent because they are common categories.
@@ -64,10 +67,10 @@ class CategoryRule:
         refuse_collections(column)
         if len(column) <= FEW_ROWS:
             rows: Ints = np.arange(len(column))
-            cells = _cells(column)
+            cells = _cells(column.array)
         else:
-            rows, distinct = pd.factorize(column)
-            cells = distinct.tolist()
+            rows, distinct = pd.factorize(column.array)
+            cells = _cells(distinct)
         levels = [self.category_of(cell) for cell in cells]
         known, dtype = self._codes, self._dtype
         if unseen := list(dict.fromkeys(v for v in levels if v is not None and v not in known)):
@@ -139,23 +142,30 @@ def as_categories(column: pd.Series, missing: Collection[str] = ()) -> pd.Series
         column = column.map(as_text, na_action="ignore")
     codes, distinct = pd.factorize(column)
     if isinstance(distinct, pd.CategoricalIndex):
-        distinct = distinct.astype(distinct.categories.dtype)
+        distinct = distinct.categories.take(distinct.codes)
     if not isinstance(distinct.dtype, pd.StringDtype):
         distinct = pd.Index([as_text(value) for value in distinct.to_numpy()], dtype="string")
     levels = distinct.str.strip().str.rstrip("\0")
-    return _recoded(column, codes, levels.where(~levels.isin(["", *missing])))
+    absent = _are_among(levels, ["", *missing])
+    return _recoded(column, codes, levels.where(~absent) if absent.any() else levels)
 
 
-def category_counts(column: pd.Series, weights: pd.Series | None = None) -> Ints:
+def _are_among(levels: pd.Index, words: Collection[str]) -> Bools:
+    """Mark the levels that are one of the words, ten times as fast as pandas does for a few."""
+    cells, wanted = (pa.array(each, pa.large_string()) for each in (levels.array, list(words)))
+    return np.asarray(pc.is_in(cells, wanted))
+
+
+def category_counts(column: pd.Series | pd.Categorical, weights: pd.Series | None = None) -> Ints:
     """Return the number of rows in each category, or the sum of their weights."""
-    codes = column.cat.codes.to_numpy(int)
-    return np.bincount(codes + 1, weights, len(column.cat.categories) + 1)[1:]
+    cells = column.array if isinstance(column, pd.Series) else column
+    return np.bincount(cells.codes.astype(int) + 1, weights, len(cells.categories) + 1)[1:]
 
 
 def drop_categories(column: pd.Series, missing: Collection[str]) -> pd.Series:
     """Return the column with these categories as missing values."""
-    found = column.cat.categories[column.cat.categories.isin(list(missing))]
-    return column.cat.remove_categories(found) if len(found) else column
+    found = _are_among(column.cat.categories, missing)
+    return column.cat.remove_categories(column.cat.categories[found]) if found.any() else column
 
 
 def merge_spellings(column: pd.Series, stands_for: pd.Series | None = None) -> pd.Series:
@@ -163,10 +173,11 @@ def merge_spellings(column: pd.Series, stands_for: pd.Series | None = None) -> p
     levels = column.cat.categories
     if len(levels) > _MAX_SPELLINGS:
         return column
-    keys = pd.Index([_text_key(level) for level in levels.tolist()])
-    if keys.is_unique:
+    keys = [_text_key(level) for level in levels.tolist()]
+    if len(set(keys)) == len(keys):
         return column
-    commonest = pd.Series(category_counts(column, stands_for)).groupby(keys).transform("idxmax")
+    counts = pd.Series(category_counts(column, stands_for))
+    commonest = counts.groupby(pd.Index(keys)).transform("idxmax")
     merged = levels[commonest.to_numpy()]
     odd = merged != levels
     found, read = (listing(each, quote=quoted_cell) for each in (levels[odd], merged[odd].unique()))
@@ -198,11 +209,14 @@ def refuse_collections(column: pd.Series) -> None:
         )
 
 
-def _cells(column: pd.Series) -> list[object]:
+def _cells(values: ExtensionArray) -> list[object]:
     """Return the cells as a list. `tolist` is slow on a few rows of many categories."""
-    if not isinstance(values := column.array, pd.Categorical):
-        return column.tolist()
-    return [None if code < 0 else values.categories[code] for code in values.codes.tolist()]
+    if not isinstance(values, pd.Categorical):
+        return values.tolist()
+    categories = values.categories
+    if len(categories) <= FEW_ROWS * len(values):
+        categories = categories.tolist()
+    return [None if code < 0 else categories[code] for code in values.codes.tolist()]
 
 
 def _recoded(column: pd.Series, codes: Ints, levels: pd.Index) -> pd.Series:

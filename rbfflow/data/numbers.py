@@ -92,7 +92,7 @@ class DecimalMarks:
         if decimal:
             return cls(frozenset(decimal), True)
         marks, doubtful = set[str](), []
-        for column in (column.head(SAMPLE_ROWS) for column in columns):
+        for column in (column.head(SAMPLE_ROWS) for column in columns if column.dtype.kind == "O"):
             if not is_typed_text(column) or not _contains(column, "," if "." in marks else "[.,]"):
                 continue
             cells = _Cells(column, missing)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.data.rare import MIN_ROWS, blurred
@@ -52,9 +53,9 @@ class Players:
 
     def read_by(self, units: Units) -> Ints:
         """Count each player's columns that each unit reads, as (units, players)."""
-        counts = np.zeros((len(self), len(units)), int)
-        np.add.at(counts, self.of_columns, np.isfinite(column_widths(units)).T)
-        return counts.T
+        columns = np.arange(len(self.of_columns))
+        members = csr_array((np.ones_like(columns), (columns, self.of_columns)))
+        return np.isfinite(column_widths(units)) @ members
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,13 +81,13 @@ class Background:
         room = size // (MIN_ROWS * _MIN_GROUP_VALUES)
         while 2 * len(groups) <= min(_MAX_GROUPS, room, _MAX_FACTORS // factors):
             groups = [half for group in groups for half in _halves(group)]
-        values = np.empty((len(groups), max(1, len(groups[0]) // MIN_ROWS), X.shape[1]), np.float32)
+        rows, group = np.vstack(groups), np.repeat(np.arange(len(groups)), len(groups[0]))
+        values = np.empty((len(groups) * max(1, len(groups[0]) // MIN_ROWS), X.shape[1]), "float32")
         for player in range(len(players)):
-            columns = players.of_columns == player
-            for group, stored in zip(groups, values, strict=True):
-                block = group[:, columns]
-                stored[:, columns] = blurred(block[np.lexsort(block.T)], len(stored))
-        return cls(values)
+            # The groups are of one size, so no run of sorted rows spans two.
+            block = np.column_stack([rows[:, columns := players.of_columns == player], group])
+            values[:, columns] = blurred(block[np.lexsort(block.T)], len(values))[:, :-1]
+        return cls(values.reshape(len(groups), -1, X.shape[1]))
 
 
 def ordinary_rows(y: Ints, classes: int, positive: int) -> Ints:
@@ -108,8 +109,10 @@ def read_columns(units: Units) -> Bools:
 
 def center_distances(X: Floats, centers: Floats) -> Floats:
     """Return the Euclidean distances, as (rows, centers)."""
-    squares = (X * X).sum(axis=1)[:, None] + (centers * centers).sum(axis=1) - 2 * X @ centers.T
-    return np.sqrt(squares.clip(0))
+    squares = X @ (-2 * centers.T)
+    squares += (X * X).sum(axis=1)[:, None]
+    squares += (centers * centers).sum(axis=1)
+    return np.sqrt(squares.clip(0, out=squares), out=squares)
 
 
 def reach_of(units: Units, X: Floats) -> float:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.special import chdtrc, rel_entr
 
 from rbfflow.data.arrays import Floats, Ints
+from rbfflow.data.categories import category_counts
 from rbfflow.data.rare import MIN_ROWS
 from rbfflow.data.schema import Features, Schema
 
@@ -88,7 +89,7 @@ class Histogram:
 
     @classmethod
     def of_levels(cls, sample: pd.Categorical, whole: pd.Categorical) -> "Histogram":
-        counts, everywhere = _rows_by_level(sample), _rows_by_level(whole)
+        counts, everywhere = category_counts(sample), category_counts(whole)
         lone = int(everywhere[everywhere <= 2].sum())
         common = np.argsort(-counts, kind="stable")[:_MAX_LEVELS]
         levels = sorted(sample.categories[common[counts[common] >= MIN_ROWS]].tolist())
@@ -148,16 +149,12 @@ def _as_numbers(column: Any) -> Floats:
     return np.array([len(text) or np.nan for text in column], np.float64)
 
 
-def _rows_by_level(column: pd.Categorical) -> Ints:
-    return np.bincount(column.codes[column.codes >= 0], minlength=len(column.categories))
-
-
 def _count_numbers(values: Floats, cuts: Sequence[float]) -> Ints:
     bins = np.where(np.isnan(values), len(cuts) + 1, np.searchsorted(cuts, values))
     return np.bincount(bins, minlength=len(cuts) + 2)
 
 
 def _count_levels(column: pd.Categorical, levels: Sequence[str]) -> Ints:
-    bins = pd.Index(levels, dtype=object).get_indexer(column.categories)
-    bins[bins < 0] = len(levels)
-    return np.bincount(np.append(bins, len(levels) + 1)[column.codes], minlength=len(levels) + 2)
+    places = {level: place for place, level in enumerate(levels)}
+    bins = [places.get(level, len(levels)) for level in column.categories.tolist()]
+    return np.bincount(np.array([*bins, len(levels) + 1])[column.codes], minlength=len(levels) + 2)

@@ -103,9 +103,10 @@ class Levels:
         # So the places of the latest are remembered.
         categories, places = self._latest[0]
         if categories is not column.categories:
-            known = self._index.get_indexer(column.categories)
+            texts = column.categories.tolist()
+            known = np.array([self._places.get(text, -1) for text in texts], int)
             if self.hashed and len(others := np.flatnonzero(known < 0)):
-                known[others] = self._places_by_hash(column.categories[others].tolist())
+                known[others] = self._places_by_hash([texts[other] for other in others])
             places = np.append(np.where(known < 0, len(self.levels) + 1, known), len(self.levels))
             self._latest[0] = column.categories, places
         return places[column.codes]
@@ -119,8 +120,8 @@ class Levels:
         return [(None, np.empty(0, int))]
 
     @cached_property
-    def _index(self) -> pd.Index:
-        return pd.Index(self.levels, dtype=object)
+    def _places(self) -> dict[str, int]:
+        return {level: place for place, level in enumerate(self.levels)}
 
 
 def stored_levels(column: pd.Categorical) -> tuple[tuple[str, ...], int]:
@@ -129,9 +130,9 @@ def stored_levels(column: pd.Categorical) -> tuple[tuple[str, ...], int]:
     The common ones come first, as text. The rare ones follow as hashes, in an order that says
     nothing of their text. A category of a single row is left out, and so counts as unseen.
     """
-    counts = category_counts(pd.Series(column))
-    named = column.categories[counts >= MIN_ROWS].tolist()
-    rare = column.categories[(counts > 1) & (counts < MIN_ROWS)].tolist()
+    counts, texts = category_counts(column), column.categories.to_numpy()
+    named = texts[counts >= MIN_ROWS].tolist()
+    rare = texts[(counts > 1) & (counts < MIN_ROWS)].tolist()
     if rare:
         # As a hash, another spelling of a common category would be read as that category.
         harmless = _NEVER_HASHED.union(spelling_keys(named))

@@ -81,7 +81,7 @@ class Shuffler:
         old, new = self.X[:, columns].T, X[:, columns].T
         coefficients = np.hstack([self.slopes[:, columns], -self.precision[:, columns]])[units]
         exponents = self.exponents[units] + coefficients @ np.vstack([new - old, new**2 - old**2])
-        if (moved := np.isin(self.ramps.columns, columns)).any():
+        if self.ramps and (moved := np.isin(self.ramps.columns, columns)).any():
             rises = self.ramps.take(moved).squares(X.T) - self.squares[moved]
             np.subtract.at(exponents, np.searchsorted(units, self.ramps.units[moved]), rises)
         change = _activations(exponents) - self.activations[units]
