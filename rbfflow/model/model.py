@@ -122,7 +122,7 @@ class Model:
             len(features),
             lambda span: self.encoding.transform(features.take(span)),
             # The rounding of float32 could reverse a small step in a constrained feature.
-            exact=bool(self.constraints),
+            tolerance=0 if self.constraints else None,
         )
         outputs[self.unanswered(features)] = np.nan
         return outputs

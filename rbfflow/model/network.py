@@ -118,7 +118,7 @@ class Units:
     @property
     def bell_precisions(self) -> Floats:
         """1/d² as (units, features) or (units, 1), and zero for the one-sided factors."""
-        precision = self.widths.reshape(len(self), -1) ** -2.0
+        precision = np.square(1 / self.widths.reshape(len(self), -1))
         return precision if self.sides is None else precision * (self.sides == 0)
 
     @cached_property
@@ -216,20 +216,23 @@ class Network:
     weights: Floats
     bias: Floats
 
-    def outputs(self, X: Floats) -> Floats:
-        """Compute the raw outputs for encoded rows, of shape (rows, classes)."""
-        return self.outputs_on_demand(len(X), lambda span: X[span])
+    def outputs(self, X: Floats, tolerance: float | None = None) -> Floats:
+        """Compute the raw outputs for encoded rows, of shape (rows, classes).
+
+        Args:
+            tolerance: The error in an output that is worth float32's speed. By default 1e-4 in a
+                large job, and none in a small one.
+        """
+        return self.outputs_on_demand(len(X), lambda span: X[span], tolerance)
 
     def outputs_on_demand(
-        self, rows: int, encoded: Callable[[slice], Floats], exact: bool = False
+        self, rows: int, encoded: Callable[[slice], Floats], tolerance: float | None = None
     ) -> Floats:
-        """Compute the outputs of `rows` rows, calling `encoded` for a slice of them at a time.
-
-        A large job runs on several threads, and unless `exact` in float32 for the units that it
-        suits.
-        """
-        many = self.units.is_large_job(rows) and not exact
-        parts = self._mixed_parts if many else self._float64_parts
+        """Compute the outputs of `rows` rows, calling `encoded` for a slice of them at a time."""
+        if tolerance is None:
+            tolerance = _TOLERANCE if self.units.is_large_job(rows) else 0
+        if (parts := self._parts_by_tolerance.get(tolerance)) is None:
+            parts = self._parts_by_tolerance[tolerance] = self._parts(tolerance)
         outputs = np.full((rows, len(self.bias)), self.bias, np.float64)
 
         def score(start: int) -> None:
@@ -239,30 +242,33 @@ class Network:
                 step = max(_BLOCK_BYTES // weights[:, 0].nbytes, _LEAST_BLOCK_ROWS)
                 for block in (slice(first, first + step) for first in range(0, len(X), step)):
                     activations = units.activations(X[block], weights.dtype.type)
-                    outputs[span][block] += activations @ weights
+                    outputs[span][block] += _weighted_sums(activations, weights)
 
         with parallel_map(rows > _SPAN_ROWS) as mapped:
             list(mapped(score, range(0, rows, _SPAN_ROWS)))
         return outputs
 
     @cached_property
-    def _float64_parts(self) -> list[tuple[Units, Floats]]:
-        return self._parts(np.zeros(len(self.units), bool))
+    def _parts_by_tolerance(self) -> dict[float, list[tuple[Units, Floats]]]:
+        return {}
 
-    @cached_property
-    def _mixed_parts(self) -> list[tuple[Units, Floats]]:
-        """The groups of units, with as many in float32 as keep the error within tolerance."""
-        errors = self.units.float32_error * np.abs(self.weights).max(axis=1)
-        order, coarse = np.argsort(errors, kind="stable"), np.empty(len(errors), bool)
-        coarse[order] = np.cumsum(errors[order] ** 2) <= _TOLERANCE**2
-        return self._parts(coarse)
-
-    def _parts(self, coarse: Bools) -> list[tuple[Units, Floats]]:
-        """Group the units that are evaluated alike, with weights in float32 where `coarse`."""
-        few = self.units.reads_few
+    def _parts(self, tolerance: float) -> list[tuple[Units, Floats]]:
+        """Group the units that are evaluated alike, with as many weights in float32 as may be."""
+        coarse, few = np.zeros(len(self.units), bool), self.units.reads_few
+        if tolerance:
+            errors = self.units.float32_error * np.abs(self.weights).max(axis=1)
+            order = np.argsort(errors, kind="stable")
+            coarse[order] = np.cumsum(errors[order] ** 2) <= tolerance**2
         return [
-            (self.units.take(some), self.weights[some].astype(dtype))
+            (self.units.take(some), self.weights[some].astype(dtype, order="F"))
             for typed, dtype in [(coarse, "float32"), (~coarse, "float64")]
             for some in (typed & few, typed & ~few)
             if some.any()
         ]
+
+
+def _weighted_sums(activations: Floats, weights: Floats) -> Floats:
+    # BLAS takes two vectors in half the time that it takes a matrix of two columns.
+    if weights.shape[1] == 2:
+        return np.matmul(activations, weights.T[..., None])[..., 0].T
+    return activations @ weights

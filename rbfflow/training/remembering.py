@@ -23,6 +23,8 @@ _SUMMARIZED_ROWS = 4_000
 _MAX_CELLS = 1_000_000
 _REACH_ROWS = 1_000
 _GROUPING_COLUMNS = 12
+# Well within what monitoring allows between scores that tie.
+_SCORE_TOLERANCE = 2e-5
 # A center is a row if it is this near to one in every encoded column.
 _SAME = 1e-5
 _MAX_ROWS_CHECKED = 10
@@ -58,7 +60,7 @@ def lasting(model: Model, training_set: TrainingSet, X: Floats, keep_rows: int) 
     if keep_rows:
         info = replace(info, kept=rows)
     else:
-        outputs = model.network.outputs(encoded)
+        outputs = model.network.outputs(encoded, _SCORE_TOLERANCE)
         weights = (players.shares @ reliance.shares)[players.of_columns]
         scores = ValidationScores(rows.y, outputs, np.array(info.class_counts))
         info = replace(

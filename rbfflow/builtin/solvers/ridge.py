@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -145,10 +146,12 @@ class _RidgePath:
         outputs = np.empty((*weights.shape[:2], len(problem.rows)))
         leverages = np.empty(outputs.shape[1:])
         for block, activations in problem.blocks():
-            scores = self._basis.T @ (activations - self._mean).T
-            outputs[..., block] = np.tensordot(weights, scores, 1) + self._prior[:, None, None]
-            leverages[:, block] = 1 + shrinkage @ np.square(scores, out=scores)
-        return outputs, leverages
+            typed = partial(np.asarray, dtype=activations.dtype)
+            scores = typed(self._basis.T) @ (activations - typed(self._mean)).T
+            outputs[..., block] = np.tensordot(typed(weights), scores, 1)
+            leverages[:, block] = typed(shrinkage) @ np.square(scores, out=scores)
+        outputs += self._prior[:, None, None]
+        return outputs, leverages + 1
 
     def leave_one_out(self, judged: Ints | None) -> tuple[Ints, Floats]:
         """Return these rows' classes, and the outputs that each would get if it were left out."""
@@ -274,9 +277,9 @@ def _products(problem: Problem, row_weight: Floats, least_penalty: Floats) -> tu
 
     def multiply(block: Ints) -> tuple[int, Floats, Floats]:
         phi = units.activations(rows.X.take(block, 0), dtype) if known is None else known[block]
-        roots = np.ones(len(phi), phi.dtype)
+        phi, roots = phi.astype(dtype, copy=False), np.ones(len(phi), dtype)
         if rows.sample_weight is not None:
-            roots = np.sqrt(rows.sample_weight[block]).astype(phi.dtype)
+            roots = np.sqrt(rows.sample_weight[block]).astype(dtype)
             phi *= roots[:, None]
         return rows.y[block[0]], phi.T @ phi, roots @ phi
 

@@ -31,8 +31,9 @@ _MAX_CELLS = 10_000_000
 _ROWS_PER_RARE_ROW = 30
 # From this many rows on, the folds grow on threads.
 _MANY_ROWS = 3_000
-# A round is stale if it gains less than this share of the held-out loss.
-_LEAST_GAIN = 0.002
+# A round is stale if it gains less than this share of the held-out loss, and counts as two stale
+# ones if it loses the second share.
+_LEAST_GAIN, _CLEAR_LOSS = 0.002, 0.01
 # A mean of networks gains from rounds that each alone no longer does. So growth may give back this
 # share of what it has gained in held-out loss.
 _SLACK = 0.025
@@ -210,6 +211,7 @@ def _grow_on(
             results = list(mapped(one_round, range(len(folds))))
             committee, loss = [grown for grown, _ in results], sum(loss for _, loss in results)
             stale = 0 if loss < min(losses) * (1 - _LEAST_GAIN) else stale + 1
+            stale += loss > min(losses) * (1 + _CLEAR_LOSS)
             losses.append(loss)
             if loss <= min(losses) * (1 + _SLACK * max(1 - min(losses) / start, 0)):
                 best = committee
@@ -250,7 +252,7 @@ class _Drawer:
         weights, size = rows.weights * rows.counts[rows.y], max(size, 10 * rows.n_classes)
         drawn: Ints = np.arange(len(rows))
         if len(rows) > size:
-            odds = weights * difficulty(rows.y, self.guide.outputs(rows.X))
+            odds = weights * difficulty(rows, self.guide)
             drawn, stands_for = difficult_sample(rows, odds, size, rng)
             weights = weights[drawn] * stands_for
         weights *= min(len(rows), _ROWS_PER_RARE_ROW * self.rare) / weights.sum()

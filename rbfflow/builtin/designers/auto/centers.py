@@ -47,7 +47,9 @@ class Centers:
         order = np.argsort(self._rng.exponential(size=len(pool)) / (odds * pool.weights))
         shares = equal_shares(size, pool.counts)
         seeds = [order[pool.y[order] == k][: shares[k]] for k in np.argsort(pool.counts)]
-        drawn = self._groups_of(np.concatenate(seeds), pool.X * stretch)
+        drawn = self._groups_of(
+            np.concatenate(seeds), np.asfortranarray(pool.X * stretch, np.float32)
+        )
         groups = pool.X[np.array(self._groups)]
         spreads = np.tile(np.sqrt(groups.var(axis=1).mean(axis=0)), (len(drawn), 1))
         spreads[np.unique(drawn, return_index=True)[1]] = 0
@@ -58,15 +60,15 @@ class Centers:
         size, group_of = min(GROUP_ROWS, len(X)), self._group_of
         # Half the squared distance to a seed is this less X·seed, but for a constant.
         halves = np.einsum("ij,ij->i", X, X) / 2
-        drawn = np.empty(len(seeds), int)
+        free_halves, drawn = np.where(group_of < 0, halves, np.inf), np.empty(len(seeds), int)
         for place, seed in enumerate(seeds):
+            if group_of[seed] < 0 and size * (len(self._groups) + 1) <= len(X):
+                group = (free_halves - X @ X[seed]).argpartition(size - 1)[:size]
+                group_of[group], free_halves[group] = len(self._groups), np.inf
+                self._groups.append(group)
             if group_of[seed] < 0:
-                distances, free = halves - X @ X[seed], np.flatnonzero(group_of < 0)
-                if len(free) >= size:
-                    self._groups.append(free[distances[free].argpartition(size - 1)[:size]])
-                    group_of[self._groups[-1]] = len(self._groups) - 1
                 # The last few rows are in no group, and stand for that of their nearest row.
-                seed = np.where(group_of < 0, np.inf, distances).argmin()
+                seed = np.where(group_of < 0, np.inf, halves - X @ X[seed]).argmin()
             drawn[place] = group_of[seed]
         return drawn
 

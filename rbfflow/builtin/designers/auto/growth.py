@@ -41,8 +41,8 @@ _BLOCK_ROWS = 1024
 _RATE, _QUICK_STEPS = 0.07, 50
 
 # The rows on which new units are sought, and the candidates for each that is added.
-_SEARCHED_ROWS = 16_384
-_SHORTLISTED_PER_UNIT = 4
+_SEARCHED_ROWS = 8_192
+_SHORTLISTED_PER_UNIT = 2
 # Each round looks at this share of the features, so that networks on the same rows differ.
 _FEATURE_SHARE = 0.8
 # A feature that has helped is likelier to help again: gains count by this power of its use so far.

@@ -40,11 +40,11 @@ def _compiled(function: _F) -> _F:
 def _decay(x: np.float32) -> np.float32:
     """Compute exp(−x) for x > −1 as a Taylor series in x/32 squared five times, which vectorizes.
 
-    The floor keeps products of activations from being subnormal, and so slow.
+    For positive x it is off by under 1e-5. The floor keeps products of activations from being
+    subnormal, and so slow.
     """
     t = min(x, _f32(18)) * _f32(-1 / 32)
-    y = _f32(1 / 24) + t * (_f32(1 / 120) + t * _f32(1 / 720))
-    y = _f32(1) + t * (_f32(1) + t * (_f32(1 / 2) + t * (_f32(1 / 6) + t * y)))
+    y = _f32(1) + t * (_f32(1) + t * (_f32(1 / 2) + t * _f32(1 / 6)))
     for _ in range(5):
         y *= y
     return y
@@ -54,7 +54,8 @@ def _decay(x: np.float32) -> np.float32:
 def _gap(value: np.float32, center: np.float32, side: np.float32) -> np.float32:
     """Return how far a value is from a center, which is nothing on a one-sided cell's flat side."""
     gap = value - center
-    return _f32(0) if gap * side > 0 else gap
+    # Asking for the side first lets the compiler give bells a loop without the rest of the test.
+    return _f32(0) if side and gap * side > 0 else gap
 
 
 @_compiled

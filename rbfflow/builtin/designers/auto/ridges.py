@@ -25,6 +25,7 @@ _STEPS = np.array([0.2, 1, 5])
 _FIRST_SHARPNESS = 0.5
 _MIN_CENTERS = 100
 _SCOUTED_ROWS = 1_500
+_ROWS_PER_UNIT = 4
 
 _DENSITY_UNITS = 250
 _DENSITY_SHARPNESS = 4
@@ -41,9 +42,10 @@ class _RidgeNetwork:
 
     def slopes(self, rows: Rows) -> Floats:
         """Return the gradient of each row's own output, up to the widths: Σ wφ·(c − x)."""
-        network = self.member.network
-        terms = self.activations * network.weights.T[rows.y]
-        return terms @ network.units.centers - terms.sum(axis=1, keepdims=True) * rows.X
+        network, dtype = self.member.network, self.activations.dtype
+        terms = self.activations * network.weights.T.astype(dtype)[rows.y]
+        sums = terms @ np.insert(network.units.centers, 0, 1, axis=1).astype(dtype)
+        return sums[:, 1:] - sums[:, :1] * rows.X
 
 
 def ridge_members(
@@ -62,7 +64,7 @@ def ridge_members(
     both rounds only scout, on a sample, and a third fits one width to all. No unit reads the
     `ignored` features.
     """
-    rng, most = context.rng, max(_SCOUTED_ROWS, 4 * size, 10 * rows.n_classes)
+    rng, most = context.rng, max(_SCOUTED_ROWS, _ROWS_PER_UNIT * size, 10 * rows.n_classes)
     scouting = len(rows) > most
     scouted = thinned(rows, most, rng)[0] if scouting else rows
     relevance = np.ones(rows.X.shape[1])
@@ -104,7 +106,6 @@ class _Shape:
     def refined(self, rows: Rows, fits: list[_RidgeNetwork], pool: Rows) -> "_Shape":
         """Learn the next round's shape from this round's networks."""
         shares = hinge_shares([fit.member for fit in fits], tolerance=0.2)
-        outputs = fits[shares.argmax()].member.network.outputs(pool.X)
         slopes = sum(
             s * step * f.slopes(rows) for s, step, f in zip(shares, _STEPS, fits, strict=True)
         )
@@ -117,11 +118,13 @@ class _Shape:
             relevance = (steepness / steepness.max()) ** trust
             relevance[relevance < 1e-6] = 0
         sharpness = self.sharpness * float(np.prod(_STEPS**shares))
-        return _Shape(relevance, sharpness, difficulty(pool.y, outputs))
+        return _Shape(relevance, sharpness, difficulty(pool, fits[shares.argmax()].member.network))
 
 
 def _fit(rows: Rows, penalty: float | None, balance: float, units: Units) -> _RidgeNetwork:
-    activations = units.activations(rows.X)
+    # With few rows to a unit, leave-one-out divides by nearly zero, and needs every digit.
+    many = len(rows) >= _ROWS_PER_UNIT * len(units)
+    activations = units.activations(rows.X, np.float32 if many else np.float64)
     fit = fit_ridge(Problem(rows, units, activations), penalty, balance=balance)
     # With no inner folds to judge on, the training outputs must choose among the widths.
     held_out = fit.held_out or HeldOut(

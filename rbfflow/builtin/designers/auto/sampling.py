@@ -13,6 +13,7 @@ from rbfflow.plugin import (
     Floats,
     InnerFold,
     Ints,
+    Network,
     Rows,
     balanced_sample,
     equal_shares,
@@ -37,9 +38,10 @@ def held_out_rows(rows: Rows) -> Rows:
     return Rows(X, held_out_classes(rows), rows.n_classes, sample_weight=held_out_weights(rows))
 
 
-def difficulty(y: Ints, outputs: Floats) -> Floats:
+def difficulty(rows: Rows, network: Network) -> Floats:
     """Return each row's squared hinge loss, with a floor so that any row can be drawn."""
-    return np.clip(1 - margins(y, outputs.T), 0, 2) ** 2 + _LEAST_DIFFICULTY
+    outputs = network.outputs(rows.X, tolerance=_LEAST_DIFFICULTY / 2)
+    return np.clip(1 - margins(rows.y, outputs.T), 0, 2) ** 2 + _LEAST_DIFFICULTY
 
 
 def difficult_sample(
