@@ -162,13 +162,37 @@ def empty_store(tmp_path_factory):
         return Store.open().database
 
 
+@pytest.fixture(scope="session")
+def make_project(tmp_path_factory, empty_store):
+    """Puts an empty MLflow store in a folder, by default a new one. Returns the folder."""
+
+    def make(folder=None):
+        folder = folder or tmp_path_factory.mktemp("project")
+        (folder / "mlruns").mkdir()
+        shutil.copy(empty_store, folder / "mlruns")
+        return folder
+
+    return make
+
+
 @pytest.fixture
-def project(tmp_path, monkeypatch, empty_store):
+def project(tmp_path, monkeypatch, make_project):
     """The current folder, with an empty MLflow store in it."""
-    (tmp_path / "mlruns").mkdir()
-    shutil.copy(empty_store, tmp_path / "mlruns")
     monkeypatch.chdir(tmp_path)
-    return tmp_path
+    return make_project(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def only_run():
+    """Returns the one run in the current folder's store."""
+    from rbfflow.tracking.store import Store
+
+    def find():
+        client = Store.open().client
+        (run,) = client.search_runs([client.get_experiment_by_name("rbfflow").experiment_id])
+        return run
+
+    return find
 
 
 @dataclass
@@ -326,6 +350,14 @@ def make_claims():
         )
 
     return make
+
+
+@pytest.fixture
+def claims(project, make_claims):
+    """Such a table, saved as the project's claims.csv, with labels that MLflow's keys refuse."""
+    table = make_claims().replace({"status": {"fraud": ">50K", "ok": "<=50K"}})
+    table.to_csv("claims.csv", index=False)
+    return table
 
 
 @pytest.fixture(params=["2026-06-01 Asia/Kolkata", "2081-06-01 America/Los_Angeles"])

@@ -1,6 +1,5 @@
 """People are planted in a table, and then searched for in all that training leaves behind."""
 
-import shutil
 import zipfile
 from pathlib import Path
 
@@ -50,11 +49,9 @@ def claims(rows=400):
 
 
 @pytest.fixture(scope="module")
-def left(cli, empty_store, tmp_path_factory):
+def left(cli, make_project, tmp_path_factory):
     """A project folder after two trainings, an export, a monitoring and a failed prediction."""
-    data, folder = tmp_path_factory.mktemp("data"), tmp_path_factory.mktemp("project")
-    (folder / "mlruns").mkdir()
-    shutil.copy(empty_store, folder / "mlruns")
+    data, folder = tmp_path_factory.mktemp("data"), make_project()
     table = claims()
     table.to_csv(known := data / "claims.csv", index=False)
     newcomers = [f"{NEWCOMER}{n}@example.com" for n in range(len(table))]

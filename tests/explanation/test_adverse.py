@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import mlflow.pyfunc
 import numpy as np
@@ -36,9 +35,8 @@ def loans(rows):
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory, cli, empty_store):
-    (store := (folder := tmp_path_factory.mktemp("loans")) / "mlruns").mkdir()
-    shutil.copy(empty_store, store)
+def folder(make_project, cli):
+    folder = make_project()
     loans(400).to_csv(folder / "loans.csv", index=False)
     loans(400)[:30].to_csv(folder / "new.csv", index=False)
     (folder / "job.toml").write_text(JOB)

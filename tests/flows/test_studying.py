@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import sys
 from collections import Counter
@@ -119,10 +118,8 @@ def statuses(result):
 
 
 @pytest.fixture(scope="module")
-def lab(tmp_path_factory, empty_store, prefect_api, make_claims):
-    folder, plugins = tmp_path_factory.mktemp("project"), tmp_path_factory.mktemp("plugins")
-    (folder / "mlruns").mkdir()
-    shutil.copy(empty_store, folder / "mlruns")
+def lab(tmp_path_factory, make_project, prefect_api, make_claims):
+    folder, plugins = make_project(), tmp_path_factory.mktemp("plugins")
     make_claims(150).to_csv(folder / "north.csv", index=False)
     make_claims(120, seed=1).query("status == 'fraud' or age > 40").to_csv(
         folder / "south.csv", index=False

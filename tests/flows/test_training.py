@@ -17,7 +17,6 @@ import rbfflow
 from rbfflow import flows
 from rbfflow.data.progress import watched_by
 from rbfflow.jobs import evaluate, train
-from rbfflow.tracking.store import Store
 from rbfflow.training import stages
 from rbfflow.validation.cross_validation import CrossValidation
 
@@ -30,19 +29,6 @@ pytestmark = pytest.mark.usefixtures("prefect_api")
 def no_pictures(monkeypatch):
     """They take longer than the rest of a small training, and the jobs' own tests look at them."""
     monkeypatch.setattr(train, "_log_artifacts", lambda *_: None)
-
-
-def only_run():
-    client = Store.open().client
-    (run,) = client.search_runs([client.get_experiment_by_name("rbfflow").experiment_id])
-    return run
-
-
-@pytest.fixture
-def claims(project, make_claims):
-    table = make_claims().replace({"status": {"fraud": ">50K", "ok": "<=50K"}})
-    table.to_csv("claims.csv", index=False)
-    return table
 
 
 def test_prefect_sees_a_dag_of_named_stages(claims):
@@ -80,7 +66,7 @@ def test_prefect_sees_a_dag_of_named_stages(claims):
     assert state.result().run_id in shown["summary"]
 
 
-def test_a_flow_can_be_a_subflow_of_ones_own(claims):
+def test_a_flow_can_be_a_subflow_of_ones_own(claims, only_run):
     @flow
     def their_own():
         return flows.train(flows.TrainJob(data="claims.csv", **QUICK))
@@ -125,7 +111,9 @@ def test_folds_side_by_side_give_what_they_give_in_turn(project, make_claims, mo
     assert together.model_dump(exclude=varying) == in_turn.model_dump(exclude=varying)
 
 
-def test_an_interruption_does_not_wait_for_folds_on_threads(project, make_claims, monkeypatch):
+def test_an_interruption_does_not_wait_for_folds_on_threads(
+    project, make_claims, monkeypatch, only_run
+):
     released, design = threading.Event(), stages.design
     monkeypatch.setattr(stages, "design", lambda *given: released.wait(240) and design(*given))
 
@@ -150,7 +138,7 @@ def test_an_interruption_does_not_wait_for_folds_on_threads(project, make_claims
         released.set()
 
 
-def test_an_interrupted_run_ends_as_killed(claims):
+def test_an_interrupted_run_ends_as_killed(claims, only_run):
     def interrupt(activity, done, total):
         if activity.startswith("Fold 2"):
             raise KeyboardInterrupt

@@ -13,20 +13,7 @@ from rbfflow.tracking.store import Store
 QUICK = {"designer": "kmeans:units=8", "folds": 2}
 
 
-def only_run():
-    client = Store.open().client
-    (run,) = client.search_runs([client.get_experiment_by_name("rbfflow").experiment_id])
-    return run
-
-
-@pytest.fixture
-def claims(project, make_claims):
-    table = make_claims().replace({"status": {"fraud": ">50K", "ok": "<=50K"}})
-    table.to_csv("claims.csv", index=False)
-    return table
-
-
-def test_a_run_holds_the_recipe_the_data_the_scores_and_the_model(claims, monkeypatch):
+def test_a_run_holds_the_recipe_the_data_the_scores_and_the_model(claims, monkeypatch, only_run):
     result = train.run(TrainJob(data="claims.csv", resampler="smote", seed=3, **QUICK))
     run, store = only_run(), Store.open()
     params, metrics, tags = run.data.params, run.data.metrics, run.data.tags
@@ -92,14 +79,14 @@ def test_an_iterative_designers_progress_becomes_curves(claims):
 
 
 @pytest.mark.usefixtures("undrawn")
-def test_a_resamplers_workaround_is_on_record(project, make_claims):
+def test_a_resamplers_workaround_is_on_record(project, make_claims, only_run):
     make_claims(50).to_csv("few.csv", index=False)
     result = train.run(TrainJob(data="few.csv", resampler="smote", **QUICK))
     (remark,) = [text for text in result.notes if "neighbor" in text]
     assert remark in only_run().data.tags["notes"]
 
 
-def test_a_failed_run_ends_as_failed_with_its_cause(claims):
+def test_a_failed_run_ends_as_failed_with_its_cause(claims, only_run):
     with pytest.raises(rbfflow.InputError):
         train.run(TrainJob(data="claims.csv", target="staus"))
     run = only_run()

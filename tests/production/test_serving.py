@@ -1,7 +1,6 @@
 """A logged model in Python and behind `mlflow models serve`, with rbfflow and without it."""
 
 import json
-import shutil
 import signal
 import subprocess
 import sys
@@ -41,9 +40,9 @@ ROWS = [row | {"filed": filed} for row, filed in zip(ROWS, FILED, strict=True)]
 
 
 @pytest.fixture(scope="module")
-def logged(tmp_path_factory, empty_store, make_claims):
+def logged(make_project, make_claims):
     """A champion that keeps no rows, and `log`, which gives the folder of any other model."""
-    folder, table = tmp_path_factory.mktemp("serving"), make_claims()
+    folder, table = make_project(), make_claims()
     table["repeat"] = np.where(table.amount > 300, "TRUE", "FALSE")
     table["filed"] = pd.date_range("2023-01-01", periods=len(table), freq="7h")
     table["claim"] = np.arange(len(table))
@@ -52,8 +51,6 @@ def logged(tmp_path_factory, empty_store, make_claims):
     job = TrainJob(data=str(folder / "claims.csv"), **keys)
     model = plan_training(job, read_dataset(job)).refit().model
 
-    (folder / "mlruns").mkdir()
-    shutil.copy(empty_store, folder / "mlruns")
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         store = Store.open()

@@ -1,6 +1,5 @@
 """A training's report, as a browser shows it."""
 
-import shutil
 from contextlib import chdir
 
 import numpy as np
@@ -27,7 +26,7 @@ return broken;
 
 
 @pytest.fixture(scope="module")
-def report(tmp_path_factory, empty_store):
+def report(make_project):
     """Of three classes. In one region, every `delayed` row looks like an `ok` one."""
     rng = np.random.default_rng(0)
     status = np.tile(["fraud", "delayed", "delayed", "ok", "ok", "ok", "ok"], 60)
@@ -35,9 +34,7 @@ def report(tmp_path_factory, empty_store):
     looks = np.where((status == "delayed") & (region == "Niederösterreich"), "ok", status)
     x = pd.Series(looks).map({"fraud": -9, "ok": 0, "delayed": 9}) + rng.normal(size=len(status))
     table = pd.DataFrame({"x": x, "region": region, "status": status})
-    folder = tmp_path_factory.mktemp("report")
-    (folder / "mlruns").mkdir()
-    shutil.copy(empty_store, folder / "mlruns")
+    folder = make_project()
     keys = {"drop": ["region"], "by": ["region"], "designer": "kmeans:units=6", "folds": 2}
     with chdir(folder):
         train.run(TrainJob(data=table, target="status", report="page.html", **keys))

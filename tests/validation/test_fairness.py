@@ -1,5 +1,3 @@
-import shutil
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -44,9 +42,8 @@ def loans(rows, seed=0):
 
 
 @pytest.fixture(scope="module")
-def trained(tmp_path_factory, cli, empty_store):
-    (store := (folder := tmp_path_factory.mktemp("loans")) / "mlruns").mkdir()
-    shutil.copy(empty_store, store)
+def trained(make_project, cli):
+    folder = make_project()
     loans(1200).to_csv(folder / "loans.csv", index=False)
     loans(900, seed=1).to_csv(folder / "later.csv", index=False)
     gate = ["--register", "loans", "--floor.impact_ratio", "0.9"]
