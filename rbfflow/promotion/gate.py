@@ -109,8 +109,10 @@ def judge(
     }
     try:
         for version, withdrawn in (rolled_back or {}).items():
-            if _why_incomparable(withdrawn, cv):
+            if _why_unreadable(withdrawn, cv):
                 continue
+            if withdrawn.info.seen is None:
+                return Verdict(False, _rolled_back_and_forgotten(version), counts)
             unseen = new_rows(withdrawn, cv.dataset, training_set)
             if len(unseen) < _RENEWED_SHARE * len(training_set):
                 return Verdict(False, _still_rolled_back(version, len(unseen), cv), counts)
@@ -185,6 +187,14 @@ def _still_rolled_back(version: int, unseen: int, cv: CrossValidation) -> str:
         f"Version {version} was rolled back, and this is its recipe on nearly the same rows: "
         f"{unseen:,} of {len(cv.training_set):,} are new to it. The recipe is judged again once "
         f"{_RENEWED_SHARE:.0%} are. To lift that, run rbfflow rollback with --to {version}."
+    )
+
+
+def _rolled_back_and_forgotten(version: int) -> str:
+    return (
+        f"Version {version} was rolled back, and this is its recipe. Its run is gone from the "
+        "store, so nothing tells which rows are new to it. To lift the hold, give this version to "
+        f"rbfflow promote with --overrule, or delete version {version} in MLflow."
     )
 
 

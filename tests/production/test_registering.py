@@ -12,6 +12,7 @@ from urllib.request import url2pathname
 import pandas as pd
 import pytest
 from mlflow import MlflowClient
+from mlflow.cli import gc
 
 from rbfflow import InputError, Note
 from rbfflow.data.progress import watched_by
@@ -246,3 +247,22 @@ def test_the_gate_needs_the_champions_hashes_but_not_a_live_run(claims, train, m
     append(make_claims(200, seed=2))
     promotion = train(tolerance=1).promotion
     assert (promotion.champion, "does not remember" in promotion.reason) == (1, True)
+
+
+def test_a_hold_outlasts_the_run_of_its_version(claims, train, make_claims, monkeypatch):
+    train(designer="random:units=1")
+    append(make_claims(600, seed=1))
+    run_id = train().run_id
+    (registry := Registry(Store.open(), "fraud")).roll_back(None)
+    append(make_claims(20, seed=2))
+    registry.store.client.delete_run(run_id)
+    assert "20 of 920 are new to it" in train().promotion.reason
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", registry.store.uri)
+    gc.main(["--backend-store-uri", registry.store.uri], standalone_mode=False)
+    append(make_claims(20, seed=3))
+    result = train()
+    assert (outcome(result), registry.held_back()) == (("rejected", 4, 1), [2])
+    assert "Version 2 was rolled back" in result.promotion.reason
+    assert "--overrule" in result.promotion.reason
+    assert (registry.approve(4, overrule=True).champion, registry.held_back()) == (4, [])
