@@ -36,6 +36,7 @@ _UNIT_NAME = re.compile(
     r"(?:^|[\W_])(minute|hour|day|week|month|year|cycle|period|step)s?(?![a-z])"
 )
 _UNITS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
+_AGO = re.compile(r"{} (day|hour|minute|second)s ago")
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,8 @@ class BuiltFeature:
             radians, greatest, least, coalesce and nullif.
         inputs: What each name in the formula stands for: a `Past`, or a number of the row's own.
         phrase: How a reason reads, with `{}` for the value, `{%}` for it as a percentage, or `{+}`
-            for it as in "3.5 above".
+            for it as in "3.5 above". In `{} days ago`, or hours, minutes or seconds, the unit
+            changes to suit the value.
         special: Phrases for particular values, as pairs such as `(0, "the card is new")`.
 
     Examples:
@@ -135,13 +137,25 @@ class BuiltFeature:
         for number, phrase in self.special:
             if np.isclose(value, number):
                 return phrase
-        size = f"{abs(value):,.0f}" if abs(value) >= 10 else f"{abs(value):.2g}"
+        size = _rounded(abs(value))
         forms = {
             "{}": f"-{size}" if value < 0 else size,
             "{%}": f"{value:.0%}" if value >= 0.01 or not value else f"{value:.2%}",
             "{+}": f"{size} {'below' if value < 0 else 'above'}",
         }
-        return re.sub(r"{[%+]?}", lambda mark: forms[mark[0]], self.phrase or self.name + " = {}")
+        phrase = _AGO.sub(lambda ago: f"{_duration(value * _UNITS[ago[1]])} ago", self.phrase)
+        return re.sub(r"{[%+]?}", lambda mark: forms[mark[0]], phrase or self.name + " = {}")
+
+
+def _rounded(size: float) -> str:
+    return f"{size:,.0f}" if size >= 10 else f"{size:.2g}"
+
+
+def _duration(seconds: float) -> str:
+    """Put a duration into words, in the largest unit that it fills, such as "26 minutes"."""
+    unit = next((name for name, size in _UNITS.items() if round(seconds) >= size), "second")
+    count = _rounded(seconds / _UNITS[unit])
+    return f"{count} {unit}{'' if count == '1' else 's'}"
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from rbfflow import InputError
 from rbfflow.builtin.metrics import PrecisionAt
 from rbfflow.io.reading import read_frame
 from rbfflow.io.source import Source
+from rbfflow.plugin import BuiltFeature
 from rbfflow.validation.scores import predict
 
 pytestmark = pytest.mark.filterwarnings("ignore::rbfflow.Note")
@@ -93,6 +94,24 @@ def test_reasons_read_as_sentences(payments, scored):
     assert (
         said["amount / card 24-day mean"] == f"amount is {ratio:.2g} times this card's 24-day mean"
     )
+
+
+@pytest.mark.parametrize(
+    ("unit", "value", "words"),
+    [
+        ("day", 0.018, "26 minutes"),
+        ("day", 0.25, "6 hours"),
+        ("day", 5 / 86_400, "5 seconds"),
+        ("day", 0.041666666, "1 hour"),
+        ("day", 1, "1 day"),
+        ("day", 12.4, "12 days"),
+        ("second", 5_400, "1.5 hours"),
+        ("cycle", 0.5, "0.5 cycles"),
+    ],
+)
+def test_a_time_since_is_told_in_the_unit_that_suits_it(unit, value, words):
+    since = BuiltFeature("since", "own", {"own": "x"}, f"the last row was {{}} {unit}s ago")
+    assert since.describe(value) == f"the last row was {words} ago"
 
 
 def test_a_first_event_is_scored(payments):
