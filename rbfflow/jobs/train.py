@@ -397,7 +397,7 @@ def _save_report(
     folder: Path,
 ) -> None:
     if job.report is not None:
-        page = render_report(cv, scores, model, result, job.command)
+        page = render_report(cv, scores, model, result, job.reproduction)
         for path in (folder / REPORT, Path(job.report)):
             with replacing(path) as draft:
                 draft.write_text(page, encoding="utf-8")

@@ -1,8 +1,10 @@
 """The keys of `train`."""
 
+import json
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -29,6 +31,8 @@ _IN_TITLE = (
     *("encoding", "threshold", "drop", "nominal", "numeric", "date", "text", "weight"),
     *("entity", "features", "increasing", "decreasing", "seed"),
 )
+_HOW_TO_RUN = "# Save this as job.toml, and run: rbfflow run job.toml"
+_BARE_KEY = re.compile(r"[\w-]+", re.ASCII)
 _URL_SECRETS = re.compile(r"(?<=://)[^/?]*@|\?.*", re.DOTALL)
 
 
@@ -143,14 +147,19 @@ class TrainJob(Gate, Segmented, Job, Scoring, Validation, Recipe, TakesFrames, B
         return ", ".join(parts)
 
     @property
-    def command(self) -> str:
-        """The command that trains the same model, without what could hold a secret."""
+    def reproduction(self) -> str:
+        """The command that trains the same model, without what could hold a secret.
+
+        It is a job file if no flag can give one of the keys: reason codes, or an empty list.
+        """
         data = _URL_SECRETS.sub("", self.data) if "://" in self.data else self.data
         keys = self.model_dump(
-            exclude_defaults=True, exclude={*_NOT_REPRODUCED, "reasons", *Gate.model_fields}
+            exclude_defaults=True, exclude={*_NOT_REPRODUCED, *Gate.model_fields}
         )
         if "query" in keys:
             keys["query"] = "QUERY"
+        if "reasons" in keys or [] in keys.values():
+            return "\n".join([_HOW_TO_RUN, *_as_toml("train", {"data": data} | keys)])
         flags = (word for key, value in keys.items() for word in _as_flags(key, value))
         return shlex.join(["rbfflow", "train", data, *flags])
 
@@ -167,3 +176,13 @@ def _as_flags(key: str, value: object) -> Iterator[str]:
     for item in map(str, value if isinstance(value, list) else [value]):
         # After a space, a value with a leading dash would be taken for a flag.
         yield from [f"--{flag}={item}"] if item.startswith("-") else [f"--{flag}", item]
+
+
+def _as_toml(table: str, keys: Mapping[str, object]) -> Iterator[str]:
+    """Yield the lines of a table. TOML reads text, numbers and lists as JSON writes them."""
+    spell = partial(json.dumps, ensure_ascii=False)
+    inner = {key: value for key, value in keys.items() if isinstance(value, dict)}
+    if own := [f"{key} = {spell(value)}" for key, value in keys.items() if key not in inner]:
+        yield from ["", f"[{table}]", *own]
+    for key, value in inner.items():
+        yield from _as_toml(f"{table}.{key if _BARE_KEY.fullmatch(key) else spell(key)}", value)

@@ -38,9 +38,9 @@ _INCHES = 3.4
 
 
 def render_report(
-    cv: CrossValidation, cv_scores: CVScores, model: Model, result: Any, command: str
+    cv: CrossValidation, cv_scores: CVScores, model: Model, result: Any, reproduction: str
 ) -> str:
-    """Return the page. `result` is the training's, and `command` trains the same model again."""
+    """Return the page. `result` is the training's, and `reproduction` trains the same model."""
     rows, predictions = pooled(cv, cv_scores)
     is_positive = predictions.truth == predictions.positive
     cuts, costs = _cuts(rows, predictions, cv, model) if is_positive.any() else ([], "")
@@ -65,7 +65,7 @@ def render_report(
         effects=effect_charts(effects_of(model, prototypes.reference, prototypes.relevance)),
         constrainable=CONSTRAINABLE,
         reason_codes=model.info.reason_codes,
-        command=command,
+        reproduction=reproduction,
         remarks=[text for text in result.notes if text != chance_note(cv_scores)],
         seed=cv.seed,
         today=datetime.now(UTC).date(),

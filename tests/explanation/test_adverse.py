@@ -1,4 +1,6 @@
 import json
+import re
+from html import unescape
 
 import mlflow.pyfunc
 import numpy as np
@@ -42,6 +44,17 @@ def folder(make_project, cli):
     (folder / "job.toml").write_text(JOB)
     assert cli("run", "job.toml", "--direct", "--json", cwd=folder).json
     return folder
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_the_reports_job_file_trains_the_same_model_with_its_codes(folder, cli):
+    (folder / "reported.toml").write_text(JOB.replace('output = "loans.rbf"', 'report = "r.html"'))
+    assert cli("run", "reported.toml", "--direct", cwd=folder).status == 0
+    page = (folder / "r.html").read_text(encoding="utf-8")
+    shown = unescape(re.sub("</?span>", "", re.search("(?s)<pre>(.*)</pre>", page)[1]))
+    (folder / "again.toml").write_text(shown.replace("[train]", '[train]\noutput = "again.rbf"'))
+    assert cli("run", "again.toml", "--direct", cwd=folder).status == 0
+    assert (folder / "again.rbf").read_bytes() == (folder / "loans.rbf").read_bytes()
 
 
 def test_adverse_reasons_are_the_shapley_values_against_the_row_joined_by_code(folder):

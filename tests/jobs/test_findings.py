@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import tomllib
 from html import unescape
 from pathlib import Path
 
@@ -119,7 +120,17 @@ def test_the_command_in_a_report_holds_no_secret():
         tolerance=0.5,
     )
     expected = "rbfflow train sql:postgresql://db/claims --missing=-1 --query QUERY"
-    assert job.command == expected
+    assert job.reproduction == expected
+
+
+@pytest.mark.parametrize(
+    "flagless",
+    [{"missing": []}, {"reasons": {"R 1.é": {"wording": 'Too "late"\n', "columns": ["a", "b"]}}}],
+)
+def test_keys_that_no_flag_can_give_are_reproduced_as_a_job_file(flagless):
+    keys = {"data": "C:\\claims.csv", "header": False, "separator": "\t", "gap": 2.5, **flagless}
+    job = TrainJob(**keys, register="m", output="m.rbf")
+    assert tomllib.loads(job.reproduction) == {"train": keys}
 
 
 @pytest.mark.usefixtures("undrawn")
