@@ -22,6 +22,7 @@ from rbfflow.tracking.record import Record, keys_for
 from rbfflow.tracking.registry import Candidate, Registry
 from rbfflow.tracking.run import Run
 from rbfflow.validation.cross_validation import CrossValidation
+from rbfflow.validation.fairness import GroupFairness
 from rbfflow.validation.leaks import Leak
 from rbfflow.validation.scores import CVScores
 
@@ -33,12 +34,13 @@ def challenge(
     cv_scores: CVScores,
     model: Model,
     leaks: list[Leak],
+    fairness: list[GroupFairness],
 ) -> Candidate:
     """Judge the model by itself, and then against the champion if there is one."""
     if gate.approval:
         registry.require_approval()
     rival = registry.champion()
-    if barred := objections(gate, cv, cv_scores, model, leaks):
+    if barred := objections(gate, cv, cv_scores, model, leaks, fairness):
         verdict = refuse(gate, cv_scores, barred)
     elif rival is None:
         verdict = judge_first(gate, cv_scores)

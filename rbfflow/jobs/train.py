@@ -55,7 +55,7 @@ from rbfflow.validation.cross_validation import (
     save_out_of_fold,
     split,
 )
-from rbfflow.validation.fairness import find_proxies, measure_fairness, save_fairness
+from rbfflow.validation.fairness import GroupFairness, find_proxies, measure_fairness, save_fairness
 from rbfflow.validation.importance import mean_importance
 from rbfflow.validation.leaks import Leak, audit
 from rbfflow.validation.scores import POSITIVE_SCORES, CVScores, Metrics, choose_metrics
@@ -258,6 +258,7 @@ def run(job: TrainJob, stages: Stages = DIRECT) -> TrainResult:
         announce("Looking for leaks", count, count + 2)
         importance = mean_importance([fold.importance for fold in folds])
         leaks = stages("audit", lambda: audit(cv, scores, importance, _trusted(job, cv.dataset)))
+        fairness = measure_fairness(cv.protected, *pooled(cv, scores))
         comparisons = []
         for name in dict.fromkeys(job.baseline):
             announce(f"Comparing with {name}", count, count + 2)
@@ -273,22 +274,25 @@ def run(job: TrainJob, stages: Stages = DIRECT) -> TrainResult:
             if registry := job.registered_name and Registry(tracked.store, job.registered_name):
                 announce("Judging", count + 1, count + 2)
                 candidate = stages(
-                    "judge", lambda: challenge(registry, job, cv, scores, fit.model, leaks)
+                    "judge",
+                    lambda: challenge(registry, job, cv, scores, fit.model, leaks, fairness),
                 )
             announce("Logging", count + 1, count + 2)
             notes = cv.all_notes(fold_notes, refit_notes)
-            result = stages("log", lambda: _log(tracked, cv, folds, fit, leaks, comparisons, notes))
-            stages("report", lambda: _log_artifacts(tracked, job, cv, scores, fit.model, result))
+            result = stages(
+                "log", lambda: _log(tracked, cv, folds, fit, leaks, fairness, comparisons, notes)
+            )
+            stages("report", lambda: _log_artifacts(tracked, cv, scores, fit.model, result))
             if registry:
                 result.promotion = stages(
                     "register", lambda: register(registry, candidate, tracked, result.model_uri)
                 )
                 stages.publish("promotion", in_markdown(str(result.promotion)))
                 stages.log_message(str(result.promotion))
-                if job.report is not None:
-                    # The alias moves only once all else is logged, so the page is written anew.
-                    with tracked.artifacts() as folder:
-                        _save_report(job, cv, scores, fit.model, result, folder)
+            if (path := job.report) is not None:
+                # It comes last, since it tells what the gate decided.
+                render = partial(render_report, cv, scores, fit.model, result, job.reproduction)
+                stages("page", lambda: _save_report(tracked, render(), Path(path)))
             stages.publish_summary("summary", result, tracked)
         return result
 
@@ -336,6 +340,7 @@ def _log(
     folds: list[FoldResult],
     fit: Fit,
     leaks: list[Leak],
+    fairness: list[GroupFairness],
     comparisons: list[Comparison],
     notes: list[str],
 ) -> TrainResult:
@@ -351,7 +356,7 @@ def _log(
         notes=notes if is_skilled else [*notes, chance_note(scores)],
         **ScoredResult.fields_from(cv.dataset, scores),
         segments=score_segments(cv.by, rows, predictions),
-        fairness=measure_fairness(cv.protected, rows, predictions),
+        fairness=fairness,
         proxies=find_proxies(cv.dataset, cv.protected),
         std=scores.std,
         validation=cv.folding.description,
@@ -371,34 +376,21 @@ def _log(
 
 
 def _log_artifacts(
-    tracked: Run,
-    job: TrainJob,
-    cv: CrossValidation,
-    scores: CVScores,
-    model: Model,
-    result: TrainResult,
+    tracked: Run, cv: CrossValidation, scores: CVScores, model: Model, result: TrainResult
 ) -> None:
-    """Log the pictures, the tables and any report."""
+    """Log the pictures and the tables."""
     with tracked.artifacts() as folder:
         plot_scores(scores, folder)
         save_explanation(model, folder)
         save_out_of_fold(cv, scores, folder)
         save_segments(result.segments, folder)
         save_fairness(result.fairness, folder)
-        _save_report(job, cv, scores, model, result, folder)
 
 
-def _save_report(
-    job: TrainJob,
-    cv: CrossValidation,
-    scores: CVScores,
-    model: Model,
-    result: TrainResult,
-    folder: Path,
-) -> None:
-    if job.report is not None:
-        page = render_report(cv, scores, model, result, job.reproduction)
-        for path in (folder / REPORT, Path(job.report)):
+def _save_report(tracked: Run, page: str, file: Path) -> None:
+    """Write the page to the job's file, and log it."""
+    with tracked.artifacts() as folder:
+        for path in (folder / REPORT, file):
             with replacing(path) as draft:
                 draft.write_text(page, encoding="utf-8")
 

@@ -23,7 +23,7 @@ from rbfflow.promotion.new_rows import cross_fitting_folds, new_rows
 from rbfflow.promotion.outcomes import Verdict
 from rbfflow.validation.comparison import beats_chance
 from rbfflow.validation.cross_validation import CrossValidation, pooled
-from rbfflow.validation.fairness import figures_by_group, measure_fairness
+from rbfflow.validation.fairness import GroupFairness, figures_by_group
 from rbfflow.validation.leaks import Leak
 from rbfflow.validation.scores import CVScores
 
@@ -35,10 +35,15 @@ _BY_HAND = "To replace it all the same, move the alias with rbfflow rollback --t
 
 
 def objections(
-    gate: Gate, cv: CrossValidation, cv_scores: CVScores, model: Model, leaks: Sequence[Leak]
+    gate: Gate,
+    cv: CrossValidation,
+    cv_scores: CVScores,
+    model: Model,
+    leaks: Sequence[Leak],
+    fairness: Sequence[GroupFairness],
 ) -> list[str]:
     """List, in sentences, what bars a model from being champion whatever it is compared with."""
-    found, (held_out, predictions) = [], pooled(cv, cv_scores)
+    found, (_, predictions) = [], pooled(cv, cv_scores)
     if not beats_chance(predictions):
         found.append("It is no better than chance on held-out rows.")
     training_set, positive = cv.training_set, cv.training_set.positive
@@ -53,7 +58,6 @@ def objections(
         found.append(f"It catches no held-out row of {label!r}. Choose another --threshold.")
     elif own.all():
         found.append(f"It flags every row as {label!r}. Choose another --threshold.")
-    fairness = measure_fairness(cv.protected, held_out, predictions)
     if breaches := gate.breaches(figures_by_group(fairness)):
         found.append(f"On held-out rows, {'; '.join(breaches)}.")
     reasons = dict.fromkeys(leak.reason for leak in leaks)

@@ -17,6 +17,7 @@ from mlflow.cli import gc
 from rbfflow import InputError, Note
 from rbfflow.data.progress import watched_by
 from rbfflow.jobs.results import LimitError
+from rbfflow.jobs.stages import Stages
 from rbfflow.tracking.finding import find_model
 from rbfflow.tracking.registry import Registry
 from rbfflow.tracking.store import Store
@@ -266,3 +267,17 @@ def test_a_hold_outlasts_the_run_of_its_version(claims, train, make_claims, monk
     assert "Version 2 was rolled back" in result.promotion.reason
     assert "--overrule" in result.promotion.reason
     assert (registry.approve(4, overrule=True).champion, registry.held_back()) == (4, [])
+
+
+def test_the_page_comes_last_and_tells_of_the_results_own_fairness(claims, train):
+    stages = []
+
+    class Recorded(Stages):
+        def __call__(self, stage, work, /, retry=False):
+            stages.append(stage)
+            return work()
+
+    result = train(Recorded(), protected=["channel"], floor={"impact_ratio": 1}, report="page.html")
+    assert stages[-5:] == ["judge", "log", "report", "register", "page"]
+    assert f"is {min(g.impact_ratio for g in result.fairness):.4g}," in result.promotion.reason
+    assert result.promotion.reason in unescape(Path("page.html").read_text(encoding="utf-8"))

@@ -276,5 +276,5 @@ def test_a_useless_model_meets_an_objection(prepare, old, noise, threshold, obje
     model = cv.refit().model
     if "budget" in threshold:
         model = replace(model, offsets=10 * model.offsets)
-    found = gate.objections(Gate(), cv, scores, model, leaks=[])
+    found = gate.objections(Gate(), cv, scores, model, leaks=[], fairness=[])
     assert [objection in sentence for sentence in found] == [True] * bool(objection)
