@@ -42,6 +42,7 @@ class Decision:
         measured_on: The rows behind the figures, in words.
         costs: What a threshold's `cost` counts, in words.
         capacities: What so many reviews a day catch, if the rows have dates.
+        dataset: The labeled table, if one was read.
     """
 
     model: Model
@@ -49,6 +50,7 @@ class Decision:
     measured_on: str
     costs: str
     capacities: tuple[Capacity, ...] = ()
+    dataset: Dataset | None = None
 
     def to_json(self) -> dict[str, Any]:
         """Return what `rbfflow decide --json` prints.
@@ -103,6 +105,7 @@ class _ScoredRows:
     description: str
     columns: pd.DataFrame | None = None
     source: Source = _UNSPECIFIED
+    dataset: Dataset | None = None
 
 
 def decide(
@@ -160,7 +163,8 @@ def decide(
         marked.append(_measure(table, chosen, rows, spec, "chosen"))
     cuts = table.cuts([cut for cut in marked if cut is not None])
     daily = _capacities(trained, rows, one_per)
-    return Decision(chosen, tuple(cuts), rows.description, table.prices.description, daily)
+    costs = table.prices.description
+    return Decision(chosen, tuple(cuts), rows.description, costs, daily, rows.dataset)
 
 
 def _capacities(model: Model, rows: _ScoredRows, one_per: str | None) -> tuple[Capacity, ...]:
@@ -205,7 +209,7 @@ def _stored_rows(model: Model) -> _ScoredRows:
 def _score_rows(model: Model, data: Any, y: Any, sample_weight: Any) -> _ScoredRows:
     """Score the user's labeled rows, leaving out those of classes that the model lacks."""
     if y is not None:
-        outputs, name = model.outputs(data), "the table"
+        outputs, name, dataset = model.outputs(data), "the table", None
         columns = named(as_frame(data)) if is_frame(data) else model.schema.read(data).to_frame()
     else:
         dataset = _read_dataset(model, data)
@@ -239,7 +243,7 @@ def _score_rows(model: Model, data: Any, y: Any, sample_weight: Any) -> _ScoredR
         groups = pd.factorize(columns[group][kept], use_na_sentinel=False)[0]
         scores = replace(scores, clusters=groups)
     source = data if isinstance(data, Source) else _UNSPECIFIED
-    return _ScoredRows(scores, f"{len(classes):,} rows of {name}", columns[kept], source)
+    return _ScoredRows(scores, f"{len(classes):,} rows of {name}", columns[kept], source, dataset)
 
 
 def _read_dataset(model: Model, data: Any) -> Dataset:

@@ -91,9 +91,9 @@ def run(job: DecideJob) -> DecideResult:
 def _register(
     name: str, job: DecideJob, decision: Decision, origin: str, notes: list[str]
 ) -> NewVersion:
-    """Log a run and add a version. The champion's own network is promoted at its new threshold."""
+    """Log a run and add a version. The champion's network is promoted if it keeps its limits."""
     # MLflow takes seconds to import, and only this step needs it.
-    from rbfflow.promotion.outcomes import Verdict
+    from rbfflow.jobs.registering import register_threshold
     from rbfflow.tracking.models import log_model
     from rbfflow.tracking.registry import Registry
     from rbfflow.tracking.run import tracked_run
@@ -106,17 +106,8 @@ def _register(
         tracked.store.client.log_dict(tracked.id, decision.to_json(), "cuts.json")
         model_uri = log_model(tracked, decision.model)
         registry = Registry(tracked.store, name)
-        verdict = Verdict(
-            True,
-            f"It is the network of {origin}, at the threshold {threshold}. No floor or ceiling of "
-            "its training was checked again.",
-        )
-        if any(cut.role == "chosen" and not cut.recall for cut in decision.cuts):
-            verdict = Verdict(False, f"It catches nothing. {verdict.reason}")
-        promotion = registry.add_cut(decision.model, model_uri, verdict)
+        promotion = register_threshold(registry, decision, job, origin, tracked, model_uri)
         uri = f"models:/{name}/{promotion.version}"
-        tags = {"model": uri, "decision": promotion.decision, "reason": promotion.reason}
-        tracked.log(record.Record(tags={f"gate.{key}": value for key, value in tags.items()}))
         return NewVersion(**promotion.model_dump(), run_id=tracked.id, model_uri=uri)
 
 

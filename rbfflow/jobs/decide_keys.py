@@ -32,7 +32,7 @@ class DecideJob(UsesModel):
     """The model file to write."""
     registered_name: RegisteredName = None
     """The registered model to add a version to. If MODEL is its champion, the new version becomes
-    @champion."""
+    @champion, if it keeps the floors and ceilings of its training."""
     experiment: Experiment = "rbfflow"
     """The MLflow experiment in which a registered threshold is recorded."""
 

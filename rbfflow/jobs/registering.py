@@ -1,7 +1,10 @@
-"""The steps of a training with `register`: judge it against the champion, and add its version."""
+"""The steps of `register`, for a training or a new threshold: judge it, and add its version."""
 
 from contextlib import suppress
+from dataclasses import replace
 
+from rbfflow.cuts.decision import Decision
+from rbfflow.io.source import Source
 from rbfflow.model.model import Model
 from rbfflow.promotion.contest import Anchor
 from rbfflow.promotion.gate import (
@@ -14,7 +17,8 @@ from rbfflow.promotion.gate import (
     refuse,
     terms,
 )
-from rbfflow.promotion.keys import Gate
+from rbfflow.promotion.keys import Gate, VersionLimits
+from rbfflow.promotion.new_threshold import judge_threshold
 from rbfflow.promotion.outcomes import Promotion, Verdict
 from rbfflow.tracking.faults import TrackingError
 from rbfflow.tracking.models import AbsentModelError, with_seen_rows
@@ -46,7 +50,8 @@ def challenge(
         verdict = judge_first(gate, cv_scores)
     else:
         verdict = _against(rival, registry, gate, cv, cv_scores, model)
-    return Candidate(fingerprint(cv), terms(gate, rival, bool(barred)), rival, verdict)
+    limits = VersionLimits.model_validate(gate.model_dump())
+    return Candidate(fingerprint(cv), terms(gate, rival, bool(barred)), rival, verdict, limits)
 
 
 def _against(
@@ -81,7 +86,30 @@ def _against(
 
 def register(registry: Registry, candidate: Candidate, run: Run, model_uri: str) -> Promotion:
     """Add the version, move the alias if it passed, and log the decision on the run."""
-    promotion = registry.enter(candidate, model_uri)
+    return _logged(registry.enter(candidate, model_uri), run)
+
+
+def register_threshold(
+    registry: Registry, decision: Decision, source: Source, origin: str, run: Run, model_uri: str
+) -> Promotion:
+    """Do the same for the model at `origin` with a new threshold, held to its training's limits."""
+    model, rival = decision.model, None
+    with suppress(AbsentModelError):
+        if (champion := registry.champion()) and is_new_cut(model, registry.model(champion)):
+            rival = champion
+    named = origin.removeprefix(f"models:/{registry.name}/")
+    parent = rival or (int(named) if named.isdecimal() else None)
+    limits = VersionLimits() if parent is None else registry.limits_of(parent)
+    if any(cut.role == "chosen" and not cut.recall for cut in decision.cuts):
+        verdict = Verdict(False, "It catches nothing.")
+    else:
+        verdict = judge_threshold(model, limits, decision.dataset, source)
+    what = f"It is the network of {origin}, at the threshold {model.info.recipe['threshold']}."
+    verdict = replace(verdict, reason=f"{what} {verdict.reason}")
+    return _logged(registry.add_cut(model_uri, verdict, rival, limits), run)
+
+
+def _logged(promotion: Promotion, run: Run) -> Promotion:
     figures = {
         "gate/" + "/".join(keys_for(name.split("/", 1)).values()): value
         for name, value in promotion.figures.items()

@@ -46,6 +46,16 @@ class Limits(BaseModel):
         return found
 
 
+class VersionLimits(Limits):
+    """The limits that a registered version was judged by, with the keys that measure them."""
+
+    # They are picked out of a training's keys.
+    model_config = ConfigDict(extra="ignore")
+
+    metric: list[str] = []
+    protected: list[str] = []
+
+
 def _fits_a_uri(name: str | None) -> str | None:
     if name is not None and (
         not 0 < len(name) <= 250 or name != name.strip() or set(name) & set("/:@?#%\\")

@@ -1,19 +1,19 @@
 """A registered model's versions, and its aliases `champion` and `challenger`."""
 
 import json
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
+from pydantic import ValidationError
 
 from rbfflow.data.errors import InputError, note
 from rbfflow.model.model import Model
-from rbfflow.promotion.gate import is_new_cut
+from rbfflow.promotion.keys import VersionLimits
 from rbfflow.promotion.outcomes import AWAITING, Approval, Promotion, Rollback, Verdict
 from rbfflow.tracking.faults import TrackingError, plain_faults, retried
-from rbfflow.tracking.models import AbsentModelError, fetch_model, is_not_found
+from rbfflow.tracking.models import fetch_model, is_not_found
 from rbfflow.tracking.run import current_user
 from rbfflow.tracking.store import Store
 
@@ -22,6 +22,8 @@ _CHAMPION, _CHALLENGER = "champion", "challenger"
 _REPLACED, _ROLLED_BACK = "gate.replaced", "rolled_back"
 # Its tag for the earlier champion from which losses are counted, if that is not itself.
 _ANCHOR = "gate.anchor"
+# Its tag for the limits that it was last judged by.
+_LIMITS = "gate.limits"
 _MAX_TEXT = 5_000
 # The registered model's tag for the versions whose recipes the gate holds back.
 _HELD = "rollback.held"
@@ -45,6 +47,7 @@ class Candidate:
     terms: str
     rival: int | None
     verdict: Verdict
+    limits: VersionLimits = field(default_factory=VersionLimits)
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,24 @@ class Registry:
     def anchor_of(self, version: int) -> int:
         """Return the version from which this champion's successors count their losses."""
         return int(self._tags(version).get(_ANCHOR, version))
+
+    @plain_faults()
+    def limits_of(self, version: int) -> VersionLimits | None:
+        """Return the limits that a version was judged by, or None if they are not on record."""
+        client = self.store.client
+        found = client.get_model_version(self.name, str(version))
+        if _LIMITS in found.tags:
+            return VersionLimits.model_validate_json(found.tags[_LIMITS])
+        # A version of 0.2.0 has only its run's keys, which may be gone or cut short.
+        try:
+            run = client.get_run(str(found.run_id))
+            return VersionLimits.model_validate_json(run.data.tags["job"])
+        except MlflowException as fault:
+            if not is_not_found(fault):
+                raise
+            return None
+        except (KeyError, ValidationError):
+            return None
 
     @plain_faults()
     def held_back(self) -> list[int]:
@@ -96,6 +117,8 @@ class Registry:
                 verdict = Verdict(False, reason)
             tags = {"fingerprint": candidate.fingerprint}
             version = int((twin or self._add_version(model_uri, tags)).version)
+            limits = candidate.limits.model_dump_json()
+            self.store.client.set_model_version_tag(self.name, str(version), _LIMITS, limits)
             self._describe(version, verdict)
             if verdict.decision == "promoted":
                 self._promote_and_lift(version, champion, candidate.terms)
@@ -106,24 +129,30 @@ class Registry:
         return self._promotion(version, verdict, champion)
 
     @plain_faults()
-    def add_cut(self, model: Model, model_uri: str, verdict: Verdict) -> Promotion:
-        """Register a model at a new threshold. If it passed, it replaces its network's champion."""
-        client, rival, same = self.store.client, self.champion(), False
-        with suppress(AbsentModelError):
-            same = rival is not None and is_new_cut(model, self.model(rival))
+    def add_cut(
+        self, model_uri: str, verdict: Verdict, rival: int | None, limits: VersionLimits | None
+    ) -> Promotion:
+        """Register a model at a new threshold. If it passed, it replaces its network's champion.
+
+        Args:
+            rival: The champion, if the model has its network.
+            limits: Those of its training, which bind its own later thresholds too.
+        """
+        client = self.store.client
+        tags = {} if limits is None else {_LIMITS: limits.model_dump_json()}
         with self.store.registry_lock():
-            version = int(self._add_version(model_uri, {}).version)
-            champion = self._settle()
-            if verdict.passed and not (same and champion == rival):
+            version = int(self._add_version(model_uri, tags).version)
+            champion, needs_approval = self._settle(), self._needs_approval()
+            if rival is None or champion != rival:
                 way = f"rollback with --to {version}"
-                if self._needs_approval():
+                if needs_approval:
                     way = f"promote with version {version} and --overrule"
                 reason = (
-                    "It is no new threshold of the champion's network, so it has not been judged. "
-                    f"To promote it all the same, run rbfflow {way}."
+                    "It is no new threshold of the champion's network, so the two have not been "
+                    f"compared. To promote it all the same, run rbfflow {way}."
                 )
                 verdict = Verdict(False, f"{reason} {verdict.reason}")
-            verdict = replace(verdict, needs_approval=self._needs_approval())
+            verdict = replace(verdict, needs_approval=needs_approval)
             self._describe(version, verdict)
             if verdict.decision == "promoted":
                 self._promote(version, rival)

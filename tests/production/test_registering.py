@@ -224,7 +224,9 @@ def test_not_even_a_first_model_is_promoted_on_noise_or_with_a_leak(claims, trai
     assert outcome(train(trust=["Amount"])) == ("promoted", 2, 2)
 
     options = ["--threshold", "budget:share=0.0001", "--register", "fraud"]
-    assert "Rejected. It catches nothing." in cli("decide", "models:/fraud/2", *options).out
+    assert re.search(
+        "Rejected. .* It catches nothing", cli("decide", "models:/fraud/2", *options).out
+    )
     assert aliases() == {"champion": 2}
 
 
