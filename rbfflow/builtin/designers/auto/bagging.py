@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rbfflow.builtin.designers.auto.blending import Member, union
+from rbfflow.builtin.designers.auto.blending import Member
 from rbfflow.builtin.designers.auto.growth import (
     Bumps,
     Grown,
@@ -14,6 +14,7 @@ from rbfflow.builtin.designers.auto.growth import (
     extend,
     per_class,
 )
+from rbfflow.builtin.designers.auto.merging import mean_of, merged
 from rbfflow.builtin.designers.auto.sampling import (
     FEW_RARE_ROWS,
     FOLDS,
@@ -110,11 +111,14 @@ def grown_members(
     # Networks that have all seen each of a few rare rows miss more of the next ones.
     if drawer.rare >= FEW_RARE_ROWS:
         kept = _refit(kept, whole, effort.steps, rng)
+    means = [mean_of(committee) for committee in kept]
+    # Few rare rows give few units, and merging could turn a constrained unit's sign.
+    if drawer.rare >= FEW_RARE_ROWS and not rows.directions:
+        means = merged(means, whole)
+    networks = (mean.network(columns, rows.X.shape[1]) for mean in means)
     return [
-        Member.judged_on(
-            judged, _mean(after, columns, rows), _unseen_outputs(before, columns, judged, judge_of)
-        )
-        for before, after in zip(committees, kept, strict=True)
+        Member.judged_on(judged, network, _unseen_outputs(committee, columns, judged, judge_of))
+        for committee, network in zip(committees, networks, strict=True)
     ]
 
 
@@ -125,11 +129,6 @@ def _unseen_outputs(committee: list[Grown], columns: Ints, judged: Rows, judge_o
         X = _table(judged.X[judge_of == fold], columns)
         outputs[judge_of == fold] = per_class(grown.logits(X).T)
     return outputs
-
-
-def _mean(committee: list[Grown], columns: Ints, rows: Rows) -> Network:
-    networks = [grown.network(columns, rows.X.shape[1]) for grown in committee]
-    return union(networks, np.full(len(networks), 1 / len(networks)))
 
 
 def _table(X: Floats, columns: Ints) -> Floats:
@@ -164,7 +163,7 @@ def grow(
         lasting, losses = _grow_on(lasting, folds, stages, effort, context.rng)
     committees = [lasting]
     if timed.any():
-        stages = [Stage(np.ones_like(timed), timed, len(g.weights), favor) for g in lasting]
+        stages = [Stage(np.ones_like(timed), timed, len(g), favor) for g in lasting]
         whole, later = _grow_on(lasting, folds, stages, effort, context.rng)
         committees.append([grown.after(s.fixed) for grown, s in zip(whole, stages, strict=True)])
         losses += later
@@ -181,8 +180,8 @@ def _refit(
     lasting = [descend(grown, whole, steps, 0, rng, batch) for grown in committees[0]]
 
     def added(grown: Grown, addition: Grown) -> Grown:
-        both = grown.joined(addition.take(np.arange(1, len(addition.weights))))
-        return descend(both, whole, steps, len(grown.weights), rng, batch).after(len(grown.weights))
+        both = grown.joined(addition.take(np.arange(1, len(addition))))
+        return descend(both, whole, steps, len(grown), rng, batch).after(len(grown))
 
     return [lasting, *(list(map(added, lasting, additions)) for additions in committees[1:])]
 

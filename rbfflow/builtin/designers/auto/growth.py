@@ -151,7 +151,7 @@ class GrowthRows:
 
 @dataclass(frozen=True, eq=False)
 class Grown:
-    """A network whose first unit ignores every feature, and so is the bias.
+    """A network whose first unit ignores every feature, and so is the bias. `len` counts it.
 
     Attributes:
         centers: Of shape (units, features).
@@ -176,6 +176,9 @@ class Grown:
             blank, blank, blank.astype(np.int8), np.log(hits / rest)[None], np.zeros(1, np.int8)
         )
 
+    def __len__(self) -> int:
+        return len(self.weights)
+
     @cached_property
     def cells(self) -> loops.Cells:
         places = np.flatnonzero(self.precisions > 0)
@@ -186,7 +189,7 @@ class Grown:
 
     def activations(self, X: Floats, first: int, rows: int) -> Floats:
         """Compute φ as (units, rows), for `rows` rows of X from `first` on."""
-        activations = np.empty((len(self.weights), rows), np.float32)
+        activations = np.empty((len(self), rows), np.float32)
         loops.activate(X, first, self.cells, activations)
         return activations
 
@@ -219,7 +222,7 @@ class Grown:
 
     def after(self, units: int) -> "Grown":
         """Return the network of the units after this many, with a bias of zero."""
-        rest = self.take(np.append(0, np.arange(units, len(self.weights))))
+        rest = self.take(np.append(0, np.arange(units, len(self))))
         rest.weights[0] = 0
         return rest
 
@@ -259,8 +262,8 @@ def descend(
     firsts = turns * (len(sample) - batch) // max(batches - 1, 1)
     halves = 2 * np.arange(1, steps + 1) / (steps + 1)
     rates = _RATE * np.minimum(1, 2 - halves) * min(1, _QUICK_STEPS / steps) ** (halves / 2)
-    moved, read = grown.take(np.arange(len(grown.weights))), grown.precisions > 0
-    room = np.empty((len(moved.weights), batch), np.float32)
+    moved, read = grown.take(np.arange(len(grown))), grown.precisions > 0
+    room = np.empty((len(moved), batch), np.float32)
     arrays = sample.X, sample.targets, sample.weights
     loops.descend(
         arrays, firsts, rates, moved.cells, moved.weights, moved.signs, room, PENALTY, fixed
@@ -444,4 +447,5 @@ def _select(fit: _LocalLoss, candidates: Grown, parents: Ints, favor: Floats, co
     both *= np.sqrt(fit.curvature)
     gram = both @ both.T
     explained = gram[n:, :n] @ np.linalg.solve(gram[:n, :n] + PENALTY * np.eye(n), gram[:n, n:])
-    return loops.select(gram[n:, n:] - explained, pulls, favor, candidates.signs, PENALTY, count)
+    rest = (gram[n:, n:] - explained).astype(np.float32)
+    return loops.select(rest, pulls, favor, candidates.signs, PENALTY, count, 0.0)

@@ -258,28 +258,48 @@ def histograms(
 
 @_compiled
 def select(
-    gram: Floats, pulls: Floats, favor: Floats, signs: Ints, penalty: float, count: int
+    gram: Floats,
+    pulls: Floats,
+    favor: Floats,
+    signs: Ints,
+    penalty: float,
+    count: int,
+    least_gain: float,
 ) -> Ints:
-    """Select `count` candidates forward under a quadratic loss, overwriting the first three arrays.
+    """Select up to `count` candidates forward under a quadratic loss, by a pivoted Cholesky.
 
-    A candidate gains nothing from a pull against its entry in `signs`.
+    A candidate gains nothing from a pull against its entry in `signs`. `pulls` and `favor` are
+    overwritten.
     """
-    chosen = np.empty(count, np.int64)
+    size = len(gram)
+    chosen, factor = np.empty(count, np.int64), np.empty((count, size), gram.dtype)
+    unexplained = np.empty(size, gram.dtype)
+    for j in range(size):
+        unexplained[j] = gram[j, j]
     for turn in range(count):
-        best, most = 0, -1.0
-        for j in range(len(gram)):
+        best, most = -1, least_gain
+        for j in range(size):
             gain = 1e-12
             for k in range(pulls.shape[1]):
                 gain += pulls[j, k] ** 2 * (signs[j] * pulls[j, k] >= 0)
-            gain *= favor[j] / (max(gram[j, j], 0) + penalty)
+            gain *= favor[j] / (max(unexplained[j], 0) + penalty)
             if gain > most:
                 best, most = j, gain
-        chosen[turn], favor[best] = best, -1
-        for j in range(len(gram)):
-            if favor[j] > 0:
-                share = _f32(gram[j, best] / (max(gram[best, best], 0) + penalty))
-                for k in range(pulls.shape[1]):
-                    pulls[j, k] -= share * pulls[best, k]
-                for other in range(len(gram)):
-                    gram[j, other] -= share * gram[best, other]
+        if best < 0:
+            return chosen[:turn]
+        chosen[turn], favor[best] = best, 0
+        column, root = factor[turn], np.sqrt(max(unexplained[best], 0) + penalty)
+        for j in range(size):
+            column[j] = gram[best, j]
+        for earlier in range(turn):
+            overlap = factor[earlier, best]
+            for j in range(size):
+                column[j] -= overlap * factor[earlier, j]
+        for j in range(size):
+            column[j] /= root
+            unexplained[j] -= column[j] * column[j]
+        for k in range(pulls.shape[1]):
+            pull = pulls[best, k] / root
+            for j in range(size):
+                pulls[j, k] -= pull * column[j]
     return chosen
