@@ -75,7 +75,10 @@ class Encoding:
 
     def clip(self, X: Floats) -> Floats:
         """Clip encoded rows to training's range, in place, and return them."""
-        return X if self.limits is None else X.clip(self.limits[0], self.limits[1], out=X)
+        if self.limits is None:
+            return X
+        # With bounds that are arrays, this is twice as fast as numpy's `clip`.
+        return np.minimum(np.maximum(X, self.limits[0], out=X), self.limits[1], out=X)
 
     def transform_unclipped(self, features: Features) -> Floats:
         """Encode the rows without `limits`, which shows how far from training's they lie."""

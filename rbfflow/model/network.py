@@ -134,12 +134,14 @@ class Units:
     def activations(self, X: Floats, dtype: _FloatType = np.float64) -> Floats:
         """Compute φ for every row of X and every unit, of shape (rows, units)."""
         origin, coefficients = self.expansion
+        if self._shared is not None:
+            precisions, coefficients = self._shared
         powers = np.empty((len(X), len(coefficients)), dtype)
         shifted = np.subtract(X, origin, out=powers[:, : len(origin)], casting="same_kind")
-        if self.widths.ndim == 2:
+        if self._shared is None:
             np.square(shifted, out=powers[:, len(origin) : -1])
         else:
-            powers[:, -2] = np.einsum("ij,ij->i", shifted, shifted)
+            powers[:, len(origin) : -1] = np.square(shifted) @ precisions.astype(dtype, copy=False)
         powers[:, -1] = 1
         if self._sparse is not None:
             exponent = (self._sparse[dtype] @ powers.T).T
@@ -189,6 +191,22 @@ class Units:
             return None
         matrix = csr_array(self.expansion[1].T)
         return {np.float64: matrix, np.float32: matrix.astype(np.float32)}
+
+    @cached_property
+    def _shared(self) -> tuple[Floats, Floats] | None:
+        """A shorter expansion, if runs of units share their widths, as a ridge network's do.
+
+        It is each run's 1/d² as (features, runs), and the matrix for [x, x² times those, 1].
+        """
+        origin, matrix = self.expansion
+        if self.widths.ndim == 1:
+            return np.ones((len(origin), 1)), matrix
+        linear, squared, constant = np.split(matrix, [len(origin), -1])
+        starts = np.append(True, (squared[:, 1:] != squared[:, :-1]).any(axis=0))
+        if self._sparse is not None or 2 * starts.sum() > len(origin):
+            return None
+        runs = np.eye(starts.sum())[:, starts.cumsum() - 1]
+        return -squared[:, starts], np.vstack([linear, -runs, constant])
 
     @cached_property
     def expansion(self) -> tuple[Floats, Floats]:

@@ -31,7 +31,8 @@ class Reliance:
     def unanswered(self, features: Features) -> Bools:
         """Mark the rows that get no answer."""
         unanswered, missing = np.zeros(len(features), bool), missing_cells(features)
-        if len(rows := np.flatnonzero(missing.any(axis=1))):
+        if missing.any():
+            rows = np.flatnonzero(missing.any(axis=1))
             lacking = missing[rows] @ (self.shares * self.complete)
             unanswered[rows] = lacking > ~missing[rows] @ self.shares
         return unanswered
