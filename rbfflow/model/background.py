@@ -16,6 +16,7 @@ from rbfflow.model.network import Units
 _MAX_VALUES, _MIN_GROUP_VALUES = 128, 16
 _MAX_CELLS = 20_000
 _MAX_GROUPS = 4
+_POWER_STEPS = 8
 # The time that reasons take goes with groups × the factors of all units.
 _MAX_FACTORS = 60_000
 _REACH_QUANTILE = 0.99
@@ -125,7 +126,11 @@ def reach_of(units: Units, X: Floats) -> float:
 
 
 def _halves(rows: Floats) -> tuple[Floats, Floats]:
-    """Split the rows at the median of their first principal component."""
-    scores = np.linalg.svd(rows - rows.mean(axis=0), full_matrices=False)[0][:, 0]
+    """Split the rows at the median of their first principal component, by power iteration."""
+    centered = rows - rows.mean(axis=0)
+    scores = centered[:, centered.var(axis=0).argmax()]
+    for _ in range(_POWER_STEPS):
+        scores = centered @ (scores @ centered)
+        scores /= np.abs(scores).max() or 1
     order, half = np.argsort(scores, kind="stable"), len(rows) // 2
     return rows[order[:half]], rows[order[half : 2 * half]]

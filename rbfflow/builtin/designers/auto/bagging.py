@@ -32,8 +32,8 @@ _MAX_CELLS = 10_000_000
 _ROWS_PER_RARE_ROW = 30
 # From this many rows on, the folds grow on threads.
 _MANY_ROWS = 3_000
-# A round is stale if it gains less than this share of the held-out loss, and counts as two stale
-# ones if it loses the second share.
+# A round is stale if it gains less than this share of the held-out loss, and counts once more for
+# each time that it loses the second share.
 _LEAST_GAIN, _CLEAR_LOSS = 0.002, 0.01
 # A mean of networks gains from rounds that each alone no longer does. So growth may give back this
 # share of what it has gained in held-out loss.
@@ -210,7 +210,7 @@ def _grow_on(
             results = list(mapped(one_round, range(len(folds))))
             committee, loss = [grown for grown, _ in results], sum(loss for _, loss in results)
             stale = 0 if loss < min(losses) * (1 - _LEAST_GAIN) else stale + 1
-            stale += loss > min(losses) * (1 + _CLEAR_LOSS)
+            stale += max(int((loss / min(losses) - 1) / _CLEAR_LOSS), 0)
             losses.append(loss)
             if loss <= min(losses) * (1 + _SLACK * max(1 - min(losses) / start, 0)):
                 best = committee

@@ -1,11 +1,14 @@
 """Centers that give no row away: the means of disjoint groups of near rows."""
 
+from itertools import chain
+
 import numpy as np
 
 from rbfflow.plugin import Floats, Ints, Rows, balanced_sample, equal_shares
 
 GROUP_ROWS = 5
 _POOL_ROWS = 4_000
+_BLOCK_SEEDS = 32
 
 
 class Centers:
@@ -47,9 +50,7 @@ class Centers:
         order = np.argsort(self._rng.exponential(size=len(pool)) / (odds * pool.weights))
         shares = equal_shares(size, pool.counts)
         seeds = [order[pool.y[order] == k][: shares[k]] for k in np.argsort(pool.counts)]
-        drawn = self._groups_of(
-            np.concatenate(seeds), np.asfortranarray(pool.X * stretch, np.float32)
-        )
+        drawn = self._groups_of(np.concatenate(seeds), (pool.X * stretch).astype(np.float32))
         groups = pool.X[np.array(self._groups)]
         spreads = np.tile(np.sqrt(groups.var(axis=1).mean(axis=0)), (len(drawn), 1))
         spreads[np.unique(drawn, return_index=True)[1]] = 0
@@ -61,19 +62,22 @@ class Centers:
         # Half the squared distance to a seed is this less X·seed, but for a constant.
         halves = np.einsum("ij,ij->i", X, X) / 2
         free_halves, drawn = np.where(group_of < 0, halves, np.inf), np.empty(len(seeds), int)
-        for place, seed in enumerate(seeds):
+        blocks = np.array_split(seeds, 1 + len(seeds) // _BLOCK_SEEDS)
+        products = chain.from_iterable(X[block] @ X.T for block in blocks)
+        for place, (seed, along) in enumerate(zip(seeds, products, strict=True)):
             if group_of[seed] < 0 and size * (len(self._groups) + 1) <= len(X):
-                group = (free_halves - X @ X[seed]).argpartition(size - 1)[:size]
+                group = (free_halves - along).argpartition(size - 1)[:size]
                 group_of[group], free_halves[group] = len(self._groups), np.inf
                 self._groups.append(group)
             if group_of[seed] < 0:
                 # The last few rows are in no group, and stand for that of their nearest row.
-                seed = np.where(group_of < 0, np.inf, halves - X @ X[seed]).argmin()
+                seed = np.where(group_of < 0, np.inf, halves - along).argmin()
             drawn[place] = group_of[seed]
         return drawn
 
 
 def _first_copies(X: Floats) -> Ints:
     """Return the position of each distinct row's first occurrence."""
-    cells = np.ascontiguousarray(X + 0.0)  # The sum turns −0 into 0.
-    return np.unique(cells.view(f"V{cells[0].nbytes}"), return_index=True)[1]
+    # Unlike a matrix product, this rounds equal rows alike.
+    keys = np.einsum("ij,j->i", X, np.random.default_rng(0).uniform(1, 2, X.shape[1]))
+    return np.unique(keys, return_index=True)[1]

@@ -13,7 +13,8 @@ from rbfflow.builtin.designers.auto import loops
 from rbfflow.builtin.designers.auto.growth import Grown, GrowthRows
 from rbfflow.plugin import Floats
 
-_COMPARED_ROWS = 4_096
+# The logits are compared on this many rows for each unit, within these bounds.
+_ROWS_PER_UNIT, _FEWEST_ROWS, _MOST_ROWS = 8, 1_024, 4_096
 # A unit is kept if it lowers the logits' mean squared error by this much.
 _LEAST_GAIN = 4e-5
 # On the squared change in a weight, which keeps near twins from canceling each other.
@@ -32,7 +33,8 @@ def mean_of(committee: list[Grown]) -> Grown:
 
 def merged(means: list[Grown], sample: GrowthRows) -> list[Grown]:
     """Reduce each of these networks, whose logits add up, to the units that it needs."""
-    some = sample.take(np.arange(min(len(sample), _COMPARED_ROWS)))
+    size = np.clip(_ROWS_PER_UNIT * max(map(len, means)), _FEWEST_ROWS, _MOST_ROWS)
+    some = sample.take(np.arange(min(len(sample), size)))
     p = sum(mean.logits(some.X) for mean in means)
     loops.softmax(p)
     doubt = some.weights * (p * (1 - p)).max(axis=0)
@@ -41,10 +43,10 @@ def merged(means: list[Grown], sample: GrowthRows) -> list[Grown]:
 
 
 def _reduced(grown: Grown, X: Floats, row_weights: Floats) -> Grown:
-    activations = grown.activations(X, 0, X.shape[1])
+    centered = grown.activations(X, 0, X.shape[1])[1:]
     # The bias is always kept, so only what varies about the means has to be reproduced.
-    means = activations[1:] @ row_weights
-    centered = (activations[1:] - means[:, None]) * np.sqrt(row_weights)
+    centered -= (means := centered @ row_weights)[:, None]
+    centered *= np.sqrt(row_weights)
     gram, weights = centered @ centered.T, grown.weights[1:]
     pulls, favor = gram @ weights, np.ones(len(gram))
     kept = loops.select(

@@ -23,7 +23,7 @@ from rbfflow.plugin import (
 # Each round tries these multiples of a sharpness: the exponent at the typical distance.
 _STEPS = np.array([0.2, 1, 5])
 _FIRST_SHARPNESS = 0.5
-_MIN_CENTERS = 100
+_FIRST_CENTERS = 100
 _SCOUTED_ROWS = 1_500
 _ROWS_PER_UNIT = 4
 
@@ -59,10 +59,10 @@ def ridge_members(
 ) -> list[Member]:
     """Fit two rounds of three widths, the last with `size` centers.
 
-    Each round learns from the one before: it stretches the features by their relevance, centers
-    its widths on the best so far, and draws its centers from the difficult rows. With many rows
-    both rounds only scout, on a sample, and a third fits one width to all. No unit reads the
-    `ignored` features.
+    The second learns from the first: it stretches the features by their relevance, centers its
+    widths on the best so far, and draws its centers from the difficult rows. With many rows the
+    first only scouts, on a sample, and the second fits one width. No unit reads the `ignored`
+    features.
     """
     rng, most = context.rng, max(_SCOUTED_ROWS, _ROWS_PER_UNIT * size, 10 * rows.n_classes)
     scouting = len(rows) > most
@@ -70,18 +70,15 @@ def ridge_members(
     relevance = np.ones(rows.X.shape[1])
     relevance[list(ignored)] = 0
     shape = _Shape(relevance, _FIRST_SHARPNESS, np.ones(len(centers.pool)))
-    members: list[Member] = []
-    rounds = 2 if scouting else 1
-    for step in range(rounds):
-        layers = shape.layers(centers, min(size, max(_MIN_CENTERS, size // 3)), _STEPS)
-        fits = [_fit(scouted, penalty, balance, units) for units in layers]
-        members += [] if scouting else [fit.member for fit in fits]
-        context.report(step, ridge_loss=min(fit.member.hinge_loss for fit in fits))
-        shape = shape.refined(scouted, fits, centers.pool)
+    layers = shape.layers(centers, min(size, _FIRST_CENTERS), _STEPS)
+    fits = [_fit(scouted, penalty, balance, units) for units in layers]
+    shape = shape.refined(scouted, fits, centers.pool)
     layers = shape.layers(centers, size, np.ones(1) if scouting else _STEPS)
+    first = [fit.member for fit in fits]
     last = [_fit(rows, penalty, balance, units).member for units in layers]
-    context.report(rounds, ridge_loss=min(member.hinge_loss for member in last))
-    return members + last
+    for step, members in enumerate([first, last]):
+        context.report(step, ridge_loss=min(member.hinge_loss for member in members))
+    return last if scouting else first + last
 
 
 @dataclass(frozen=True, eq=False)
