@@ -1,6 +1,7 @@
 """Shuffle one feature at a time, to measure how much a model depends on it."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from rbfflow.data.arrays import Floats
 from rbfflow.data.sampling import balanced_sample
@@ -28,7 +29,7 @@ def measure_reliance(model: Model, training_set: TrainingSet, X: Floats) -> Reli
     size = np.clip(_MAX_CELLS // len(features.kinds), _MIN_ROWS, _MAX_ROWS)
     rows = rng.permutation(balanced_sample(training_set.y, size, rng))
     with SERIAL_BLAS:
-        shuffler = Shuffler(model, features.take(rows), X[rows])
+        shuffler = Shuffler(model, features.take(rows), X[rows], np.float32)
         before = balanced_probabilities(model, shuffler.outputs)
         after = (balanced_probabilities(model, shuffler.outputs_with(n)) for n in features.kinds)
         variances = np.array([np.mean((each - before) ** 2) for each in after])
@@ -56,9 +57,13 @@ class Shuffler:
     Args:
         features: Rows in random order. Shuffling gives each the value of the one before it.
         X: The same rows, encoded.
+        dtype: The precision of the exponentials, which take most of the time.
     """
 
-    def __init__(self, model: Model, features: Features, X: Floats) -> None:
+    def __init__(
+        self, model: Model, features: Features, X: Floats, dtype: DTypeLike = np.float64
+    ) -> None:
+        self.dtype = dtype
         self.model, self.features, self.order = model, features, np.roll(np.arange(len(X)), 1)
         network, players = model.network, Players.of(model.encoding, features.kinds)
         shares = players.shares[players.of_columns]
@@ -71,7 +76,7 @@ class Shuffler:
         self.exponents = self.slopes @ self.X.T - self.precision @ self.X.T**2 - constants
         self.squares = self.ramps.squares(self.X.T)
         np.subtract.at(self.exponents, self.ramps.units, self.squares)
-        self.activations = _activations(self.exponents)
+        self.activations = self._activations(self.exponents)
         self.outputs = self.activations.T @ network.weights + network.bias
 
     def outputs_with(self, shuffled: str) -> Floats:
@@ -84,7 +89,7 @@ class Shuffler:
         if self.ramps and (moved := np.isin(self.ramps.columns, columns)).any():
             rises = self.ramps.take(moved).squares(X.T) - self.squares[moved]
             np.subtract.at(exponents, np.searchsorted(units, self.ramps.units[moved]), rises)
-        change = _activations(exponents) - self.activations[units]
+        change = self._activations(exponents) - self.activations[units]
         return self.outputs + change.T @ self.model.network.weights[units]
 
     def _encoded(self, shuffled: str) -> Floats:
@@ -98,7 +103,6 @@ class Shuffler:
                 encoding.clip(X)
         return X
 
-
-def _activations(exponents: Floats) -> Floats:
-    # Without a floor, the results would include subnormal numbers, which are slow.
-    return np.exp(exponents.clip(-60, 0))
+    def _activations(self, exponents: Floats) -> Floats:
+        # Without a floor, the results would include subnormal numbers, which are slow.
+        return np.exp(exponents.astype(self.dtype, copy=False).clip(-60, 0))

@@ -6,6 +6,7 @@ import numpy as np
 
 from rbfflow.builtin.designers.auto.blending import Member
 from rbfflow.builtin.designers.auto.growth import (
+    PENALTY,
     Bumps,
     Grown,
     GrowthRows,
@@ -38,6 +39,9 @@ _LEAST_GAIN, _CLEAR_LOSS = 0.002, 0.01
 # A mean of networks gains from rounds that each alone no longer does. So growth may give back this
 # share of what it has gained in held-out loss.
 _SLACK = 0.025
+# Until growth has gained this share of the held-out loss, it is still searching, as for features
+# that act only together. Its units then fit noise, so they are held back, and losses are forgiven.
+_FOUND, _SEARCHING_PENALTY = 0.01, 4 * PENALTY
 
 
 @dataclass(frozen=True)
@@ -59,10 +63,10 @@ class Effort:
     @classmethod
     def for_rare_rows(cls, rare: int) -> "Effort":
         effort = cls(
-            rows=min(150 + 15 * rare, 150_000),
+            rows=min(750 + 10 * rare, 150_000),
             rounds=int(np.clip(np.sqrt(rare), 3, 40)),
             units=int(min(np.sqrt(rare), 24)),
-            steps=int(np.clip(4 * np.sqrt(rare), 20, 400)),
+            steps=int(np.clip(3.3 * np.sqrt(rare), 20, 400)),
         )
         if rare >= FEW_RARE_ROWS:
             return effort
@@ -198,22 +202,25 @@ def _grow_on(
     total = sum(float(fold.held_out.weights.sum()) for fold in folds)
 
     def one_round(k: int) -> tuple[Grown, float]:
-        fold, stage = folds[k], stages[k]
+        fold, stage = folds[k], replace(stages[k], penalty=penalty)
         grown = extend(committee[k], fold.train, fold.bumps, effort.units, stage, rngs[k])
-        grown = descend(grown, fold.train, effort.steps, stage.fixed, rngs[k])
+        grown = descend(grown, fold.train, effort.steps, stage.fixed, rngs[k], penalty=penalty)
         return grown, grown.loss(fold.held_out) / total
 
     start = sum(Grown.seed(fold.train).loss(fold.held_out) for fold in folds) / total
-    best, losses, stale = committee, [np.inf], 0
+    best, losses, stale, penalty = committee, [np.inf], 0, PENALTY
     with parallel_map(len(folds[0].train) >= _MANY_ROWS) as mapped:
         while len(losses) <= effort.rounds and stale < effort.patience:
             results = list(mapped(one_round, range(len(folds))))
             committee, loss = [grown for grown, _ in results], sum(loss for _, loss in results)
             stale = 0 if loss < min(losses) * (1 - _LEAST_GAIN) else stale + 1
-            stale += max(int((loss / min(losses) - 1) / _CLEAR_LOSS), 0)
             losses.append(loss)
-            if loss <= min(losses) * (1 + _SLACK * max(1 - min(losses) / start, 0)):
+            gained, lost = max(1 - min(losses) / start, 0), loss / min(losses) - 1
+            if lost <= _SLACK * gained:
                 best = committee
+            if gained > _FOUND:
+                stale += int(lost / _CLEAR_LOSS)
+            penalty = PENALTY if gained > _FOUND else _SEARCHING_PENALTY
     return best, losses[1:]
 
 

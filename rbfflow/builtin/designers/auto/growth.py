@@ -251,6 +251,7 @@ def descend(
     fixed: int,
     rng: np.random.Generator,
     batch: int = _BATCH_ROWS,
+    penalty: float = PENALTY,
 ) -> Grown:
     """Move centers, widths and weights by Adam, at a falling rate.
 
@@ -266,7 +267,7 @@ def descend(
     room = np.empty((len(moved), batch), np.float32)
     arrays = sample.X, sample.targets, sample.weights
     loops.descend(
-        arrays, firsts, rates, moved.cells, moved.weights, moved.signs, room, PENALTY, fixed
+        arrays, firsts, rates, moved.cells, moved.weights, moved.signs, room, penalty, fixed
     )
     moved.centers[read], moved.precisions[read] = moved.cells[2:4]
     return moved
@@ -281,12 +282,14 @@ class Stage:
         required: Which features they must read one of.
         fixed: How many of the first units stay as they are.
         product_favor: What a product's gain counts for, beside a single bump's.
+        penalty: On the squared weights.
     """
 
     allowed: Bools
     required: Bools
     fixed: int = 0
     product_favor: float = 1.0
+    penalty: float = PENALTY
 
     def favor(self, parents: Ints) -> Floats:
         return np.where(parents > 0, self.product_favor, 1.0)
@@ -301,7 +304,7 @@ def extend(
     rng: np.random.Generator,
 ) -> Grown:
     """Drop the units that hardly lower the loss, and add the best products at zero weight."""
-    fit = _LocalLoss.of(grown, sample, rng)
+    fit = _LocalLoss.of(grown, sample, stage.penalty, rng)
     parents, features, shapes = _shortlist(fit, bumps, stage, _SHORTLISTED_PER_UNIT * count, rng)
     new = _products(grown.take(parents), features, bumps, shapes)
     favor = stage.favor(parents) * _FAVOR[shapes] * fit.habit[features]
@@ -327,9 +330,12 @@ class _LocalLoss:
     activations: Floats
     residuals: Floats
     curvature: Floats
+    penalty: float
 
     @classmethod
-    def of(cls, grown: Grown, sample: GrowthRows, rng: np.random.Generator) -> "_LocalLoss":
+    def of(
+        cls, grown: Grown, sample: GrowthRows, penalty: float, rng: np.random.Generator
+    ) -> "_LocalLoss":
         rows = min(len(sample), _SEARCHED_ROWS)
         first = int(rng.integers(len(sample) - rows + 1))
         activations = grown.activations(sample.X, first, rows)
@@ -337,7 +343,7 @@ class _LocalLoss:
         loops.softmax(p)
         residuals = weights * (sample.targets[:, first : first + rows] - p)
         curvature = weights * (p * (1 - p)).max(axis=0)
-        return cls(grown, sample, first, activations, residuals, curvature)
+        return cls(grown, sample, first, activations, residuals, curvature, penalty)
 
     @cached_property
     def worth(self) -> Floats:
@@ -415,11 +421,11 @@ def _steps(fit: _LocalLoss, bumps: Bumps, features: Ints, parents: Ints, outputs
     sums[np.arange(len(features)), bumps.usual[features]] = totals - sums.sum(axis=1)
     pulls, masses = slice(len(parents)), slice(loops.PARENTS, loops.PARENTS + len(parents))
     values = bumps.values[features]
-    moments, own = values @ sums, totals[masses] + PENALTY
+    moments, own = values @ sums, totals[masses] + fit.penalty
     overlap = moments[..., masses]
     slope = moments[..., pulls] - totals[pulls] / own * overlap
     bend = (values * values) @ sums[..., masses] - overlap**2 / own
-    return slope / np.sqrt(np.maximum(bend, 0) + PENALTY)
+    return slope / np.sqrt(np.maximum(bend, 0) + fit.penalty)
 
 
 def _products(parents: Grown, features: Ints, bumps: Bumps, shapes: Ints) -> Grown:
@@ -446,6 +452,6 @@ def _select(fit: _LocalLoss, candidates: Grown, parents: Ints, favor: Floats, co
     pulls = both[n:] @ fit.residuals.T
     both *= np.sqrt(fit.curvature)
     gram = both @ both.T
-    explained = gram[n:, :n] @ np.linalg.solve(gram[:n, :n] + PENALTY * np.eye(n), gram[:n, n:])
-    rest = (gram[n:, n:] - explained).astype(np.float32)
-    return loops.select(rest, pulls, favor, candidates.signs, PENALTY, count, 0.0)
+    fitted = np.linalg.solve(gram[:n, :n] + fit.penalty * np.eye(n), gram[:n, n:])
+    rest = (gram[n:, n:] - gram[n:, :n] @ fitted).astype(np.float32)
+    return loops.select(rest, pulls, favor, candidates.signs, fit.penalty, count, 0.0)
