@@ -11,7 +11,7 @@ from rbfflow.data.arrays import Bools, Floats, Ints
 from rbfflow.data.schema import names_of
 from rbfflow.explanation.decoding import Decoder, column_shares
 from rbfflow.explanation.relevance import Reference, relevance, shapley_importance
-from rbfflow.model.background import center_distances, column_widths, reach_of, read_columns
+from rbfflow.model.background import column_widths, nearest_distances, reach_of, read_columns
 from rbfflow.model.model import Model
 from rbfflow.model.network import Network, Units
 from rbfflow.model.shapley import Shapley
@@ -126,7 +126,7 @@ class Reach:
             rows = X[block, self.read]
             far[block] = (
                 (activations.max(axis=1) < _AT_THREE_WIDTHS)
-                | (center_distances(rows, self.centers).min(axis=1) > self.limit)
+                | (nearest_distances(rows, self.centers) > self.limit)
                 | ((rows < lowest) | (rows > highest)).any(axis=1)
             )
         return far

@@ -108,21 +108,21 @@ def read_columns(units: Units) -> Bools:
     return read | (not read.any())
 
 
-def center_distances(X: Floats, centers: Floats) -> Floats:
-    """Return the Euclidean distances, as (rows, centers)."""
-    squares = X @ (-2 * centers.T)
-    squares += (X * X).sum(axis=1)[:, None]
-    squares += (centers * centers).sum(axis=1)
-    return np.sqrt(squares.clip(0, out=squares), out=squares)
+def nearest_distances(X: Floats, centers: Floats, least: float = 0) -> Floats:
+    """Return each row's Euclidean distance to its nearest center that is at `least` so far away."""
+    squares = np.c_[X, np.ones(len(X))] @ np.c_[-2 * centers, (centers * centers).sum(axis=1)].T
+    own = (X * X).sum(axis=1)
+    if least:
+        squares[squares < (least**2 - own)[:, None]] = np.inf
+    return np.sqrt(np.maximum(squares.min(axis=1) + own, 0))
 
 
 def reach_of(units: Units, X: Floats) -> float:
     """Return the distance within which nearly all these training rows have a center."""
     read = read_columns(units)
-    distances = center_distances(X[:, read], units.centers[:, read])
     # A new row will not have a center of its own, as a training row may.
-    distances[distances < _SAME_POINT] = np.inf
-    return float(np.quantile(distances.min(axis=1), _REACH_QUANTILE, method="higher"))
+    distances = nearest_distances(X[:, read], units.centers[:, read], least=_SAME_POINT)
+    return float(np.quantile(distances, _REACH_QUANTILE, method="higher"))
 
 
 def _halves(rows: Floats) -> tuple[Floats, Floats]:

@@ -57,7 +57,7 @@ class Shuffler:
     Args:
         features: Rows in random order. Shuffling gives each the value of the one before it.
         X: The same rows, encoded.
-        dtype: The precision of the exponentials, which take most of the time.
+        dtype: The precision of the work for each feature.
     """
 
     def __init__(
@@ -70,13 +70,16 @@ class Shuffler:
         self.columns = dict(zip(features.kinds, map(np.flatnonzero, shares.T), strict=True))
         self.X, self.shuffled = X, X[self.order]
         self.read, self.ramps = np.isfinite(column_widths(network.units)), network.units.ramps
-        self.precision = np.broadcast_to(network.units.bell_precisions, self.read.shape)
-        self.slopes = 2 * self.precision * network.units.centers
-        constants = (self.precision * network.units.centers**2).sum(axis=1, keepdims=True)
-        self.exponents = self.slopes @ self.X.T - self.precision @ self.X.T**2 - constants
+        precision = np.broadcast_to(network.units.bell_precisions, self.read.shape)
+        slopes = 2 * precision * network.units.centers
+        constants = (precision * network.units.centers**2).sum(axis=1, keepdims=True)
+        exponents = slopes @ self.X.T - precision @ self.X.T**2 - constants
         self.squares = self.ramps.squares(self.X.T)
-        np.subtract.at(self.exponents, self.ramps.units, self.squares)
-        self.activations = self._activations(self.exponents)
+        np.subtract.at(exponents, self.ramps.units, self.squares)
+        self.slopes, self.precision, self.exponents, self.weights = (
+            array.astype(dtype) for array in (slopes, precision, exponents, network.weights)
+        )
+        self.activations = _activations(self.exponents.copy())
         self.outputs = self.activations.T @ network.weights + network.bias
 
     def outputs_with(self, shuffled: str) -> Floats:
@@ -85,12 +88,13 @@ class Shuffler:
         X = self._encoded(shuffled)
         old, new = self.X[:, columns].T, X[:, columns].T
         coefficients = np.hstack([self.slopes[:, columns], -self.precision[:, columns]])[units]
-        exponents = self.exponents[units] + coefficients @ np.vstack([new - old, new**2 - old**2])
+        exponents = coefficients @ np.vstack([new - old, new**2 - old**2], dtype=self.dtype)
+        exponents += self.exponents[units]
         if self.ramps and (moved := np.isin(self.ramps.columns, columns)).any():
             rises = self.ramps.take(moved).squares(X.T) - self.squares[moved]
             np.subtract.at(exponents, np.searchsorted(units, self.ramps.units[moved]), rises)
-        change = self._activations(exponents) - self.activations[units]
-        return self.outputs + change.T @ self.model.network.weights[units]
+        change = _activations(exponents) - self.activations[units]
+        return self.outputs + (self.weights[units].T @ change).T
 
     def _encoded(self, shuffled: str) -> Floats:
         """Encode the shuffled rows. Only the columns that derive from that feature are valid."""
@@ -103,6 +107,7 @@ class Shuffler:
                 encoding.clip(X)
         return X
 
-    def _activations(self, exponents: Floats) -> Floats:
-        # Without a floor, the results would include subnormal numbers, which are slow.
-        return np.exp(exponents.astype(self.dtype, copy=False).clip(-60, 0))
+
+def _activations(exponents: Floats) -> Floats:
+    """Take the exponentials in place, above a floor that avoids slow subnormal numbers."""
+    return np.exp(exponents.clip(-40, 0, out=exponents), out=exponents)

@@ -95,3 +95,18 @@ def test_threads_do_not_change_the_outputs():
         threaded = network.outputs(X)
     with threadpool_limits(1):
         np.testing.assert_array_equal(network.outputs(X), threaded)
+
+
+def test_runs_of_units_that_share_their_widths_score_as_defined():
+    rng = np.random.default_rng(0)
+    widths = np.repeat(rng.uniform(2, 6, (3, 8)), [5, 1, 6], axis=0)
+    widths[:5, 0] = np.inf
+    units, X = Units(rng.normal(size=(12, 8)), widths), rng.normal(size=(50, 8))
+    np.testing.assert_allclose(units.activations(X), by_definition(units, X), atol=1e-12)
+
+
+def test_a_given_tolerance_holds_whatever_the_size_of_the_batch():
+    network, X = network_of((12, 3), rows=MANY)
+    expected = by_definition(network.units, X[:50]) @ network.weights + network.bias
+    np.testing.assert_allclose(network.outputs(X, tolerance=0)[:50], expected, atol=1e-12)
+    assert 1e-9 < abs(network.outputs(X[:50], tolerance=1e-4) - expected).max() < 1e-4

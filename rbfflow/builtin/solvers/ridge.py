@@ -277,7 +277,8 @@ def _products(problem: Problem, row_weight: Floats, least_penalty: Floats) -> tu
 
     def multiply(block: Ints) -> tuple[int, Floats, Floats]:
         phi = units.activations(rows.X.take(block, 0), dtype) if known is None else known[block]
-        phi, roots = phi.astype(dtype, copy=False), np.ones(len(phi), dtype)
+        phi = phi.astype(dtype, copy=False)
+        roots: Floats = np.ones(len(phi), dtype)
         if rows.sample_weight is not None:
             roots = np.sqrt(rows.sample_weight[block]).astype(dtype)
             phi *= roots[:, None]

@@ -14,7 +14,7 @@ from rbfflow.builtin.designers.auto.growth import Grown, GrowthRows
 from rbfflow.plugin import Floats
 
 # The logits are compared on this many rows for each unit, within these bounds.
-_ROWS_PER_UNIT, _FEWEST_ROWS, _MOST_ROWS = 8, 1_024, 4_096
+_ROWS_PER_UNIT, _FEWEST_ROWS, _MOST_ROWS = 4, 1_024, 4_096
 # A unit is kept if it lowers the logits' mean squared error by this much.
 _LEAST_GAIN = 4e-5
 # On the squared change in a weight, which keeps near twins from canceling each other.
@@ -26,8 +26,8 @@ _LEAST_DOUBT = 0.1
 def mean_of(committee: list[Grown]) -> Grown:
     """Return the network whose logits are the mean of these networks'."""
     units = reduce(Grown.joined, (grown.take(np.arange(1, len(grown))) for grown in committee))
-    bias = replace(committee[0].take([0]), weights=sum(grown.weights[:1] for grown in committee))
-    whole = bias.joined(units)
+    bias = np.sum([grown.weights[:1] for grown in committee], axis=0)
+    whole = replace(committee[0].take(np.arange(1)), weights=bias).joined(units)
     return replace(whole, weights=whole.weights / len(committee))
 
 
@@ -35,7 +35,7 @@ def merged(means: list[Grown], sample: GrowthRows) -> list[Grown]:
     """Reduce each of these networks, whose logits add up, to the units that it needs."""
     size = np.clip(_ROWS_PER_UNIT * max(map(len, means)), _FEWEST_ROWS, _MOST_ROWS)
     some = sample.take(np.arange(min(len(sample), size)))
-    p = sum(mean.logits(some.X) for mean in means)
+    p = np.sum([mean.logits(some.X) for mean in means], axis=0)
     loops.softmax(p)
     doubt = some.weights * (p * (1 - p)).max(axis=0)
     doubt += _LEAST_DOUBT * doubt.mean()

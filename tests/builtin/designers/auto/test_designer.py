@@ -42,6 +42,15 @@ def test_it_finds_a_sharp_corner_among_more_features_than_it_grows_on():
     assert features_read.min() == 1
 
 
+def test_it_finds_features_that_act_only_together():
+    def checkered(seed):
+        X = np.random.default_rng(seed).uniform(-1, 1, (3_000, 20))
+        return Rows(X, (X[:, 0] * X[:, 1] > 0.4).astype(int), 2)
+
+    fresh = checkered(1)
+    assert roc_auc_score(fresh.y, outputs(design(checkered(0)), fresh.X)[:, 1]) > 0.99
+
+
 def test_growth_gets_the_relevant_features_though_the_first_ridge_network_is_best(monkeypatch):
     def first_is_best(*arguments, **keywords):
         first, *rest = ridges.ridge_members(*arguments, **keywords)

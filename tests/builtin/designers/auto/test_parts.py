@@ -21,6 +21,7 @@ from rbfflow.builtin.designers.auto.growth import (
     descend,
     extend,
 )
+from rbfflow.builtin.designers.auto.merging import mean_of, merged
 from rbfflow.builtin.designers.auto.ridges import density_member
 from rbfflow.builtin.designers.auto.sampling import difficult_sample
 from rbfflow.plugin import Context, HeldOut, InnerFold, Network, Rows, Units
@@ -114,6 +115,26 @@ def test_held_out_labels_do_not_reach_a_round_of_growth():
         return grown.weights
 
     np.testing.assert_array_equal(weights(y[:50]), weights(~y[:50]))
+
+
+@pytest.mark.parametrize(("least_gain", "expected"), [(0.0, [0, 2, 1]), (0.5, [0, 2])])
+def test_selection_passes_over_a_twin_and_stops_at_the_least_gain(least_gain, expected):
+    gram, pulls = np.float32([[1, 0.99, 0], [0.99, 1, 0], [0, 0, 1]]), np.float32([[3], [2.9], [1]])
+    chosen = loops.select(gram, pulls, np.ones(3), np.zeros(3, np.int8), 0.1, 3, least_gain)
+    assert chosen.tolist() == expected
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_merging_keeps_one_of_near_twins_and_gives_the_mean_of_the_logits(outputs):
+    grown, _, sample = grown_of(outputs)
+    grown = replace(grown, weights=grown.weights / 8)
+    committee = [replace(grown, centers=grown.centers + np.float32(d)) for d in (-0.01, 0, 0.01)]
+    expected = np.mean([each.logits(sample.X) for each in committee], axis=0)
+    mean = mean_of(committee)
+    np.testing.assert_allclose(mean.logits(sample.X), expected, atol=1e-5)
+    [one] = merged([mean], sample)
+    assert (len(mean), len(one)) == (10, 4)
+    np.testing.assert_allclose(one.logits(sample.X), expected, atol=5e-3)
 
 
 def test_a_difficult_sample_estimates_sums_without_bias():
