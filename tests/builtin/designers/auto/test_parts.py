@@ -127,7 +127,7 @@ def test_selection_passes_over_a_twin_and_stops_at_the_least_gain(least_gain, ex
 @pytest.mark.parametrize("outputs", [1, 3])
 def test_merging_keeps_one_of_near_twins_and_gives_the_mean_of_the_logits(outputs):
     grown, _, sample = grown_of(outputs)
-    grown = replace(grown, weights=grown.weights / 8)
+    grown = replace(grown, weights=grown.weights / 6)
     committee = [replace(grown, centers=grown.centers + np.float32(d)) for d in (-0.01, 0, 0.01)]
     expected = np.mean([each.logits(sample.X) for each in committee], axis=0)
     mean = mean_of(committee)
