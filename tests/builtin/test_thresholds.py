@@ -47,6 +47,15 @@ def test_gmean_undoes_a_bias_toward_the_majority(counts):
     assert np.ptp(offsets + bias) < 0.12
 
 
+def test_gmean_does_not_blur_the_common_class_because_the_rare_one_is_small():
+    rng = np.random.default_rng(0)
+    y = np.repeat([0, 1], [5_000, 10])
+    leads = [np.where(y, rng.normal(3, 2, len(y)), rng.uniform(-1, 0, len(y))) for _ in range(100)]
+    samples = (ValidationScores(y, np.outer(lead, [0, 1]), np.bincount(y)) for lead in leads)
+    # The best cut is at 0, where the common class ends.
+    assert np.median([-BestGMean().offsets(sample, 1)[1] for sample in samples]) < 0.5
+
+
 def test_f1_is_the_best_of_every_cut():
     validation = evidence_of([120, 20])
     best = max(f1_score(validation.y, flags) for flags in every_cut(validation))

@@ -60,18 +60,19 @@ class BestGMean(BaseEstimator):
         low, high = np.quantile(lead[~own], 0.05), np.quantile(lead[own], 0.95)
         if high <= low:
             return 0.0
-        # It narrows with the rows as a kernel density's bandwidth does.
-        fewest = min(weights[side].sum() ** 2 / (weights[side] ** 2).sum() for side in (own, ~own))
-        softness = (high - low) / (11 * fewest**0.2)
-        cuts, step = np.linspace(low - 4 * softness, high + 4 * softness, _BINS, retstep=True)
+        # Each side's sigmoid narrows with its own rows, as a kernel density's bandwidth does.
+        sizes = np.array([w.sum() ** 2 / (w @ w) for w in (weights[own], weights[~own])])
+        softness = (high - low) / (11 * sizes**0.2)
+        margin = 4 * softness.max()
+        cuts, step = np.linspace(low - margin, high + margin, _BINS, retstep=True)
         bins = np.rint((lead.clip(cuts[0], cuts[-1]) - cuts[0]) / step).astype(int)
         # A row that a third class beats is wrong wherever this threshold lies.
         at_stake = own | (rival == y)
         rows = np.bincount(y * _BINS + bins, weights * at_stake, len(validation.counts) * _BINS)
         rows = rows.reshape(-1, _BINS)
-        above = rows @ expit((cuts[:, None] - cuts) / softness)
-        right = rows.sum(axis=1, keepdims=True) - above
-        right[shifted] = above[shifted]
+        heights = cuts[:, None] - cuts
+        right = rows @ expit(-heights / softness[1])
+        right[shifted] = rows[shifted] @ expit(heights / softness[0])
         return float(cuts[np.log(right + 1e-3).sum(axis=0).argmax()])
 
 
