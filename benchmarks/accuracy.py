@@ -1,13 +1,14 @@
 """The default against its peers, on the same splits and one thread.
 
-Run `python -m benchmarks.accuracy [keel] [generated] [real] [many] [recall] [noise]`,
-or name none for all.
+Run `python -m benchmarks.accuracy [keel] [generated] [real] [many] [seeds] [recall]
+[noise]`, or name none for all.
 """
 
 import argparse
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -90,6 +91,17 @@ def report(suite: str, results: pd.DataFrame) -> None:
         print_table(f"{suite}: average precision by table", by_table)
 
 
+def seeds() -> None:
+    """The default's means on KEEL under each of ten seeds."""
+    tables, found = list(cases.keel()), {}
+    for seed in range(10):
+        make = partial(RBFClassifier, random_state=seed)
+        by_table = pd.DataFrame(pd.DataFrame(_split_scores(case, make)).mean() for case in tables)
+        found[seed] = by_table.mean().drop(SECONDS)
+    summary = pd.DataFrame(found).T.agg(["mean", "std", "min", "max"])
+    print_table("keel, over ten seeds", summary.map("{:.4f}".format))
+
+
 def recall() -> None:
     """The recall on unseen rows of a threshold that was asked for 90%."""
     chosen = ("abalone9-18", "ecoli3", "pima", "vehicle1", "winequality-red-4", "yeast3", "yeast4")
@@ -129,7 +141,7 @@ def noise() -> None:
 
 
 def main() -> None:
-    others = {"recall": recall, "noise": noise}
+    others = {"seeds": seeds, "recall": recall, "noise": noise}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--peers", nargs="*", choices=PEERS, default=PEERS, metavar="NAME", help="run only these"
