@@ -34,7 +34,7 @@ def judge_threshold(
         return Verdict(False, "The limits of its training are not on record. Train it again.")
     named = {*limits.floor, *limits.ceiling}
     if not (names := {name for name in named if name.partition(":")[0] not in _UNMOVED}):
-        return Verdict(True, "Its training set no limit that a threshold could break.")
+        return Verdict(True, "It was trained with no limit that a threshold could break.")
     try:
         figures = _on_scores(model) if dataset is None else _on_rows(model, limits, dataset, source)
     except InputError as fault:
