@@ -35,7 +35,7 @@ def test_nothing_but_promote_makes_a_champion(claims, train, cli, make_claims):
     cut = ["--threshold", "budget:share=0.99", "--register", "fraud", "--json"]
     assert cli("decide", "models:/fraud@champion", *cut).json["registered"]["champion"] == 1
     assert aliases() == {"champion": 1, "challenger": 2}
-    assert "set no limit" in Store.open().client.get_model_version("fraud", "2").description
+    assert "with no limit" in Store.open().client.get_model_version("fraud", "2").description
     make_claims(200, seed=1).to_csv(claims, mode="a", header=False, index=False)
     assert train(tolerance=0.5).promotion.decision == "challenger"
     refused = cli("rollback", "fraud", "--to", 3)
