@@ -1,8 +1,8 @@
 """History features: what they gain on two logs, and what they cost to build and to look up.
 
-Run `python -m benchmarks.history [handbook] [machines] [speed] [memory] [serving]`; all by default.
-`handbook` needs `--handbook FILE`: the Fraud Detection Handbook's simulated payments, with the
-columns transaction, at, customer, terminal, amount, fraud and scored.
+Run `python -m benchmarks.history [handbook] [cuts] [machines] [speed] [memory] [serving]`, or name
+none for all. The first two need `--handbook FILE`: the Fraud Detection Handbook's simulated
+payments, with the columns transaction, at, customer, terminal, amount, fraud and scored.
 """
 
 import argparse
@@ -16,6 +16,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, chdir, closing, contextmanager, suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,7 @@ from rbfflow.plugin import Request
 
 DAY, WINDOWS, GAP = 86_400, (1, 7, 30), 7
 KEYS = {"id": ["transaction"], "time": "time", "entity": ["card", "shop"], "gap": "7d"}
+HANDBOOK_KEYS = KEYS | {"target": "fraud", "time": "at", "entity": ["customer", "terminal"]}
 # Each ends on the same day. The large one has 33 times the cards for 3 times as long.
 LOGS = {
     "100,000": {"days": 91, "cards": 740, "start": "2025-06-30"},
@@ -87,8 +89,7 @@ def compare(log: pd.DataFrame, until: Any, scored: pd.Series, **keys: Any) -> di
 def handbook(options: argparse.Namespace) -> None:
     log = pd.read_parquet(options.handbook)
     scored = log.pop("scored")
-    keys = {"target": "fraud", "id": ["transaction"], "time": "at", "gap": "7d"}
-    scores = compare(log, "2018-08-08", scored, entity=["customer", "terminal"], **keys)
+    scores = compare(log, "2018-08-08", scored, **HANDBOOK_KEYS)
     figures = {
         name: {
             "Average precision": average_precision_score(log.fraud[scored], each),
@@ -97,6 +98,22 @@ def handbook(options: argparse.Namespace) -> None:
         for name, each in scores.items()
     }
     print_table("The Fraud Detection Handbook", pd.DataFrame(figures).T)
+
+
+def cuts(options: argparse.Namespace) -> None:
+    """Twelve small logs with few rare rows: each has one in 18 of the customers or terminals."""
+    whole = pd.read_parquet(options.handbook).drop(columns="scored")
+    until, figures = "2018-07-22", {}
+    for entity, part in product(HANDBOOK_KEYS["entity"], range(6)):
+        log = whole[pd.factorize(whole[entity])[0] % 18 == part].reset_index(drop=True)
+        scored = log["at"] >= until
+        figures[f"{entity}s, {part}"] = {
+            name: average_precision_score(log.fraud[scored], each)
+            for name, each in compare(log, until, scored, **HANDBOOK_KEYS).items()
+        }
+    table = pd.DataFrame(figures).T
+    table.loc["Mean"] = table.mean()
+    print_table("Small cuts of the handbook: average precision", table)
 
 
 def card_precision(rows: pd.DataFrame) -> float:
@@ -288,10 +305,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--handbook", type=Path, help="The handbook's payments, as Parquet.")
     parser.add_argument("--folder", type=Path, help="Where to keep the logs. By default, nowhere.")
-    parts = {part.__name__: part for part in (handbook, machines, speed, memory, serving)}
+    parts = {part.__name__: part for part in (handbook, cuts, machines, speed, memory, serving)}
     options = parse_with_parts(parser, parts)
-    if "handbook" in options.parts and options.handbook is None:
-        parser.error("the part handbook needs --handbook FILE")
+    if {"handbook", "cuts"} & set(options.parts) and options.handbook is None:
+        parser.error("the parts handbook and cuts need --handbook FILE")
     warnings.simplefilter("ignore", Note)
     with tempfile.TemporaryDirectory() as scratch:
         options.folder = (options.folder or Path(scratch)).absolute()
