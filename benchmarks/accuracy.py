@@ -7,7 +7,7 @@ Run `python -m benchmarks.accuracy [keel] [generated] [real] [many] [seeds] [rec
 import argparse
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -42,13 +42,13 @@ SUITES = {
 }
 
 
-def measure(tables: Iterable[Case], methods: list[str]) -> pd.DataFrame:
+def measure(tables: Iterable[Case], methods: Mapping[str, Callable[[], Any]]) -> pd.DataFrame:
     """A row for each table and method, holding the means over that table's splits."""
     records = [
         {"table": case.name, "reserved": case.reserved, "method": method, **scores}
         for case in tables
-        for method in methods
-        for scores in _split_scores(case, METHODS[method])
+        for method, make in methods.items()
+        for scores in _split_scores(case, make)
     ]
     return pd.DataFrame(records).groupby(["table", "reserved", "method"], sort=False).mean()
 
@@ -93,12 +93,9 @@ def report(suite: str, results: pd.DataFrame) -> None:
 
 def seeds() -> None:
     """The default's means on KEEL under each of ten seeds."""
-    tables, found = list(cases.keel()), {}
-    for seed in range(10):
-        make = partial(RBFClassifier, random_state=seed)
-        by_table = pd.DataFrame(pd.DataFrame(_split_scores(case, make)).mean() for case in tables)
-        found[seed] = by_table.mean().drop(SECONDS)
-    summary = pd.DataFrame(found).T.agg(["mean", "std", "min", "max"])
+    seeded = {f"seed {seed}": partial(RBFClassifier, random_state=seed) for seed in range(10)}
+    by_seed = measure(cases.keel(), seeded).drop(columns=SECONDS).groupby("method").mean()
+    summary = by_seed.agg(["mean", "std", "min", "max"])
     print_table("keel, over ten seeds", summary.map("{:.4f}".format))
 
 
@@ -155,7 +152,8 @@ def main() -> None:
             others[part]()
             continue
         tables, methods = SUITES[part]
-        results = measure(tables(), [name for name in methods if name in (OURS, *options.peers)])
+        chosen = {name: METHODS[name] for name in methods if name in (OURS, *options.peers)}
+        results = measure(tables(), chosen)
         report(part, results)
         if options.save:
             options.save.mkdir(parents=True, exist_ok=True)

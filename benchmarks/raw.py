@@ -10,6 +10,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations, product
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ from benchmarks import raw_tables
 from benchmarks.markdown import print_table
 from benchmarks.parts import parse_with_parts
 from benchmarks.raw_tables import DRIFTS, REAL_20, RESERVED, RawTable
+from benchmarks.sizes import megabytes
 from rbfflow import RBFClassifier
 from rbfflow.data.arrays import Ints
 
@@ -105,7 +107,7 @@ def _fold_scores(table: RawTable, method: Method) -> Iterator[dict[str, float]]:
         ranking = model.predict_proba(fresh)[:, 1]
         scoring = time.process_time() - began - seconds
         labels = _labels(model, fresh, y[train].mean())
-        costs = seconds, scoring, _megabytes(model, method), _latency(model, fresh)
+        costs = seconds, scoring, megabytes(partial(method.save, model)), _latency(model, fresh)
         yield {
             PRECISION: average_precision_score(y[test], ranking),
             "ROC AUC": roc_auc_score(y[test], ranking),
@@ -119,13 +121,6 @@ def _labels(model: Any, X: pd.DataFrame, prevalence: float) -> Ints:
     if isinstance(model, RBFClassifier):
         return model.predict(X)
     return (model.predict_proba(X)[:, 1] > prevalence).astype(int)
-
-
-def _megabytes(model: Any, method: Method) -> float:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "model"
-        method.save(model, str(path))
-        return path.stat().st_size / 1e6
 
 
 def _latency(model: Any, X: pd.DataFrame) -> float:

@@ -28,6 +28,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.markdown import print_table
 from benchmarks.parts import parse_with_parts
+from benchmarks.sizes import megabytes
 from rbfflow import RBFClassifier
 from rbfflow.data.arrays import Floats, Ints
 
@@ -70,6 +71,7 @@ def default() -> None:
         }
         for name, model in models.items():
             fit = _seconds(model.fit, X[:rows], y[:rows])
+            save = model.save if isinstance(model, RBFClassifier) else model.booster_.save_model
             began = time.process_time()
             ranking = model.predict_proba(fresh)[:, 1]
             results[f"{name}, {rows:,} rows"] = {
@@ -77,7 +79,7 @@ def default() -> None:
                 f"Scoring {FRESH_ROWS:,} rows, s": time.process_time() - began,
                 "G-mean": recall_score(truth, model.predict(fresh), average=None).prod() ** 0.5,
                 "Average precision": average_precision_score(truth, ranking),
-                "Model, MB": _megabytes(model),
+                "Model, MB": megabytes(save),
             }
     print_table("The default, one thread, scored on fresh rows", pd.DataFrame(results).T)
 
@@ -142,13 +144,6 @@ def _costs(model: Any, X: Floats, y: Ints) -> dict[str, float]:
     costs["Peak memory beyond the data, MB"] = tracemalloc.get_traced_memory()[1] / 1e6
     tracemalloc.stop()
     return costs
-
-
-def _megabytes(model: RBFClassifier | LGBMClassifier) -> float:
-    save = model.save if isinstance(model, RBFClassifier) else model.booster_.save_model
-    with tempfile.TemporaryDirectory() as folder:
-        save(path := Path(folder) / "model")
-        return path.stat().st_size / 1e6
 
 
 def _error(classifier: RBFClassifier, X: Floats, y: Ints) -> float:

@@ -5,10 +5,8 @@ checked on held-out rows. Run `python -m benchmarks.summaries`, or name some tab
 """
 
 import argparse
-import tempfile
 import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -19,6 +17,7 @@ from threadpoolctl import threadpool_limits
 import rbfflow
 from benchmarks.markdown import print_table
 from benchmarks.raw_tables import REAL_20
+from benchmarks.sizes import megabytes
 from rbfflow.data.arrays import Ints
 from rbfflow.model.model import Model
 from rbfflow.model.values import as_frame
@@ -45,16 +44,13 @@ def measure(model: Model, X: pd.DataFrame, y: Ints) -> dict[str, float]:
     stated = sum(rule.coverage * (rule.precision or 0) for rule in rules)
     stated /= sum(rule.coverage for rule in rules) or 1
     assert explained.agreement is not None
-    with tempfile.TemporaryDirectory() as folder:
-        model.save(path := Path(folder, "model.rbf"))
-        size = path.stat().st_size
     return {
         "Rules": len(explained.rules),
         "F1 against the network": f1_score(flagged, by_rules),
         "Agreement, stated − true": explained.agreement.overall - np.mean(flagged == by_rules),
         "Precision, stated − true": stated - y[by_rules].mean(),
         "Far share": measure_drift(model, [X]).figures["far_share"] or 0.0,
-        "Model, MB": size / 1e6,
+        "Model, MB": megabytes(model.save),
     }
 
 

@@ -23,6 +23,7 @@ from rbfflow.model.parallel import SERIAL_BLAS
 from rbfflow.reports.effects import save_effects
 from rbfflow.reports.pages import drawing, short_label
 from rbfflow.validation.scores import CVScores
+from rbfflow.validation.significance import effective_size
 
 _MAX_CURVES = 8
 # Points of a curve that are closer than one part in so many are drawn as one.
@@ -122,8 +123,8 @@ def _reliability(axes: Axes, cv_scores: CVScores) -> None:
             np.array([np.average(values[rows], weights=weights[rows]) for rows in bins])
             for values in (probability, actual)
         )
-        # Unequal weights leave a bin as uncertain as fewer rows would (Kish's effective size).
-        sizes = np.array([weights[rows].sum() ** 2 / (weights[rows] ** 2).sum() for rows in bins])
+        # Unequal weights leave a bin as uncertain as fewer rows would.
+        sizes = np.array([effective_size(weights[rows]) for rows in bins])
         sizes /= cv_scores.repeats
         axes.plot(predicted, observed, "o-", color=f"C{n}", label=label)
         low, high = beta.interval(0.9, observed * sizes + 0.5, (1 - observed) * sizes + 0.5)
